@@ -1,0 +1,1 @@
+"""The runner: plans experiments, probes the host and executes trials."""
