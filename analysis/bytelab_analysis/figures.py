@@ -1,0 +1,28 @@
+"""Results and ratios in words, the same on a terminal and in a report."""
+
+from bytelab_analysis.stats import Estimate
+from bytelab_analysis.summary import Result
+from bytelab_analysis.units import GIB, format_number, time_unit
+
+
+def format_interval(estimate: Estimate, scale: float = 1) -> str:
+    if estimate.low is None or estimate.high is None:
+        return "no interval"
+    return f"{format_number(estimate.low / scale)} to {format_number(estimate.high / scale)}"
+
+
+def format_ratio(ratio: Estimate) -> str:
+    return f"{format_number(ratio.median)}x ({format_interval(ratio)})"
+
+
+def format_result(result: Result, metric: str) -> tuple[str, str]:
+    """The median with its unit, and the interval; or the status of a cell that has neither."""
+    if metric == "throughput" and result.throughput:
+        estimate, (unit, scale) = result.throughput, ("GiB/s", float(GIB))
+    elif result.time:
+        estimate, (unit, scale) = result.time, time_unit(result.time.median)
+    else:
+        return result.status, ""
+    mark = " (emulated)" if result.accel == "tcg" else ""
+    median = f"{format_number(estimate.median / scale)} {unit}{mark}"
+    return median, format_interval(estimate, scale)

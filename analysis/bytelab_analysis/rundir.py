@@ -1,0 +1,151 @@
+"""Reads and writes run directories (docs/formats.md)."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import FORMAT, Manifest, Plan, Sample
+
+MANIFEST = "manifest.json"
+PLAN = "plan.json"
+SAMPLES = "samples.jsonl"
+
+T = TypeVar("T")
+_SAMPLE_DEFAULTS = {
+    f.name: f.default if f.default_factory is MISSING else f.default_factory()
+    for f in fields(Sample)
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    manifest: Manifest
+    plan: Plan
+    samples: list[Sample]
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    @property
+    def finished_trials(self) -> set[str]:
+        return {sample.trial for sample in self.samples}
+
+    @property
+    def partial(self) -> bool:
+        """It was interrupted, or is still going."""
+        done = self.finished_trials
+        return "finished" not in self.manifest or any(t.id not in done for t in self.plan.trials)
+
+    @property
+    def failed(self) -> bool:
+        return any(sample.status in ("failed", "timeout") for sample in self.samples)
+
+
+def read_json(path: Path, schema: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=schema)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(f"{path}: damaged: {error}") from error
+
+
+def write_json(path: Path, value: Any, indent: int = 1) -> None:
+    """Replace a file in one step, so that a kill or a full disk leaves the old one whole."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_plan(path: Path, plan: Plan) -> None:
+    write_json(path / PLAN, plan, indent=-1)
+
+
+def require_unused(path: Path) -> None:
+    """An existing run, or any other content, is never overwritten."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        hint = ", or finish it with `bytelab resume`" if (path / MANIFEST).exists() else ""
+        raise InputError(f"{path} exists already; choose another --out{hint}")
+
+
+def create_run(path: Path, manifest: Manifest, plan: Plan) -> None:
+    require_unused(path)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        (path / SAMPLES).touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"cannot create {path}: {error.strerror}; choose another --out") from error
+    write_plan(path, plan)
+    write_json(path / MANIFEST, {"format": FORMAT, **manifest})
+
+
+def load_run(path: Path) -> Run:
+    if not (path / MANIFEST).is_file():
+        raise InputError(f"{path} is not a run directory: it has no {MANIFEST}")
+    manifest = read_json(path / MANIFEST, Manifest)
+    version = manifest.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path} has run format {version}, and this bytelab reads up to {FORMAT}; upgrade it"
+        )
+    if version != FORMAT:
+        raise InputError(f"{path / MANIFEST}: damaged: no format version")
+    samples = [sample for trial, _ in _whole_trials(path / SAMPLES) for sample in trial]
+    return Run(path, manifest, read_json(path / PLAN, Plan), samples)
+
+
+def _whole_trials(path: Path) -> Iterator[tuple[list[Sample], int]]:
+    """Each trial's samples, and the offset at which they end. A torn last trial is left out."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing")
+    decoder = msgspec.json.Decoder(Sample)
+    trial: list[Sample] = []
+    offset = 0
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.endswith(b"\n"):
+                return
+            offset += len(line)
+            if line.isspace():
+                continue
+            try:
+                sample = decoder.decode(line)
+            except (msgspec.MsgspecError, UnicodeError) as error:
+                raise InputError(f"{path}: line {number} is damaged: {error}") from error
+            if sample.status == "ok" and (sample.ns <= 0 or min(sample.bytes, sample.ops) < 0):
+                raise InputError(f"{path}: line {number} is damaged: an impossible measurement")
+            trial.append(sample)
+            if len(trial) >= sample.of:
+                yield trial, offset
+                trial = []
+
+
+class SampleLog:
+    """Appends each trial's samples with one write, after cutting off a torn last trial."""
+
+    def __init__(self, run: Path) -> None:
+        whole = max((end for _, end in _whole_trials(run / SAMPLES)), default=0)
+        self._fd = os.open(run / SAMPLES, os.O_WRONLY | os.O_APPEND)
+        os.ftruncate(self._fd, whole)
+
+    def append(self, samples: Sequence[Sample]) -> None:
+        rows = [
+            {k: v for k, v in vars(sample).items() if v != _SAMPLE_DEFAULTS[k]}
+            for sample in samples
+        ]
+        data = msgspec.json.Encoder().encode_lines(rows)
+        while data:
+            data = data[os.write(self._fd, data) :]
+
+    def close(self) -> None:
+        os.close(self._fd)

@@ -1,0 +1,38 @@
+"""The one way in for users' text files, however their editor saved them."""
+
+import codecs
+import io
+from pathlib import Path
+from typing import TextIO
+
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.units import format_size
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if len(head) > 1 and head[:2].count(0) == 1:
+        return "utf-16-le" if head[0] else "utf-16-be"
+    return "utf-8-sig"
+
+
+def open_text(path: Path, errors: str = "strict") -> TextIO:
+    """A stream of UTF-8 or UTF-16 with no BOM and with "\\n" for every kind of line end."""
+    try:
+        raw = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    return io.TextIOWrapper(raw, encoding=_encoding(raw.peek(2)), errors=errors)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The whole of a file of at most `limit` characters."""
+    with open_text(path) as stream:
+        try:
+            text = stream.read(limit + 1)
+        except UnicodeError as error:
+            raise InputError(f"{path}: not UTF-8 or UTF-16 text; save it as UTF-8") from error
+    if len(text) > limit:
+        raise InputError(f"{path}: larger than the limit of {format_size(limit)}")
+    return text

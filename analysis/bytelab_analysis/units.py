@@ -1,0 +1,56 @@
+"""Sizes as people type them, and figures as the lab prints them. Every unit is binary."""
+
+import math
+import re
+from fractions import Fraction
+
+from bytelab_analysis.model import Value, spell
+
+GIB = 1 << 30
+_SIZE = re.compile(r"(0x[0-9a-f]{1,32}|\d[\d_]{0,32}(?:\.\d{1,9})?) *(?:([kmgt])(?:i?b)?|b)?", re.A)
+
+
+def size_or_none(value: Value) -> int | None:
+    """The bytes in 4096, "0x20", "256K", "256 KiB" or "1.5m"; None for anything else."""
+    match = _SIZE.fullmatch(spell(value).strip().lower())
+    if not match:
+        return None
+    number, unit = match[1].replace("_", ""), match[2] or " "
+    amount = Fraction(int(number, 16) if "x" in number else number) * 1024 ** " kmgt".index(unit)
+    return int(amount) if amount.denominator == 1 else None
+
+
+def canonical(value: Value) -> int | str:
+    """A key under which "64K", "64KiB" and 65536 are equal."""
+    size = size_or_none(value)
+    return spell(value) if size is None else size
+
+
+def format_size(size: int) -> str:
+    """`64 KiB`, or plain bytes where no unit divides it."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size and size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size:,} B"
+
+
+def format_number(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def format_throughput(bytes_per_second: float) -> str:
+    return f"{format_number(bytes_per_second / GIB)} GiB/s"
+
+
+def time_unit(ns: float) -> tuple[str, float]:
+    """The unit that suits a time, and the nanoseconds in it."""
+    return next((u for u in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if ns >= u[1]), ("ns", 1.0))
+
+
+def format_time(ns: float) -> str:
+    unit, scale = time_unit(ns)
+    return f"{format_number(ns / scale)} {unit}"
