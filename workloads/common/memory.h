@@ -1,0 +1,34 @@
+/* Buffers whose page size is known rather than hoped for, and the bytes that go in them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define HUGE_PAGE ((size_t)2 << 20)
+#define PATTERN_PERIOD 251 /* a prime, so that no shift by a page or a vector goes unseen */
+
+static inline size_t round_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/*
+ * An untouched mapping of its own, aligned to HUGE_PAGE and rounded up to it. It is advised
+ * MADV_HUGEPAGE or MADV_NOHUGEPAGE, since distributions' defaults differ. Skips without memory.
+ */
+uint8_t *map_buffer(size_t size, bool huge);
+void unmap_buffer(uint8_t *buffer, size_t size);
+
+/* Skips unless this much memory is available: better that than the OOM killer. */
+void require_memory(size_t size);
+
+/* How many bytes of the mapping around `address` are in huge pages, according to smaps. */
+size_t huge_bytes(const void *address);
+/* Skips unless a touched buffer from map_buffer() got huge pages throughout. */
+void require_huge(const uint8_t *buffer, size_t size);
+
+/* Byte i of the pattern is i % PATTERN_PERIOD; `position` is the index of buffer[0]. */
+void pattern_fill(uint8_t *buffer, size_t size, uint64_t position);
+/* The index of the first byte that is not the pattern's, or `size`. */
+size_t pattern_mismatch(const uint8_t *buffer, size_t size, uint64_t position);

@@ -1,0 +1,38 @@
+//! What the Rust workloads share: options, records, the byte pattern and the ways out.
+
+mod options;
+mod record;
+
+pub use options::Options;
+pub use record::Record;
+
+use std::fmt::Display;
+use std::process::exit;
+
+/// Byte i of the pattern is i modulo this, as in the C workloads.
+pub const PATTERN_PERIOD: usize = 251;
+
+pub fn pattern(length: usize) -> Vec<u8> {
+    (0..length).map(|i| (i % PATTERN_PERIOD) as u8).collect()
+}
+
+fn leave(status: i32, message: impl Display) -> ! {
+    let path = std::env::args().next().unwrap_or_default();
+    eprintln!("{}: {message}", path.rsplit('/').next().unwrap_or_default());
+    exit(status)
+}
+
+/// Exit 1: the work went wrong.
+pub fn fail(message: impl Display) -> ! {
+    leave(1, message)
+}
+
+/// Exit 2: the command line is wrong.
+pub fn fail_usage(message: impl Display) -> ! {
+    leave(2, message)
+}
+
+/// Exit 77: this cannot run here. Give the reason and the remedy.
+pub fn skip(message: impl Display) -> ! {
+    leave(77, message)
+}
