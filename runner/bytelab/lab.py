@@ -1,14 +1,20 @@
 """Where this copy of the lab keeps its sources, programs and cache."""
 
+import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from bytelab import first_use, revision
+
+_PACKAGED = Path(__file__).resolve().parent / "source"  # only an installed copy has it
+
 
 def source_root() -> Path:
     """The folder that holds workloads/ and kernels/."""
-    return Path(__file__).resolve().parents[2]
+    return _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parents[2]
 
 
 def checkout() -> Path | None:
@@ -20,17 +26,35 @@ def checkout() -> Path | None:
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bytelab"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "bytelab"
 
 
 def bin_dir(full: bool = False) -> Path:
     """The built workloads; with `full`, the slow builds too where they can be made."""
-    return Path(os.environ.get("BYTELAB_BIN") or source_root() / "build/bin")
+    if given := os.environ.get("BYTELAB_BIN"):
+        return Path(given).absolute()
+    return _built("workloads-full" if full else "workloads")
+
+
+@functools.cache
+def _built(goal: str) -> Path:
+    root = source_root()
+    if root == _PACKAGED or not os.access(root, os.W_OK):
+        programs = first_use.build_workloads(root, cache_dir(), goal)
+        first_use.build_inferno(root, cache_dir(), tool_path())
+        return programs
+    # In a checkout, building is left to make, and forgetting to is pointed out.
+    question = ["make", "--question", "--directory", str(root), goal]
+    if shutil.which("make") and subprocess.run(question, capture_output=True).returncode:
+        remedy = f"run `make {goal}` in {root}"
+        print(f"warning: some workloads are missing or out of date; {remedy}", file=sys.stderr)
+    return root / "build/bin"
 
 
 def tool_path() -> str:
     """The PATH on which external tools are found."""
-    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    folders = [Path(sys.executable).parent, os.environ.get("PATH", os.defpath), cache_dir() / "bin"]
+    return os.pathsep.join(map(str, folders))
 
 
 def search_path() -> str:
@@ -40,12 +64,8 @@ def search_path() -> str:
 
 def source_revision() -> tuple[str | None, bool]:
     """The commit that this copy was made from, and whether it has changes beyond it."""
-
-    def git(*words: str) -> str:
-        command = ["git", "-C", str(source_root()), *words]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
-    try:
-        return git("rev-parse", "HEAD"), bool(git("status", "--porcelain", "--", ":!results"))
-    except (OSError, subprocess.CalledProcessError):
-        return None, False
+    root = source_root()
+    described = revision.describe(root)
+    if not described and root == _PACKAGED:
+        described = os.environ.get("BYTELAB_REVISION", "")  # from the flake's wrapper
+    return described.removesuffix(revision.DIRTY) or None, described.endswith(revision.DIRTY)

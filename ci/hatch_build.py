@@ -1,0 +1,26 @@
+"""The packaging hook: gives a distribution the sources of the workloads and its own revision."""
+
+import runpy
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class CarrySources(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":  # it runs from the checkout
+            return
+        root = Path(self.root)
+        revision = runpy.run_path(str(root / "runner/bytelab/revision.py"))
+        self._scratch = tempfile.TemporaryDirectory()
+        stamp = Path(self._scratch.name) / revision["STAMP"]
+        stamp.write_text(revision["describe"](root))
+
+        include = build_data["force_include"]
+        if self.target_name == "wheel":
+            include[str(stamp)] = f"bytelab/source/{stamp.name}"
+            include |= {str(root / path): f"bytelab/source/{path}" for path in self.config["carry"]}
+        else:
+            include[str(stamp)] = stamp.name
