@@ -1,0 +1,69 @@
+# Set-up, runs, reports and checks without Nix. Every goal does its own set-up first, and ARGS
+# goes to the command that it ends with: make bench-all ARGS=--quick, make test ARGS='-k pipe'.
+
+.PHONY: setup setup-tools setup-test bench-all bench-peers report lint eval-nix \
+	test test-slow test-nix test-vm test-fleet
+MAKEFLAGS += --no-print-directory
+
+# Nothing is written to a read-only checkout: the virtual environment then lives in the user's
+# cache, where the lab also builds its workloads on first use.
+WRITABLE := $(shell test -w . && echo yes)
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bytelab
+VENV ?= $(if $(WRITABLE),$(CURDIR)/.venv,$(CACHE)/venv-$(firstword $(shell pwd | cksum)))
+export VENV
+export PATH := $(VENV)/bin:$(PATH)
+
+FULL := $(filter --full,$(ARGS))
+PYTHON := "$$VENV/bin/python"
+PYTEST := $(PYTHON) -m pytest $(if $(WRITABLE),,-p no:cacheprovider)
+
+setup-tools:
+	@ci/setup/packages.sh base
+	@ci/setup/venv.sh $(if $(FULL),opendal)
+	@ci/setup/rust.sh
+	@ci/setup/inferno.sh
+
+setup: setup-tools
+	$(if $(WRITABLE),@$(MAKE) --silent workloads$(if $(FULL),-full))
+
+setup-test: setup
+	@ci/setup/packages.sh test
+	@ci/setup/venv.sh test
+	@ci/setup/benchstat.sh
+
+bench-all: setup
+	@"$$VENV/bin/bytelab" bench-all $(ARGS)
+
+bench-peers: setup
+	@$(PYTHON) benchmarks/peers.py $(ARGS)
+
+report: setup-tools
+	@$(PYTHON) ci/report.py results $(or $(ARGS),--out $(BUILD)/report)
+
+lint: setup-tools
+	@ci/setup/packages.sh lint
+	@ci/setup/venv.sh lint test
+	@ci/setup/linters.sh
+	@ci/lint.sh $(ARGS)
+
+test: setup-test
+	$(PYTEST) --numprocesses auto --maxprocesses 8 $(ARGS)
+
+test-slow: setup-test
+	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 $(ARGS)
+
+test-nix: setup-test
+	@ci/setup/nix.sh
+	$(PYTEST) -m nix $(ARGS)
+
+test-vm: setup-test
+	@ci/setup/packages.sh vm
+	$(PYTEST) -m vm $(ARGS)
+
+test-fleet: setup-test
+	@ci/setup/packages.sh fleet
+	$(PYTEST) -m fleet $(ARGS)
+
+eval-nix: setup-tools
+	@ci/setup/nix.sh
+	@ci/eval-nix.sh "$(NIXPKGS)"
