@@ -1,0 +1,35 @@
+# What `nix flake check` builds. Kernels are left out, as each takes minutes.
+{ pkgs, lab }:
+let
+  inCheckout =
+    name: nativeBuildInputs: script:
+    pkgs.stdenv.mkDerivation {
+      name = "bytelab-${name}";
+      src = ../.;
+      inherit nativeBuildInputs;
+      hardeningDisable = [ "all" ];
+      buildPhase = ''
+        export HOME=$TMPDIR
+        patchShebangs --build ci
+        ${script}
+      '';
+      installPhase = "touch $out";
+    };
+in
+{
+  inherit (lab) report;
+  inherit (lab.runner) bytelab;
+
+  tests = inCheckout "tests" (lab.runner.tools ++ [ (lab.runner.pythonWith [ "test" ]) ]) ''
+    BYTELAB_BIN=${lab.workloads.default}/bin python -m pytest --numprocesses "$NIX_BUILD_CORES"
+  '';
+
+  # The other linters give verdicts that depend on their versions, and belong to `make lint`.
+  lint = inCheckout "lint" [
+    pkgs.actionlint
+    pkgs.deadnix
+    pkgs.shellcheck
+    pkgs.statix
+    pkgs.zizmor
+  ] "ci/lint.sh shell nix workflows";
+}

@@ -1,0 +1,38 @@
+# shellcheck shell=bash disable=SC2154 # Nix passes a derivation's attributes as variables
+# The stand-in's generic builder: a command, or else unpack, make and install.
+set -euo pipefail
+
+makeWrapper() {
+    local program=$1 wrapper=$2
+    shift 2
+    mkdir -p "$(dirname "$wrapper")"
+    {
+        echo "#!$BASH"
+        while (($#)); do
+            case $1 in
+            --set) echo "export $2='$3'" && shift 3 ;;
+            --set-default) echo "export $2=\${$2-'$3'}" && shift 3 ;;
+            --prefix) echo "export $2='$4$3'\$$2" && shift 4 ;;
+            *) echo "the stand-in's makeWrapper has no $1" >&2 && exit 1 ;;
+            esac
+        done
+        echo "exec $program \"\$@\""
+    } >"$wrapper"
+    chmod +x "$wrapper"
+}
+
+# installShellCompletion --cmd NAME --SHELL FILE
+installShellCompletion() {
+    test -s "$4"
+    install -D "$4" "$out/share/${3#--}/$2"
+}
+
+if [[ ${buildCommand:-} ]]; then
+    eval "$buildCommand"
+else
+    cp -R "$src" source
+    chmod -R u+w source
+    cd source
+    make --jobs "$NIX_BUILD_CORES" "$buildFlags"
+    eval "$installPhase"
+fi

@@ -1,0 +1,100 @@
+# A build sees the programs of its declared inputs and no others, so a forgotten one fails.
+host:
+let
+  lib = rec {
+    genAttrs =
+      names: value:
+      builtins.listToAttrs (
+        map (name: {
+          inherit name;
+          value = value name;
+        }) names
+      );
+    makeBinPath = packages: builtins.concatStringsSep ":" (map (package: "${package}/bin") packages);
+    licenses = genAttrs [ "mit" ] (name: name);
+    # The kernels are never built from the stand-in.
+    optionalAttrs = condition: attributes: if condition then attributes else { };
+  };
+
+  # A package is a folder of links that the test has made to the host's programs.
+  hosted = lib.genAttrs host.packages (name: "${host.folder}/${name}");
+
+  mkDerivation =
+    attributes:
+    derivation (
+      builtins.removeAttrs attributes [ "meta" ]
+      // {
+        inherit (host) system;
+        builder = "${hosted.bash}/bin/bash";
+        args = [ ./builder.sh ];
+        PATH = lib.makeBinPath (
+          attributes.nativeBuildInputs or [ ]
+          ++ [
+            hosted.bash
+            hosted.coreutils
+            hosted.stdenv
+          ]
+        );
+      }
+      // host.environment
+    );
+
+  runCommand =
+    name: attributes: buildCommand:
+    mkDerivation (attributes // { inherit name buildCommand; });
+
+  buildPythonPackage =
+    package:
+    runCommand package.pname { inherit (package) src; } ''
+      cd "$src"
+      PYTHONPATH=${host.sitePackages} ${host.python} -m hatchling build --target wheel --directory "$TMPDIR"
+      ${host.python} -m zipfile --extract "$TMPDIR"/*.whl "$out"
+    '';
+
+  # Third-party modules all come from the host's one folder of them.
+  withPackages =
+    choose:
+    runCommand "python-env" { } ''
+      ${host.python} -m venv --without-pip "$out"
+      site=$(echo "$out"/lib/python*/site-packages)
+      printf '%s\n' ${toString (choose { })} ${host.sitePackages} >"$site/inputs.pth"
+      printf '#!%s\nfrom bytelab.cli import main\nmain()\n' "$out/bin/python" >"$out/bin/bytelab"
+      chmod +x "$out/bin/bytelab"
+    '';
+in
+hosted
+// {
+  inherit lib runCommand;
+
+  stdenv = {
+    inherit mkDerivation;
+    hostPlatform.isx86_64 = false;
+  };
+
+  # Crates come from the host's cargo cache; builder.sh has the functions of the two hooks.
+  rustPlatform = {
+    importCargoLock = { lockFile }: lockFile;
+    cargoSetupHook = hosted.stdenv;
+  };
+  installShellFiles = hosted.stdenv;
+  makeWrapper = hosted.stdenv;
+
+  python3 = {
+    inherit withPackages;
+    outPath = hosted.python3;
+    pkgs = { inherit buildPythonPackage; };
+  };
+
+  symlinkJoin =
+    { name, paths }:
+    runCommand name { inherit paths; } ''
+      for path in $paths; do cp -R --symbolic-link --force --no-preserve=mode "$path/." "$out"; done
+    '';
+
+  writeShellScript =
+    name: text:
+    runCommand name { inherit text; } ''
+      printf '#!%s\n%s' "$BASH" "$text" >"$out"
+      chmod +x "$out"
+    '';
+}

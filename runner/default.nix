@@ -1,0 +1,69 @@
+# The Python distribution, and the `bytelab` command with its workloads and pinned tools.
+{
+  pkgs,
+  workloads,
+  revision,
+}:
+let
+  inherit (pkgs) lib python3;
+  inherit (builtins.fromTOML (builtins.readFile ../pyproject.toml)) build-system project tool;
+  packaging = tool.hatch.build;
+
+  # "numpy>=1.26" is python3.pkgs.numpy.
+  resolve = map (requirement: python3.pkgs.${builtins.head (builtins.split "[^a-z0-9-]" requirement)});
+  extra = name: resolve project.optional-dependencies.${name};
+
+  distribution = python3.pkgs.buildPythonPackage {
+    pname = project.name;
+    inherit (project) version;
+    pyproject = true;
+    src = import ../ci/source.nix (
+      packaging.targets.wheel.packages
+      ++ packaging.hooks.custom.carry
+      ++ [
+        packaging.hooks.custom.path
+        project.readme
+        "LICENSE"
+        "pyproject.toml"
+      ]
+    );
+    build-system = resolve build-system.requires;
+    dependencies = resolve project.dependencies;
+    pythonImportsCheck = [ "bytelab.cli" ];
+    meta.license = lib.licenses.mit;
+  };
+
+  pythonWith = extras: python3.withPackages (_: [ distribution ] ++ builtins.concatMap extra extras);
+  tools = import ./tools.nix pkgs;
+
+  command =
+    name: programs: extras:
+    pkgs.runCommand name
+      {
+        nativeBuildInputs = [
+          pkgs.installShellFiles
+          pkgs.makeWrapper
+        ];
+        meta = {
+          inherit (project) description;
+          license = lib.licenses.mit;
+          mainProgram = "bytelab";
+        };
+      }
+      ''
+        makeWrapper ${pythonWith extras}/bin/bytelab $out/bin/bytelab \
+          --prefix PATH : ${lib.makeBinPath tools} \
+          --set-default BYTELAB_BIN ${programs}/bin \
+          --set BYTELAB_REVISION '${revision}'
+        for shell in bash fish zsh; do
+          _BYTELAB_COMPLETE=''${shell}_source $out/bin/bytelab >completion
+          installShellCompletion --cmd bytelab --$shell completion
+        done
+      '';
+in
+{
+  inherit pythonWith tools;
+  requirements = extras: resolve project.dependencies ++ builtins.concatMap extra extras;
+  bytelab = command "bytelab" workloads.default [ ];
+  bytelab-full = command "bytelab-full" workloads.full [ "opendal" ];
+}
