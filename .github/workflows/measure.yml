@@ -1,0 +1,66 @@
+# Measures every self-hosted machine, then merges the runs into one report. It queues nothing until
+# the repository variable BYTELAB_RUNNERS is set. Never add a pull_request trigger: docs/runners.md.
+name: Measure
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: measure
+
+jobs:
+  measure:
+    name: Measure ${{ matrix.label }}
+    if: vars.BYTELAB_RUNNERS != ''
+    strategy:
+      fail-fast: false
+      matrix:
+        label: ${{ fromJSON(vars.BYTELAB_RUNNERS || '["amd", "intel"]') }}
+    runs-on: [self-hosted, bytelab, "${{ matrix.label }}"]
+    timeout-minutes: 240
+    permissions:
+      contents: read
+    env:
+      LABEL: ${{ matrix.label }}
+      KERNELS: ${{ vars.BYTELAB_KERNELS || 'stock quiet' }}
+    steps:
+      - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
+        with:
+          persist-credentials: false
+      - run: nix shell .#bytelab --command ci/measure.sh "$RUNNER_TEMP/runs/$LABEL" "$KERNELS"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: runs-${{ matrix.label }}
+          path: ${{ runner.temp }}/runs/
+          if-no-files-found: error
+
+  report:
+    name: Merge the runs
+    needs: measure
+    # A machine that failed does not cost the others their report.
+    if: ${{ !cancelled() && needs.measure.result != 'skipped' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
+        with:
+          persist-credentials: false
+      - uses: cachix/install-nix-action@8aa03977d8d733052d78f4e008a241fd1dbf36b3 # v31.10.6
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: runs-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/runs
+      - run: nix shell .#bytelab --command ci/merge.sh "$RUNNER_TEMP/runs" "$RUNNER_TEMP/report"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: report
+          path: ${{ runner.temp }}/report/
+          if-no-files-found: error
