@@ -1,0 +1,119 @@
+"""From the name that a user types to a built kernel.
+
+`stock` is a variant built from its usual source: the flake's under Nix, otherwise Debian's
+package. `stock@fix` is the same variant built from the source that was tagged `fix`.
+"""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bytelab.kernels import store
+from bytelab.kernels.kbuild import BuildError
+from bytelab.kernels.sources import packaged_source, source_digest
+from bytelab.kernels.variants import Variant, find_variant, load_variants
+from bytelab_analysis.errors import InputError
+
+# Set by the flake's wrapper to the flake that it came from.
+_FLAKE_VARIABLE = "BYTELAB_FLAKE"
+_TAG = re.compile(r"\w[\w.-]{0,39}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    variant: Variant
+    tag: str
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant.name}@{self.tag}" if self.tag else self.variant.name
+
+    @property
+    def image(self) -> Path:
+        return self.folder / "bzImage"
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    version: str
+    state: str
+    description: str
+
+
+def list_kernels() -> list[Listing]:
+    """Every variant, then each one that is built from a tagged source."""
+    variants = load_variants().values()
+    packaged = {version: _packaged_digest(version) for version in {v.version for v in variants}}
+    plain = [
+        Listing(v.name, v.version, _state(v, packaged[v.version]), v.description) for v in variants
+    ]
+    tagged = [
+        Listing(f"{variant.name}@{tag}", _built_version(folder), "built", variant.description)
+        for tag, digest in store.source_tags().items()
+        for variant in variants
+        if (folder := store.build_dir(digest, variant.guest_options)).is_dir()
+    ]
+    return plain + tagged
+
+
+def parse_name(name: str) -> tuple[Variant, str]:
+    variant, at, tag = name.partition("@")
+    if at and not _TAG.fullmatch(tag):
+        raise InputError(f"kernel '{name}': a tag is up to 40 letters, digits, '.', '-' and '_'")
+    return find_variant(variant), tag
+
+
+def under_nix() -> bool:
+    return bool(os.environ.get(_FLAKE_VARIABLE))
+
+
+def find_kernel(name: str) -> Kernel:
+    """Nix builds what it lacks; the lab's own cache is filled by `bytelab kernel build` alone."""
+    variant, tag = parse_name(name)
+    if under_nix() and not tag:
+        return Kernel(variant, tag, _nix_build(variant))
+    digest = store.source_tags().get(tag) if tag else _packaged_digest(variant.version)
+    if digest and (folder := store.build_dir(digest, variant.guest_options)).is_dir():
+        return Kernel(variant, tag, folder)
+    command = f"bytelab kernel build {name}" + (" --source TARBALL|TREE" if tag else "")
+    raise InputError(
+        f"kernel '{name}' is not built; run `{command}`, or choose from `bytelab kernel list`"
+    )
+
+
+def _packaged_digest(version: str) -> str | None:
+    source = packaged_source(version)
+    return source_digest(source) if source.is_file() else None
+
+
+def _state(variant: Variant, digest: str | None) -> str:
+    if under_nix():
+        return "from Nix"
+    if not digest:
+        return "no source"
+    return "built" if store.build_dir(digest, variant.guest_options).is_dir() else "not built"
+
+
+def _built_version(folder: Path) -> str:
+    header = re.search(r"^# Linux/\S+ (\S+)", (folder / "config").read_text(), re.MULTILINE)
+    return header[1] if header else "unknown"
+
+
+def _nix_build(variant: Variant) -> Path:
+    output = f"{os.environ[_FLAKE_VARIABLE]}#kernel-{variant.name}"
+    features = ["--extra-experimental-features", "nix-command flakes"]
+    try:
+        nix = subprocess.run(
+            ["nix", *features, "build", "--no-link", "--print-out-paths", output],
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    except FileNotFoundError as error:
+        raise InputError(f"{_FLAKE_VARIABLE} is set, but nix is not on PATH; add it") from error
+    if nix.returncode != 0:
+        raise BuildError(f"`nix build {output}` failed")
+    return Path(nix.stdout.strip())

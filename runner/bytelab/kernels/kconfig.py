@@ -1,0 +1,25 @@
+"""Kconfig options as text, and what a final configuration lost of the ones asked for."""
+
+import re
+from collections.abc import Mapping
+
+_SET = re.compile(r"^(CONFIG_\w+)=(.*?)\s*$", re.MULTILINE)
+_UNSET = re.compile(r"^# (CONFIG_\w+) is not set\s*$", re.MULTILINE)
+
+
+def parse_options(text: str) -> dict[str, str]:
+    """Read a fragment or a whole `.config`. Both spellings of "off" become `n`."""
+    return dict.fromkeys(_UNSET.findall(text), "n") | dict(_SET.findall(text))
+
+
+def format_options(options: Mapping[str, str]) -> str:
+    return "".join(f"{name}={value}\n" for name, value in sorted(options.items()))
+
+
+def lost_options(wanted: Mapping[str, str], actual: Mapping[str, str]) -> list[str]:
+    """Describe each wanted option that `actual` lacks. An absent option is off."""
+    return [
+        f"{name} is {actual.get(name, 'n')}, not {value}"
+        for name, value in sorted(wanted.items())
+        if actual.get(name, "n") != value
+    ]

@@ -1,0 +1,1 @@
+"""Runs trials in QEMU microVMs. `inside` is the part that runs in the guest."""

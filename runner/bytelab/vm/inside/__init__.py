@@ -1,0 +1,1 @@
+"""What runs in the guest, from the host's own files. Standard library only."""

@@ -1,0 +1,108 @@
+"""QEMU's command line. Files reach it as descriptors, so no path needs escaping or can leak."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from typing import Literal
+
+from bytelab import lab
+from bytelab.host.sysfs import read_fields
+from bytelab.kernels.catalogue import Kernel
+from bytelab_analysis.errors import InputError
+
+QEMU = "qemu-system-x86_64"
+Accelerator = Literal["kvm", "tcg"]
+
+# A panic reboots at once, by a triple fault, and -no-reboot turns that into QEMU's exit.
+_KERNEL_OPTIONS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "no_timer_check")
+# The root is the host's, read-only. Init is its shell, reading a script from the first disk.
+_ROOT_OPTIONS = (
+    "root=/dev/root",
+    "rootfstype=9p",
+    "rootflags=trans=virtio,version=9p2000.L,cache=loose,msize=512000",
+    "ro",
+    "init=/bin/sh",
+    "--",
+    "/dev/vda",
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    accel: Accelerator
+    cpus: list[int]  # the host CPU of each vCPU
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The descriptors that QEMU inherits."""
+
+    kernel: int
+    script: int
+    scratch: int
+    channel: int
+    monitor: int
+
+
+def program(name: str) -> str:
+    """Also from sbin, which an ordinary user's PATH lacks."""
+    if path := shutil.which(name, path=f"{lab.tool_path()}:/usr/sbin:/sbin"):
+        return path
+    raise InputError(f"--kernel needs {name}; install the packages listed in ci/packages/vm.txt")
+
+
+def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: str) -> list[str]:
+    """A machine with a console on stdout and no other device. It dies with this process."""
+    emulated = machine.accel == "tcg"
+    options = [*_KERNEL_OPTIONS, *(_clock_options() if emulated else ())]
+    return [
+        *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
+        *("-machine", "microvm,acpi=off,rtc=on", "-serial", "stdio"),
+        *("-accel", "tcg,thread=multi" if emulated else "kvm"),
+        # Five-level page tables would add a step to every page walk that few real machines take.
+        *("-cpu", "max,la57=off" if emulated else "host"),
+        *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
+        *("-kernel", f"/proc/self/fd/{image}"),
+        *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
+    ]
+
+
+def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]:
+    """It waits, paused, for `cont` on the monitor."""
+    return [
+        *bare_command(kernel, machine, wiring.kernel, *_ROOT_OPTIONS),
+        # Otherwise the host's page faults for the guest's memory fall inside trials.
+        *(["-mem-prealloc"] if machine.accel == "kvm" else []),
+        *("-S", "-chardev", f"socket,id=monitor,fd={wiring.monitor}"),
+        *("-mon", "chardev=monitor,mode=control"),
+        *("-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap"),
+        *("-device", "virtio-9p-device,fsdev=root,mount_tag=/dev/root"),
+        *_disk("script", wiring.script, "readonly=on"),
+        *_disk("scratch", wiring.scratch, f"cache.no-flush=on,cache.direct={_direct(wiring)}"),
+        *("-chardev", f"socket,id=channel,fd={wiring.channel}"),
+        *("-device", "virtio-serial-device,max_ports=2"),
+        *("-device", "virtserialport,chardev=channel,nr=1"),
+        *("-device", "virtio-rng-device"),
+    ]
+
+
+def _disk(name: str, fd: int, options: str) -> list[str]:
+    drive = f"id={name},if=none,format=raw,file=/proc/self/fd/{fd},file.locking=off,{options}"
+    return ["-drive", drive, "-device", f"virtio-blk-device,drive={name}"]
+
+
+def _direct(wiring: Wiring) -> str:
+    """Past the host's page cache where its file system allows, so that a cold read is cold."""
+    try:
+        os.close(os.open(f"/proc/self/fd/{wiring.scratch}", os.O_RDONLY | os.O_DIRECT))
+    except OSError:
+        return "off"
+    return "on"
+
+
+def _clock_options() -> list[str]:
+    """An emulated guest reads the host's TSC, and can hang trying to calibrate it."""
+    mhz = float(read_fields("/proc/cpuinfo")["bogomips"]) / 2
+    return [f"tsc_early_khz={round(mhz) * 1000}", "tsc=reliable"]

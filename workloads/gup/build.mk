@@ -1,0 +1,1 @@
+$(eval $(call c-program,gup,gup-pin,gup-pin.c))
