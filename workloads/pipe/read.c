@@ -1,0 +1,164 @@
+/* pipe-read: the reading end of every pipe experiment, and the judge of what came through. */
+#include "fail.h"
+#include "memory.h"
+#include "meter.h"
+#include "options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { VIA_READ, VIA_SPLICE };
+enum { EXPECT_ANYTHING, EXPECT_PATTERN, EXPECT_ZEROS };
+static const char *const vias[] = {"read", "splice", NULL};
+static const char *const expectations[] = {"anything", "pattern", "zeros", NULL};
+
+static int via, expect;
+static uint64_t buffer_size = 256 * KIB, offset, period;
+static bool huge, busy, touch, tally;
+static struct meter meter;
+
+static const struct option_row options[] = {
+    {"via", "read into a buffer, or splice to /dev/null unread (default: read)", .choice = &via,
+     .choices = vias},
+    {"buffer", "bytes asked for in one call (default: 256K)", .size = &buffer_size},
+    {"offset", "the buffer's distance from the start of a page", .size = &offset},
+    {"huge", "put the buffer in transparent huge pages", .flag = &huge},
+    {"busy", "spin on an empty pipe instead of sleeping", .flag = &busy},
+    {"backoff", "nanoseconds to leave the pipe alone after finding it empty, with --busy",
+     .size = &meter.backoff_ns},
+    {"touch", "add up every byte that was read", .flag = &touch},
+    {"bytes", "stop after this many bytes", .size = &meter.byte_limit},
+    {"time", "stop after this many milliseconds", .size = &meter.time_limit_ms},
+    {"expect", "check every byte, and fail on a wrong one; splice then goes to a file",
+     .choice = &expect, .choices = expectations},
+    {"period", "the pattern restarts after this many bytes: the writer's --buffer",
+     .size = &period},
+    {"tally", "with --expect, count wrong bytes instead of failing", .flag = &tally},
+    {0},
+};
+
+static uint64_t checksum, wrong_bytes;
+
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static uint64_t
+add_up(const uint8_t *data, size_t size)
+{
+    typedef uint64_t lanes __attribute__((vector_size(32), aligned(1), may_alias));
+    lanes even = {0}, odd = {0};
+    size_t i = 0;
+    for (; i + 64 <= size; i += 64) {
+        even += *(const lanes *)(data + i);
+        odd += *(const lanes *)(data + i + 32);
+    }
+    even += odd;
+    uint64_t sum = even[0] + even[1] + even[2] + even[3];
+    for (; i < size; i++)
+        sum += data[i];
+    return sum;
+}
+
+static void verify(const uint8_t *data, size_t size, uint64_t position)
+{
+    for (size_t i = 0; i < size; i++) {
+        uint64_t index = period ? (position + i) % period : position + i;
+        uint8_t wanted = expect == EXPECT_ZEROS ? 0 : index % PATTERN_PERIOD;
+        if (data[i] != wanted && !tally)
+            fail("wrong bytes: byte %ju of the stream is %u, and should be %u",
+                 (uintmax_t)(position + i), data[i], wanted);
+        wrong_bytes += data[i] != wanted;
+    }
+}
+
+/* One call. Returns the bytes taken from the pipe: 0 at its end, -1 if it is empty for now. */
+static ssize_t take(uint8_t *buffer, size_t size, int sink)
+{
+    off64_t start = 0;
+    ssize_t moved = via == VIA_READ ? read(STDIN_FILENO, buffer, size)
+                                    : splice(STDIN_FILENO, NULL, sink, expect ? &start : NULL, size,
+                                             busy ? SPLICE_F_NONBLOCK : 0);
+    if (moved < 0 && errno != EAGAIN && errno != EINTR)
+        via == VIA_READ ? fail_errno("read") : fail_splicing("splice");
+    if (moved > 0 && expect && via == VIA_SPLICE && pread(sink, buffer, moved, 0) != moved)
+        fail_errno("reading back what was spliced");
+    if (moved > 0 && expect)
+        verify(buffer, (size_t)moved, meter.bytes);
+    if (moved > 0 && touch)
+        checksum += add_up(buffer, (size_t)moved);
+    return moved;
+}
+
+/* The timed loop. False if the stream ended first. */
+static bool drain(uint8_t *buffer, int sink)
+{
+    for (;;) {
+        ssize_t moved = take(buffer, meter_allows(&meter, buffer_size), sink);
+        if (moved < 0)
+            meter_refused(&meter);
+        else if (!moved || !meter_moved(&meter, (size_t)moved))
+            return moved != 0;
+    }
+}
+
+/*
+ * The clock starts once there is something to read, which keeps the writer's set-up out. A tee
+ * waits for that without taking a byte. poll() would too, but after one poll the kernel wakes
+ * readers on every write.
+ */
+static void await_writer(void)
+{
+    int spare[2];
+    if (pipe(spare))
+        fail_errno("pipe");
+    while (tee(STDIN_FILENO, spare[1], 1, 0) < 0 && errno == EINTR)
+        continue;
+    close(spare[0]);
+    close(spare[1]);
+}
+
+int main(int argc, char **argv)
+{
+    parse_options(
+        argc, argv,
+        "Drains stdin, a pipe, until it ends or a limit is reached, and reports how fast.",
+        options);
+    if (!buffer_size)
+        fail_usage("--buffer must be above 0");
+    if (via == VIA_SPLICE && (touch || offset))
+        fail_usage("--touch and --offset need --via read");
+    require_pipe_size(STDIN_FILENO, 0);
+    int sink = expect ? memfd_create("spliced", 0) : open("/dev/null", O_WRONLY);
+    if (sink < 0)
+        fail_errno("opening the sink");
+
+    require_memory(offset + buffer_size);
+    uint8_t *mapping = map_buffer(offset + buffer_size, huge), *buffer = mapping + offset;
+    memset(mapping, 1, offset + buffer_size); /* page faults happen here */
+    if (huge)
+        require_huge(mapping, offset + buffer_size);
+
+    await_writer();
+    if (busy && via == VIA_READ && fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK))
+        fail_errno("F_SETFL");
+    meter.start_ns = now_ns();
+    bool finished = drain(buffer, sink);
+    struct record record = meter_record(&meter);
+
+    if (!finished && (meter.byte_limit || meter.time_limit_ms || !meter.bytes))
+        fail("the stream ended early, after %ju bytes", (uintmax_t)meter.bytes);
+    fact_int(&record, "pipe_size", require_pipe_size(STDIN_FILENO, 0));
+    fact_int(&record, "reader_calls", meter.calls + meter.refusals);
+    fact_int(&record, "reader_refusals", meter.refusals);
+    fact_int(&record, "reader_cpu", (uint64_t)sched_getcpu());
+    if (via == VIA_READ)
+        fact_int(&record, "reader_offset", (uintptr_t)buffer % 4096);
+    if (tally)
+        fact_int(&record, "wrong_bytes", wrong_bytes);
+    keep(&checksum);
+    record_emit(&record);
+    return 0;
+}

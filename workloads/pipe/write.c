@@ -1,0 +1,130 @@
+/* pipe-write: the writing end of every pipe experiment. */
+#include "fail.h"
+#include "memory.h"
+#include "meter.h"
+#include "options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { VIA_WRITE, VIA_VMSPLICE };
+enum { LAYOUT_ONE, LAYOUT_HALVES, LAYOUT_SEPARATE };
+static const char *const vias[] = {"write", "vmsplice", NULL};
+static const char *const layouts[] = {"one", "halves", "separate", NULL};
+
+static int via, layout;
+static uint64_t buffer_size = 256 * KIB, pipe_size;
+static bool huge, busy, untouched, gift, lock, rewrite;
+static struct meter meter;
+
+static const struct option_row options[] = {
+    {"via", "the system call (default: write)", .choice = &via, .choices = vias},
+    {"buffer", "bytes offered in one call (default: 256K)", .size = &buffer_size},
+    {"pipe-size", "the pipe's capacity (default: as it is)", .size = &pipe_size},
+    {"layout", "one buffer, or two in turn: halves of one mapping, or a mapping each",
+     .choice = &layout, .choices = layouts},
+    {"huge", "use transparent huge pages", .flag = &huge},
+    {"busy", "spin on a full pipe instead of sleeping", .flag = &busy},
+    {"backoff", "nanoseconds to leave the pipe alone after finding it full, with --busy",
+     .size = &meter.backoff_ns},
+    {"untouched", "never write to the buffers: the stream is zeros", .flag = &untouched},
+    {"gift", "pass SPLICE_F_GIFT", .flag = &gift},
+    {"lock", "mlock the buffers", .flag = &lock},
+    {"rewrite", "refill a buffer before each turn, so that the stream never repeats",
+     .flag = &rewrite},
+    {"bytes", "stop after this many bytes", .size = &meter.byte_limit},
+    {"time", "stop after this many milliseconds", .size = &meter.time_limit_ms},
+    {0},
+};
+
+/* Page faults happen here, outside the measurement. */
+static uint8_t *prefault(size_t count)
+{
+    size_t size = count * buffer_size;
+    require_memory(size);
+    uint8_t *mapping = map_buffer(size, huge);
+    for (size_t i = 0; i < count && !untouched; i++)
+        pattern_fill(mapping + i * buffer_size, buffer_size, 0);
+    if (lock && mlock(mapping, size))
+        skip("mlock of %zu KiB was refused; raise the limit (ulimit -l)", size >> 10);
+    if (huge && !untouched)
+        require_huge(mapping, size);
+    /* Reading maps the shared zero page, which smaps never counts; ask a twin whether THP works. */
+    if (huge && untouched) {
+        uint8_t *twin = map_buffer(HUGE_PAGE, true);
+        twin[0] = 1;
+        require_huge(twin, HUGE_PAGE);
+        unmap_buffer(twin, HUGE_PAGE);
+    }
+    return mapping;
+}
+
+/* The timed loop. False if the reader went away first. */
+static bool pump(uint8_t *const buffers[2])
+{
+    unsigned flags = (busy ? SPLICE_F_NONBLOCK : 0) | (gift ? SPLICE_F_GIFT : 0);
+    for (int turn = 0;; turn ^= 1) {
+        if (rewrite)
+            pattern_fill(buffers[turn], buffer_size, meter.bytes);
+        for (size_t sent = 0; sent < buffer_size;) {
+            struct iovec rest = {buffers[turn] + sent, meter_allows(&meter, buffer_size - sent)};
+            ssize_t moved = via == VIA_VMSPLICE ? vmsplice(STDOUT_FILENO, &rest, 1, flags)
+                                                : write(STDOUT_FILENO, rest.iov_base, rest.iov_len);
+            if (moved >= 0 && !meter_moved(&meter, (size_t)moved))
+                return true;
+            if (moved >= 0)
+                sent += (size_t)moved;
+            else if (errno == EAGAIN)
+                meter_refused(&meter);
+            else if (errno == EPIPE)
+                return false;
+            else if (errno != EINTR)
+                via == VIA_VMSPLICE ? fail_splicing("vmsplice") : fail_errno("write");
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    parse_options(argc, argv,
+                  "Writes to stdout, a pipe, until the reader leaves or a limit is reached.\n"
+                  "Byte i of each buffer is i % 251.",
+                  options);
+    if (!buffer_size)
+        fail_usage("--buffer must be above 0");
+    if (gift && via != VIA_VMSPLICE)
+        fail_usage("--gift needs --via vmsplice");
+    if (rewrite && untouched)
+        fail_usage("--rewrite and --untouched contradict each other");
+    signal(SIGPIPE, SIG_IGN);
+    size_t granted = require_pipe_size(STDOUT_FILENO, pipe_size);
+    if (busy && via == VIA_WRITE && fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK))
+        fail_errno("F_SETFL");
+
+    uint8_t *first = prefault(layout == LAYOUT_HALVES ? 2 : 1);
+    uint8_t *buffers[2] = {first, layout == LAYOUT_ONE      ? first
+                                  : layout == LAYOUT_HALVES ? first + buffer_size
+                                                            : prefault(1)};
+    meter.start_ns = now_ns();
+    bool finished = pump(buffers);
+    struct record record = meter_record(&meter);
+
+    if (!finished && (meter.byte_limit || meter.time_limit_ms))
+        fail("the reader closed the pipe early, after %ju bytes", (uintmax_t)meter.bytes);
+    if (!finished && !records_wanted())
+        return 0;
+    if (!meter.bytes)
+        record.ns = 0;
+    fact_int(&record, "pipe_size", granted);
+    fact_int(&record, "writer_bytes", meter.bytes);
+    fact_int(&record, "writer_calls", meter.calls + meter.refusals);
+    fact_int(&record, "writer_refusals", meter.refusals);
+    fact_int(&record, "writer_huge_bytes", huge_bytes(first));
+    fact_int(&record, "writer_cpu", (uint64_t)sched_getcpu());
+    record_emit(&record);
+    return 0;
+}
