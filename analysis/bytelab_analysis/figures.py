@@ -1,5 +1,8 @@
 """Results and ratios in words, the same on a terminal and in a report."""
 
+import shlex
+
+from bytelab_analysis.model import Cell
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result
 from bytelab_analysis.units import GIB, format_number, time_unit
@@ -26,3 +29,16 @@ def format_result(result: Result, metric: str) -> tuple[str, str]:
     mark = " (emulated)" if result.accel == "tcg" else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
     return median, format_interval(estimate, scale)
+
+
+def command_line(cell: Cell) -> str:
+    """The cell's command as a person would type it, with the workloads on their PATH."""
+    tokens = {"ms": cell.duration_ms, "bytes": cell.bytes, "seed": 1, "scratch": ".", "home": "~"}
+
+    def typed(word: str) -> str:
+        for name, value in tokens.items():
+            word = word.replace(f"@{{{name}}}", str(value))
+        return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
+
+    env = [f"{name}={typed(value)}" for name, value in cell.env.items()]
+    return " | ".join(" ".join([*env, *map(typed, words)]) for words in cell.command)

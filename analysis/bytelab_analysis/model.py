@@ -50,6 +50,7 @@ class Experiment:
     metric: Literal["throughput", "time"] = "throughput"  # "time" is per operation, or per run
     search: int = 0  # screen every cell, then measure only this many of the best afresh
     headline: bool = False
+    show: list[str] = field(default_factory=list)  # facts that deserve a column in its table
     source: str = ""  # the user's file that defined it, if any
 
 
@@ -75,11 +76,17 @@ class Cell:
     counters: bool = False  # gets `perf stat` in the separate pass
     delivery: Delivery = ""  # whether the reader got the bytes or threw them away unread
     ceiling: str = ""  # "EXPERIMENT/CELL": what this cell cannot be expected to beat
+    reference: bool = False  # shown for scale: not a step of its experiment's chain
     control: bool = False  # the second copy of a baseline, for the A/A comparison
 
     @property
     def id(self) -> str:
         return digest(self.experiment, self.name, self.control)
+
+    @property
+    def sized_by_bytes(self) -> bool:
+        """Whether `bytes` decides how much the command moves, and so can be shrunk."""
+        return self.timer == "pv" or any("@{bytes}" in w for words in self.command for w in words)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Groups a run's samples into cells and compares them, round by round."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -155,6 +156,13 @@ class Summary:
                 return compare(result, top)
         return None
 
+    def winner(self, experiment: str) -> Result | None:
+        """The fastest finalist of a search, by the fresh samples alone."""
+        if not self.experiments[experiment].search:
+            return None
+        finalists = [r for r in self.select(experiment) if r.status == "ok" and r.accel != "tcg"]
+        return max(finalists, key=lambda r: statistics.median(r.speeds.values()), default=None)
+
     @cached_property
     def comparisons(self) -> list[Comparison]:
         found = (
@@ -168,7 +176,8 @@ class Summary:
     def _pairs(self, experiment: Experiment) -> Iterator[tuple[Result, Result | None, Kind]]:
         results = self.select(experiment.name)
         index = {(result.target, _key(result.params)): result for result in results}
-        names = dict.fromkeys(r.params["name"] for r in results if "name" in r.params)
+        steps = [r for r in results if not (r.planned and r.planned.reference)]
+        names = dict.fromkeys(r.params["name"] for r in steps if "name" in r.params)
         before = {later: earlier for earlier, later in pairwise(names)}
         first_target = self.run.plan.targets[0]
         for result in results:

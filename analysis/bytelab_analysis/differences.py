@@ -1,0 +1,21 @@
+"""What differs between two manifests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """(dotted key, value in a, value in b), with None for what is absent."""
+    left, right = flatten(a), flatten(b)
+    rows = ((key, left.get(key), right.get(key)) for key in left | right)
+    return [row for row in rows if row[1] != row[2]]

@@ -1,0 +1,56 @@
+"""Parses hyperfine's JSON export, 1.x and 2.0. Standard library only: the executor uses it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+_NS_PER_UNIT = {"second": 1e9, "millisecond": 1e6, "microsecond": 1e3, "nanosecond": 1}
+
+
+@dataclass(frozen=True)
+class HyperfineRun:
+    ns: int
+    exit_code: int | None  # None when a signal ended it
+
+
+@dataclass(frozen=True)
+class HyperfineResult:
+    command: str
+    parameters: dict[str, str]
+    runs: list[HyperfineRun]
+
+
+def parse_hyperfine(text: str) -> list[HyperfineResult]:
+    """Raises ValueError for anything that is not a whole export."""
+    try:
+        data = json.loads(text)
+        version = data.get("schema_version", 1)
+        if version not in (1, 2):
+            raise ValueError(f"schema_version {version} is newer than this bytelab knows")
+        return [_result(result) for result in data["results"]]
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError) as error:
+        raise ValueError(f"not laid out as hyperfine's export ({error!r})") from error
+
+
+def _result(result: dict[str, Any]) -> HyperfineResult:
+    if "measurements" in result:
+        runs = [
+            _run(m["time_wall_clock"]["value"], m["time_wall_clock"]["unit"], m.get("exit_code"))
+            for m in result["measurements"]
+        ]
+    else:
+        codes = result.get("exit_codes") or [0] * len(result["times"])
+        runs = [_run(t, "second", code) for t, code in zip(result["times"], codes, strict=True)]
+    if not runs:
+        raise ValueError(f"no runs of {result['command']!r}")
+    parameters = {
+        name: str(value["value"] if isinstance(value, dict) else value)
+        for name, value in (result.get("parameters") or {}).items()
+    }
+    return HyperfineResult(str(result.get("name") or result["command"]), parameters, runs)
+
+
+def _run(time: float, unit: str, exit_code: int | None) -> HyperfineRun:
+    if time < 0:
+        raise ValueError(f"a negative time, {time}")
+    return HyperfineRun(round(time * _NS_PER_UNIT[unit]), exit_code)

@@ -1,0 +1,5 @@
+"""`python -m bytelab`."""
+
+from bytelab.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""`bytelab bench-all`."""
+
+from typing import Any
+
+import click
+
+from bytelab.commands import _options
+
+
+@click.command("bench-all")
+@click.option("--quick", is_flag=True, help="The main experiments in 6 rounds: about a minute.")
+@click.option("--full", is_flag=True, help="Every experiment in 20 rounds.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="EXPERIMENT",
+    help="Only these experiments, families or patterns, and no search for cliffs.",
+)
+@_options.planning
+def command(quick: bool, full: bool, only: tuple[str, ...], **options: Any) -> int:
+    """Measure this machine and render a report."""
+    from bytelab import lab
+    from bytelab.experiments import catalogue, narrow
+    from bytelab.launcher import Request
+    from bytelab.publish import mark_for_nix, show_run
+    from bytelab_analysis.model import NATIVE, Tier
+
+    if quick and full:
+        raise click.UsageError("Give --quick or --full, not both.")
+    tier: Tier = "quick" if quick else "full" if full else "default"
+    request = Request(**options)
+    definitions = narrow.within_tier(catalogue.resolve(only or ["*"]), tier)
+    if not definitions:
+        raise click.UsageError(f"--only leaves nothing in the {tier} tier; see `bytelab list`.")
+    plan = request.plan(definitions, tier)
+    plan.cliffs = NATIVE in plan.targets and not only
+    if not request.dry_run:
+        lab.bin_dir(full=full)  # an installed copy builds its workloads here
+    if not (run := request.carry_out(plan, label=tier)):
+        return 0
+    mark_for_nix(run.path)
+    return show_run(run, headlines_only=True)

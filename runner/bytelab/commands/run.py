@@ -1,0 +1,32 @@
+"""`bytelab run`."""
+
+from typing import Any
+
+import click
+
+from bytelab.commands import _options
+
+
+@click.command("run")
+@click.argument("experiments", nargs=-1, required=True, metavar="EXPERIMENT|FILE.toml...")
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Keep only these cells. A named cell's key is `name`.",
+)
+@_options.planning
+def command(experiments: tuple[str, ...], where: tuple[str, ...], **options: Any) -> int:
+    """Run the lab's experiments, or your own.
+
+    An EXPERIMENT is a name from `bytelab list`, a family such as pipe, or a pattern such as
+    'pipe-*'.
+    """
+    from bytelab.experiments import catalogue, narrow
+    from bytelab.launcher import Request
+    from bytelab.publish import show_run
+
+    request = Request(**options)
+    definitions = narrow.where(catalogue.resolve(experiments), where)
+    run = request.carry_out(request.plan(definitions), label=definitions[0].experiment.name)
+    return show_run(run) if run else 0

@@ -1,0 +1,1 @@
+"""Runs trials, on the host or inside a guest. Standard library only."""

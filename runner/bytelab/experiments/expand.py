@@ -1,0 +1,124 @@
+"""Expands an experiment's matrix to cells."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bytelab.experiments import template
+from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
+from bytelab.experiments.validate import validate
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Tier, cell_name
+from bytelab_analysis.summary import matches
+from bytelab_analysis.units import size_or_none
+
+MAX_CELLS = 10_000
+_DURATION_MS = 100
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An experiment, ready to be planned. Each cell has the smallest tier that includes it."""
+
+    experiment: Experiment
+    cells: list[tuple[Cell, Tier]]
+
+
+def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
+    """`family` is None for a user's file, whose commands run in the file's folder."""
+    named = spec.baseline
+    baseline: Params = {"name": named} if isinstance(named, str) else named
+    try:
+        cells = list(_cells(spec, cwd="" if family else str(path.absolute().parent)))
+        validate(spec, [cell for cell, _ in cells], baseline)
+    except ValueError as error:
+        raise InputError(f"{path}: experiment '{spec.name}': {error}") from error
+    experiment = Experiment(
+        name=spec.name,
+        family=family or spec.name.partition("-")[0],
+        title=spec.title or spec.name,
+        description=" ".join(spec.description.split()),
+        baseline=baseline,
+        chain=spec.chain,
+        x=spec.x,
+        metric=spec.metric,
+        search=spec.search,
+        headline=spec.headline or not family,
+        show=spec.show,
+        source="" if family else path.name,
+    )
+    return Definition(experiment, cells)
+
+
+def _merge(spec: ExperimentSpec, own: CellSpec) -> Settings:
+    merged = {}
+    for key in Settings.__struct_fields__:
+        outer, inner = getattr(spec, key), getattr(own, key)
+        merged[key] = (
+            outer | inner if isinstance(inner, dict) else outer if inner is None else inner
+        )
+    return Settings(**merged)
+
+
+def _cells(spec: ExperimentSpec, cwd: str) -> Iterator[tuple[Cell, Tier]]:
+    groups: list[tuple[Params, Settings]] = [({"name": c.name}, _merge(spec, c)) for c in spec.cell]
+    groups = groups or [({}, spec)]
+    count = sum(math.prod(map(len, settings.matrix.values())) for _, settings in groups)
+    if count > MAX_CELLS:
+        raise ValueError(f"the matrix has {count:,} cells and the limit is {MAX_CELLS:,}; split it")
+    for named, settings in groups:
+        if taken := {"name", *template.TOKENS} & {*settings.matrix, *settings.vars}:
+            raise ValueError(f"'{taken.pop()}' is a built-in placeholder; choose another name")
+        for values in itertools.product(*settings.matrix.values()):
+            params = named | dict(zip(settings.matrix, values, strict=True))
+            if not _selected(spec.exclude, params):
+                yield _cell(spec.name, params, settings, cwd), settings.tier or "default"
+
+
+def _selected(selection: Selection | None, params: Params) -> bool:
+    if isinstance(selection, list):
+        return any(matches(params, wanted) for wanted in selection)
+    return bool(selection)
+
+
+def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell:
+    values: Params = {**template.TOKENS, **params}
+    for key, value in settings.vars.items():
+        values.setdefault(key, template.fill(value, values) if isinstance(value, str) else value)
+
+    def pipeline(key: str) -> Pipeline:
+        fill = template.fill_shell if settings.shell else template.fill_pipeline
+        try:
+            return fill(text, values) if (text := getattr(settings, key)) else []
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from error
+
+    def count(key: str) -> int:
+        text = template.fill(str(getattr(settings, key) or 0), values)
+        if (number := size_or_none(text)) is None or number >> 62:
+            raise ValueError(f"{key}: '{text}' is not a size; write it like 4096, 0x20 or 256K")
+        return number
+
+    return Cell(
+        experiment=experiment,
+        name=cell_name(params),
+        params=params,
+        command=pipeline("command"),
+        timer=settings.timer or ("wall" if cwd else "self"),
+        check=pipeline("check"),
+        prepare=pipeline("prepare"),
+        env={key: template.fill(str(value), values) for key, value in settings.env.items()},
+        cwd=cwd,
+        placement=template.fill(settings.placement or "auto", values),
+        min_cpus=count("min_cpus") or 1,
+        duration_ms=settings.duration_ms or _DURATION_MS,
+        bytes=count("bytes"),
+        timeout_s=settings.timeout_s or Cell.timeout_s,
+        profile=_selected(settings.profile, params),
+        counters=_selected(settings.counters, params),
+        delivery=settings.delivery or "",
+        ceiling=template.fill(settings.ceiling or "", values),
+        reference=bool(settings.reference),
+    )

@@ -1,0 +1,59 @@
+"""What an experiments.toml may say (docs/experiments.md)."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from bytelab_analysis.model import Delivery, Params, Tier, Timer, Value
+
+Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", max_length=80)]
+# True for every cell, or for those that have all the parameters of one of the tables.
+Selection = bool | list[Params]
+
+
+class Settings(Struct, kw_only=True):
+    """What an experiment sets for all its cells, and a named cell may set for itself."""
+
+    command: str | None = None
+    check: str | None = None
+    prepare: str | None = None
+    shell: bool | None = None
+    timer: Timer | None = None
+    placement: str | None = None
+    min_cpus: int | str | None = None
+    duration_ms: Annotated[int, Meta(gt=0)] | None = None
+    bytes: int | str | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=86_400)] | None = None
+    profile: Selection | None = None
+    counters: Selection | None = None
+    delivery: Delivery | None = None
+    ceiling: str | None = None
+    reference: bool | None = None
+    tier: Tier | None = None
+    # A cell's tables are laid over its experiment's.
+    matrix: dict[str, Annotated[list[Value], Meta(min_length=1)]] = {}
+    vars: Params = {}
+    env: Params = {}
+
+
+class CellSpec(Settings, kw_only=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+
+
+class ExperimentSpec(Settings, kw_only=True):
+    name: Name
+    title: str = ""
+    description: str = ""
+    baseline: str | Params = {}
+    chain: bool = False
+    x: str = ""
+    metric: Literal["throughput", "time"] = "throughput"
+    search: Annotated[int, Meta(ge=0)] = 0
+    headline: bool = False
+    show: list[str] = []
+    exclude: list[Params] = []
+    cell: list[CellSpec] = []
+
+
+class ExperimentFile(Struct):
+    experiment: Annotated[list[ExperimentSpec], Meta(min_length=1)]

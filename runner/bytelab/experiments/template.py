@@ -1,0 +1,84 @@
+"""Fills `{name}` in commands. A value is always text: it never becomes syntax."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+
+from bytelab_analysis.errors import suggest
+from bytelab_analysis.model import Pipeline, Value, spell
+
+# Left for the executor to fill in, since they depend on the machine or on the trial.
+TOKENS = {name: f"@{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
+
+_FIELD = re.compile(r"\{\{(\*?\w+)\}\}|(?<!\$)\{(\*?)([A-Za-z_]\w*)\}")
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+_SHELL_SYNTAX = re.compile(rf"{_QUOTED}|(\|\|?|[;&<>`]|\$[\w({{])", re.DOTALL)
+
+
+def _substitute(text: str, values: Mapping[str, Value], wrap: Callable[[str, bool], str]) -> str:
+    def replace(match: re.Match[str]) -> str:
+        escaped, star, name = match.groups()
+        if escaped:
+            return f"{{{escaped}}}"
+        if name not in values:
+            raise ValueError(
+                f"unknown placeholder {{{name}}}; {suggest(name, values)} "
+                f"(write {{{{{name}}}}} for the braces themselves)"
+            )
+        return wrap(spell(values[name]), bool(star))
+
+    return _FIELD.sub(replace, text)
+
+
+def fill(text: str, values: Mapping[str, Value]) -> str:
+    return _substitute(text, values, lambda value, _: value)
+
+
+def fill_pipeline(command: str, values: Mapping[str, Value]) -> Pipeline:
+    """Words are split, then filled. A word that is `{*name}` becomes the value's words."""
+    stages = []
+    for stage in _split_stages(command.replace("\\\n", " ")):
+        words: list[str] = []
+        for word in shlex.split(stage):
+            filled = fill(word, values)
+            words += shlex.split(filled) if re.fullmatch(r"\{\*\w+\}", word) else [filled]
+        if not words or not words[0]:
+            raise ValueError("a stage of the pipeline is empty")
+        stages.append(words)
+    return stages
+
+
+def _split_stages(command: str) -> list[str]:
+    stages, start = [], 0
+    for match in _SHELL_SYNTAX.finditer(command):
+        if match[1] == "|":
+            stages.append(command[start : match.start()])
+            start = match.end()
+        elif match[1]:
+            raise ValueError(f"'{match[1]}' is shell syntax; quote it, or set shell = true")
+    return [*stages, command[start:]]
+
+
+def shell_pipeline(script: str) -> Pipeline:
+    """One stage that runs a script, and fails if any stage of a pipeline within it does."""
+    return [["bash", "-o", "pipefail", "-c", script]]
+
+
+def fill_shell(script: str, values: Mapping[str, Value]) -> Pipeline:
+    """Each value is quoted for the place where it stands: bare, or within either kind of quotes."""
+
+    def quoted(value: str, star: bool) -> str:
+        words = shlex.split(value) if star else [value]
+        joined = " ".join(map(shlex.quote, words))
+        return joined.replace(TOKENS["scratch"], "'\"$BYTELAB_SCRATCH\"'")
+
+    def within(quote: str) -> Callable[[str, bool], str]:
+        return lambda value, star: f"{quote}{quoted(value, star and not quote)}{quote}"
+
+    pieces = re.split(f"({_QUOTED})", script, flags=re.DOTALL)
+    return shell_pipeline(
+        "".join(
+            _substitute(piece, values, within(piece[0] if piece[:1] in ("'", '"') else ""))
+            for piece in pieces
+        )
+    )

@@ -1,0 +1,1 @@
+"""What this machine is, read from /proc and /sys. Nothing here changes a setting."""

@@ -1,0 +1,39 @@
+"""The external programs that the lab uses, and their versions."""
+
+import os
+import re
+import shutil
+import subprocess
+
+from bytelab import lab
+
+PURPOSES = {
+    "taskset": "pinning trials to CPUs",
+    "pv": "the rows that write into pv",
+    "hyperfine": "timing whole programs",
+    "sysbench": "the memory reference row",
+    "perf": "profiles and counters",
+    "inferno-flamegraph": "flamegraphs",
+    "strace": "`bytelab explain`",
+}
+
+
+def tool_version(name: str) -> str | None:
+    """None if the tool is missing or does not run."""
+    path = shutil.which(name, path=lab.tool_path())
+    if not path:
+        return None
+    try:
+        done = subprocess.run(
+            [path, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=os.environ | {"LC_ALL": "C"},
+            timeout=10,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    match = re.search(r"\d+\.\d+[\w.]*", done.stdout + done.stderr)
+    return match[0] if match else "unknown"

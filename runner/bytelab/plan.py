@@ -1,0 +1,124 @@
+"""Orders cells into trials. The same seed always gives the same plan."""
+
+import random
+import secrets
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from bytelab.experiments.expand import Definition
+from bytelab.privacy import hide_home
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import (
+    NATIVE,
+    Cell,
+    Experiment,
+    Params,
+    Pipeline,
+    Plan,
+    Sample,
+    Tier,
+    Trial,
+    digest,
+)
+from bytelab_analysis.summary import matches
+
+ROUNDS: dict[Tier, int] = {"quick": 6, "default": 10, "full": 20}
+MAX_TRIALS = 1_000_000
+_SCREENING_ROUNDS = 2
+
+
+def build_plan(
+    definitions: Sequence[Definition],
+    rounds: int,
+    seed: int | None = None,
+    targets: Sequence[str] = (),
+) -> Plan:
+    """Every round runs each cell once on each target, and each experiment's baseline twice."""
+    seed = secrets.randbits(32) if seed is None else seed
+    plan = Plan(seed, rounds, [], [], [], targets=list(dict.fromkeys(targets)) or [NATIVE])
+    for definition in definitions:
+        cells = [_without_home(cell) for cell, _ in definition.cells]
+        experiment = _with_baseline(definition.experiment, cells)
+        twin = next((c for c in cells if _is_baseline(c, experiment)), cells[0])
+        plan.experiments.append(experiment)
+        plan.cells += [*cells, replace(twin, control=True, profile=False, counters=False)]
+    if (count := len(plan.cells) * rounds * len(plan.targets)) > MAX_TRIALS:
+        raise InputError(f"{count:,} trials are over the limit of {MAX_TRIALS:,}; lower --rounds")
+
+    searches = {experiment.name for experiment in plan.experiments if experiment.search}
+    screened = [c for c in plan.cells if c.experiment in searches and not c.control]
+    plan.trials += _schedule(plan, screened, _SCREENING_ROUNDS, screen=True)
+    plan.trials += _schedule(plan, [c for c in plan.cells if c.experiment not in searches], rounds)
+    return plan
+
+
+def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
+    """For each search that has none yet: its baseline and its best cells, to be measured afresh."""
+    cell_of = {trial.id: trial.cell for trial in plan.trials}
+    speeds: dict[str, list[float]] = defaultdict(list)
+    for sample in samples:
+        if sample.screen and sample.status == "ok":
+            speeds[cell_of[sample.trial]].append(sample.speed)
+    scheduled = {trial.cell for trial in plan.trials if not trial.screen}
+
+    finalists: list[Cell] = []
+    for experiment in plan.experiments:
+        cells = [cell for cell in plan.cells if cell.experiment == experiment.name]
+        if any(cell.id in scheduled for cell in cells):
+            continue
+        rivals = [c for c in cells if c.id in speeds and not _is_baseline(c, experiment)]
+        rivals.sort(key=lambda cell: -statistics.geometric_mean(speeds[cell.id]))
+        finalists += [c for c in cells if c.control or _is_baseline(c, experiment)]
+        finalists += rivals[: experiment.search]
+    return list(_schedule(plan, finalists, plan.rounds))
+
+
+def _schedule(plan: Plan, cells: list[Cell], rounds: int, screen: bool = False) -> Iterator[Trial]:
+    """An experiment's cells stay together, so that drift hits them alike. Targets take turns."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for cell in cells:
+        groups[cell.experiment].append(cell.id)
+    for number in range(rounds):
+        for target in plan.targets[:: -1 if number % 2 else 1]:
+            shuffler = random.Random(digest(plan.seed, number, target, screen))
+            for group in shuffler.sample(list(groups.values()), len(groups)):
+                for cell_id in shuffler.sample(group, len(group)):
+                    trial_id = digest(plan.seed, cell_id, number, target, screen)
+                    yield Trial(trial_id, cell_id, number, target, screen)
+
+
+def _is_baseline(cell: Cell, experiment: Experiment) -> bool:
+    """Keys that a sweep adds only when it runs are left out."""
+    planned = {k: v for k, v in experiment.baseline.items() if k in cell.params}
+    return matches(cell.params, planned)
+
+
+def _with_baseline(experiment: Experiment, cells: list[Cell]) -> Experiment:
+    """The first cell stands in where no baseline is named, or the named one was filtered out."""
+    named = replace(experiment, baseline=_params_without_home(experiment.baseline))
+    if named.baseline and any(_is_baseline(cell, named) for cell in cells):
+        return named
+    keys = [key for key in named.baseline if key in cells[0].params] or cells[0].params
+    return replace(named, baseline=named.baseline | {key: cells[0].params[key] for key in keys})
+
+
+def _params_without_home(params: Params) -> Params:
+    return {k: hide_home(v) if isinstance(v, str) else v for k, v in params.items()}
+
+
+def _without_home(cell: Cell) -> Cell:
+    def hide(pipeline: Pipeline) -> Pipeline:
+        return [[hide_home(word, "@{home}") for word in words] for words in pipeline]
+
+    return replace(
+        cell,
+        name=hide_home(cell.name),
+        params=_params_without_home(cell.params),
+        command=hide(cell.command),
+        check=hide(cell.check),
+        prepare=hide(cell.prepare),
+        env={key: hide_home(value, "@{home}") for key, value in cell.env.items()},
+        cwd=hide_home(cell.cwd, "@{home}"),
+    )

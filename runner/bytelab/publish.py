@@ -1,0 +1,57 @@
+"""What every measuring command does around a run: name it, then render and show it."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from bytelab import lab
+from bytelab.terminal.results import print_results
+from bytelab_analysis.report import render_report
+from bytelab_analysis.rundir import MANIFEST, Run
+from bytelab_analysis.summary import Summary
+
+
+def default_run_path(label: str) -> Path:
+    """A new name under results/: the checkout's when inside one, else the current folder's."""
+    checkout = lab.checkout()
+    results = checkout / "results" if checkout and checkout != Path.cwd() else Path("results")
+    name = f"{datetime.now(UTC):%Y-%m-%d-%H%M%S}-{label}"
+    candidates = (results / (f"{name}-{n}" if n > 1 else name) for n in count(1))
+    return next(path for path in candidates if not path.exists())
+
+
+def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:
+    """Whatever stops the work, the user learns that the finished samples are safe."""
+    try:
+        return work()
+    except (KeyboardInterrupt, OSError):
+        if (path / MANIFEST).exists():
+            print(f"Finished samples are kept. To go on: bytelab resume {path}", file=sys.stderr)
+        raise
+
+
+def show_run(run: Run, headlines_only: bool = False) -> int:
+    """Prints the results and renders RUN/report. Returns the exit status."""
+    experiments = [e for e in run.plan.experiments if e.headline or not headlines_only]
+    print_results(Summary(run), experiments)
+    render_report([run], run.path / "report")
+    print(f"\nRun:    {run.path}\nReport: {run.path / 'report/index.html'}")
+    return int(run.failed)
+
+
+def mark_for_nix(path: Path) -> None:
+    """A flake sees only files that git knows, so `nix build .#report` needs this."""
+    checkout = lab.checkout()
+    if not checkout or not path.resolve().is_relative_to(checkout.resolve() / "results"):
+        return
+    command = ["git", "-C", str(checkout), "add", "--intent-to-add", "--", str(path.resolve())]
+    try:
+        subprocess.run(command, check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        message = f"git could not mark the run; `nix build .#report` needs `git add -N {path}`."
+    else:
+        message = "Marked the run as intent-to-add in git, so that `nix build .#report` shows it."
+    print(message, file=sys.stderr)

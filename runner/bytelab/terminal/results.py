@@ -1,0 +1,72 @@
+"""The short account at the end of a run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bytelab.terminal.console import print_table, printable
+from bytelab_analysis.figures import command_line, format_ratio, format_result
+from bytelab_analysis.model import NATIVE, Experiment
+from bytelab_analysis.summary import Comparison, Result, Summary
+
+_MAX_ROWS = 24  # of one experiment; the report has the rest
+
+
+def print_results(summary: Summary, experiments: Sequence[Experiment]) -> None:
+    for experiment in experiments:
+        _print_experiment(summary, experiment)
+    _print_problems(summary)
+
+
+def _label(result: Result) -> str:
+    return result.name if result.target == NATIVE else f"{result.target}: {result.name}"
+
+
+def _print_experiment(summary: Summary, experiment: Experiment) -> None:
+    results = [result for result in summary.select(experiment.name) if result.ok]
+    if not results:
+        return
+    comparisons = [c for c in summary.comparisons if c.candidate.experiment == experiment.name]
+    against = {id(c.candidate): c for c in comparisons if c.kind == "baseline"}
+    rows = [
+        [
+            _label(result),
+            *format_result(result, experiment.metric),
+            *_judgement(against.get(id(result))),
+        ]
+        for result in results[:_MAX_ROWS]
+    ]
+    print()
+    print_table(
+        [experiment.name, "median", "95% interval", "speed ratio", ""], rows, numeric=(1, 2, 3)
+    )
+    if len(results) > _MAX_ROWS:
+        print(f"... and {len(results) - _MAX_ROWS} more in the report")
+    for comparison in [c for c in comparisons if c.kind == "kernel"][:_MAX_ROWS]:
+        sides = f"{_label(comparison.candidate)} against {comparison.baseline.target}"
+        print(printable(f"{sides}: {' '.join(_judgement(comparison))}"))
+    if controls := [c for c in comparisons if c.kind == "control"]:
+        middle = sorted(controls, key=lambda c: c.ratio.median)[len(controls) // 2]
+        print(f"noise floor, the baseline against itself: {format_ratio(middle.ratio)}")
+    for note in dict.fromkeys(c.note for c in comparisons if c.note):
+        print(note)
+    if (best := summary.winner(experiment.name)) and best.planned:
+        print(printable(f"fastest here: {command_line(best.planned)}"))
+
+
+def _judgement(comparison: Comparison | None) -> tuple[str, str]:
+    if comparison is None:
+        return "", ""
+    return format_ratio(comparison.ratio), "" if comparison.note else comparison.verdict
+
+
+def _print_problems(summary: Summary) -> None:
+    """One line a reason, however many cells it struck."""
+    struck: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for sample in summary.run.samples:
+        if sample.status != "ok":
+            struck[sample.status, sample.reason][f"{sample.experiment} {sample.cell}"] = None
+    if struck:
+        print()
+    for (status, reason), cells in sorted(struck.items()):
+        more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
+        print(printable(f"{status}: {next(iter(cells))}{more}: {reason}"))
