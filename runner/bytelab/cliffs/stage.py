@@ -1,0 +1,14 @@
+"""The cliff finder as a step of a run."""
+
+from pathlib import Path
+
+from bytelab.execute.executor import Executor
+
+
+def add_cliffs(executor: Executor, run: Path, seed: int) -> None:
+    """Write RUN/cliffs.json, unless an earlier attempt at the run did."""
+    from bytelab.cliffs.finder import find_cliffs
+    from bytelab_analysis.cliffs.model import CLIFFS, write_cliffs
+
+    if not (run / CLIFFS).exists():
+        write_cliffs(run / CLIFFS, find_cliffs(executor, seed))
