@@ -1,0 +1,12 @@
+"""A run in other tools' formats, one module each."""
+
+import importlib
+from typing import TextIO
+
+from bytelab_analysis.rundir import Run
+
+FORMATS = ("csv", "json")
+
+
+def export_run(run: Run, format_name: str, out: TextIO) -> None:
+    importlib.import_module(f"{__name__}.to_{format_name}").write(run, out)

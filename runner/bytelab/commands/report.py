@@ -1,0 +1,23 @@
+"""`bytelab report`"""
+
+from pathlib import Path
+
+import click
+
+from bytelab_analysis.report import render_report
+from bytelab_analysis.rundir import load_run
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    metavar="DIR",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for index.html, report.md and their charts.",
+)
+def command(runs: tuple[Path, ...], out: Path) -> None:
+    """Render one run, or several side by side."""
+    render_report([load_run(path) for path in runs], out)
+    print(out / "index.html")
