@@ -12,11 +12,9 @@ from bytelab_analysis.rundir import MANIFEST, Run, load_run
 
 
 def measured(run: Run) -> set[tuple[str, ...]]:
-    machine = (
-        str(run.manifest.get("cpu", {}).get("model")),
-        str(run.manifest.get("kernel", {}).get("release")),
-    )
-    return {(*machine, sample.target, sample.accel, sample.experiment) for sample in run.samples}
+    machine = run.manifest.get("machine") or {}
+    kind = str(machine.get("cpu", {}).get("model")), str(machine.get("kernel", {}).get("release"))
+    return {(*kind, sample.target, sample.accel, sample.experiment) for sample in run.samples}
 
 
 def current(results: Path) -> list[Run]:

@@ -50,7 +50,7 @@ test: setup-test
 	$(PYTEST) --numprocesses auto --maxprocesses 8 $(ARGS)
 
 test-slow: setup-test
-	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 $(ARGS)
+	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 --dist loadfile $(ARGS)
 
 test-nix: setup-test
 	@ci/setup/nix.sh
