@@ -22,8 +22,13 @@ _ROOT_OPTIONS = (
     "rootflags=trans=virtio,version=9p2000.L,cache=loose,msize=512000",
     "ro",
     "init=/bin/sh",
-    "--",
-    "/dev/vda",
+    "/dev/vda",  # with no `--` before it, since QEMU appends options of its own
+)
+# The kernel asks port 0x61 why an NMI came (see inside/nmi.py). The microvm machine has nothing
+# there, which reads as "PCI error"; this device answers "no error".
+_NMI_STATUS_PORT = (
+    *("-chardev", "null,id=nothing"),
+    *("-device", "isa-debugcon,chardev=nothing,iobase=0x61,readback=0x20"),
 )
 
 
@@ -60,9 +65,11 @@ def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: st
         *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
         *("-machine", "microvm,acpi=off,rtc=on", "-serial", "stdio"),
-        *("-accel", "tcg,thread=multi" if emulated else "kvm"),
+        # With a thread for each vCPU, QEMU 7.2 can run stale code after the kernel patches itself,
+        # as it does at boot and whenever perf starts; the guest then dies of a stray int3.
+        *("-accel", "tcg,thread=single" if emulated else "kvm"),
         # Five-level page tables would add a step to every page walk that few real machines take.
-        *("-cpu", "max,la57=off" if emulated else "host"),
+        *("-cpu", "max,la57=off,x2apic=off" if emulated else "host"),
         *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
         *("-kernel", f"/proc/self/fd/{image}"),
         *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
@@ -85,6 +92,7 @@ def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]
         *("-device", "virtio-serial-device,max_ports=2"),
         *("-device", "virtserialport,chardev=channel,nr=1"),
         *("-device", "virtio-rng-device"),
+        *(_NMI_STATUS_PORT if machine.accel == "tcg" else ()),
     ]
 
 
@@ -103,6 +111,9 @@ def _direct(wiring: Wiring) -> str:
 
 
 def _clock_options() -> list[str]:
-    """An emulated guest reads the host's TSC, and can hang trying to calibrate it."""
+    """Calibrating against emulated timers hangs or fails at random, so leave nothing to calibrate.
+
+    The guest reads the host's TSC, at a rate that the host knows, and ticks from the PIT.
+    """
     mhz = float(read_fields("/proc/cpuinfo")["bogomips"]) / 2
-    return [f"tsc_early_khz={round(mhz) * 1000}", "tsc=reliable"]
+    return [f"tsc_early_khz={round(mhz) * 1000}", "tsc=reliable", "nolapic_timer"]
