@@ -1,0 +1,1 @@
+"""Finds the distances and sizes at which a copy collapses. Timings come through a callback."""
