@@ -16,6 +16,7 @@
         workloads = import ./workloads { inherit pkgs; };
         runner = import ./runner {
           inherit pkgs workloads;
+          flake = self;
           revision = self.rev or self.dirtyRev or "";
         };
         report = import ./analysis/report.nix { inherit pkgs runner; };

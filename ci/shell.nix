@@ -27,5 +27,6 @@ pkgs.mkShell {
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)
     export PYTHONPATH=$checkout/runner:$checkout/analysis
+    export BYTELAB_FLAKE=$checkout
   '';
 }

@@ -3,6 +3,7 @@
   pkgs,
   workloads,
   revision,
+  flake,
 }:
 let
   inherit (pkgs) lib python3;
@@ -54,6 +55,7 @@ let
         makeWrapper ${pythonWith extras}/bin/bytelab $out/bin/bytelab \
           --prefix PATH : ${lib.makeBinPath tools} \
           --set-default BYTELAB_BIN ${programs}/bin \
+          --set-default BYTELAB_FLAKE path:${flake} \
           --set BYTELAB_REVISION '${revision}'
         for shell in bash fish zsh; do
           _BYTELAB_COMPLETE=''${shell}_source $out/bin/bytelab >completion

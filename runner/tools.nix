@@ -2,6 +2,7 @@
 pkgs: [
   pkgs.bash
   pkgs.coreutils
+  pkgs.e2fsprogs
   pkgs.gitMinimal
   pkgs.hyperfine
   pkgs.inferno
