@@ -97,9 +97,10 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
 
     def count(key: str) -> int:
         text = template.fill(str(getattr(settings, key) or 0), values)
-        if (number := size_or_none(text)) is None or number >> 62:
+        terms = [size_or_none(term) for term in text.split("+")]
+        if None in terms or (total := sum(filter(None, terms))) >> 62:
             raise ValueError(f"{key}: '{text}' is not a size; write it like 4096, 0x20 or 256K")
-        return number
+        return total
 
     return Cell(
         experiment=experiment,

@@ -1,0 +1,5 @@
+$(eval $(call c-program,fizzbuzz,fizzbuzz,main.c add.c blocks.c output.c ring.c text.c))
+$(eval $(call c-program,fizzbuzz,fizzbuzz-verify,verify.c))
+$(eval $(call c-program,fizzbuzz,fizzbuzz-naive,naive.c))
+$(eval $(call rust-program,fizzbuzz,fizzbuzz-naive-rs,fizzbuzz/rust))
+$(eval $(call python-program,fizzbuzz,fizzbuzz-naive.py))

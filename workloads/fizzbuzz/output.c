@@ -1,0 +1,112 @@
+#include "output.h"
+
+#include "clock.h"
+#include "fail.h"
+#include "pipes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define BACKOFF_NS 1000 /* asking takes the pipe's lock, which the reader needs */
+#define SPIN_NS 200000  /* a reader slower than this is waited for asleep */
+#define MAX_NAP_NS 10000000
+
+void output_open(struct output *output, size_t pipe_size, bool lend)
+{
+    if (is_pipe(STDOUT_FILENO)) {
+        output->pipe_size = grow_pipe(STDOUT_FILENO, pipe_size);
+        output->lends = lend;
+    }
+}
+
+bool output_closed(const struct output *output)
+{
+    return __atomic_load_n(&output->closed, __ATOMIC_RELAXED);
+}
+
+static void mark_closed(struct output *output)
+{
+    __atomic_store_n(&output->closed, true, __ATOMIC_RELAXED);
+}
+
+static void count_sent(struct output *output, size_t length)
+{
+    __atomic_store_n(&output->sent, output->sent + length, __ATOMIC_RELEASE);
+}
+
+/* Returns how much was lent: less than `length` only if the reader is gone or vmsplice forbidden.
+ */
+static size_t lend(struct output *output, const uint8_t *text, size_t length)
+{
+    size_t done = 0;
+    while (done < length && output->lends && !output_closed(output)) {
+        ssize_t lent =
+            vmsplice(STDOUT_FILENO, &(struct iovec){(void *)(text + done), length - done}, 1, 0);
+        if (lent >= 0) {
+            done += (size_t)lent;
+            count_sent(output, (size_t)lent);
+        } else if (errno == EPIPE) {
+            mark_closed(output);
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+        } else if (output->may_decline && (errno == EPERM || errno == ENOSYS)) {
+            fputs("fizzbuzz: vmsplice is refused here; using write instead\n", stderr);
+            output->lends = false;
+        } else if (errno != EINTR) {
+            fail_splicing("vmsplice");
+        }
+    }
+    return done;
+}
+
+void output_send(struct output *output, const uint8_t *text, size_t length)
+{
+    size_t done = lend(output, text, length);
+    if (done == length || output_closed(output))
+        return;
+    if (write_all(STDOUT_FILENO, text + done, length - done))
+        count_sent(output, length - done);
+    else
+        mark_closed(output);
+}
+
+/* `sent` is read first, so that a send in between can only make the answer too low. */
+static uint64_t known_taken(const struct output *output)
+{
+    uint64_t sent = __atomic_load_n(&output->sent, __ATOMIC_ACQUIRE);
+    int queued;
+    if (ioctl(STDOUT_FILENO, FIONREAD, &queued))
+        fail_errno("FIONREAD");
+    return sent > (uint64_t)queued ? sent - (uint64_t)queued : 0;
+}
+
+/* No event says "this much has been read", so a slow reader is polled, ever less often. */
+static void nap(struct output *output, uint64_t ns)
+{
+    struct pollfd pipe = {.fd = STDOUT_FILENO};
+    if (ppoll(&pipe, 1, &(struct timespec){.tv_nsec = ns < MAX_NAP_NS ? ns : MAX_NAP_NS}, NULL) > 0)
+        mark_closed(output);
+}
+
+uint64_t output_await(struct output *output, uint64_t position)
+{
+    uint64_t taken = known_taken(output);
+    for (uint64_t began = 0; taken < position && !output_closed(output);
+         taken = known_taken(output)) {
+        began = began ? began : now_ns();
+        uint64_t waited = now_ns() - began;
+        if (waited > SPIN_NS) {
+            nap(output, waited / 4);
+        } else {
+            sched_yield(); /* the reader may share this CPU */
+            spin_for(BACKOFF_NS);
+        }
+    }
+    return taken;
+}

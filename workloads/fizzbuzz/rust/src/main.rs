@@ -1,0 +1,28 @@
+//! What anyone would write in Rust, once told that `println!` flushes every line.
+
+use std::io::{stdout, BufWriter, ErrorKind, Result, Write};
+use workload::{fail, Options};
+
+const HELP: &str = "Usage: fizzbuzz-naive-rs
+
+Writes FizzBuzz with writeln!, without end.
+
+Options:
+";
+
+fn fizzbuzz(mut out: impl Write) -> Result<()> {
+    (1..u64::MAX).try_for_each(|number| match (number % 3, number % 5) {
+        (0, 0) => writeln!(out, "FizzBuzz"),
+        (0, _) => writeln!(out, "Fizz"),
+        (_, 0) => writeln!(out, "Buzz"),
+        _ => writeln!(out, "{number}"),
+    })
+}
+
+fn main() {
+    Options::parse(HELP);
+    match fizzbuzz(BufWriter::new(stdout().lock())) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => fail(format!("write: {error}")),
+        _ => (),
+    }
+}
