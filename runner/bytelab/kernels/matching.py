@@ -22,6 +22,7 @@ def host_matches(variant: Variant, running: RunningKernel) -> bool:
         bool(running.config)
         and _series(running.release) == variant.version
         and not lost_options(variant.own_options, running.config)
+        and all(word in running.cmdline or _is_judged_by_effect(word) for word in variant.boot)
         and not _setting_differences(variant, running)
     )
 
@@ -33,12 +34,13 @@ def guest_differences(kernel: Kernel, running: RunningKernel) -> list[str]:
     return [
         *([f"it is Linux {running.release}, not {variant.version}"] if wrong_series else []),
         *lost_options(variant.guest_options, running.config),
+        *(f"the command line lacks {word}" for word in variant.boot if word not in running.cmdline),
         *_setting_differences(variant, running),
     ]
 
 
 def settings(running: RunningKernel) -> dict[str, str]:
-    """What variants vary, judged by its effect where that shows: a kernel ignores unknown options."""
+    """What variants vary, by its effect where that shows: a kernel ignores unknown options."""
     return {
         "psi": _switch(running.psi),
         "mitigations": _switch(running.mitigations),
@@ -67,9 +69,18 @@ def _setting_differences(variant: Variant, running: RunningKernel) -> list[str]:
     due = _promised_settings(variant)
     return [
         *(f"{k} is {got}, not {due[k]}" for k, got in settings(running).items() if got != due[k]),
-        *(f"the command line lacks {w}" for w in variant.boot if w not in running.cmdline),
         *(f"{flag} is still visible" for flag in variant.hide if flag in running.cpu_flags),
     ]
+
+
+def _is_judged_by_effect(option: str) -> bool:
+    """A host may come by these through its config or sysfs, without the boot option."""
+    return option.partition("=")[0] in (
+        "psi",
+        "mitigations",
+        "init_on_alloc",
+        "transparent_hugepage",
+    )
 
 
 def _series(release: str) -> str:

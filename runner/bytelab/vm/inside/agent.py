@@ -68,7 +68,7 @@ def main() -> None:
 def _run_trial(executor: Executor, request: RunTrial) -> Any:
     samples = executor.run(request.cell, request.trial)
     # A program that is timed from outside was also timed fetching its files over 9p.
-    if request.cell.timer != "self" and samples[0].status == "ok":
+    if request.cell.timer in ("wall", "pv") and samples[0].status == "ok":
         samples = executor.run(request.cell, request.trial)
     return [asdict(sample) for sample in samples]
 
