@@ -23,6 +23,7 @@ pkgs.mkShell {
     pkgs.statix
     pkgs.zizmor
   ];
+  buildInputs = [ pkgs.jemalloc ];
   hardeningDisable = [ "all" ];
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)

@@ -23,7 +23,10 @@ let
         pkgs.rustc
         pkgs.rustPlatform.cargoSetupHook
       ];
-      buildInputs = [ pkgs.python3 ];
+      buildInputs = [
+        pkgs.jemalloc
+        pkgs.python3
+      ];
       buildFlags = [ goal ];
       enableParallelBuilding = true;
 

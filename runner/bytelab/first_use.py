@@ -19,13 +19,13 @@ def build_workloads(source: Path, cache: Path, goal: str) -> Path:
     files = _inputs(source)
     folder = cache / "workloads" / _fingerprint(source, files)
     done = folder / f"{goal}.done"
-    if not done.exists():
+    if not done.exists() or out_of_date(folder, goal):  # a library may have been installed since
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 _copy(source, files, folder)
-                if done.exists() or _make(folder, goal):
+                if _make(folder, goal):
                     done.touch()
         except OSError as error:
             raise InputError(
@@ -33,6 +33,13 @@ def build_workloads(source: Path, cache: Path, goal: str) -> Path:
                 "set XDG_CACHE_HOME to a folder that you can write to"
             ) from error
     return folder / "build/bin"
+
+
+def out_of_date(folder: Path, goal: str) -> bool:
+    """Whether make, if there is one, has anything to do for `goal`."""
+    return (
+        shutil.which("make") is not None and _run_make(folder, "--question", goal).returncode != 0
+    )
 
 
 def build_inferno(source: Path, cache: Path, path: str) -> None:
@@ -86,8 +93,16 @@ def _make(folder: Path, goal: str) -> bool:
         _say("no cargo: the Rust workloads and flamegraphs will be skipped; install Rust for them")
     without_rust = [] if has_cargo else ["rust-program="]  # empties the rule for Rust programs
     jobs = len(os.sched_getaffinity(0))
-    made = subprocess.run(
-        ["make", "--silent", f"--jobs={jobs}", "BUILD=build", goal, *without_rust],
+    made = _run_make(folder, f"--jobs={jobs}", goal, *without_rust)
+    if made.returncode:
+        log = "\n".join(made.stdout.splitlines()[-LOG_LINES:])
+        raise InputError(f"`make {goal}` failed in {folder}:\n{log}")
+    return has_cargo
+
+
+def _run_make(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["make", "--silent", "BUILD=build", *words],
         cwd=folder,
         env={name: value for name, value in os.environ.items() if not name.startswith("MAKE")},
         stdin=subprocess.DEVNULL,
@@ -96,10 +111,6 @@ def _make(folder: Path, goal: str) -> bool:
         text=True,
         errors="replace",
     )
-    if made.returncode:
-        log = "\n".join(made.stdout.splitlines()[-LOG_LINES:])
-        raise InputError(f"`make {goal}` failed in {folder}:\n{log}")
-    return has_cargo
 
 
 def _say(message: str) -> None:

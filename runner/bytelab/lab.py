@@ -2,8 +2,6 @@
 
 import functools
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -44,8 +42,7 @@ def _built(goal: str) -> Path:
         first_use.build_inferno(root, cache_dir(), tool_path())
         return programs
     # In a checkout, building is left to make, and forgetting to is pointed out.
-    question = ["make", "--question", "--directory", str(root), goal]
-    if shutil.which("make") and subprocess.run(question, capture_output=True).returncode:
+    if first_use.out_of_date(root, goal):
         remedy = f"run `make {goal}` in {root}"
         print(f"warning: some workloads are missing or out of date; {remedy}", file=sys.stderr)
     return root / "build/bin"

@@ -22,9 +22,11 @@ PACKAGES = {
     "bash": "bash sh",
     "cargo": "cargo",
     "coreutils": COREUTILS,
+    "e2fsprogs": "",
     "gitMinimal": "git",
     "hyperfine": "hyperfine",
     "inferno": "inferno-collapse-perf inferno-diff-folded inferno-flamegraph",
+    "jemalloc": "",
     "perf": "perf",
     "pv": "pv",
     "python3": "",
@@ -33,7 +35,7 @@ PACKAGES = {
     "stdenv": STDENV,
     "strace": "strace",
     "sysbench": "sysbench",
-    "util-linux": "lscpu taskset",
+    "util-linux": "lscpu setpriv taskset",
 }
 
 
