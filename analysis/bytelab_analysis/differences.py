@@ -19,3 +19,12 @@ def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[tuple[str, A
     left, right = flatten(a), flatten(b)
     rows = ((key, left.get(key), right.get(key)) for key in left | right)
     return [row for row in rows if row[1] != row[2]]
+
+
+def spell_setting(value: Any) -> str:
+    """A manifest's value for people."""
+    if isinstance(value, list):
+        return " ".join(map(spell_setting, value)) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "none" if value is None else str(value)

@@ -2,7 +2,7 @@
 
 import shlex
 
-from bytelab_analysis.model import Cell
+from bytelab_analysis.model import NATIVE, Cell
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result
 from bytelab_analysis.units import GIB, format_number, time_unit
@@ -29,6 +29,10 @@ def format_result(result: Result, metric: str) -> tuple[str, str]:
     mark = " (emulated)" if result.accel == "tcg" else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
     return median, format_interval(estimate, scale)
+
+
+def result_label(result: Result) -> str:
+    return result.name if result.target == NATIVE else f"{result.target}: {result.name}"
 
 
 def command_line(cell: Cell) -> str:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from bytelab.terminal.console import print_table, printable
-from bytelab_analysis.figures import command_line, format_ratio, format_result
-from bytelab_analysis.model import NATIVE, Experiment
+from bytelab_analysis.figures import command_line, format_ratio, format_result, result_label
+from bytelab_analysis.model import Experiment
 from bytelab_analysis.summary import Comparison, Result, Summary
 
 _MAX_ROWS = 24  # of one experiment; the report has the rest
@@ -17,10 +17,6 @@ def print_results(summary: Summary, experiments: Sequence[Experiment]) -> None:
     _print_problems(summary)
 
 
-def _label(result: Result) -> str:
-    return result.name if result.target == NATIVE else f"{result.target}: {result.name}"
-
-
 def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     results = [result for result in summary.select(experiment.name) if result.ok]
     if not results:
@@ -29,7 +25,7 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     against = {id(c.candidate): c for c in comparisons if c.kind == "baseline"}
     rows = [
         [
-            _label(result),
+            result_label(result),
             *format_result(result, experiment.metric),
             *_judgement(against.get(id(result))),
         ]
@@ -42,7 +38,7 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     if len(results) > _MAX_ROWS:
         print(f"... and {len(results) - _MAX_ROWS} more in the report")
     for comparison in [c for c in comparisons if c.kind == "kernel"][:_MAX_ROWS]:
-        sides = f"{_label(comparison.candidate)} against {comparison.baseline.target}"
+        sides = f"{result_label(comparison.candidate)} against {comparison.baseline.target}"
         print(printable(f"{sides}: {' '.join(_judgement(comparison))}"))
     if controls := [c for c in comparisons if c.kind == "control"]:
         middle = sorted(controls, key=lambda c: c.ratio.median)[len(controls) // 2]

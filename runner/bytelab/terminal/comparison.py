@@ -1,0 +1,51 @@
+"""Two runs side by side on a terminal."""
+
+from collections import Counter
+from itertools import groupby
+
+from bytelab.terminal.console import print_table, printable
+from bytelab_analysis.compare import CAVEAT, Change, RunComparison
+from bytelab_analysis.differences import spell_setting
+from bytelab_analysis.figures import format_ratio, format_result, result_label
+from bytelab_analysis.rundir import Run
+
+
+def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: int) -> None:
+    for side, run in (("A", old), ("B", new)):
+        print(printable(f"{side}: {run.path}{' (partial)' if run.partial else ''}"))
+    print()
+    if comparison.differences:
+        rows = [[k, spell_setting(a), spell_setting(b)] for k, a, b in comparison.differences]
+        print_table(["what differs", "A", "B"], rows)
+    else:
+        print("Nothing that the runs recorded about their environments differs.")
+
+    metrics = {experiment.name: experiment.metric for experiment in old.plan.experiments}
+    for name, changes in groupby(comparison.changes, lambda change: change.baseline.experiment):
+        print()
+        rows = [_row(change, metrics.get(name, "throughput")) for change in changes]
+        print_table([printable(name), "A", "B", "speed of B over A", ""], rows, numeric=(1, 2, 3))
+
+    print()
+    for result in comparison.broken:
+        cell = f"{result.experiment} {result_label(result)}"
+        print(printable(f"{result.status} in B only: {cell}: {'; '.join(result.reasons)}"))
+    for side, alone in (("A", comparison.only_baseline), ("B", comparison.only_candidate)):
+        if counts := Counter(result.experiment for result in alone):
+            cells = ", ".join(f"{count} of {name}" for name, count in counts.items())
+            print(printable(f"cells measured in {side} only: {cells}"))
+    for note in dict.fromkeys(change.note for change in comparison.changes if change.note):
+        print(note)
+    print(CAVEAT)
+    tests = len(comparison.judged)
+    print(f"{comparison.tally} (margin {margin}%, cells corrected for: {tests:,})")
+
+
+def _row(change: Change, metric: str) -> list[str]:
+    return [
+        result_label(change.candidate),
+        format_result(change.baseline, metric)[0],
+        format_result(change.candidate, metric)[0],
+        format_ratio(change.ratio),
+        "" if change.note else change.verdict,
+    ]
