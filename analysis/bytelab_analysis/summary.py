@@ -123,6 +123,24 @@ def compare(candidate: Result, baseline: Result, kind: Kind = "baseline") -> Com
     return Comparison(kind, candidate, baseline, ratio, verdict, note)
 
 
+class _Baselines:
+    """Finds the baseline of each result. It may have fewer parameters than the result has."""
+
+    def __init__(self, wanted: Params, results: list[Result]) -> None:
+        self._wanted = wanted
+        found = [result for result in results if matches(result.params, wanted)]
+        self._index = {(result.target, _key(result.params)): result for result in found}
+        self._shapes = sorted(dict.fromkeys(tuple(r.params) for r in found), key=len, reverse=True)
+
+    def of(self, result: Result) -> Result | None:
+        params = result.params | self._wanted
+        for shape in self._shapes:
+            key = _key({name: params[name] for name in shape if name in params})
+            if baseline := self._index.get((result.target, key)):
+                return baseline
+        return None
+
+
 class Summary:
     """A run's results in the order of its plan, and the comparisons that the plan asks for."""
 
@@ -180,8 +198,9 @@ class Summary:
         names = dict.fromkeys(r.params["name"] for r in steps if "name" in r.params)
         before = {later: earlier for earlier, later in pairwise(names)}
         first_target = self.run.plan.targets[0]
+        baselines = _Baselines(experiment.baseline, results)
         for result in results:
-            baseline = index.get((result.target, _key(result.params | experiment.baseline)))
+            baseline = baselines.of(result)
             yield result, baseline, "baseline"
             if experiment.chain and (name := result.params.get("name")) in before:
                 step = index.get((result.target, _key(result.params | {"name": before[name]})))

@@ -62,15 +62,30 @@ add_up(const uint8_t *data, size_t size)
     return sum;
 }
 
+/* How many bytes are right before the first wrong one, or before the pattern restarts. */
+static size_t count_right(const uint8_t *data, size_t size, uint64_t position)
+{
+    if (expect == EXPECT_PATTERN && !period)
+        return pattern_mismatch(data, size, position);
+    if (expect == EXPECT_PATTERN) {
+        size_t until_restart = period - position % period;
+        return pattern_mismatch(data, size < until_restart ? size : until_restart,
+                                position % period);
+    }
+    size_t zeros = 0;
+    while (zeros < size && !data[zeros])
+        zeros++;
+    return zeros;
+}
+
 static void verify(const uint8_t *data, size_t size, uint64_t position)
 {
-    for (size_t i = 0; i < size; i++) {
-        uint64_t index = period ? (position + i) % period : position + i;
-        uint8_t wanted = expect == EXPECT_ZEROS ? 0 : index % PATTERN_PERIOD;
-        if (data[i] != wanted && !tally)
-            fail("wrong bytes: byte %ju of the stream is %u, and should be %u",
-                 (uintmax_t)(position + i), data[i], wanted);
-        wrong_bytes += data[i] != wanted;
+    for (size_t i = 0; i < size;) {
+        size_t right = count_right(data + i, size - i, position + i);
+        if (!right && !tally)
+            fail("wrong bytes: byte %ju of the stream is %u", (uintmax_t)(position + i), data[i]);
+        wrong_bytes += !right;
+        i += right ? right : 1;
     }
 }
 

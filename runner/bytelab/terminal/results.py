@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 from bytelab.terminal.console import print_table, printable
 from bytelab_analysis.figures import command_line, format_ratio, format_result, result_label
-from bytelab_analysis.model import Experiment
+from bytelab_analysis.model import Experiment, spell
 from bytelab_analysis.summary import Comparison, Result, Summary
 
 _MAX_ROWS = 24  # of one experiment; the report has the rest
@@ -23,18 +24,23 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
         return
     comparisons = [c for c in summary.comparisons if c.candidate.experiment == experiment.name]
     against = {id(c.candidate): c for c in comparisons if c.kind == "baseline"}
-    rows = [
-        [
-            result_label(result),
-            *format_result(result, experiment.metric),
-            *_judgement(against.get(id(result))),
+    rows: list[list[str]] = []
+    indent = "  " if any(r.planned and r.planned.delivery for r in results) else ""
+    for delivery, group in groupby(sorted(results[:_MAX_ROWS], key=_delivery), _delivery):
+        if indent:
+            rows.append([delivery])
+        rows += [
+            [
+                f"{indent}{result_label(result)}",
+                *format_result(result, experiment.metric),
+                *_judgement(against.get(id(result))),
+                *(spell(result.facts.get(fact, "")) for fact in experiment.show),
+            ]
+            for result in group
         ]
-        for result in results[:_MAX_ROWS]
-    ]
     print()
-    print_table(
-        [experiment.name, "median", "95% interval", "speed ratio", ""], rows, numeric=(1, 2, 3)
-    )
+    headers = [experiment.name, "median", "95% interval", "speed ratio", "", *experiment.show]
+    print_table(headers, rows, numeric=(1, 2, 3, *range(5, len(headers))))
     if len(results) > _MAX_ROWS:
         print(f"... and {len(results) - _MAX_ROWS} more in the report")
     for comparison in [c for c in comparisons if c.kind == "kernel"][:_MAX_ROWS]:
@@ -47,6 +53,12 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
         print(note)
     if (best := summary.winner(experiment.name)) and best.planned:
         print(printable(f"fastest here: {command_line(best.planned)}"))
+
+
+def _delivery(result: Result) -> str:
+    """Bytes that the reader never saw are kept apart from those it got."""
+    delivery = result.planned.delivery if result.planned else ""
+    return {"delivered": "delivered:", "discarded": "discarded unread:", "": "for scale:"}[delivery]
 
 
 def _judgement(comparison: Comparison | None) -> tuple[str, str]:

@@ -1,0 +1,25 @@
+"""`bytelab doctor`."""
+
+import click
+
+
+@click.command("doctor")
+def command() -> None:
+    """Say what this machine can measure, and what will add noise.
+
+    Each problem comes with its remedy. The lab never changes a setting itself.
+    """
+    from bytelab.checkup import abilities, noise_sources
+    from bytelab.host.probe import describe_machine
+    from bytelab.terminal.console import print_table
+
+    machine = describe_machine()
+    print(f"{machine['cpu']['model']}, Linux {machine['kernel']['release']}, {machine['libc']}")
+    for title, findings in (("what can be measured", abilities), ("noise", noise_sources)):
+        rows = []
+        for finding in findings():
+            rows.append([finding.subject, "!" if finding.remedy else "ok", finding.state])
+            if finding.remedy:
+                rows.append(["", "", f"remedy: {finding.remedy}"])
+        print()
+        print_table([title, "", ""], rows)
