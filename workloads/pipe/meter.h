@@ -4,6 +4,7 @@
 #include "clock.h"
 #include "pipes.h"
 #include "record.h"
+#include "timed.h"
 
 #include <sched.h>
 
@@ -47,7 +48,7 @@ static inline struct record meter_record(const struct meter *meter)
 {
     return (struct record){
         .bytes = meter->bytes,
-        .ns = now_ns() - meter->start_ns,
+        .ns = timed_end() - meter->start_ns,
         .start_ns = meter->start_ns,
     };
 }

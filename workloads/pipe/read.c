@@ -159,7 +159,7 @@ int main(int argc, char **argv)
     await_writer();
     if (busy && via == VIA_READ && fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK))
         fail_errno("F_SETFL");
-    meter.start_ns = now_ns();
+    meter.start_ns = timed_begin();
     bool finished = drain(buffer, sink);
     struct record record = meter_record(&meter);
 

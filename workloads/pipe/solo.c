@@ -58,7 +58,7 @@ int main(int argc, char **argv)
     if (pattern_mismatch(destination, size, 0) != size)
         fail("wrong bytes came back through the pipe");
 
-    meter.start_ns = now_ns();
+    meter.start_ns = timed_begin();
     do
         round_trip(ends, source, destination, sink, via);
     while (meter_moved(&meter, size));

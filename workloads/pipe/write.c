@@ -109,7 +109,7 @@ int main(int argc, char **argv)
     uint8_t *buffers[2] = {first, layout == LAYOUT_ONE      ? first
                                   : layout == LAYOUT_HALVES ? first + buffer_size
                                                             : prefault(1)};
-    meter.start_ns = now_ns();
+    meter.start_ns = timed_begin();
     bool finished = pump(buffers);
     struct record record = meter_record(&meter);
 

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 MAX_STACKS = 1_000_000
 MAX_FRAMES = 16_000_000  # in all distinct stacks together
@@ -59,7 +59,7 @@ class Folder:
             if len(self._numbers) == MAX_NAMES or self._name_text > MAX_NAME_TEXT:
                 raise ValueError(
                     f"over the limit of {MAX_NAMES:,} different functions or "
-                    f"{MAX_NAME_TEXT >> 20} MiB of names; keep a part, as with `perf script --comms`"
+                    f"{MAX_NAME_TEXT >> 20} MiB of names; keep a part with `perf script --comms`"
                 )
         return self._numbers.setdefault(name, len(self._numbers))
 

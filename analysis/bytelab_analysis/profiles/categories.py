@@ -50,9 +50,9 @@ _NAMES: dict[Category, str] = {
         | (vma_)?alloc_(anon_|zeroed_\w+_)?folio\w* | folio_(alloc\w*|put|zero_user) | put_page
         | vma_alloc_anon_folio_pmd | rmqueue\w* | free_(pcppages_bulk|one_page) | release_pages
         | (prep_new|post_alloc|kernel_init)_\w+ | (pi_)?clear_(huge_|sub|user_)?pages?\w*
-        | (pi_)?memset\w* | anon_pipe_(get|put)_page\w* | kv?[mzc]alloc\w* | kv?free | kmem_cache_\w+
+        | (pi_)?memset\w* | anon_pipe_(get|put)_page\w* | kv?[mzc]alloc\w* | kv?free
         | do_(huge_pmd_)?anonymous_page | handle_mm_fault | (libc_|rjem_|je_)?(malloc|calloc)
-        | int_(malloc|free) | cfree""",
+        | kmem_cache_\w+ | int_(malloc|free) | cfree""",
     "wake and schedule": r"""
         (io_|preempt_)?schedule\w* | (try_to_|default_|autoremove_)?wake_(up|function)\w* | ttwu_\w+
         | (en|de)queue_(task|entit)\w* | pick_(next_)?task\w* | select_(task_rq|idle)\w*

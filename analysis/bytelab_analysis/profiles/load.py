@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Params
-from bytelab_analysis.perf.layout import FOLDER, CellProfile, Counters, Recording
+from bytelab_analysis.perf.layout import FOLDER, KERNEL_MARK, CellProfile, Counters, Recording
 from bytelab_analysis.profiles.stacks import Stacks
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.text import open_text
@@ -38,7 +38,9 @@ class Profile(Recording):
 
     @property
     def kernel_frames(self) -> bool:
-        return self.stacks.kernel_share > 0
+        """Whether any have names: perf may be shown the kernel's addresses and no symbols."""
+        leaves = (stack[-1] for stack in self.stacks.weights)
+        return any(leaf.endswith(KERNEL_MARK) and leaf[0] != "[" for leaf in leaves)
 
     @property
     def by_timer(self) -> bool:

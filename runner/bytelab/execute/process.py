@@ -18,6 +18,7 @@ class Stage:
     name: str  # what messages call it
     argv: list[str]
     cpus: list[int]
+    env: dict[str, str] = field(default_factory=dict)  # beyond the launch's
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Exit:
     """How one stage ended."""
 
     name: str
+    pid: int = 0
     code: int = 0  # negative for a signal
     ended_ns: int = 0  # since the launch; 0 if it had to be killed
     stdout: bytearray = field(default_factory=bytearray)
@@ -105,7 +107,9 @@ class _Group:
                 stdout=stdout,
                 stderr=self._collect(result.stderr, theirs),
                 pass_fds=report,
-                env=self._launch.env | ({"BYTELAB_REPORT_FD": str(report[0])} if report else {}),
+                env=self._launch.env
+                | stage.env
+                | ({"BYTELAB_REPORT_FD": str(report[0])} if report else {}),
                 cwd=self._launch.cwd,
                 process_group=self.children[0].pid if self.children else 0,
             )
@@ -113,6 +117,7 @@ class _Group:
             for fd in theirs:
                 os.close(fd)
         self.children.append(child)
+        result.pid = child.pid
         self._running[os.pidfd_open(child.pid)] = result
 
     def wait(self, outcome: Outcome) -> None:

@@ -1,0 +1,79 @@
+"""Finds the instruction at which most samples fell, and disassembles it where it can be read."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+from bytelab.privacy import hide_home
+from bytelab_analysis.perf.layout import KERNEL_MARK, Instruction
+from bytelab_analysis.perf.script import Frame
+from bytelab_analysis.perf.tool import PLAIN_ENV
+
+_KERNEL_TEXT = "/proc/kcore"
+_LONGEST_INSTRUCTION = 16
+_LINE = re.compile(r"^\s*([0-9a-f]+):\t(.+)$", re.MULTILINE)
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def hottest_instruction(leaves: Counter[Frame], total: int, search_path: str) -> Instruction | None:
+    """Among those in named functions. `leaves` has the weight of each sampled address."""
+    weights: Counter[tuple[str, int]] = Counter()  # by offset: each run has other addresses
+    frames: dict[tuple[str, int], Frame] = {}
+    for frame, weight in leaves.items():
+        if frame.symbol and frame.offset is not None and weight:
+            weights[frame.name, frame.offset] += weight
+            frames[frame.name, frame.offset] = frame
+    if not weights:
+        return None
+    [((name, offset), weight)] = weights.most_common(1)
+    frame, text, why_no_text = frames[name, offset], "", ""
+    try:
+        text = _disassemble(frame, offset, search_path)
+    except _Unreadable as problem:
+        why_no_text = str(problem)
+    in_function = sum(w for (other, _), w in weights.items() if other == name)
+    return Instruction(
+        hide_home(name.removesuffix(KERNEL_MARK)),
+        offset,
+        name.endswith(KERNEL_MARK),
+        weight / total,
+        weight / in_function,
+        text,
+        why_no_text,
+    )
+
+
+def _disassemble(frame: Frame, offset: int, search_path: str) -> str:
+    if frame.name.endswith(KERNEL_MARK):
+        if not os.access(_KERNEL_TEXT, os.R_OK):
+            raise _Unreadable(f"{_KERNEL_TEXT} cannot be read; it needs root and CONFIG_PROC_KCORE")
+        start, stop = frame.address - offset, frame.address + _LONGEST_INSTRUCTION
+        what = ["-d", f"--start-address={start:#x}", f"--stop-address={stop:#x}", _KERNEL_TEXT]
+    else:
+        what = [f"--disassemble={frame.symbol}", "--demangle", "--", frame.file]
+    lines = _LINE.findall(_objdump(what, search_path))
+    for address, text in lines:
+        if int(address, 16) - int(lines[0][0], 16) == offset:
+            return " ".join(text.split())
+    raise _Unreadable("objdump did not find the function's code")
+
+
+def _objdump(options: list[str], search_path: str) -> str:
+    if not (objdump := shutil.which("objdump", path=search_path)):
+        raise _Unreadable("objdump was not found; install binutils")
+    try:
+        done = subprocess.run(
+            [objdump, "--no-show-raw-insn", *options],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=os.environ | PLAIN_ENV,
+            timeout=5,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        raise _Unreadable("objdump did not finish") from None
+    return done.stdout.decode(errors="replace")

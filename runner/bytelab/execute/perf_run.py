@@ -1,0 +1,42 @@
+"""Runs a cell for perf to watch: as in a trial, and held to the same checks."""
+
+from dataclasses import dataclass
+
+from bytelab.execute.executor import Executor
+from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.records import Record
+from bytelab.execute.timers import ADAPTERS, Adapter
+from bytelab.execute.verdicts import NoResult
+from bytelab_analysis.model import Cell
+
+
+@dataclass(frozen=True)
+class Observed:
+    outcome: Outcome
+    records: list[Record]
+
+    @property
+    def windows(self) -> list[tuple[int, int]]:
+        """The timed parts on CLOCK_MONOTONIC. Empty unless every record says when it began."""
+        timed = [record for record in self.records if record.ns]
+        known = all(record.start_ns for record in timed)
+        return [(r.start_ns, r.start_ns + r.ns) for r in timed if known]
+
+
+def _adapter(cell: Cell) -> Adapter:
+    """hyperfine is left out, so that only what it would time is seen."""
+    return ADAPTERS["wall" if cell.timer == "hyperfine" else cell.timer]
+
+
+def observed_launch(executor: Executor, cell: Cell) -> Launch:
+    """Prepares and checks the cell, so call it before perf is attached."""
+    executor.ready(cell)
+    return _adapter(cell).adjust(executor.launch(cell, cell.command), executor.timing(cell))
+
+
+def run_observed(executor: Executor, cell: Cell, launch: Launch) -> Observed:
+    outcome = executor.execute(launch)
+    records = _adapter(cell).read(outcome, executor.timing(cell))
+    if all(record.skip for record in records):
+        raise NoResult("skipped", records[0].skip)
+    return Observed(outcome, records)
