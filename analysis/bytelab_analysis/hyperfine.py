@@ -28,7 +28,11 @@ def parse_hyperfine(text: str) -> list[HyperfineResult]:
         if version not in (1, 2):
             raise ValueError(f"schema_version {version} is newer than this bytelab knows")
         return [_result(result) for result in data["results"]]
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError) as error:
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not whole JSON: line {error.lineno}: {error.msg}") from error
+    except KeyError as error:
+        raise ValueError(f"not hyperfine's export: {error} is missing or unknown") from error
+    except (AttributeError, OverflowError, RecursionError, TypeError) as error:
         raise ValueError(f"not laid out as hyperfine's export ({error!r})") from error
 
 
@@ -40,6 +44,8 @@ def _result(result: dict[str, Any]) -> HyperfineResult:
         ]
     else:
         codes = result.get("exit_codes") or [0] * len(result["times"])
+        if len(codes) != len(result["times"]):
+            raise ValueError("`times` and `exit_codes` differ in length")
         runs = [_run(t, "second", code) for t, code in zip(result["times"], codes, strict=True)]
     if not runs:
         raise ValueError(f"no runs of {result['command']!r}")
@@ -51,6 +57,8 @@ def _result(result: dict[str, Any]) -> HyperfineResult:
 
 
 def _run(time: float, unit: str, exit_code: int | None) -> HyperfineRun:
-    if time < 0:
-        raise ValueError(f"a negative time, {time}")
+    if type(time) not in (int, float) or not 0 <= time * _NS_PER_UNIT[unit] < 1 << 63:
+        raise ValueError(f"{repr(time)[:40]} is not a time")
+    if exit_code is not None and type(exit_code) is not int:
+        raise ValueError(f"{repr(exit_code)[:40]} is not an exit code")
     return HyperfineRun(round(time * _NS_PER_UNIT[unit]), exit_code)

@@ -52,6 +52,7 @@ class Experiment:
     headline: bool = False
     show: list[str] = field(default_factory=list)  # facts that deserve a column in its table
     source: str = ""  # the user's file that defined it, if any
+    paired: bool = True  # false in an import, whose cells did not take turns round by round
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from bytelab_analysis import stats
+from bytelab_analysis import stats, unpaired
 from bytelab_analysis.model import Accel, Cell, Experiment, Params, Sample, Status, Value
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate, Verdict
@@ -39,6 +39,7 @@ class Result:
     params: Params
     planned: Cell | None  # None in an imported run
     samples: list[Sample] = field(default_factory=list)
+    paired: bool = True  # as its experiment is
 
     @cached_property
     def ok(self) -> list[Sample]:
@@ -100,20 +101,31 @@ class Comparison:
     verdict: Verdict
     note: str = ""  # why there can be no verdict
 
+    @property
+    def paired(self) -> bool:
+        return self.candidate.paired and self.baseline.paired
+
 
 def paired_ratios(candidate: Result, baseline: Result) -> list[float]:
     """One ratio of speeds for each round in which both succeeded."""
-    if candidate.accel != baseline.accel:
+    if candidate.accel != baseline.accel or not (candidate.paired and baseline.paired):
         return []
     return [v / baseline.speeds[r] for r, v in candidate.speeds.items() if r in baseline.speeds]
 
 
+def _ratio(candidate: Result, baseline: Result) -> Estimate | None:
+    if candidate.paired and baseline.paired:
+        ratios = paired_ratios(candidate, baseline)
+        return stats.ratio_interval(ratios) if ratios else None
+    sides = [list(side.speeds.values()) for side in (candidate, baseline)]
+    return unpaired.shift_interval(*sides) if all(sides) else None
+
+
 def compare(candidate: Result, baseline: Result, kind: Kind = "baseline") -> Comparison | None:
     """None unless the two share a round, and count the same thing."""
-    ratios = paired_ratios(candidate, baseline)
-    if not ratios or (candidate.throughput is None) != (baseline.throughput is None):
+    ratio = _ratio(candidate, baseline)
+    if not ratio or (candidate.throughput is None) != (baseline.throughput is None):
         return None
-    ratio = stats.ratio_interval(ratios)
     note = ""
     if candidate.accel == "tcg":
         note = "emulated: timings get no verdict"
@@ -214,6 +226,7 @@ def _group(run: Run) -> Iterable[Result]:
     cells = {cell.id: (place, cell) for place, cell in enumerate(run.plan.cells)}
     by_trial = {trial.id: cells.get(trial.cell) for trial in run.plan.trials}
     targets = {target: place for place, target in enumerate(run.plan.targets)}
+    apart = {experiment.name for experiment in run.plan.experiments if not experiment.paired}
     groups: dict[tuple[object, ...], tuple[int, Result]] = {}
     for s in run.samples:
         if s.screen and s.status == "ok":
@@ -221,7 +234,7 @@ def _group(run: Run) -> Iterable[Result]:
         key = (s.experiment, s.cell, s.target, s.accel, s.control)
         if key not in groups:
             place, cell = by_trial.get(s.trial) or (len(groups), None)
-            groups[key] = place, Result(*key, s.params, cell)
+            groups[key] = place, Result(*key, s.params, cell, paired=s.experiment not in apart)
         groups[key][1].samples.append(s)
 
     def order(entry: tuple[int, Result]) -> tuple[object, ...]:

@@ -41,6 +41,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "rounds": comparison.ratio.n,
         "verdict": comparison.verdict,
         "note": comparison.note,
+        "paired": comparison.paired,
     }
 
 

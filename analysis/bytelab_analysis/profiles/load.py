@@ -11,6 +11,8 @@ from bytelab_analysis.profiles.stacks import Stacks
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.text import open_text
 
+_INTERRUPTS_ON = r"finish_task_switch|_raw_spin_unlock_irq(restore)?"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Profile(Recording):
@@ -57,6 +59,11 @@ class Profile(Recording):
             found.append(f"perf lost {self.lost:,} samples of this recording.")
         if self.stacks.unknown_share >= 0.05:
             found.append(f"{self.stacks.unknown_share:.0%} is in functions that have no symbol.")
+        if self.by_timer and (late := self.stacks.own_share(_INTERRUPTS_ON)) >= 0.1:
+            found.append(
+                f"{late:.0%} fell where interrupts come back on: a timer cannot see the code "
+                "before that, PSI's and the scheduler's among it."
+            )
         if "u" in self.event.partition(":")[2] and not self.kernel_frames:
             found.append("Time in the kernel is left out: perf could sample user space only.")
         return found

@@ -62,6 +62,10 @@ class Stacks:
     def share_under(self, function: str) -> float:
         return self.under(function).total / (self.total or 1)
 
+    def own_share(self, function: str) -> float:
+        """Without what the function calls."""
+        return self._share(lambda stack: re.fullmatch(function, function_name(stack[-1])))
+
     @cached_property
     def categories(self) -> dict[Category, float]:
         """Every category, in the order of CATEGORIES. The shares add up to 1."""

@@ -49,6 +49,8 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     if controls := [c for c in comparisons if c.kind == "control"]:
         middle = sorted(controls, key=lambda c: c.ratio.median)[len(controls) // 2]
         print(f"noise floor, the baseline against itself: {format_ratio(middle.ratio)}")
+    if not all(comparison.paired for comparison in comparisons):
+        print("unpaired: the commands did not take turns, so drift looks like a difference")
     for note in dict.fromkeys(c.note for c in comparisons if c.note):
         print(note)
     if (best := summary.winner(experiment.name)) and best.planned:
