@@ -24,6 +24,7 @@ pkgs.mkShell {
     pkgs.zizmor
   ];
   buildInputs = [ pkgs.jemalloc ];
+  buildInputs = [ pkgs.jemalloc ];
   hardeningDisable = [ "all" ];
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)

@@ -3,7 +3,7 @@
 # shellcheck source=ci/setup/common.sh
 . "$(dirname "$0")/common.sh"
 
-minimum=1.85 # what the locked crates need
+minimum=1.91 # what the locked crates need
 rustup_bin=${CARGO_HOME:-$HOME/.cargo}/bin
 
 new_enough() {

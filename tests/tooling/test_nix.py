@@ -27,6 +27,7 @@ PACKAGES = {
     "hyperfine": "hyperfine",
     "inferno": "inferno-collapse-perf inferno-diff-folded inferno-flamegraph",
     "jemalloc": "",
+    "jemalloc": "",
     "perf": "perf",
     "pv": "pv",
     "python3": "",
