@@ -1,0 +1,38 @@
+/*
+ * Copies without a loop. Each loads the first and the last bytes, which may overlap in the middle,
+ * before it stores any, so one branch serves every size from a width to twice that.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define LOOSE __attribute__((aligned(1), may_alias))
+
+/* unitN is N bytes in one register, at any address. */
+typedef uint16_t LOOSE unit2;
+typedef uint32_t LOOSE unit4;
+typedef uint64_t LOOSE unit8;
+typedef uint64_t __attribute__((vector_size(16))) LOOSE unit16;
+typedef uint64_t __attribute__((vector_size(32))) LOOSE unit32;
+typedef uint64_t __attribute__((vector_size(64))) LOOSE unit64;
+
+#define MOVE_ENDS(type, dst, src, size)                                                            \
+    do {                                                                                           \
+        type head = *(const type *)(src), tail = *(const type *)((src) + (size) - sizeof(type));   \
+        *(type *)(dst) = head;                                                                     \
+        *(type *)((dst) + (size) - sizeof(type)) = tail;                                           \
+    } while (0)
+
+INLINE void move_up_to_16(uint8_t *dst, const uint8_t *src, size_t size)
+{
+    if (__builtin_expect(size >= 8, 1))
+        MOVE_ENDS(unit8, dst, src, size);
+    else if (size >= 4)
+        MOVE_ENDS(unit4, dst, src, size);
+    else if (size >= 2)
+        MOVE_ENDS(unit2, dst, src, size);
+    else if (size)
+        *dst = *src;
+}
