@@ -1,0 +1,170 @@
+import os
+import pty
+import socket
+import subprocess
+import tty
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipelines import last_record, refusing, shell
+
+MODES = ["safe", "reuse", "write"]
+THREADS = st.integers(1, 4)
+# As likely to have 3 digits as 19, and often on the edge of a block of 10,000 lines.
+STARTS = st.tuples(
+    st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])
+).map(lambda pair: pair[0] - pair[0] % pair[1])
+
+
+def reference(start, lines):
+    words = (
+        "Fizz" * (n % 3 == 0) + "Buzz" * (n % 5 == 0) or n for n in range(start, start + lines)
+    )
+    return "".join(f"{word}\n" for word in words).encode()
+
+
+def assert_right(options, start, lines, through=""):
+    """fizzbuzz-verify is the plain reference for lengths at which Python's would be slow."""
+    verify = f"{through} | fizzbuzz-verify --start {start}"
+    done = shell(f"fizzbuzz {options} --start {start} --lines {lines} {verify}")
+    assert int(done.stdout) == lines
+
+
+def test_the_verifier_agrees_with_a_plain_reference_and_notices_damage():
+    text = reference(2**63 - 20, 40)
+    verify = f"fizzbuzz-verify --start {2**63 - 20}"
+    assert shell(verify, input=text).stdout == b"40\n"
+    for damaged in (text[:-1], text.replace(b"Buzz", b"buzz"), text.replace(b"808", b"809")):
+        assert b"wrong bytes" in shell(verify, input=damaged, status=1).stderr
+
+
+@pytest.mark.parametrize("mode", MODES)
+@settings(max_examples=20)
+@given(STARTS, st.integers(0, 100) | st.integers(0, 70_000), THREADS)
+def test_short_streams_equal_the_reference(mode, start, lines, threads):
+    command = f"fizzbuzz --mode {mode} --threads {threads} --start {start} --lines {lines}"
+    assert shell(command).stdout == reference(start, lines)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("digits", range(1, 19))
+def test_every_change_of_digit_count_is_right(mode, digits):
+    threads = 1 + (digits + MODES.index(mode)) % 4
+    around = 150_000 * threads  # enough for every thread to reuse its slots on either side
+    assert_right(f"--mode {mode} --threads {threads}", max(1, 10**digits - around), 2 * around)
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(MODES),
+    STARTS,
+    st.integers(100_000, 900_000),
+    THREADS,
+    st.sampled_from(["auto", "portable"]),
+    st.just("") | st.builds("--blocks {} --slots {}".format, st.integers(1, 12), st.integers(2, 7)),
+)
+def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, isa, tuning):
+    assert_right(f"--mode {mode} --threads {threads} --isa {isa} {tuning}", start, lines)
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+def test_each_instruction_set_carries_through_many_digits(bin_dir, isa):
+    if subprocess.run([bin_dir / "fizzbuzz", "--isa", isa, "--lines=0"]).returncode == 77:
+        pytest.skip(f"this CPU has no {isa}")
+    assert_right(f"--mode reuse --isa {isa}", 2 * 10**18 - 300_000, 600_000)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 4])
+def test_safe_mode_survives_a_reader_that_splices_10_mib_aside(threads):
+    assert_right(f"--threads {threads}", 10**9, 3_000_000 * threads, "| pipe-hoard --aside 10M")
+
+
+def test_reuse_mode_does_not_which_shows_that_the_reader_is_harsh():
+    script = "fizzbuzz --mode reuse --lines 3000000 | pipe-hoard --aside 10M | fizzbuzz-verify"
+    assert b"wrong bytes" in shell(script, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "consumer",
+    ["pv -q | pv -q | (sleep 0.2; cat)", "tee /dev/null", "pipe-hoard --aside 40M | pv -q"],
+)
+def test_safe_mode_is_right_through_other_consumers(consumer):
+    assert_right("", 1, 3_000_000, f"| {consumer}")
+
+
+def test_reuse_mode_waits_for_a_late_reader():
+    assert_right("--mode reuse", 1, 1_000_000, "| (sleep 0.2; dd status=none bs=100K)")
+
+
+def test_a_pipe_is_fed_by_vmsplice_and_a_file_by_write(tmp_path):
+    command = "fizzbuzz --lines 100000 --report-fd 2"
+    assert last_record(shell(f"{command} | cat"))["facts"]["via"] == "vmsplice"
+    assert last_record(shell(f"{command} >>out", cwd=tmp_path))["facts"]["via"] == "write"
+    assert (tmp_path / "out").read_bytes() == reference(1, 100_000)
+
+
+def terminal():
+    ours, theirs = pty.openpty()
+    tty.setraw(theirs)
+    return ours, theirs
+
+
+def non_blocking_pipe():
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    return ours, theirs
+
+
+@pytest.mark.parametrize(
+    "connect", [terminal, non_blocking_pipe, lambda: [s.detach() for s in socket.socketpair()]]
+)
+def test_other_kinds_of_stdout_get_the_same_bytes(bin_dir, connect):
+    ours, theirs = connect()
+    expected = reference(1, 300_000)
+    with subprocess.Popen([bin_dir / "fizzbuzz", "--lines=300000"], stdout=theirs) as process:
+        with open(ours, "rb", closefd=False) as stream:
+            assert stream.read(len(expected)) == expected
+        assert process.wait() == 0
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_it_ends_quietly_when_the_reader_leaves(mode, threads):
+    done = shell(f"fizzbuzz --mode {mode} --threads {threads} | (head -n 3; sleep 0.05)")
+    assert (done.stdout, done.stderr) == (b"1\n2\nFizz\n", b"")
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("fizzbuzz >/dev/full", 1, "write: No space left on device"),
+        ("fizzbuzz >&-", 1, "write: Bad file descriptor"),
+        (f"fizzbuzz --start {2**63 + 1}", 2, "at most 2^63"),
+        ("fizzbuzz --start -1", 2, "not a size"),
+        ("fizzbuzz --threads 0", 2, "from 1 to"),
+        (f"{refusing('vmsplice', 'EIO')} fizzbuzz", 1, "vmsplice: Input/output error"),
+        (f"{refusing('vmsplice')} fizzbuzz --mode safe", 77, "vmsplice is refused"),
+    ],
+)
+def test_other_errors_are_loud(command, status, message):
+    assert message in shell(command, status=status).stderr.decode()
+
+
+def test_with_no_mode_stated_a_refused_vmsplice_gives_way_to_write_and_says_so():
+    done = shell(f"{refusing('vmsplice')} fizzbuzz --lines 100000")
+    assert done.stdout == reference(1, 100_000)
+    assert b"using write instead" in done.stderr
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_memory_stays_under_64_mib_a_thread(bin_dir, mode):
+    command = [bin_dir / "fizzbuzz", "--mode", mode, "--threads=2", f"--start={2**63}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        shell("pipe-read --via splice --bytes 1G", stdin=process.stdout)
+        with open(f"/proc/{process.pid}/status") as status:
+            [peak_kib] = [int(line.split()[1]) for line in status if line.startswith("VmHWM")]
+    assert peak_kib < 2 * 64 * 1024

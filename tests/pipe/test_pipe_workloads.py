@@ -1,0 +1,110 @@
+import platform
+import re
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bytelab.execute.verdicts import NoResult
+from bytelab.experiments import catalogue
+from bytelab.session import open_session
+from pipelines import last_record, shell
+
+WRITERS = [
+    "pipe-write",
+    "pipe-write --via vmsplice",
+    "pipe-write --via vmsplice --layout halves --gift",
+    "pipe-write --via vmsplice --layout separate --busy",
+    "pipe-write-rs",
+    "pipe-write-rs --via vmsplice",
+    "pipe-write.py",
+]
+
+
+@pytest.mark.parametrize("family", ["pipe-*", "fizzbuzz*"])
+def test_every_cell_passes_its_check_or_is_skipped(family):
+    passed, problems = 0, []
+    with open_session() as session:
+        for cell, _ in (cell for d in catalogue.resolve([family]) for cell in d.cells):
+            try:
+                session.executor.ready(cell)
+                passed += bool(cell.check)
+            except NoResult as problem:
+                problems += [f"{cell.name}: {problem}"] * (problem.status != "skipped")
+    assert not problems
+    assert passed >= 10
+
+
+@given(st.sampled_from(WRITERS), st.integers(1, 300_000))
+def test_every_writer_repeats_its_buffer(writer, size):
+    expected = (bytes(i % 251 for i in range(size)) * 3)[: 2 * size + 1]
+    assert shell(f"{writer} --buffer {size} | head -c {len(expected)}").stdout == expected
+
+
+@pytest.mark.parametrize("via", ["read", "splice"])
+@pytest.mark.parametrize("wrong", [0, 250, 5000, 69_999])
+def test_the_reader_s_check_notices_one_wrong_byte(via, wrong):
+    data = bytearray(i % 5000 % 251 for i in range(70_000))
+    reader = f"cat | pipe-read --via {via} --expect pattern --period 5000"
+    assert last_record(shell(reader, input=data))["bytes"] == len(data)
+    data[wrong] ^= 1
+    assert last_record(shell(f"{reader} --tally", input=data))["facts"]["wrong_bytes"] == 1
+    assert f"byte {wrong} of".encode() in shell(reader, input=data, status=1).stderr
+
+
+def test_the_ends_report_what_they_observed():
+    done = shell("pipe-write --pipe-size 16K --buffer 4K | pipe-read --offset 0x1010 --bytes 1m")
+    record = last_record(done)
+    assert record["bytes"] == 1 << 20
+    assert (record["facts"]["pipe_size"], record["facts"]["reader_offset"]) == (16384, 16)
+
+
+@pytest.mark.parametrize(
+    ("via", "stage", "corrupt"),
+    [("vmsplice", "pipe-hoard", True), ("vmsplice", "cat", False), ("write", "pipe-hoard", False)],
+)
+def test_only_lending_into_a_splicing_stage_corrupts_reused_buffers(via, stage, corrupt):
+    writer = f"pipe-write --via {via} --rewrite --layout separate --buffer 64K --pipe-size 64K"
+    stage = stage.replace("cat", "dd status=none bs=64K")  # newer cats splice
+    done = shell(f"{writer} --bytes 1M 2>/dev/null | {stage} | pipe-read --expect pattern --tally")
+    assert (last_record(done)["facts"]["wrong_bytes"] > 0) == corrupt
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 instructions")
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        ("ceiling_fill", {"memset"}),
+        ("ceiling_copy", {"memcpy"}),
+        ("ceiling_rep_movsb", {"rep movsb"}),
+        ("ceiling_vector_copy", {"ymm"}),
+    ],
+)
+def test_the_compiler_kept_the_operation_that_each_ceiling_names(bin_dir, function, wanted):
+    command = ["objdump", f"--disassemble={function}", bin_dir / "pipe-ceiling"]
+    code = subprocess.check_output(command, text=True)
+    assert set(re.findall("memset|memcpy|rep movsb|rep stos|ymm", code)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("pipe-write --via wrte", "not one of write|vmsplice"),
+        ("pipe-write --buffer 1X", "not a size"),
+        ("pipe-write --buffer 99999999999999T", "too large"),
+        ("pipe-write --pipe-size 100K", "powers of two"),
+        ("pipe-write >/dev/null", "stdout is not a pipe"),
+        ("pipe-read --bufer 1", "unknown option"),
+        ("pipe-ceiling --size", "needs a value"),
+    ],
+)
+def test_a_wrong_option_exits_2(command, message):
+    assert message in shell(command, status=2).stderr.decode()
+
+
+def test_every_workload_has_help(bin_dir):
+    programs = [path for path in bin_dir.iterdir() if path.stat().st_mode & 0o100]
+    assert len(programs) > 10
+    for program in programs:
+        assert b"usage" in shell(f"{program.name} --help").stdout.lower(), program.name
