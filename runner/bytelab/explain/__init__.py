@@ -1,0 +1,1 @@
+"""Traces a command, and sets what it does against what was measured on this machine."""

@@ -1,0 +1,87 @@
+"""An F_SETPIPE_SZ, madvise or vmsplice that the kernel refused."""
+
+import fcntl
+import mmap
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from bytelab.explain.activity import Process
+from bytelab.explain.detectors.base import Detector
+from bytelab.explain.findings import MAX_SUBJECTS, Finding
+from bytelab.explain.parser import Call
+from bytelab.host.sysfs import read_int
+from bytelab_analysis.units import format_size
+
+_RESIZE = "F_SETPIPE_SZ"
+# Advice given for speed. Allocators and C libraries probe for other kinds, and expect refusals.
+_ADVICE = {
+    1: "MADV_RANDOM",
+    2: "MADV_SEQUENTIAL",
+    3: "MADV_WILLNEED",
+    14: "MADV_HUGEPAGE",
+    22: "MADV_POPULATE_READ",
+    23: "MADV_POPULATE_WRITE",
+    25: "MADV_COLLAPSE",
+}
+_ORDINARY = ("EAGAIN", "EINTR", "EPIPE", "ERESTART")
+
+
+class FailedTuning(Detector):
+    def __init__(self) -> None:
+        # By program and setting: how often each pair of evidence and fix was seen.
+        self._refusals: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
+
+    def returned(self, call: Call, process: Process) -> None:
+        if call.name == "fcntl" and call.args[1] == fcntl.F_SETPIPE_SZ:
+            if call.error:
+                self._note(process, _RESIZE, call.error, _resize_fix(call))
+            else:  # it asked again for less, so it knows
+                self._refusals.pop((process.program, _RESIZE), None)
+        elif not call.error or call.error.startswith(_ORDINARY):
+            return
+        elif call.name == "madvise" and call.args[2] in _ADVICE:
+            self._note(process, f"madvise({_ADVICE[call.args[2]]})", call.error, _advice_fix(call))
+        elif call.name == "vmsplice":
+            self._note(process, "vmsplice", call.error, _vmsplice_fix(call))
+
+    def _note(self, process: Process, setting: str, error: str, fix: str) -> None:
+        if len(self._refusals) < MAX_SUBJECTS:
+            self._refusals[process.program, setting][error, fix] += 1
+
+    def findings(self) -> Iterator[Finding]:
+        for (program, setting), seen in self._refusals.items():
+            [((error, fix), count)] = seen.most_common(1)
+            times = "once" if count == 1 else f"{count:,} times"
+            evidence = f"the kernel refused {setting} with {error}, {times}."
+            yield Finding("failed-tuning", program, evidence, fix, None)
+
+
+def _resize_fix(call: Call) -> str:
+    if call.error == "EBADF":
+        return "The descriptor is not a pipe. Check it with fstat before tuning it."
+    if call.error == "EBUSY":
+        return "The pipe holds more than the new size. Set the size before writing."
+    limit = read_int("/proc/sys/fs/pipe-max-size")
+    if limit and call.args[2] > limit:
+        return f"Ask for at most fs.pipe-max-size, {format_size(limit)} here, or raise that sysctl."
+    return "This user's pipes are over their quota. Close some, or raise fs.pipe-user-pages-soft."
+
+
+def _advice_fix(call: Call) -> str:
+    if call.args[0] % mmap.PAGESIZE:
+        return (
+            "The address is not the start of a page, and malloc's seldom is. Take the memory from "
+            "mmap or aligned_alloc; huge pages need it aligned to 2 MiB."
+        )
+    if call.error == "ENOMEM":
+        return "Part of the range is not mapped, or memory is short. Check the address and length."
+    return "This kernel, or this kind of mapping, does not offer it. Check the result and adapt."
+
+
+def _vmsplice_fix(call: Call) -> str:
+    causes = {
+        "EBADF": "vmsplice works on pipes alone. Use write for anything else.",
+        "EINVAL": "Pass at most 1,024 iovecs a call, and only the SPLICE_F flags.",
+        "EFAULT": "An iovec points outside the program's memory. Check its address and length.",
+    }
+    return causes.get(call.error, "A seccomp profile may forbid vmsplice. Allow it, or use write.")

@@ -1,0 +1,1 @@
+"""Compares command lines, by making an experiment of them."""

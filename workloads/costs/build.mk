@@ -1,0 +1,1 @@
+$(eval $(call c-program,costs,io-costs,costs.c))
