@@ -24,7 +24,6 @@ pkgs.mkShell {
     pkgs.zizmor
   ];
   buildInputs = [ pkgs.jemalloc ];
-  buildInputs = [ pkgs.jemalloc ];
   hardeningDisable = [ "all" ];
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)

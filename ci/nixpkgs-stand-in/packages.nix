@@ -47,17 +47,17 @@ let
     package:
     runCommand package.pname { inherit (package) src; } ''
       cd "$src"
-      PYTHONPATH=${host.sitePackages} ${host.python} -m hatchling build --target wheel --directory "$TMPDIR"
-      ${host.python} -m zipfile --extract "$TMPDIR"/*.whl "$out"
+      PYTHONPATH="${host.sitePackages}" "${host.python}" -m hatchling build --target wheel --directory "$TMPDIR"
+      "${host.python}" -m zipfile --extract "$TMPDIR"/*.whl "$out"
     '';
 
   # Third-party modules all come from the host's one folder of them.
   withPackages =
     choose:
     runCommand "python-env" { } ''
-      ${host.python} -m venv --without-pip "$out"
+      "${host.python}" -m venv --without-pip "$out"
       site=$(echo "$out"/lib/python*/site-packages)
-      printf '%s\n' ${toString (choose { })} ${host.sitePackages} >"$site/inputs.pth"
+      printf '%s\n' ${toString (choose { })} "${host.sitePackages}" >"$site/inputs.pth"
       printf '#!%s\nfrom bytelab.cli import main\nmain()\n' "$out/bin/python" >"$out/bin/bytelab"
       chmod +x "$out/bin/bytelab"
     '';

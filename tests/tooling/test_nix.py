@@ -27,7 +27,6 @@ PACKAGES = {
     "hyperfine": "hyperfine",
     "inferno": "inferno-collapse-perf inferno-diff-folded inferno-flamegraph",
     "jemalloc": "",
-    "jemalloc": "",
     "perf": "perf",
     "pv": "pv",
     "python3": "",
