@@ -7,14 +7,18 @@
 #ifdef __x86_64__
 #include "rep.h"
 
-#define STRING_THRESHOLD 512 /* below it, starting rep movsb costs more than it saves */
+#define STRING_THRESHOLD 256 /* below it, starting rep movsb costs more than it saves */
 #define LINE 64
+#define MICROCODE_STRIDE 32
 
-/* Microcode moves whole lines, unless the two pointers look as if they might overlap. */
+/*
+ * Microcode falls back to narrow moves when the pointers look as if they overlap. AMD's compares
+ * their low 12 bits, for a destination just ahead; Intel's their low 32, for one just behind.
+ */
 static inline int suits_microcode(const void *dst, const void *src)
 {
-    size_t distance = ((uintptr_t)dst - (uintptr_t)src) % PAGE;
-    return !distance || (distance >= LINE && distance <= PAGE - LINE);
+    uintptr_t ahead = (uintptr_t)dst - (uintptr_t)src;
+    return (ahead - 1) % PAGE >= MICROCODE_STRIDE - 1 && (uint32_t)-ahead >= LINE;
 }
 #endif
 

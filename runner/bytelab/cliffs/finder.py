@@ -1,11 +1,83 @@
 """Maps this machine's cliffs: screens each operation, then confirms all candidates afresh."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from bytelab.cliffs.probe import Probe
+from bytelab.cliffs.suspects import Suspect, screen
 from bytelab.execute.executor import Executor
-from bytelab_analysis.cliffs.model import OPERATIONS, CliffMap, Skipped
+from bytelab.execute.verdicts import NoResult
+from bytelab.privacy import scrub
+from bytelab_analysis.cliffs.bands import PASSES
+from bytelab_analysis.cliffs.confirm import contrast, standing
+from bytelab_analysis.cliffs.model import OPERATIONS, Cliff, CliffMap, Curve, Skipped, Workaround
+from bytelab_analysis.stats import MARGIN
+
+_SCREENING_S = 10  # on a machine too slow or busy for this, the later sweeps get fewer passes
+_HURRIED_PASSES = 3
 
 
 def find_cliffs(executor: Executor, seed: int, operations: Sequence[str] = OPERATIONS) -> CliffMap:
     """An operation that cannot be probed is listed in the result's `skipped`; nothing is raised."""
-    return CliffMap([], skipped=[Skipped(name, "it has no probe yet") for name in operations])
+
+    def skip(operation: str, problem: NoResult) -> Skipped:
+        reason = scrub(str(problem).replace(str(executor.scratch), "SCRATCH"))
+        return Skipped(operation, reason, failed=problem.status != "skipped")
+
+    probe, chance = Probe(executor), np.random.default_rng(seed)
+    curves: list[Curve] = []
+    suspects: list[Suspect] = []
+    skipped: list[Skipped] = []
+    began = time.monotonic()
+    for done, operation in enumerate(operations):
+        late = time.monotonic() - began > _SCREENING_S * (done + 1) / len(operations)
+        try:
+            drawn, found = screen(probe, operation, chance, _HURRIED_PASSES if late else PASSES)
+        except NoResult as problem:
+            skipped.append(skip(operation, problem))
+        else:
+            curves += drawn
+            suspects += found
+    try:
+        cliffs = _confirm(probe, suspects, chance)
+    except NoResult as problem:
+        screened = CliffMap([], curves).screened
+        return CliffMap([], skipped=[*skipped, *(skip(name, problem) for name in screened)])
+    cliffs.sort(key=lambda cliff: (operations.index(cliff.operation), cliff.axis, -cliff.slowdown))
+    return CliffMap(cliffs, curves, skipped)
+
+
+def _confirm(probe: Probe, suspects: list[Suspect], chance: np.random.Generator) -> list[Cliff]:
+    contrasts = contrast(probe.measure, [(s.slow, s.fast) for s in suspects], chance)
+    judged = zip(suspects, contrasts, standing(contrasts), strict=True)
+    confirmed = [(suspect, figures) for suspect, figures, stands in judged if stands]
+    workarounds = _try_remedies(probe, [suspect for suspect, _ in confirmed], chance)
+    return [
+        replace(
+            suspect.cliff,
+            slowdown=round(figures.ratio, 3),
+            low=round(figures.low, 3),
+            high=round(figures.high, 3),
+            slow_ns=round(figures.slow_ns, 1),
+            fast_ns=round(figures.fast_ns, 1),
+            workaround=workaround,
+        )
+        for (suspect, figures), workaround in zip(confirmed, workarounds, strict=True)
+    ]
+
+
+def _try_remedies(
+    probe: Probe, suspects: list[Suspect], chance: np.random.Generator
+) -> list[Workaround | None]:
+    """For each, the simplest remedy that clearly helps."""
+    trials = [(index, remedy) for index, s in enumerate(suspects) for remedy in s.remedies]
+    gains = contrast(probe.measure, [(suspects[i].slow, r.points) for i, r in trials], chance)
+    chosen: dict[int, Workaround] = {}
+    for (index, remedy), gain in zip(trials, gains, strict=True):
+        if gain.low > 1 + MARGIN:
+            speedup, low, high = (round(value, 3) for value in (gain.ratio, gain.low, gain.high))
+            chosen.setdefault(index, Workaround(remedy.action, speedup, low, high, remedy.distance))
+    return [chosen.get(index) for index in range(len(suspects))]
