@@ -5,7 +5,7 @@ from typing import TextIO
 
 from bytelab_analysis.rundir import Run
 
-FORMATS = ("csv", "json", "benchstat", "bencher")
+FORMATS = ("csv", "json", "markdown", "benchstat", "bencher", "folded")
 
 
 def export_run(run: Run, format_name: str, out: TextIO) -> None:

@@ -5,6 +5,8 @@ from typing import Any, TextIO
 
 import msgspec
 
+from bytelab_analysis.claims.judge import judge_claims
+from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
 
@@ -47,12 +49,13 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 def write(run: Run, out: TextIO) -> None:
     summary = Summary(run)
+    cliffs = load_cliffs(run.path)
     document = {
         "manifest": run.manifest,
         "partial": run.partial,
         "cells": [_cell(summary, result) for result in summary.results],
         "comparisons": [_comparison(comparison) for comparison in summary.comparisons],
-        "claims": [],
-        "cliffs": [],
+        "claims": judge_claims(summary),
+        "cliffs": cliffs.cliffs if cliffs else [],
     }
     out.write(json.dumps(msgspec.to_builtins(document), indent=1) + "\n")

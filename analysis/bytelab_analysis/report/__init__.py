@@ -1,30 +1,39 @@
-"""Renders runs as a static page and as Markdown."""
+"""Renders runs as a static page and as Markdown. The same runs always give the same bytes."""
 
+import re
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 
-from bytelab_analysis.figures import format_result
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.summary import Summary
+
+_PICTURE = re.compile(rb'href="((?:charts|flamegraphs)/[\w-]+\.svg)"')
 
 
 def render_report(runs: Sequence[Run], out: Path, notices: Sequence[str] = ()) -> None:
-    """Write index.html and report.md into `out`."""
-    html = ['<!doctype html><meta charset="utf-8"><title>bytelab report</title>']
-    html += [f"<p>{escape(notice)}</p>" for notice in notices]
-    markdown = ["# bytelab report", *(f"\n{escape(notice)}" for notice in notices)]
-    for run in runs:
-        summary = Summary(run)
-        for name, experiment in summary.experiments.items():
-            title = escape(f"{run.name}: {name}{' (partial)' if run.partial else ''}")
-            html.append(f"<h2>{title}</h2><table>")
-            markdown.append(f"\n## {title}\n\n| cell | median | 95% interval |\n|---|---|---|")
-            for result in summary.select(name):
-                row = [escape(t) for t in (result.name, *format_result(result, experiment.metric))]
-                html.append("<tr><td>" + "<td>".join(row))
-                markdown.append("| " + " | ".join(t.replace("|", "\\|") for t in row) + " |")
-            html.append("</table>")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "index.html").write_text("\n".join(html), encoding="utf-8")
-    (out / "report.md").write_text("\n".join(markdown) + "\n", encoding="utf-8")
+    """Write index.html, report.md and their pictures into `out`. `notices` head the page."""
+    from bytelab_analysis.report.outline import build_document
+    from bytelab_analysis.report.to_html import chart_files, html
+    from bytelab_analysis.report.to_markdown import markdown
+
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot create {out}: {error.strerror}; choose another --out") from error
+    index = out / "index.html"
+    before = _pictures(index)
+    document = build_document(runs, notices, out)
+    for file, text in chart_files(document):
+        (out / file).parent.mkdir(exist_ok=True)
+        (out / file).write_bytes(text.encode())
+    (out / "report.md").write_bytes(markdown(document).encode())
+    index.write_bytes(html(document).encode())
+    for stale in before - _pictures(index):
+        (out / stale).unlink(missing_ok=True)
+
+
+def _pictures(page: Path) -> set[str]:
+    """Those that a page links to: the only files of an earlier report that are ours to remove."""
+    return (
+        {name.decode() for name in _PICTURE.findall(page.read_bytes())} if page.exists() else set()
+    )

@@ -1,14 +1,11 @@
-"""`bytelab report`"""
+"""`bytelab report`."""
 
 from pathlib import Path
 
 import click
 
-from bytelab_analysis.report import render_report
-from bytelab_analysis.rundir import load_run
 
-
-@click.command()
+@click.command("report")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--out",
@@ -19,5 +16,8 @@ from bytelab_analysis.rundir import load_run
 )
 def command(runs: tuple[Path, ...], out: Path) -> None:
     """Render one run, or several side by side."""
+    from bytelab_analysis.report import render_report
+    from bytelab_analysis.rundir import load_run
+
     render_report([load_run(path) for path in runs], out)
     print(out / "index.html")

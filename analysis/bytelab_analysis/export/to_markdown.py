@@ -1,0 +1,11 @@
+"""The text and tables of report.md."""
+
+from typing import TextIO
+
+from bytelab_analysis.report.outline import build_document
+from bytelab_analysis.report.to_markdown import markdown
+from bytelab_analysis.rundir import Run
+
+
+def write(run: Run, out: TextIO) -> None:
+    out.write(markdown(build_document([run])))

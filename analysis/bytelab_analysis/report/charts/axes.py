@@ -1,0 +1,81 @@
+"""Where a value falls along an axis, from 0 to 1, and which values get a label."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bytelab_analysis.report.charts.svg import across, element, shortened
+
+_LOG_BEYOND = 40  # the ratio of the ends beyond which a linear axis hides the small values
+_NARROW_CHARACTERS = 40  # what fits under a panel on a phone
+
+
+@dataclass(frozen=True)
+class Axis:
+    place: Callable[[float], float]
+    ticks: Sequence[tuple[float, str]]
+    title: str = ""
+
+
+def _label(value: float) -> str:
+    return f"{value:,.9f}".rstrip("0").rstrip(".")
+
+
+def _size_label(size: float) -> str:
+    for unit, shift in (("G", 30), ("M", 20), ("K", 10)):
+        if size >= 1 << shift:
+            return f"{_label(size / (1 << shift))}{unit}"
+    return _label(size)
+
+
+def value_axis(low: float, high: float, title: str) -> Axis:
+    """From zero to a round number, or logarithmic where the values are far apart."""
+    if high > _LOG_BEYOND * low > 0:
+        first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+        powers = range(first, last + 1, math.ceil((last - first) / 6))
+        ticks = [(10.0**power, _label(10.0**power)) for power in powers]
+        return log_axis(10.0**first, 10.0**last, ticks, f"{title}, log scale")
+    magnitude = 10.0 ** math.floor(math.log10(high / 5))
+    step = next(n * magnitude for n in (1, 2, 2.5, 5, 10, 20) if n * magnitude * 5 >= high)
+    count = math.ceil(high / step)
+    ticks = [(n * step, _label(n * step)) for n in range(count + 1)]
+    return Axis(lambda value: value / (count * step), ticks, title)
+
+
+def log_axis(low: float, high: float, ticks: Sequence[tuple[float, str]], title: str) -> Axis:
+    return Axis(lambda value: math.log(max(value, low) / low, high / low), ticks, title)
+
+
+def number_axis(low: float, high: float, title: str) -> Axis:
+    """For sizes and offsets, so its labels fall on powers of two."""
+    if high > _LOG_BEYOND * low > _LOG_BEYOND:
+        first, last = math.ceil(math.log2(low)), math.floor(math.log2(high))
+        powers = range(first, last + 1, math.ceil((last - first) / 8))
+        ticks = [(2.0**power, _size_label(2.0**power)) for power in powers]
+        return log_axis(low, high, ticks, f"{title}, log scale")
+    span = high - low or 1
+    step = 2.0 ** math.ceil(math.log2(span / 8))
+    values = (n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+    return Axis(lambda value: (value - low) / span, [(v, _label(v)) for v in values], title)
+
+
+def ordinal_axis(labels: Sequence[str], title: str) -> Axis:
+    """Evenly spaced. A value is the index of its label."""
+    ticks = [(index, shortened(label, 14)) for index, label in enumerate(labels)]
+    return Axis(lambda index: (index + 0.5) / len(labels), ticks, title)
+
+
+def horizontal_labels(axis: Axis, y: int) -> list[str]:
+    """As many as fit: those of the class `extra` are hidden where the panel is narrow."""
+    needed = len(axis.ticks) * max((len(label) + 1 for _, label in axis.ticks), default=0)
+    stride = 1
+    while needed > stride * _NARROW_CHARACTERS:
+        stride *= 2
+    marks = [element("text", axis.title, x="50%", y=y + 34, kind="quiet middle")]
+    for index, (value, label) in enumerate(axis.ticks):
+        if label and index % max(1, stride // 2) == 0:
+            x = across(axis.place(value))
+            kind = "quiet middle extra" if index % stride else "quiet middle"
+            marks.append(element("line", x1=x, x2=x, y1=y, y2=y + 4, kind="tick"))
+            marks.append(element("text", label, x=x, y=y + 17, kind=kind))
+    return marks

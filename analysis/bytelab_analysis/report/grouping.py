@@ -1,0 +1,26 @@
+"""Keeps apart the figures that must not be read as alike."""
+
+from collections.abc import Sequence
+
+from bytelab_analysis.summary import Result
+
+GROUPS = {
+    "delivered": "The reader gets the bytes",
+    "discarded": "The bytes are discarded unread",
+    "": "Other cells",
+    "reference": "For scale",
+}
+
+
+def group_of(result: Result) -> str:
+    cell = result.planned
+    return "" if cell is None else "reference" if cell.reference else cell.delivery
+
+
+def grouped(results: Sequence[Result]) -> list[Result | str]:
+    """The results by group, each group after its heading. Plain cells that lead need none."""
+    items: list[Result | str] = []
+    for group, heading in GROUPS.items():
+        if members := [result for result in results if group_of(result) == group]:
+            items += [heading, *members] if group or items else members
+    return items

@@ -1,0 +1,61 @@
+"""Published claims, with this machine's figure beside the author's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from bytelab_analysis.claims.judge import Judgement
+from bytelab_analysis.report.document import (
+    Block,
+    Entry,
+    Fold,
+    Section,
+    Table,
+    Text,
+    counted,
+    experiment_anchor,
+    listed,
+)
+from bytelab_analysis.report.subjects import Subject
+
+_VERDICTS = ("reproduced", "contradicted", "inconclusive", "not-measured")
+
+
+def claims_tally(claims: Sequence[Judgement]) -> str:
+    seen = Counter[str](claim.verdict for claim in claims)
+    return listed([f"{seen[word]} {word.replace('-', ' ')}" for word in _VERDICTS if seen[word]])
+
+
+def claims_section(subjects: Sequence[Subject]) -> Section:
+    judged = {subject: {c.id: c for c in subject.claims} for subject in subjects if subject.claims}
+    articles: dict[tuple[str, str], dict[str, Judgement]] = defaultdict(dict)
+    for claims in judged.values():
+        for claim in claims.values():
+            articles[claim.source.author, claim.source.title].setdefault(claim.id, claim)
+
+    blocks: list[Block] = []
+    headers = ["claim", "published", *(subject.label or "here" for subject in judged)]
+    for (author, title), claims in articles.items():
+        rows = [
+            [
+                Entry(claim.statement, claim.id),
+                Entry(claim.published),
+                *(_entry(subject, own.get(claim.id)) for subject, own in judged.items()),
+            ]
+            for claim in claims.values()
+        ]
+        verdicts = [own[name] for own in judged.values() for name in claims if name in own]
+        tally = claims_tally(verdicts) if len(judged) == 1 else counted(len(claims), "claim")
+        hardware = Text(f"Published for: {next(iter(claims.values())).hardware}", "note")
+        measured = any(claim.verdict != "not-measured" for claim in verdicts)
+        table = Table(headers, rows, prose=True)
+        blocks.append(Fold(f"{author}, “{title}”: {tally}", [hardware, table], measured))
+    stance = "A verdict is about the machine measured here, and says nothing against the author's."
+    return Section("claims", "Published claims", [Text(stance), *blocks] if blocks else [])
+
+
+def _entry(subject: Subject, claim: Judgement | None) -> Entry:
+    if claim is None:
+        return Entry()
+    shown = [name for name in claim.evidence if subject.summary.select(name)]
+    links = [(name, experiment_anchor(name)) for name in shown]
+    return Entry(claim.measured, claim.reason, claim.verdict, links=tuple(links))

@@ -1,0 +1,103 @@
+"""One section a family, and within it one an experiment."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from bytelab_analysis.figures import command_line, format_ratio
+from bytelab_analysis.model import NATIVE, Experiment
+from bytelab_analysis.report.charts.results import result_chart
+from bytelab_analysis.report.document import (
+    Block,
+    Command,
+    Entry,
+    Figure,
+    Fold,
+    Section,
+    Table,
+    Text,
+    counted,
+    experiment_anchor,
+    slug,
+)
+from bytelab_analysis.report.sections.machine import typical
+from bytelab_analysis.report.sections.tables import results_table, side_by_side
+from bytelab_analysis.report.subjects import Column, Subject, all_columns, prefixed
+
+_MAX_OPEN_ROWS = 12
+
+
+def family_sections(subjects: Sequence[Subject]) -> list[Section]:
+    columns = all_columns(subjects)
+    colours = {column.label: index for index, column in enumerate(columns)}
+    experiments: dict[str, Experiment] = {}
+    for subject in subjects:
+        for name, experiment in subject.summary.experiments.items():
+            experiments.setdefault(name, experiment)
+    planned = {cell.experiment for subject in subjects for cell in subject.run.plan.cells}
+    families: dict[str, list[Block]] = defaultdict(list)
+    for name, experiment in experiments.items():
+        present = [column for column in columns if column.results(name)]
+        if not present and name not in planned:
+            continue  # an import of stacks alone
+        blocks = list(_blocks(experiment, present, colours, alone=len(experiments) == 1))
+        label = name if experiment.title not in ("", name) else ""
+        section = Section(experiment_anchor(name), experiment.title or name, blocks, label)
+        families[experiment.family].append(section)
+    return [
+        Section(f"family-{slug(family)}", f"Experiments: {family}" if family else "Experiments", b)
+        for family, b in families.items()
+    ]
+
+
+def _blocks(
+    experiment: Experiment, columns: Sequence[Column], colours: Mapping[str, int], alone: bool
+) -> Iterator[Block]:
+    if experiment.description:
+        yield Text(experiment.description)
+    if not columns:
+        yield Text("The run ended before it had results for this experiment.", "warning")
+        return
+    sides = {column.label: column.results(experiment.name) for column in columns}
+    chart = result_chart(experiment, sides, colours)
+    if chart:
+        yield Figure(slug(experiment.name), chart)
+    else:
+        reasons = [text for results in sides.values() for r in results for text in r.reasons]
+        yield Text(f"Not measured: {'; '.join([*dict.fromkeys(reasons)][:3])}", "warning")
+    for subject in dict.fromkeys(column.subject for column in columns):
+        if (best := subject.summary.winner(experiment.name)) and best.planned:
+            yield Text(prefixed(subject.label, f"The fastest finalist is {best.name}:"))
+            yield Command(command_line(best.planned))
+
+    count = max(map(len, sides.values()))
+    wanted = experiment.headline or experiment.show or alone
+    shown = bool(chart and wanted and count <= _MAX_OPEN_ROWS)
+    if len(columns) > 1:
+        summary = f"Side by side: {counted(count, 'cell')}"
+        yield Fold(summary, [side_by_side(experiment, columns)], shown)
+    for column in columns:
+        summary = f"Table of {counted(len(sides[column.label]), 'cell')}"
+        blocks = [*results_table(experiment, column), *_noise(experiment, column)]
+        yield Fold(prefixed(column.label, summary), blocks, shown and len(columns) == 1)
+    yield from _commands(experiment, columns[0].subject)
+
+
+def _noise(experiment: Experiment, column: Column) -> Iterator[Block]:
+    if controls := column.subject.controls.get((column.target, experiment.name)):
+        ratio = format_ratio(typical(controls).ratio)
+        yield Text(f"Noise floor, the baseline against itself: {ratio}.", "note")
+
+
+def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
+    planned = (result.planned for result in subject.summary.select(experiment.name))
+    cells = {cell.name: cell for cell in planned if cell}
+    if not cells:
+        return
+    rows = [[Entry(name), Entry(command_line(cell), code=True)] for name, cell in cells.items()]
+    yield Fold("What each cell runs", [Table(["cell", ""], rows, prose=True)])
+    kernels = [w for t in subject.run.plan.targets if t != NATIVE for w in ("--kernel", t)]
+    words = ["run", experiment.source or experiment.name, *kernels]
+    if experiment.source and not experiment.source.lower().endswith(".toml"):
+        words = ["replay", "RUN"]  # it was defined on a command line
+    yield Command(shlex.join(["bytelab", *words]))

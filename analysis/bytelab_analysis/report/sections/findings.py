@@ -1,0 +1,163 @@
+"""The opening sentences, computed from the results."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from bytelab_analysis.compare import CAVEAT, Change
+from bytelab_analysis.figures import format_ratio, format_result
+from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.document import (
+    Block,
+    Finding,
+    Findings,
+    Fold,
+    Section,
+    Text,
+    counted,
+    experiment_anchor,
+    listed,
+)
+from bytelab_analysis.report.entries import percent
+from bytelab_analysis.report.grouping import group_of
+from bytelab_analysis.report.sections.claims import claims_tally
+from bytelab_analysis.report.sections.machine import gap, noise_floor, noise_sentence, typical
+from bytelab_analysis.report.subjects import Column, Subject
+from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.units import format_number
+
+_MAX_EXPERIMENTS = 5
+_WORDS = {
+    "faster": "{ratio} as fast as {other}",
+    "slower": "slower than {other}, at {ratio} its speed",
+    "same": "as fast as {other}",
+    "inconclusive": "not clearly different from {other}, at {ratio}",
+}
+
+
+def findings_section(subjects: Sequence[Subject]) -> Section:
+    blocks: list[Block] = []
+    if between := [found for subject in subjects for found in _against_first(subject)]:
+        blocks += [Findings(between), Text(CAVEAT, "note")]
+    for subject in subjects:
+        if found := list(_findings(subject)):
+            own = Findings(found)
+            blocks.append(Fold(subject.label, [own], len(subjects) <= 2) if subject.label else own)
+    return Section("findings", "Findings", blocks)
+
+
+def _findings(subject: Subject) -> Iterator[Finding]:
+    first, *other_kernels = subject.columns
+    yield from _failures(subject)
+    measured = [e for e in subject.summary.experiments.values() if _healthy(first, e)]
+    for experiment in ([e for e in measured if e.headline] or measured)[:_MAX_EXPERIMENTS]:
+        yield _experiment(first, experiment)
+    for column in other_kernels:
+        yield from _kernel(column, first)
+    yield from _cliffs(subject)
+    if decided := [c for c in subject.claims if c.verdict in ("reproduced", "contradicted")]:
+        held = sum(claim.verdict == "reproduced" for claim in decided)
+        sentence = f"Of the published claims, {claims_tally(subject.claims)}."
+        yield Finding(f"{held} of {len(subject.claims)} claims", sentence, "claims")
+    if controls := noise_floor(first):
+        yield Finding(f"{percent(gap(typical(controls)))} noise", noise_sentence(controls), "noise")
+
+
+def _healthy(column: Column, experiment: Experiment) -> list[Result]:
+    results = column.results(experiment.name)
+    return [r for r in results if r.status == "ok" and group_of(r) != "reference"]
+
+
+def _speed(result: Result) -> float:
+    assert result.time
+    return result.throughput.median if result.throughput else 1e9 / result.time.median
+
+
+def _experiment(column: Column, experiment: Experiment) -> Finding:
+    def figure(result: Result) -> str:
+        return format_result(result, experiment.metric)[0]
+
+    results, subject = _healthy(column, experiment), column.subject
+    title, anchor = experiment.title or experiment.name, experiment_anchor(experiment.name)
+    title += "" if title.endswith(("?", ".")) else ":"
+    if results[0].accel == "tcg":
+        return Finding("emulated", f"{title} it ran, but its timings get no verdict.", anchor)
+    best, worst = max(results, key=_speed), min(results, key=_speed)
+    if len(results) == 1:
+        return Finding(figure(best), f"{title} the one cell is {best.name}.", anchor)
+    if experiment.x:
+        ends = f"from {figure(worst)} ({worst.name}) to {figure(best)} ({best.name})"
+        return Finding(figure(best), f"{title} medians range {ends}.", anchor)
+
+    if (gain := subject.against(best, "baseline")) is not None:
+        text = f"{best.name} leads, {_in_words(gain)}."
+    elif (loss := subject.against(worst, "baseline")) is not None:
+        text = f"{best.name} leads; {worst.name} is {_in_words(loss)}."
+    else:
+        text = f"{best.name} has the best median."
+    if group_of(best) == "discarded":
+        text += " Its bytes are discarded unread"
+        if delivered := [result for result in results if group_of(result) == "delivered"]:
+            text += f"; a reader that gets them reaches {figure(max(delivered, key=_speed))}"
+        text += "."
+    return Finding(figure(best), f"{title} {text}", anchor)
+
+
+def _in_words(comparison: Comparison) -> str:
+    ratio, other = format_ratio(comparison.ratio), comparison.baseline.name
+    if comparison.note:
+        return f"at {format_number(comparison.ratio.median)}x the speed of {other}, with no verdict"
+    return _WORDS[comparison.verdict].format(ratio=ratio, other=other)
+
+
+def _largest(changes: Sequence[Comparison | Change]) -> tuple[str, str, str]:
+    """The figure, sentence and anchor for the largest change that has a verdict."""
+    clear = [change for change in changes if change.verdict in ("faster", "slower")]
+    if not clear:
+        return "no verdict" if all(c.note for c in changes) else "no clear change", "", "machine"
+    top = max(clear, key=lambda change: abs(math.log(change.ratio.median)))
+    cell = f"{top.candidate.experiment} {top.candidate.name}"
+    sentence = f" The largest change is {cell}, at {format_ratio(top.ratio)}."
+    return f"{len(clear):,} changed", sentence, experiment_anchor(top.candidate.experiment)
+
+
+def _kernel(column: Column, first: Column) -> Iterator[Finding]:
+    comparisons = column.subject.summary.comparisons
+    own = [c for c in comparisons if c.kind == "kernel" and c.candidate.target == column.target]
+    if own:
+        seen = Counter("without a verdict" if c.note else c.verdict for c in own)
+        tally = listed([f"{count:,} {word}" for word, count in sorted(seen.items())])
+        figure, largest, anchor = _largest(own)
+        text = f"Cells on {column.target} against {first.target}, each judged alone: {tally}."
+        yield Finding(figure, text + largest, anchor)
+
+
+def _against_first(subject: Subject) -> Iterator[Finding]:
+    if subject.first and (found := subject.against_first) and found.changes:
+        figure, largest, anchor = _largest(found.changes)
+        text = f"Cells of {subject.label} against {subject.first.label}: {found.tally}."
+        yield Finding(figure, text + largest, anchor)
+
+
+def _cliffs(subject: Subject) -> Iterator[Finding]:
+    if not (found := subject.cliffs) or not (found.screened or found.cliffs):
+        return
+    if not found.cliffs:
+        yield Finding("no cliff", f"None was confirmed in {listed(found.screened, 9)}.", "cliffs")
+        return
+    worst = max(found.cliffs, key=lambda cliff: cliff.slowdown)
+    slowdown = f"{format_number(worst.slowdown)}x"
+    text = f"{worst.operation} is {slowdown} slower at {worst.where}."
+    if others := [
+        *dict.fromkeys(c.operation for c in found.cliffs if c.operation != worst.operation)
+    ]:
+        text += f" There are cliffs in {listed(others)} too."
+    yield Finding(f"{slowdown} cliff", text, "cliffs")
+
+
+def _failures(subject: Subject) -> Iterator[Finding]:
+    failed = [sample for sample in subject.run.samples if sample.status in ("failed", "timeout")]
+    if cells := {(sample.experiment, sample.cell) for sample in failed}:
+        example = f"{failed[0].experiment} {failed[0].cell}: {failed[0].reason}"
+        text = f"{counted(len(cells), 'cell')} failed or timed out. The first was {example}"
+        yield Finding(f"{len(cells):,} failed", text, "problems")

@@ -1,0 +1,122 @@
+"""The runs that a report is about, with everything that its sections look up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bytelab_analysis.claims.judge import Judgement, judge_claims
+from bytelab_analysis.cliffs.model import load_cliffs
+from bytelab_analysis.compare import Change, RunComparison, compare_summaries
+from bytelab_analysis.differences import flatten
+from bytelab_analysis.model import NATIVE
+from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Comparison, Kind, Result, Summary
+
+
+class Subject:
+    """One run. `label` tells it from the others, and is empty when it is alone."""
+
+    def __init__(self, run: Run, number: int, label: str, first: "Subject | None") -> None:
+        self.run = run
+        self.number = number
+        self.label = label
+        self.first = first  # the run that it is compared with
+        self.summary = Summary(run)
+        self.cliffs = load_cliffs(run.path)
+        self.profiles = Profiles(run)
+        self._against = {(id(c.candidate), c.kind): c for c in self.summary.comparisons}
+
+    def against(self, result: Result, kind: Kind) -> Comparison | None:
+        return self._against.get((id(result), kind))
+
+    @cached_property
+    def claims(self) -> list[Judgement]:
+        return judge_claims(self.summary)
+
+    @cached_property
+    def controls(self) -> dict[tuple[str, str], list[Comparison]]:
+        """The A/A comparisons, by target and experiment."""
+        found = defaultdict(list)
+        for comparison in self.summary.comparisons:
+            if comparison.kind == "control":
+                result = comparison.candidate
+                found[result.target, result.experiment].append(comparison)
+        return dict(found)
+
+    @cached_property
+    def against_first(self) -> RunComparison | None:
+        return compare_summaries(self.first.summary, self.summary) if self.first else None
+
+    @cached_property
+    def changes(self) -> dict[int, Change]:
+        """By the id() of this run's result."""
+        changes = self.against_first.changes if self.against_first else []
+        return {id(change.candidate): change for change in changes}
+
+    @cached_property
+    def columns(self) -> list["Column"]:
+        return [Column(self, target) for target in self.run.plan.targets or [NATIVE]]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One target of one run: the things that stand side by side."""
+
+    subject: Subject
+    target: str
+
+    @property
+    def label(self) -> str:
+        alone = self.subject.run.plan.targets == [NATIVE]
+        return ", ".join(filter(None, [self.subject.label, "" if alone else self.target]))
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """Under dotted keys. A guest has its own machine facts, and an import has none."""
+        manifest = flatten(self.subject.run.manifest)
+        own = _under(manifest, f"targets.{self.target}.")
+        guest = own.get("accel", "native") != "native"
+        rest = {k: v for k, v in manifest.items() if not k.startswith(("machine.", "targets."))}
+        host = _under(manifest, "machine.")
+        if guest:
+            host = {f"host.{key}": value for key, value in host.items()}
+        return host | rest | own
+
+    def results(self, experiment: str) -> list[Result]:
+        return self.subject.summary.select(experiment, target=self.target)
+
+
+def _under(flat: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {key.removeprefix(prefix): v for key, v in flat.items() if key.startswith(prefix)}
+
+
+def _labels(runs: Sequence[Run]) -> list[str]:
+    """The most telling names that differ: the CPUs, else the kernels, else the folders."""
+    if len(runs) == 1:
+        return [""]
+    manifests = [flatten(run.manifest) for run in runs]
+    choices = (
+        [str(manifest.get("machine.cpu.model") or "") for manifest in manifests],
+        [str(manifest.get("machine.kernel.release") or "") for manifest in manifests],
+        [run.name for run in runs],
+    )
+    numbered = [f"{run.name} ({number})" for number, run in enumerate(runs, 1)]
+    return next((names for names in choices if len(set(names) - {""}) == len(runs)), numbered)
+
+
+def load_subjects(runs: Sequence[Run]) -> list[Subject]:
+    subjects: list[Subject] = []
+    for run, label in zip(runs, _labels(runs), strict=True):
+        subjects.append(Subject(run, len(subjects) + 1, label, subjects[0] if subjects else None))
+    return subjects
+
+
+def all_columns(subjects: Sequence[Subject]) -> list[Column]:
+    return [column for subject in subjects for column in subject.columns]
+
+
+def prefixed(label: str, text: str) -> str:
+    return f"{label}: {text}" if label else text

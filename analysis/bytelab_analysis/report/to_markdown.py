@@ -1,0 +1,82 @@
+"""A document as Markdown that can be pasted anywhere: its text and tables, but no pictures."""
+
+import re
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from bytelab_analysis.report.charts.svg import legal
+from bytelab_analysis.report.document import (
+    Block,
+    Command,
+    Document,
+    Entry,
+    Findings,
+    Fold,
+    Section,
+    Table,
+    Text,
+)
+
+_SYNTAX = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+def markdown(document: Document) -> str:
+    parts = [f"# {_plain(document.title)}", *map(_plain, document.subtitles)]
+    parts += [f"> **{_plain(notice)}**" for notice in document.notices]
+    return "\n\n".join([*parts, *_blocks(document.sections, 2)]) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return legal(" ".join(text.split()))
+
+
+def _plain(text: str) -> str:
+    return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", _one_line(text)))
+
+
+def _blocks(blocks: Iterable[Block], level: int) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Section():
+                if inside := list(_blocks(block.blocks, level + 1)):
+                    title = f"{block.title} ({block.label})" if block.label else block.title
+                    yield f'{"#" * level} <a id="{block.anchor}"></a>{_plain(title)}'
+                    yield from inside
+            case Text():
+                yield ("> " if block.tone == "warning" else "") + _plain(block.text)
+            case Command():
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
+                yield f"{fence}\n{legal(block.text)}\n{fence}"
+            case Findings():
+                yield "\n".join(
+                    f"- **{_plain(f.figure)}**: {_plain(f.sentence)}" for f in block.items
+                )
+            case Fold():
+                if inside := list(_blocks(block.blocks, level)):
+                    summary = f"<summary>{escape(_one_line(block.summary))}</summary>"
+                    folded = [f"<details>{summary}", *inside, "</details>"]
+                    yield from inside if block.open else folded
+            case Table():
+                yield "\n".join(_table(block))
+
+
+def _table(table: Table) -> Iterator[str]:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    others = len(table.headers) - 1
+    yield line(map(_plain, table.headers))
+    yield line(["---", *["---" if table.prose else "---:"] * others])
+    for row in table.rows:
+        yield line(
+            [f"**{_plain(row)}**", *[""] * others] if isinstance(row, str) else map(_entry, row)
+        )
+
+
+def _entry(entry: Entry) -> str:
+    text = f"<code>{_plain(entry.text)}</code>" if entry.code else _plain(entry.text)
+    parts = [entry.tag and f"**{_plain(entry.tag)}**", text]
+    parts += [f"({_plain(entry.detail)})"] if entry.detail else []
+    parts += [f"[{_plain(words)}](#{anchor})" for words, anchor in entry.links]
+    return " ".join(filter(None, parts))
