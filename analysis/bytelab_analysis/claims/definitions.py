@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from bytelab_analysis.claims import rules
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.tomlfile import load_toml
 
@@ -16,19 +17,37 @@ class Source(msgspec.Struct, frozen=True):
     hardware: str
 
 
-class Claim(msgspec.Struct, frozen=True):
+class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It holds when all of its rules do."""
+
     id: str
     statement: str
-    rule: list[dict[str, Any]]
     published: str = ""
+    faster: list[rules.Faster] = []
+    no_faster: list[rules.NoFaster] = []
+    same: list[rules.Same] = []
+    same_ratio: list[rules.SameRatio] = []
+    share: list[rules.Share] = []
+    counter: list[rules.Counter] = []
+    fact: list[rules.Fact] = []
+    instruction: list[rules.Instruction] = []
+
+    def __post_init__(self) -> None:
+        if not self.all_rules:
+            raise ValueError(f"the claim '{self.id}' has no rule")
+
+    @property
+    def all_rules(self) -> list[rules.Rule]:
+        fields = msgspec.structs.astuple(self)
+        return [rule for field in fields if isinstance(field, list) for rule in field]
 
 
-class Article(Source, frozen=True):
+class _Article(Source, frozen=True):
     claim: list[Claim]
 
 
 class _File(msgspec.Struct, frozen=True):
-    article: list[Article]
+    article: list[_Article]
 
 
 def load_claim_definitions(paths: Iterable[Path]) -> list[dict[str, Any]]:
@@ -36,11 +55,17 @@ def load_claim_definitions(paths: Iterable[Path]) -> list[dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for path in sorted(paths):
         for article in load_toml(path, _File).article:
-            source = Source(article.author, article.title, article.hardware)
+            source = msgspec.to_builtins(Source(article.author, article.title, article.hardware))
             for claim in article.claim:
                 if claim.id in found:
-                    raise InputError(f"{path}: the claim '{claim.id}' is defined twice; rename one")
-                found[claim.id] = msgspec.to_builtins(claim) | {
-                    "source": msgspec.to_builtins(source)
-                }
+                    raise InputError(f"{path}: two claims are called '{claim.id}'; rename one")
+                found[claim.id] = msgspec.to_builtins(claim) | {"source": source}
     return [found[name] for name in sorted(found)]
+
+
+def parse_definition(definition: dict[str, Any], plan: Path) -> tuple[Claim, Source]:
+    """The way back from what a plan stores. `plan` is named in errors."""
+    try:
+        return msgspec.convert(definition, Claim), msgspec.convert(definition.get("source"), Source)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{plan}: damaged: a claim: {error}") from error
