@@ -1,6 +1,7 @@
 """Reads claims.toml files into the plain dicts that a plan stores."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.tomlfile import load_toml
 
 
-class Source(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Source:
     author: str
     title: str
     hardware: str
@@ -42,7 +44,8 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
         return [rule for field in fields if isinstance(field, list) for rule in field]
 
 
-class _Article(Source, frozen=True):
+@dataclass(frozen=True)
+class _Article(Source):
     claim: list[Claim]
 
 

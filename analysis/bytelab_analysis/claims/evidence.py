@@ -101,9 +101,10 @@ class Evidence:
     def _why_absent(self, cell: Reference) -> str:
         planned = [each for each in self._plan.cells if each.experiment == cell.experiment]
         if not any(could_be(each.params, cell.params) for each in planned):
+            absent = cell if planned else cell.experiment
             return (
-                f"the plan (tier {self._plan.tier}) leaves out {cell if planned else cell.experiment}"
-                f"; `bytelab run {cell.experiment}` and `bytelab bench-all --full` include it"
+                f"the plan (tier {self._plan.tier}) leaves out {absent}; "
+                f"`bytelab run {cell.experiment}` and `bytelab bench-all --full` include it"
             )
         if self._summary.run.partial:
             return f"the run ended before {cell.experiment}; finish it with `bytelab resume`"
