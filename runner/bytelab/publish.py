@@ -8,7 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from bytelab import lab
+from bytelab.terminal.cliffs import print_cliffs
 from bytelab.terminal.results import print_results
+from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, Run
 from bytelab_analysis.summary import Summary
@@ -37,9 +39,11 @@ def show_run(run: Run, headlines_only: bool = False) -> int:
     """Prints the results and renders RUN/report. Returns the exit status."""
     experiments = [e for e in run.plan.experiments if e.headline or not headlines_only]
     print_results(Summary(run), experiments)
+    if cliffs := load_cliffs(run.path):
+        print_cliffs(cliffs, brief=True)
     render_report([run], run.path / "report")
     print(f"\nRun:    {run.path}\nReport: {run.path / 'report/index.html'}")
-    return int(run.failed)
+    return int(run.failed or bool(cliffs and cliffs.failed))
 
 
 def mark_for_nix(path: Path) -> None:
