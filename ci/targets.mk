@@ -62,6 +62,7 @@ test-vm: setup-test
 
 test-fleet: setup-test
 	@ci/setup/packages.sh fleet
+	@ci/setup/slurm.sh
 	$(PYTEST) -m fleet $(ARGS)
 
 eval-nix: setup-tools

@@ -15,8 +15,9 @@ from bytelab.plan import confirmation_trials
 from bytelab.session import Session, open_session
 from bytelab.targets import NativeTarget, Target
 from bytelab.terminal.progress import Progress
+from bytelab.trust import started
 from bytelab.vm.target import open_targets
-from bytelab_analysis.model import NATIVE, Plan
+from bytelab_analysis.model import NATIVE, Plan, Sample, Trial
 from bytelab_analysis.rundir import (
     MANIFEST,
     Run,
@@ -29,6 +30,7 @@ from bytelab_analysis.rundir import (
 )
 
 TargetFactory = Callable[[Plan, Session], Sequence[Target]]
+FollowUp = Callable[[Plan, list[Sample]], list[Trial]]  # what the samples so far call for
 
 
 def default_targets(plan: Plan, session: Session) -> Sequence[Target]:
@@ -37,12 +39,17 @@ def default_targets(plan: Plan, session: Session) -> Sequence[Target]:
     return [*host, *(open_targets(kernels, plan.accel, session) if kernels else [])]
 
 
-def start_run(plan: Plan, path: Path, make_targets: TargetFactory = default_targets) -> Run:
+def start_run(
+    plan: Plan,
+    path: Path,
+    make_targets: TargetFactory = default_targets,
+    follow_up: FollowUp = confirmation_trials,
+) -> Run:
     require_unused(path)
     with open_session(plan.cpus) as session:
         targets = make_targets(plan, session)
         create_run(path, build_manifest(plan, session.executor), plan)
-        return _carry_out(load_run(path), session, targets)
+        return _carry_out(load_run(path), session, targets, follow_up)
 
 
 def resume_run(path: Path) -> Run:
@@ -51,10 +58,11 @@ def resume_run(path: Path) -> Run:
         if not run.partial:
             return run
         require_unchanged(run.manifest, run.plan, session.executor)
-        return _carry_out(run, session, default_targets(run.plan, session))
+        return _carry_out(run, session, default_targets(run.plan, session), confirmation_trials)
 
 
-def _carry_out(run: Run, session: Session, targets: Sequence[Target]) -> Run:
+def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up: FollowUp) -> Run:
+    started.remember(run)
     began = time.monotonic_ns()
     plan, manifest = run.plan, run.manifest
     described = {target.name: target.describe(run.path) for target in targets}
@@ -64,11 +72,12 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target]) -> Run:
     with Progress(run) as progress:
         _run_trials(run, targets, progress)
         run = load_run(run.path)
-        if finalists := confirmation_trials(run.plan, run.samples):
+        while finalists := follow_up(run.plan, run.samples):
             run.plan.trials += finalists
             write_plan(run.path, run.plan)
             progress.expect(finalists)
             _run_trials(run, targets, progress)
+            run = load_run(run.path)
         if plan.cliffs:
             progress.begin_cliffs()
             add_cliffs(session.executor, run.path, plan.seed)
@@ -83,6 +92,7 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target]) -> Run:
         elapsed = time.monotonic_ns() - began
         manifest["timing"] = {"total_ns": elapsed, "in_workloads_ns": session.executor.busy_ns}
     write_json(run.path / MANIFEST, manifest)
+    started.forget(run)
     return load_run(run.path)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from bytelab import lab
 from bytelab.execute.executor import Executor
 from bytelab.execute.verdicts import NoResult
+from bytelab.fingerprint import source_fingerprint
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.privacy import hide_home
@@ -28,7 +29,8 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
         "bytelab": version("bytelab"),
         "started": now(),
         "seed": plan.seed,
-        "source": {"revision": revision, "dirty": dirty, "lock_sha256": _sha256(lock)},
+        "source": {"revision": revision, "dirty": dirty, "lock_sha256": _sha256(lock)}
+        | {"fingerprint": source_fingerprint()},
         "machine": describe_machine(),
         "cpus": executor.placer.pool[:16],
         "tools": {name: tool_version(name) for name in PURPOSES}
@@ -37,7 +39,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
             path.stem: hide_home(path.read_text()).splitlines()
             for path in sorted(lab.bin_dir().glob("*.flags"))
         },
-        "programs": _program_hashes(plan, executor),
+        "programs": program_hashes(plan, executor),
     }
 
 
@@ -62,7 +64,7 @@ def _sha256(path: Path) -> str | None:
         return None
 
 
-def _program_hashes(plan: Plan, executor: Executor) -> dict[str, str | None]:
+def program_hashes(plan: Plan, executor: Executor) -> dict[str, str | None]:
     """Of every program that a command names: the stages, and scripts handed to an interpreter."""
     hashes: dict[str, str | None] = {}
     for cell in plan.cells:

@@ -39,6 +39,11 @@ cpus = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Fixes the order of the trials."
 )
+allow_commands = click.option(
+    "--allow-commands",
+    is_flag=True,
+    help="Run somebody else's commands without asking. They get all your rights.",
+)
 _kernel = click.option(
     "--kernel",
     "kernels",

@@ -24,10 +24,10 @@ def builtin(root: Path | None = None) -> list[Definition]:
     return [definition for path in files for definition in load_file(path, path.parent.name)]
 
 
-def resolve(words: Sequence[str]) -> list[Definition]:
+def resolve(words: Sequence[str], root: Path | None = None) -> list[Definition]:
     """Each word is a TOML file, or an experiment's name, a family's, or a pattern of names."""
     chosen: dict[str, Definition] = {}
-    own = builtin()
+    own = builtin(root)
     for word in words:
         is_file = word.lower().endswith(".toml") or "/" in word
         for definition in load_file(Path(word)) if is_file else _named(word, own):

@@ -4,7 +4,7 @@ It draws only between trials and has no thread, so it never runs while something
 """
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Self
 
@@ -45,6 +45,7 @@ class Progress:
         self._profiles_left = profiled * len(plan.targets) * _PROFILE
         self._cliffs_left = _CLIFFS * plan.cliffs
         self._phase = ""
+        self._logged: deque[str] = deque(maxlen=2)  # a gate's two builds take turns all the time
         self._reported: set[tuple[str, str]] = set()
         self._began = self._last_step = self._last_draw = time.monotonic()
 
@@ -97,7 +98,8 @@ class Progress:
         self._phase = phase
         if self._console.is_terminal:
             self._draw("")
-        else:
+        elif phase not in self._logged:
+            self._logged.append(phase)
             self._say(f"{phase}; about {_clock(self._seconds_left())} left")
         self._last_step = time.monotonic()
 

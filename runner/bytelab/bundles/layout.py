@@ -1,0 +1,31 @@
+"""The bundle format (docs/bundles.md): a gzipped tar of plain files under one folder."""
+
+from dataclasses import dataclass, field
+
+FORMAT = 1
+
+TOP = "bytelab-bundle"
+INDEX = "bundle.json"  # always first, so that a newer format is refused before anything is written
+CHECKSUMS = "SHA256SUMS"
+README = "README.txt"
+RUN = "run"
+REPORT = "report"
+LOCK = "source/flake.lock"
+PATCH = "source/uncommitted.patch"
+CLOSURE = "closure"  # always last: it is for Nix, and reading stops where it begins
+
+# Apart from the closure.
+MAX_BYTES = 1 << 30
+MAX_FILES = 20_000
+MAX_DEPTH = 12
+MAX_NAME_LENGTH = 1_000
+
+
+@dataclass(frozen=True)
+class Index:
+    format: int
+    revision: str | None = None
+    dirty: bool = False
+    reproduce: str = ""
+    gaps: list[str] = field(default_factory=list)  # what belongs in a bundle and is missing
+    closure: list[str] = field(default_factory=list)  # Nix store paths; the lab's is the first

@@ -1,0 +1,134 @@
+"""Gathers what a bundle holds. Only what is named here goes in."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from bytelab.bundles import layout
+from bytelab.bundles.archive import write_archive
+from bytelab.bundles.closure import export_closure
+from bytelab.bundles.origin import Origin, patch_printer, untracked_files
+from bytelab.privacy import hide_home
+from bytelab.terminal.console import printable
+from bytelab_analysis.cliffs.model import CLIFFS
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.report import render_report
+from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
+
+_RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "kernels", "profiles")
+_NAMES_SHOWN = 8
+
+
+def write_bundle(run: Run, out: Path, closure: bool) -> str:
+    """Returns an account of what went in."""
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists already; choose another --out")
+    origin = Origin.of(run.manifest)
+    if closure and not origin.is_this_copy():
+        raise InputError(
+            f"--closure: {run.path} was not measured with these sources; bundle it from {origin}"
+        )
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        staging = tempfile.TemporaryDirectory(prefix=".bytelab-", dir=out.parent)
+    except OSError as error:
+        raise InputError(f"cannot create {out}: {error.strerror}; choose another --out") from error
+    with staging:
+        folder = Path(staging.name)
+        _add_run(run, folder)
+        gaps = _add_sources(origin, folder) + ["The run is partial."] * run.partial
+        _warn_of_private_text(run, folder)
+        paths = export_closure(run.plan, folder / layout.CLOSURE) if closure else []
+        name = Path(out.name)
+        patch = patch_printer(name) if (folder / layout.PATCH).exists() else None
+        command = origin.replay_command(name, patch)
+        index = layout.Index(layout.FORMAT, origin.revision, origin.dirty, command, gaps, paths)
+        write_json(folder / layout.INDEX, index)
+        account = _account(origin, index, folder, name)
+        (folder / layout.README).write_text(account, encoding="utf-8")
+        write_archive(folder, out)
+    return account
+
+
+def _add_run(run: Run, folder: Path) -> None:
+    left_out = []
+    for path in sorted(run.path.rglob("*")):
+        name = path.relative_to(run.path)
+        if name.parts[0] == "report" or (path.is_dir() and not path.is_symlink()):
+            continue
+        hidden = any(part.startswith(".") for part in name.parts)
+        if name.parts[0] not in _RUN_ENTRIES or hidden or path.is_symlink() or not path.is_file():
+            left_out.append(str(name))
+            continue
+        (folder / layout.RUN / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / layout.RUN / name)
+    _warn("left out, as no part of a run", left_out)
+    render_report([load_run(folder / layout.RUN)], folder / layout.REPORT)
+
+
+def _add_sources(origin: Origin, folder: Path) -> list[str]:
+    """Returns what could not be had."""
+    gaps = []
+    lock, patch = origin.lock(), origin.patch() if origin.dirty else b""
+    for name, content in ((layout.LOCK, lock), (layout.PATCH, patch)):
+        if content:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+    if not origin.revision:
+        gaps.append("The run does not say which revision measured it.")
+    if lock is None:
+        gaps.append("The run's flake.lock was not at hand.")
+    if patch is None:
+        gaps.append("The uncommitted changes that were measured were no longer at hand.")
+    elif origin.dirty and (untracked := untracked_files()):
+        gaps.append(f"Files that git did not track are left out: {len(untracked)}.")
+        _warn("untracked, so left out; `git add -N` any that the run needs", untracked)
+    return gaps
+
+
+def _warn_of_private_text(run: Run, folder: Path) -> None:
+    exposing = []
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if hide_home(text) != text:
+            exposing.append(str(path.relative_to(folder)))
+    _warn("the path of your home folder is in", exposing)
+    variables = {name for cell in run.plan.cells if cell.cwd for name in cell.env}
+    _warn("the plan holds the values that your experiments give to", sorted(variables))
+
+
+def _warn(what: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        shown = printable(", ".join(names[:_NAMES_SHOWN]))
+        print(f"warning: {what}: {shown}{more}", file=sys.stderr)
+
+
+def _account(origin: Origin, index: layout.Index, folder: Path, name: Path) -> str:
+    contents = {
+        layout.RUN: "the machine's description, the plan with every command, and the samples",
+        f"{layout.RUN}/kernels": "the kernel configs",
+        f"{layout.RUN}/profiles": "stacks and counters",
+        layout.REPORT: "the report: open index.html",
+        layout.LOCK: "the pinned nixpkgs",
+        layout.PATCH: "every uncommitted change to a tracked file",
+        layout.CLOSURE: "a Nix binary cache of the lab and all that it needs",
+    }
+    lines = [f"A bytelab run, measured with {origin}.", ""]
+    lines += [
+        f"  {entry:26}{what}" for entry, what in contents.items() if (folder / entry).exists()
+    ]
+    lines += [f"  {layout.CHECKSUMS:26}for `sha256sum --check`", ""]
+    lines += [*index.gaps, ""] if index.gaps else []
+    lines += ["To reproduce it, in a clone of the lab:", f"  {index.reproduce}"]
+    if index.closure:
+        bundle, cache = shlex.quote(str(name)), f"file://$PWD/{layout.TOP}/{layout.CLOSURE}"
+        lines += [
+            "With no network, if you trust the sender with your account:",
+            f'  tar -xzf {bundle} && nix copy --all --no-check-sigs --from "{cache}"'
+            f" && {index.closure[0]}/bin/bytelab replay {bundle}",
+        ]
+    return "\n".join(lines) + "\n"

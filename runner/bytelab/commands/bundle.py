@@ -1,0 +1,30 @@
+"""`bytelab bundle`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command("bundle")
+@click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The file to create. Default: the run's name and .tar.gz, in the current folder.",
+)
+@click.option(
+    "--closure", is_flag=True, help="Add the lab's Nix closure, for a reviewer with no network."
+)
+def command(path: Path, out: Path | None, closure: bool) -> None:
+    """Put a run into one file for a reviewer.
+
+    With it go its report, flake.lock, the revision and any uncommitted change to tracked files,
+    the kernel configs, checksums, and the command that reproduces it.
+    """
+    from bytelab.bundles.pack import write_bundle
+    from bytelab_analysis.rundir import load_run
+
+    run = load_run(path)
+    out = out or Path(f"{run.name}.tar.gz")
+    print(f"{write_bundle(run, out, closure)}\nBundle: {out}")

@@ -1,0 +1,34 @@
+"""A digest of the lab's own sources, the same in a checkout and in a copy installed from it."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import bytelab_analysis
+from bytelab import lab
+
+_BUILD_INPUTS = ("Cargo.lock", "Cargo.toml", "Makefile", "flake.lock", "kernels", "workloads")
+
+
+def source_fingerprint() -> str:
+    """Tells two sets of uncommitted changes apart, which a revision cannot."""
+    runner, analysis = Path(__file__).parent, Path(bytelab_analysis.__file__).parent
+    tops = [runner, analysis, *(lab.source_root() / name for name in _BUILD_INPUTS)]
+    digest = hashlib.sha256()
+    for top in tops:
+        for file in _sources(top):
+            digest.update(os.fsencode(file.relative_to(top.parent)))
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _sources(path: Path) -> Iterator[Path]:
+    """Without caches, editors' files, and the build inputs that an installed package carries."""
+    if path.is_file():
+        yield path
+    elif path.is_dir():
+        for child in sorted(path.iterdir()):
+            left_over = child.name.startswith((".", "__pycache__")) or child.name.endswith("~")
+            if not left_over and child.resolve() != lab.source_root():
+                yield from _sources(child)

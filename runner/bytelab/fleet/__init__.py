@@ -1,0 +1,1 @@
+"""One whole run on each of several Slurm nodes, and one report of them all."""

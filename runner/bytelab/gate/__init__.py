@@ -1,0 +1,1 @@
+"""The regression gate: two builds of the workloads, interleaved on one machine."""

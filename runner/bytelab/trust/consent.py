@@ -1,0 +1,60 @@
+"""Shows whatever a plan would run beyond the lab's own workloads, and asks first."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+
+import click
+
+from bytelab.experiments import catalogue
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Cell, Plan
+
+
+def foreign_cells(plan: Plan) -> list[Cell]:
+    """A program's name proves nothing: its options, environment and folder can do harm too."""
+    own = {_effect(cell) for definition in catalogue.builtin() for cell, _ in definition.cells}
+    return list({e: cell for cell in plan.cells if (e := _effect(cell)) not in own}.values())
+
+
+def show_foreign(cells: list[Cell]) -> None:
+    """In full, on stderr: nothing is shortened, and nothing can drive the terminal."""
+    lines = [line for cell in cells for line in _describe(cell)]
+    if lines:
+        heading = "These commands are not among this bytelab's own workloads:"
+        print(heading, *map(_visible, lines), sep="\n", file=sys.stderr)
+
+
+def require_consent(plan: Plan, given: bool) -> None:
+    cells = foreign_cells(plan)
+    show_foreign(cells)
+    if not cells or given:
+        return
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise InputError("nothing was run. Read the commands above; --allow-commands runs them")
+    if not click.confirm("Run them, with all your rights?", default=False, err=True):
+        raise InputError("nothing was run")
+
+
+def _effect(cell: Cell) -> str:
+    """Everything that decides what is started, and for how long."""
+    what = cell.command, cell.check, cell.prepare, sorted(cell.env.items()), cell.cwd, cell.timer
+    return repr((what, cell.bytes, cell.duration_ms, cell.timeout_s))
+
+
+def _describe(cell: Cell) -> Iterator[str]:
+    yield f"  {cell.experiment} {cell.name}"
+    if cell.cwd:
+        yield f"    folder:  {shlex.quote(cell.cwd)}"
+    for name, value in cell.env.items():
+        yield f"    env:     {shlex.quote(name)}={shlex.quote(value)}"
+    pipelines = {"prepare:": cell.prepare, "check:": cell.check, "command:": cell.command}
+    for label, pipeline in pipelines.items():
+        if pipeline:
+            yield f"    {label:9}{' | '.join(map(shlex.join, pipeline))}"
+    yield f"    timer:   {cell.timer}; @{{bytes}} is {cell.bytes} and @{{ms}} is {cell.duration_ms}"
+
+
+def _visible(text: str) -> str:
+    """Escaped rather than blanked: in a script, a line break starts another command."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,85 @@
+"""Refuses a run that the lab cannot have written, before its names reach a path or a terminal."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from bytelab.experiments.schema import Name
+from bytelab.gate.schedule import SIDES
+from bytelab.host.placement import PLACEMENTS
+from bytelab.kernels.catalogue import parse_name
+from bytelab.plan import MAX_TRIALS
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import NATIVE, Cell, Plan
+from bytelab_analysis.rundir import Run
+
+_MAX_ROUNDS = 10_000
+_MAX_SECONDS = 86_400
+
+
+def require_sound(plan: Plan, label: str) -> None:
+    if plan.targets == list(SIDES):
+        raise InputError(f"{label} compares two builds, which are gone; run `bytelab gate` again")
+    if not plan.trials:
+        raise InputError(f"{label} has no trials to run; was it imported?")
+    if fault := next(_faults(plan), None):
+        raise InputError(f"{label}: the plan is damaged: {fault}")
+
+
+def require_no_links(run: Run) -> None:
+    """Adding to a run would write through them, to wherever they lead."""
+    if link := next((path for path in run.path.rglob("*") if path.is_symlink()), None):
+        raise InputError(f"{str(link)!r} is a symbolic link, which no run holds; remove it")
+
+
+def _faults(plan: Plan) -> Iterator[str]:
+    if len(plan.trials) > MAX_TRIALS or not 0 < plan.rounds <= _MAX_ROUNDS:
+        yield f"the limits are {MAX_TRIALS:,} trials and {_MAX_ROUNDS:,} rounds"
+    if plan.accel not in ("auto", "kvm", "tcg"):
+        yield f"accel is {plan.accel!r}"
+    yield from (f"no kernel is called {name!r}" for name in plan.targets if not _is_target(name))
+    for experiment in plan.experiments:
+        if not _is_name(experiment.name) or not _is_name(experiment.family):
+            yield f"an experiment is called {experiment.name!r}, of {experiment.family!r}"
+    experiments = {experiment.name for experiment in plan.experiments}
+    for cell in plan.cells:
+        if cell.experiment not in experiments or not _can_run(cell):
+            yield f"the cell {cell.name!r} of {cell.experiment!r} is malformed"
+    cells = {cell.id for cell in plan.cells}
+    if len(cells) < len(plan.cells) or len({t.id for t in plan.trials}) < len(plan.trials):
+        yield "a cell or a trial appears twice"
+    for trial in plan.trials:
+        known = trial.cell in cells and trial.target in plan.targets
+        if not (
+            known and 0 <= trial.round < _MAX_ROUNDS and re.fullmatch("[0-9a-f]{12}", trial.id)
+        ):
+            yield f"the trial {trial.id!r} is malformed"
+
+
+def _is_name(text: str) -> bool:
+    try:
+        msgspec.convert(text, Name)
+    except msgspec.ValidationError:
+        return False
+    return text.isprintable()
+
+
+def _is_target(name: str) -> bool:
+    try:
+        return name == NATIVE or bool(parse_name(name))
+    except InputError:
+        return False
+
+
+def _can_run(cell: Cell) -> bool:
+    stages = [*cell.command, *cell.check, *cell.prepare]
+    texts = [cell.cwd, *cell.env, *cell.env.values(), *(word for s in stages for word in s)]
+    return (
+        bool(cell.command)
+        and all(stages)
+        and not any("\0" in text for text in texts)
+        and cell.placement in PLACEMENTS
+        and 0 < cell.timeout_s <= _MAX_SECONDS
+        and min(cell.bytes, cell.duration_ms) >= 0
+    )
