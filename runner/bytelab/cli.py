@@ -1,6 +1,7 @@
 """The `bytelab` command. Each module of bytelab.commands is one subcommand."""
 
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -62,4 +63,6 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a narrow locale
     sys.exit(_run())
