@@ -26,7 +26,7 @@ def parse_hyperfine(text: str) -> list[HyperfineResult]:
         data = json.loads(text)
         version = data.get("schema_version", 1)
         if version not in (1, 2):
-            raise ValueError(f"schema_version {version} is newer than this bytelab knows")
+            raise ValueError(f"schema_version {version!r} is newer than this bytelab knows")
         return [_result(result) for result in data["results"]]
     except json.JSONDecodeError as error:
         raise ValueError(f"not whole JSON: line {error.lineno}: {error.msg}") from error
@@ -53,12 +53,15 @@ def _result(result: dict[str, Any]) -> HyperfineResult:
         name: str(value["value"] if isinstance(value, dict) else value)
         for name, value in (result.get("parameters") or {}).items()
     }
-    return HyperfineResult(str(result.get("name") or result["command"]), parameters, runs)
+    command = result.get("name") or result["command"]
+    if not isinstance(command, str):
+        raise ValueError("a result's `command` is not text")
+    return HyperfineResult(command.strip() or "(empty)", parameters, runs)
 
 
 def _run(time: float, unit: str, exit_code: int | None) -> HyperfineRun:
     if type(time) not in (int, float) or not 0 <= time * _NS_PER_UNIT[unit] < 1 << 63:
         raise ValueError(f"{repr(time)[:40]} is not a time")
-    if exit_code is not None and type(exit_code) is not int:
+    if exit_code is not None and type(exit_code) not in (int, float):
         raise ValueError(f"{repr(exit_code)[:40]} is not an exit code")
     return HyperfineRun(round(time * _NS_PER_UNIT[unit]), exit_code)

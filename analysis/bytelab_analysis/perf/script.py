@@ -18,6 +18,9 @@ _TIMED = re.compile(rf"{_TASK}(?P<time>\d{{1,12}}\.\d{{1,9}}):\s*+{_EVENT}?(?P<r
 _UNTIMED = re.compile(rf"{_TASK}(?P<time>){_EVENT}(?P<rest>.*)")
 _ADDRESS = re.compile(r"([0-9a-f]{1,16})(?:\s+|$)")
 _OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
+_RUST_ESCAPE = re.compile(r"\$(?:u([2-7][0-9a-f])|(LT|GT|LP|RP|RF|BP|SP|C))\$")
+_RUST_SIGNS = dict(zip(("LT", "GT", "LP", "RP", "RF", "BP", "SP", "C"), "<>()&*@,", strict=True))
 _FORK = re.compile(r"PERF_RECORD_FORK\((\d+):\d+\):\((\d+):")
 _LOST = re.compile(r"PERF_RECORD_LOST\w* lost (\d{1,20})")
 
@@ -123,6 +126,14 @@ def _split_file(text: str) -> tuple[str, str]:
     return text, ""
 
 
+def _readable(symbol: str) -> str:
+    """Finishes the Rust names that perf demangled as if they were C++."""
+    if not (found := _RUST_HASH.search(symbol)):
+        return symbol
+    path = symbol[: found.start()].replace("..", "::")
+    return _RUST_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _RUST_SIGNS[m[2]], path)
+
+
 def _parse_frame(text: str) -> Frame | None:
     if not (start := _ADDRESS.match(text)):
         return None
@@ -132,8 +143,8 @@ def _parse_frame(text: str) -> Frame | None:
     if found := _OFFSET.search(symbol):
         symbol, offset = symbol[: found.start()], int(found[1], 16)
     symbol = "" if symbol == "[unknown]" else symbol
-    name = symbol or f"[{file.rpartition('/')[2].strip('[]') or 'unknown'}]"
+    name = _readable(symbol) or f"[{file.rpartition('/')[2].strip('[]') or 'unknown'}]"
     in_kernel = file.startswith("[kernel") or (
-        0xFF00 << 48 <= address < (1 << 64) - 4096 and file != "[vsyscall]"
+        address >> 56 == 0xFF and name != "[unknown]" and file != "[vsyscall]"
     )
     return Frame(clean_frame(name) + KERNEL_MARK * in_kernel, symbol, offset, address, file)

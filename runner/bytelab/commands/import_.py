@@ -25,7 +25,7 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
 
     from bytelab import lab
     from bytelab.manifest import now
-    from bytelab.privacy import hide_home
+    from bytelab.privacy import scrub
     from bytelab.publish import default_run_path, show_run
     from bytelab.terminal.console import printable
     from bytelab_analysis.importing import import_files
@@ -34,7 +34,7 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
 
     out = out or default_run_path("import")
     manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}
-    for warning in import_files(files, out, manifest, lab.tool_path(), hide_home):
+    for warning in import_files(files, out, manifest, lab.tool_path(), scrub):
         print(printable(f"warning: {warning}"), file=sys.stderr)
     run = load_run(out)
     profiles = Profiles(run).all
