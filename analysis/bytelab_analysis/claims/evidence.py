@@ -46,10 +46,6 @@ class Evidence:
         return Profiles(self._summary.run)
 
     def result(self, cell: Reference) -> Result:
-        if cell.kernel and cell.kernel not in self._plan.targets:
-            raise Missing(
-                f"the run did not boot the kernel variant {cell.kernel}; add --kernel {cell.kernel}"
-            )
         target = cell.kernel or self._plan.targets[0]
         wanted = cell.params
         results = self._summary.select(cell.experiment, target=target)

@@ -43,10 +43,17 @@ def judge_claims(summary: Summary) -> list[Judgement]:
 
 def _judge(claim: Claim, source: Source, evidence: Evidence, summary: Summary) -> Judgement:
     cases = [(rule, cells) for rule in claim.all_rules for cells in rule.cases()]
-    findings = [_apply(rule, cells, evidence) for rule, cells in cases]
+    named = [cell for _, cells in cases for cell in cells]
+    unbooted = {cell.kernel for cell in named} - {"", *summary.run.plan.targets}
+    findings = [
+        _lacking_kernels(named)
+        if any(cell.kernel in unbooted for cell in cells)
+        else _apply(rule, cells, evidence)
+        for rule, cells in cases
+    ]
     findings.sort(key=lambda finding: _PRECEDENCE.index(finding.verdict))
     verdict = findings[0].verdict
-    experiments = dict.fromkeys(cell.experiment for _, cells in cases for cell in cells)
+    experiments = dict.fromkeys(cell.experiment for cell in named)
     return Judgement(
         id=claim.id,
         statement=claim.statement,
@@ -58,6 +65,11 @@ def _judge(claim: Claim, source: Source, evidence: Evidence, summary: Summary) -
         reason=_some(finding.reason for finding in findings if finding.verdict == verdict),
         evidence=tuple(name for name in experiments if name in summary.experiments),
     )
+
+
+def _lacking_kernels(cells: list[rules.Reference]) -> Finding:
+    options = " ".join(dict.fromkeys(f"--kernel {cell.kernel}" for cell in cells if cell.kernel))
+    return Finding("not-measured", "", f"the run lacks the kernels to compare; use {options}")
 
 
 def _apply(rule: rules.Rule, cells: list[rules.Reference], evidence: Evidence) -> Finding:
