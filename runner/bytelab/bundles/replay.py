@@ -93,9 +93,9 @@ def _unpacked_patch_printer(folder: Path) -> str:
 def _source_notice(theirs: Origin, path: Path, patch: str | None) -> str:
     ours = Origin(*lab.source_revision())
     same_revision = theirs.revision == ours.revision
-    if same_revision and (
-        theirs.is_this_copy() or (ours.revision and not ours.dirty | theirs.dirty)
-    ):
+    same_commit = same_revision and ours.revision and not (ours.dirty or theirs.dirty)
+    # A copy that Nix built from a plain folder has no revision, and is known by its files alone.
+    if same_commit or (theirs.is_this_copy() and (same_revision or not ours.revision)):
         return ""
     what = "sources" if same_revision else "source revision"
     notice = f"Different {what}: the original was measured with {theirs}, and this is {ours}."

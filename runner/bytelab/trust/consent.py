@@ -39,7 +39,7 @@ def require_consent(plan: Plan, given: bool) -> None:
 def _effect(cell: Cell) -> str:
     """Everything that decides what is started, and for how long."""
     what = cell.command, cell.check, cell.prepare, sorted(cell.env.items()), cell.cwd, cell.timer
-    return repr((what, cell.bytes, cell.duration_ms, cell.timeout_s))
+    return repr((what, cell.bytes, cell.duration_ms, float(cell.timeout_s)))
 
 
 def _describe(cell: Cell) -> Iterator[str]:
