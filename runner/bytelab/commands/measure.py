@@ -1,6 +1,5 @@
 """`bytelab measure`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -63,31 +62,11 @@ def command(
     They run interleaved and pinned, after a warm-up, with stdin and stdout on /dev/null. Short
     commands get up to 100 rounds, and long ones 10.
     """
-    from bytelab.launcher import Request
-    from bytelab.measure.cells import EXPERIMENT, Settings, define
-    from bytelab.measure.warm_up import affordable_rounds, warm_up
+    from bytelab.measure.cells import Settings
+    from bytelab.measure.comparison import run_comparison
     from bytelab.publish import show_run
-    from bytelab_analysis.rundir import require_unused
 
-    settings = Settings(**options)
-    definition = define(commands, settings)
-    if out:
-        require_unused(out)
-    if not settings.placement and definition.cells[0][0].placement == "auto":
-        print("Each program is pinned to one CPU; threads need --placement free.", file=sys.stderr)
-    round_s = warm_up(definition, cpus)
-    request = Request(
-        rounds=rounds or affordable_rounds(round_s),
-        cpus=cpus,
-        seed=seed,
-        no_profile=not settings.profile,
-        kernels=(),
-        accel="auto",
-        out=out,
-        dry_run=False,
-    )
-    run = request.carry_out(request.plan([definition]), label=EXPERIMENT)
-    assert run
+    run = run_comparison(commands, Settings(**options), rounds, cpus, seed, out)
     show_run(run)
     # A command that was asked for and could not be measured is a failure here, even if skipped.
     return int(any(sample.status != "ok" for sample in run.samples))

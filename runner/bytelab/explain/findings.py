@@ -8,6 +8,7 @@ from bytelab_analysis.units import format_number
 
 MAX_SUBJECTS = 2000  # of one ledger; further ones are lumped together
 _SUBJECTS_SHOWN = 2
+_NOTABLE = 0.01  # of the worst subject's loss
 _LEAST_LOSS_NS = 1_000_000
 _LEAST_SHARE = 0.1  # of the command's own computing
 _TRACING_USER_NS = 10_000  # an upper bound on the user time that tracing adds to one call
@@ -61,8 +62,9 @@ class Ledger:
             programs[program].append((subject, tally))
         for program, entries in programs.items():
             entries.sort(key=lambda entry: (-entry[1].loss_ns, -entry[1].bytes))
-            parts = [describe(*entry) for entry in entries[:_SUBJECTS_SHOWN]]
-            if more := len(entries) - len(parts):
+            notable = [e for e in entries if e[1].loss_ns >= _NOTABLE * entries[0][1].loss_ns]
+            parts = [describe(*entry) for entry in notable[:_SUBJECTS_SHOWN]]
+            if more := len(notable) - len(parts):
                 parts.append(f"and {more:,} more like these")
             loss = None if correctness else round(sum(tally.loss_ns for _, tally in entries))
             yield Finding(kind, program, "; ".join(parts) + ".", fix, loss, correctness)

@@ -9,7 +9,8 @@ _TOKEN = re.compile(
     rf"""^(?:\[pid\ +(?P<tid>\d{{1,10}})\]\ )?
          (?: (?P<entered>\w+)\((?P<args>{_HEX}(?:,\ {_HEX}){{0,5}})
            | <\.\.\.\ (?P<resumed>\w+)\ resumed>
-           | (?P<gone>\+\+\+\ (?:exited|killed)) )
+           | (?P<gone>\+\+\+\ (?:exited|killed
+               |superseded\ by\ execve\ in\ pid\ (?P<heir>\d{{1,10}}))) )
        | \)\ +=\ (?: (?P<value>{_HEX}) | (?:-1|\?)\ (?P<error>E[A-Z0-9_]+) | \? )
        | ^strace:\ (?P<complaint>.*)""",
     re.VERBOSE | re.MULTILINE | re.ASCII,
@@ -42,9 +43,14 @@ class Parser:
         self._pending: dict[int, Call | None] = {}  # of every living thread
         self._current = 0
 
+    @property
+    def threads(self) -> list[int]:
+        """Those that have been seen, and have not ended."""
+        return [tid for tid in self._pending if tid]
+
     def feed(self, text: str) -> Iterator[Call | Gone]:
         for token in _TOKEN.finditer(text):
-            tid, entered, args, resumed, gone, value, error, complaint = token.groups()
+            tid, entered, args, resumed, gone, heir, value, error, complaint = token.groups()
             if entered or resumed or gone:
                 self._current = int(tid) if tid else self._sole_thread()
             if entered:
@@ -53,8 +59,10 @@ class Parser:
                 call = self._pending[self._current] = Call(self._current, entered, tuple(numbers))
                 yield call
             elif gone:
-                self._pending.pop(self._current, None)
-                yield Gone(self._current)
+                # A thread that execs takes over the leader's number, and both are as good as new.
+                for ended in (self._current, int(heir)) if heir else (self._current,):
+                    self._pending.pop(ended, None)
+                    yield Gone(ended)
             elif complaint is not None:
                 self.complaint = complaint
             elif not resumed and (begun := self._pending.get(self._current)):
@@ -65,5 +73,5 @@ class Parser:
 
     def _sole_thread(self) -> int:
         """strace leaves the number out while it follows only one."""
-        named = [tid for tid in self._pending if tid]
-        return named[0] if len(named) == 1 else 0
+        threads = self.threads
+        return threads[0] if len(threads) == 1 else 0

@@ -11,6 +11,7 @@ import ctypes
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +34,7 @@ _OPTIONS = (
 # The trace goes to strace's stderr, so a shell gives the command its own back. The shell stays
 # alive, because strace numbers its lines only while it follows several processes.
 _WRAPPER = 'exec 2>/dev/null; (exec -- "$@" 2>&{fd} {fd}>&-); exit'
-_PATIENCE_S = 0.05
+_PATIENCE_S = 2
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.tee.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_size_t, ctypes.c_uint)
@@ -115,9 +116,11 @@ class Tracer:
         return status
 
     def close(self) -> None:
-        """Whatever still runs is left to the guard whose mark it carries."""
-        with contextlib.suppress(ProcessLookupError):
-            self._strace.kill()
+        """Ends what still runs: without strace, its traced calls would all fail."""
+        for tid in self._parser.threads if self._strace.poll() is None else []:
+            with contextlib.suppress(OSError):
+                os.kill(tid, signal.SIGKILL)
+        self._strace.kill()
         self._strace.wait()
         for fd in (self._trace, self._peeked, self._peek):
             os.close(fd)

@@ -29,11 +29,11 @@ _FORGIVE_SIGPIPE = '\nset -- $? "${{PIPESTATUS[*]}}"; [[ $2 =~ ^{statuses}$ ]] |
 
 @dataclass(frozen=True)
 class Settings:
-    into: str | None  # the lab's reader that takes each command's stdout
-    bytes: int
-    placement: str | None
-    timeout_s: float
-    profile: bool
+    into: str | None = None  # the lab's reader that takes each command's stdout
+    bytes: int = 0
+    placement: str | None = None
+    timeout_s: float = Cell.timeout_s
+    profile: bool = False
 
 
 def define(commands: Sequence[str], settings: Settings) -> Definition:

@@ -33,10 +33,21 @@ class _Relay:
     start: int = 0
     unsent: tuple[int, int] = (0, 0)  # the address and length of the rest of the last read
     sums: list[int] = field(default_factory=list)  # of the last read's pieces, if it was sampled
+    next_sums: list[int] = field(default_factory=list)  # of the read that has yet to return
     reads: int = 0
+    large_reads: int = 0
     intact: int = 0
     altered: bool = False
     unproven: Tally = field(default_factory=Tally)
+
+    def wants_sample(self, size: int) -> bool:
+        """Counts a read. The first large ones are sampled on spec, as there may be only one."""
+        self.reads += 1
+        self.large_reads += size >= _SAMPLE
+        on_spec = size >= _SAMPLE and self.large_reads <= _EAGER_SAMPLES
+        sent_on = bool(self.start) and not self.unsent[1]
+        due = self.intact < _EAGER_SAMPLES or not self.reads % _READS_PER_SAMPLE
+        return not self.altered and (on_spec or (sent_on and due))
 
 
 class CopyThrough(Detector):
@@ -52,12 +63,8 @@ class CopyThrough(Detector):
     def entered(self, call: Call, process: Process) -> None:
         if call.name in ("read", "pread64", "recvfrom") and call.args[2] >= PAGE:
             relay = self._relays.setdefault(process, _Relay())
-            sent_on = relay.start and not relay.unsent[1]
-            due = relay.intact < _EAGER_SAMPLES or not relay.reads % _READS_PER_SAMPLE
-            relay.reads += 1
-            relay.sums = []
-            if sent_on and due and not relay.altered and self._await_return(call.tid):
-                relay.sums = _checksums(call.tid, *call.args[1:3])
+            sampled = relay.wants_sample(call.args[2]) and self._await_return(call.tid)
+            relay.next_sums = _checksums(call.tid, *call.args[1:3]) if sampled else []
         elif call.name in ("write", "pwrite64", "sendto") and (found := self._relays.get(process)):
             self._compare(call, process, found)
 
@@ -72,12 +79,17 @@ class CopyThrough(Detector):
 
     def transferred(self, transfer: Transfer) -> None:
         relay = self._relays.get(transfer.process)
-        if not relay or not transfer.copied or transfer.descriptor.kind not in _ENDS:
+        if not relay or not transfer.copied:
+            return
+        if transfer.descriptor.kind not in _ENDS:
+            if transfer.direction == "read":  # it may have refilled the buffer
+                relay.start, relay.unsent, relay.next_sums = 0, (0, 0), []
             return
         address, size = transfer.buffers[0]
         if transfer.direction == "read":
             relay.source, relay.start = transfer.descriptor.name, address
             relay.unsent = address, size
+            relay.sums, relay.next_sums = relay.next_sums, []
         elif address == relay.unsent[0] and size <= relay.unsent[1]:
             relay.unsent = address + size, relay.unsent[1] - size
             relay.unproven.add(size)

@@ -1,0 +1,128 @@
+"""What explain does around the command: streams, exits, missing tools, interruptions."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from made_up_machine import plant
+
+
+@pytest.fixture
+def env(tmp_path):
+    return plant(tmp_path / "cache")[0]
+
+
+def test_the_command_keeps_its_stdin_and_stdout_holds_only_json(bytelab, env):
+    script = "tr a-z A-Z; echo grumble >&2; ls /proc/self/fd"
+    done = bytelab("explain", "--json", "--", "sh", "-c", script, env=env, input="secret\n")
+    assert json.loads(done.stdout)["findings"] == []
+    assert "secret" not in done.stdout.lower()
+    assert done.stderr.split() == ["SECRET", "grumble", "0", "1", "2", "3"]
+
+
+def test_findings_are_labelled_as_estimates_and_names_stay_text(bytelab, env, tmp_path):
+    name = "[bold]é \x1b[2J"
+    (tmp_path / name).write_bytes(bytes(1 << 16))
+    done = bytelab("explain", "--output", "copy", "--", "dd", f"if={name}", "bs=256", env=env)
+    assert "1. small-io in dd: an estimated" in done.stdout
+    assert "[bold]é  [2J" in done.stdout
+    assert (tmp_path / "copy").read_bytes() == bytes(1 << 16)
+
+
+def test_a_loss_too_small_to_matter_shows_only_with_all(bytelab, env):
+    words = ("--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=3")
+    assert "No findings" in bytelab("explain", *words, env=env).stdout
+    assert "small-io" in bytelab("explain", "--all", *words, env=env).stdout
+
+
+def test_a_command_that_fails_makes_explain_fail(bytelab, env):
+    done = bytelab("explain", "--json", "--", "sh", "-c", "kill -SEGV $$", env=env, status=1)
+    assert json.loads(done.stdout)["exit_status"] == 128 + signal.SIGSEGV
+
+
+def test_a_child_that_outlives_the_command_is_followed(bytelab, env):
+    script = "(sleep 0.2; exec dd if=/dev/zero of=/dev/null bs=1 count=200) &"
+    assert "small-io in dd" in bytelab("explain", "--", "sh", "-c", script, env=env).stdout
+
+
+def test_a_command_line_in_one_word_gets_the_remedy(bytelab, env):
+    assert "sh -c" in bytelab("explain", "--", "cat x | wc", env=env, status=2).stderr
+
+
+def only_tools(folder, *names):
+    folder.mkdir()
+    for name in names:
+        (folder / name).symlink_to(shutil.which(name))
+    return {"PATH": str(folder)}
+
+
+def test_strace_is_needed_and_perf_is_not(bytelab, env, tmp_path):
+    without = env | only_tools(tmp_path / "a", "bash", "true")
+    assert "install strace" in bytelab("explain", "true", env=without, status=2).stderr
+    enough = env | only_tools(tmp_path / "b", "bash", "true", "strace")
+    assert "No findings" in bytelab("explain", "true", env=enough).stdout
+
+
+def test_a_refused_ptrace_is_explained_and_the_command_is_not_run(bytelab, env, tmp_path):
+    already_traced = ["strace", "-f", "--seccomp-bpf", "-e", "trace=none", "-o", os.devnull]
+    done = bytelab("explain", "touch", "ran", env=env, prefix=already_traced, status=2)
+    assert "ptrace_scope" in done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interruption_leaves_nothing_running(env, number):
+    script = "dd if=/dev/zero of=/dev/null bs=1 count=200 2>/dev/null; echo $$; exec sleep 600"
+    with subprocess.Popen(
+        [sys.executable, "-m", "bytelab", "explain", "--json", "--", "sh", "-c", script],
+        env=os.environ | env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as lab:
+        pid = next(int(line) for line in lab.stderr if line.strip().isdigit())
+        lab.send_signal(number)
+        stdout, _ = lab.communicate(timeout=60)
+    deadline = time.monotonic() + 30
+    while alive(pid) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not alive(pid)
+    if number == signal.SIGTERM:
+        assert lab.returncode == 130
+        assert [finding["kind"] for finding in json.loads(stdout)["findings"]] == ["small-io"]
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_measured_afresh_and_then_used(bytelab, tmp_path):
+    env, file = plant(tmp_path / "cache")
+    file.write_text('{"costs": {')
+    assert "Measuring this machine" in bytelab("explain", "true", env=env).stderr
+    assert all(cost > 0 for cost in json.loads(file.read_text())["costs"].values())
+    assert "Measuring this machine" not in bytelab("explain", "true", env=env).stderr
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_trace(env):
+    def peak_kib(calls):
+        words = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", f"count={calls // 2}"]
+        argv = [sys.executable, "-m", "bytelab", "explain", "--", *words]
+        lab = subprocess.Popen(argv, env=os.environ | env, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(lab.pid, 0)
+        lab.returncode = status
+        assert status == 0
+        return usage.ru_maxrss
+
+    assert peak_kib(100_000) - peak_kib(1000) < 4096
