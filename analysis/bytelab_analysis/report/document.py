@@ -44,6 +44,7 @@ class Finding:
     figure: str
     sentence: str
     anchor: str
+    topic: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Flamegraph:
     title: str
     file: Path  # within the report
     height: int
+    caption: str
 
 
 @dataclass(frozen=True)

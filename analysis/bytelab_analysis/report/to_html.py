@@ -1,4 +1,4 @@
-"""A document as one page that needs no script and no network, and its charts as files."""
+"""A document as one page that needs no network, and its charts as files."""
 
 from collections.abc import Iterator
 from functools import cache

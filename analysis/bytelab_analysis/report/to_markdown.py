@@ -10,6 +10,7 @@ from bytelab_analysis.report.document import (
     Command,
     Document,
     Entry,
+    Finding,
     Findings,
     Fold,
     Section,
@@ -49,9 +50,7 @@ def _blocks(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
                 yield f"{fence}\n{legal(block.text)}\n{fence}"
             case Findings():
-                yield "\n".join(
-                    f"- **{_plain(f.figure)}**: {_plain(f.sentence)}" for f in block.items
-                )
+                yield "\n".join(map(_finding, block.items))
             case Fold():
                 if inside := list(_blocks(block.blocks, level)):
                     summary = f"<summary>{escape(_one_line(block.summary))}</summary>"
@@ -59,6 +58,11 @@ def _blocks(blocks: Iterable[Block], level: int) -> Iterator[str]:
                     yield from inside if block.open else folded
             case Table():
                 yield "\n".join(_table(block))
+
+
+def _finding(finding: Finding) -> str:
+    topic = f" ({_plain(finding.topic)})" if finding.topic else ""
+    return f"- **{_plain(finding.figure)}**{topic}: {_plain(finding.sentence)}"
 
 
 def _table(table: Table) -> Iterator[str]:

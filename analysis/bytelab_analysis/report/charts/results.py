@@ -58,7 +58,8 @@ class _Drawing:
         counted = all(result.throughput for result in self.measured)
         self.metric = experiment.metric if counted else "time"
         longest = max((r.time.median for r in self.measured if r.time), default=0)
-        self.unit, self.scale = ("GiB/s", GIB) if self.metric != "time" else time_unit(longest)
+        unit = time_unit(longest) if self.metric == "time" else ("GiB/s", float(GIB))
+        self.unit, self.scale = unit
         seen: dict[str, dict[str, None]] = defaultdict(dict)
         for result in self.measured:
             for key, value in result.params.items():
@@ -115,11 +116,11 @@ class _Drawing:
     def _facets(self, keys: Sequence[str], needed: Sequence[str]) -> dict[str, list[Result]]:
         """One for each side, kind of delivery and value of `keys`."""
         facets: dict[str, list[Result]] = defaultdict(list)
-        apart = len({result.planned and result.planned.delivery for result in self.measured}) > 1
         for side, results in self.sides.items():
             for result in results:
                 if result.ok and all(key in result.params for key in needed):
-                    group = GROUPS[result.planned.delivery] if apart and result.planned else ""
+                    delivery = result.planned.delivery if result.planned else ""
+                    group = GROUPS[delivery] if delivery else ""
                     facets[" · ".join(filter(None, [side, group, _name(result, keys)]))] += [result]
         return facets
 

@@ -99,7 +99,7 @@ def standalone(chart: Chart, style: str) -> str:
     head = [
         tooltip(chart.title),
         element("style", style),
-        element("rect", rx=8, kind="paper", **size),
+        element("rect", "", (), rx=8, kind="paper", **size),
     ]
     view = f"0 0 {_WIDTH} {y + _PAD}"
     kind = "chart" if abreast == 1 else "chart narrow"

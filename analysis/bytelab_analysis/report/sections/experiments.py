@@ -71,8 +71,8 @@ def _blocks(
             yield Command(command_line(best.planned))
 
     count = max(map(len, sides.values()))
-    wanted = experiment.headline or experiment.show or alone
-    shown = bool(chart and wanted and count <= _MAX_OPEN_ROWS)
+    room = _MAX_OPEN_ROWS if experiment.headline or alone else _MAX_OPEN_ROWS // 3
+    shown = bool(chart and (experiment.headline or experiment.show or alone) and count <= room)
     if len(columns) > 1:
         summary = f"Side by side: {counted(count, 'cell')}"
         yield Fold(summary, [side_by_side(experiment, columns)], shown)

@@ -21,6 +21,7 @@ from bytelab_analysis.report.document import (
 from bytelab_analysis.report.entries import percent
 from bytelab_analysis.report.grouping import group_of
 from bytelab_analysis.report.sections.claims import claims_tally
+from bytelab_analysis.report.sections.flamegraphs import profile_label
 from bytelab_analysis.report.sections.machine import gap, noise_floor, noise_sentence, typical
 from bytelab_analysis.report.subjects import Column, Subject
 from bytelab_analysis.summary import Comparison, Result
@@ -55,12 +56,20 @@ def _findings(subject: Subject) -> Iterator[Finding]:
     for column in other_kernels:
         yield from _kernel(column, first)
     yield from _cliffs(subject)
+    yield from _profile(subject, [e.name for e in sorted(measured, key=lambda e: not e.chain)])
     if decided := [c for c in subject.claims if c.verdict in ("reproduced", "contradicted")]:
-        held = sum(claim.verdict == "reproduced" for claim in decided)
-        sentence = f"Of the published claims, {claims_tally(subject.claims)}."
-        yield Finding(f"{held} of {len(subject.claims)} claims", sentence, "claims")
+        against = [claim.id for claim in decided if claim.verdict == "contradicted"]
+        sentence = f"{claims_tally(subject.claims)}."
+        sentence += f" Contradicted here: {listed(against)}." if against else ""
+        figure = f"{len(decided) - len(against)} of {len(subject.claims)} hold"
+        yield Finding(figure, sentence, "claims", "Published claims")
     if controls := noise_floor(first):
-        yield Finding(f"{percent(gap(typical(controls)))} noise", noise_sentence(controls), "noise")
+        yield Finding(
+            f"{percent(gap(typical(controls)))} noise",
+            noise_sentence(controls),
+            "noise",
+            "How far to trust it",
+        )
 
 
 def _healthy(column: Column, experiment: Experiment) -> list[Result]:
@@ -79,28 +88,27 @@ def _experiment(column: Column, experiment: Experiment) -> Finding:
 
     results, subject = _healthy(column, experiment), column.subject
     title, anchor = experiment.title or experiment.name, experiment_anchor(experiment.name)
-    title += "" if title.endswith(("?", ".")) else ":"
     if results[0].accel == "tcg":
-        return Finding("emulated", f"{title} it ran, but its timings get no verdict.", anchor)
+        return Finding("emulated", "It ran, but its timings get no verdict.", anchor, title)
     best, worst = max(results, key=_speed), min(results, key=_speed)
     if len(results) == 1:
-        return Finding(figure(best), f"{title} the one cell is {best.name}.", anchor)
+        return Finding(figure(best), f"The one result is of {best.name}.", anchor, title)
     if experiment.x:
         ends = f"from {figure(worst)} ({worst.name}) to {figure(best)} ({best.name})"
-        return Finding(figure(best), f"{title} medians range {ends}.", anchor)
+        return Finding(figure(best), f"Medians range {ends}.", anchor, title)
 
     if (gain := subject.against(best, "baseline")) is not None:
-        text = f"{best.name} leads, {_in_words(gain)}."
+        text = f"The best median is that of {best.name}: {_in_words(gain)}."
     elif (loss := subject.against(worst, "baseline")) is not None:
-        text = f"{best.name} leads; {worst.name} is {_in_words(loss)}."
+        text = f"The best median is that of {best.name}; {worst.name} is {_in_words(loss)}."
     else:
-        text = f"{best.name} has the best median."
+        text = f"The best median is that of {best.name}."
     if group_of(best) == "discarded":
         text += " Its bytes are discarded unread"
         if delivered := [result for result in results if group_of(result) == "delivered"]:
             text += f"; a reader that gets them reaches {figure(max(delivered, key=_speed))}"
         text += "."
-    return Finding(figure(best), f"{title} {text}", anchor)
+    return Finding(figure(best), text, anchor, title)
 
 
 def _in_words(comparison: Comparison) -> str:
@@ -152,7 +160,20 @@ def _cliffs(subject: Subject) -> Iterator[Finding]:
         *dict.fromkeys(c.operation for c in found.cliffs if c.operation != worst.operation)
     ]:
         text += f" There are cliffs in {listed(others)} too."
-    yield Finding(f"{slowdown} cliff", text, "cliffs")
+    yield Finding(f"{slowdown} cliff", text, "cliffs", "Cliffs")
+
+
+def _profile(subject: Subject, experiments: Sequence[str]) -> Iterator[Finding]:
+    """Why the first cell that was profiled is as slow as it is."""
+    profiles = [p for name in experiments for p in subject.profiles.select(name)]
+    if not (profile := next(iter(profiles or subject.profiles.all), None)):
+        return
+    shares = [(share, name) for name, share in profile.stacks.categories.items() if name != "other"]
+    if largest := [entry for entry in sorted(shares, reverse=True)[:4] if entry[0] >= 0.05]:
+        parts = listed([f"{share:.0%} {name}" for share, name in largest])
+        text = f"The CPU time of {profile_label(profile)} divides into {parts}."
+        figure = f"{profile.stacks.kernel_share:.0%} kernel" if profile.kernel_frames else "profile"
+        yield Finding(figure, text, "profiles", f"Where the time goes in {profile.experiment}")
 
 
 def _failures(subject: Subject) -> Iterator[Finding]:

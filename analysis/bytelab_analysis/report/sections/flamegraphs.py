@@ -11,11 +11,13 @@ from bytelab_analysis.report.subjects import Column, Subject, prefixed
 from bytelab_analysis.summary import Kind
 
 _KINDS: tuple[Kind, ...] = ("step", "baseline", "kernel")
+_PLAIN = "Width is time; kernel frames are orange. Click to zoom. Search is at the top right."
+_DIFFERENTIAL = "Red is where a function's own share grew, and blue where it shrank."
 
 
 def profile_label(profile: Profile) -> str:
     stage = profile.role or ("" if profile.program in profile.cell else profile.program)
-    return ", ".join(filter(None, [profile.cell, stage]))
+    return f"{profile.cell} ({stage})" if stage else profile.cell
 
 
 def flamegraphs(column: Column, profiles: Sequence[Profile], out: Path, first: bool) -> list[Block]:
@@ -28,26 +30,24 @@ def flamegraphs(column: Column, profiles: Sequence[Profile], out: Path, first: b
             label, heading = profile_label(profile), prefixed(column.label, profile.experiment)
             file = Path("flamegraphs", f"{prefix}{profile.name}.svg")
             write_flamegraph(profile, out / file, label, heading)
-            plain.append(_fold(label, out, file, shown=first and not plain))
+            plain.append(_fold(label, out, file, _PLAIN, shown=first and not plain))
             for kind, name, before in _rivals(column.subject, profile):
-                title = f"{label}, against {name}"
+                title = f"{label} against {name}"
                 file = Path("flamegraphs", f"{prefix}{profile.name}-{kind}.svg")
                 write_differential(before, profile, out / file, title, heading)
-                changes.append(_fold(title, out, file, shown=False))
+                changes.append(_fold(title, out, file, _DIFFERENTIAL, shown=False))
     except NoFlamegraph as missing:
         return [Text(f"No flamegraphs: {missing}", "warning")]
-    reading = Text("Width is time, and kernel frames are orange. Click a frame to zoom.", "note")
-    colours = Text("Red is where a function's own share grew, and blue where it shrank.", "note")
     folds = [
-        Fold(counted(len(plain), "flamegraph"), [reading, *plain], first),
-        Fold(counted(len(changes), "differential flamegraph"), [colours, *changes]),
+        Fold(counted(len(plain), "flamegraph"), plain, first),
+        Fold(counted(len(changes), "differential flamegraph"), changes),
     ]
-    return [fold for fold in folds if len(fold.blocks) > 1]
+    return [fold for fold in folds if fold.blocks]
 
 
-def _fold(title: str, out: Path, file: Path, shown: bool) -> Fold:
+def _fold(title: str, out: Path, file: Path, caption: str, shown: bool) -> Fold:
     height = re.search(rb'<svg[^>]* height="(\d+)', (out / file).read_bytes())
-    return Fold(title, [Flamegraph(title, file, int(height[1]) if height else 600)], shown)
+    return Fold(title, [Flamegraph(title, file, int(height[1]) if height else 600, caption)], shown)
 
 
 def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Profile]]:

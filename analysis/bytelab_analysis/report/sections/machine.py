@@ -23,6 +23,7 @@ from bytelab_analysis.report.entries import percent, ratio_entry
 from bytelab_analysis.report.subjects import Column, Subject, all_columns, prefixed
 from bytelab_analysis.stats import MARGIN
 from bytelab_analysis.summary import Comparison
+from bytelab_analysis.units import format_size, size_or_none
 
 # Each row is a template over a column's facts. A part whose fact is unknown is left out.
 _ROWS = {
@@ -34,8 +35,8 @@ _ROWS = {
     "CPUs and memory": [
         ("CPUs {}", "cpu.topology.cpus"),
         ("cores {}", "cpu.topology.cores"),
-        *((f"{level} {{}}iB", f"cpu.caches.{level}") for level in ("L1d", "L2", "L3")),
-        ("memory {} MiB", "memory_mib"),
+        *((f"{level} {{size}}", f"cpu.caches.{level}") for level in ("L1d", "L2", "L3")),
+        ("{} MiB of memory", "memory_mib"),
     ],
     "Features": [("{}", "cpu.flags")],
     "Software": [("Linux {}", "kernel.release"), ("{}", "libc"), ("{}", "glibc_tunables")],
@@ -43,7 +44,7 @@ _ROWS = {
         ("huge pages {}", "thp.enabled"),
         ("PSI {}", "kernel.psi"),
         ("governor {}", "governor"),
-        ("pipes up to {} B", "pipe_max_size"),
+        ("pipes up to {size}", "pipe_max_size"),
         ("seccomp {}", "seccomp"),
     ],
     "Runs as": [("{}", "accel"), ("hypervisor {}", "hypervisor"), ("variant {}", "variant")],
@@ -77,8 +78,13 @@ def machine_section(subjects: Sequence[Subject]) -> Section:
 
 
 def _described(column: Column, parts: Sequence[tuple[str, str]]) -> Entry:
-    known = [(template, column.facts.get(key)) for template, key in parts]
-    return Entry(" · ".join(t.format(spell_setting(v)) for t, v in known if v not in (None, [])))
+    texts = []
+    for template, key in parts:
+        if (value := column.facts.get(key)) not in (None, []):
+            text = spell_setting(value)
+            size = size_or_none(text)
+            texts.append(template.format(text, size=format_size(size) if size else text))
+    return Entry(" · ".join(texts))
 
 
 def gap(comparison: Comparison) -> float:

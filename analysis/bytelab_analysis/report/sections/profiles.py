@@ -40,7 +40,10 @@ def profiles_section(subjects: Sequence[Subject], out: Path | None) -> Section:
 
     intro: list[Block] = []
     if parts:
-        text = "Shares of each stage's CPU time. They come from a separate pass, not the timed one."
+        text = (
+            "Shares of each stage's CPU time, from a pass of their own that is never timed. "
+            "Shares under 0.5% are left out."
+        )
         intro.append(Text(text))
     for subject in subjects:
         for reason, cells in subject.profiles.missing().items():

@@ -1,0 +1,189 @@
+import re
+import shutil
+from dataclasses import replace
+from html import unescape
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from report_runs import add_cliffs, add_profiles, ladder, sweep
+
+from authoring import define
+from bytelab import lab
+from bytelab.experiments.catalogue import builtin
+from bytelab_analysis.claims.definitions import load_claim_definitions
+from bytelab_analysis.report import render_report
+from bytelab_analysis.rundir import MANIFEST, SAMPLES, load_run, write_json
+from synthetic import synthetic_run
+
+NASTY = '<script>alert("x")</script> | *b* _i_ `c` [l](http://e) $x^2$ & ]]> \\'
+
+
+@pytest.fixture
+def render(tmp_path):
+    """Gives the page, and report.md."""
+
+    def render(*runs, notices=()):
+        render_report(runs, tmp_path / "out", notices)
+        return tuple((tmp_path / "out" / n).read_text() for n in ("index.html", "report.md"))
+
+    return render
+
+
+def row(markdown, cell):
+    return next(line for line in markdown.splitlines() if line.startswith(f"| {cell} |"))
+
+
+def files(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_the_findings_say_which_cell_leads_and_that_its_bytes_are_discarded(tmp_path, render):
+    _, markdown = render(ladder(tmp_path / "run", noise=0))
+    finding = next(line for line in markdown.splitlines() if line.startswith("- "))
+    assert finding.startswith("- **32.0 GiB/s**")
+    assert "splice: 16.0x (16.0 to 16.0) as fast as write" in finding
+    assert "discarded unread; a reader that gets them reaches 8.00 GiB/s" in finding
+
+
+def test_a_table_has_the_baseline_the_step_before_and_the_ceiling(tmp_path, render):
+    _, markdown = render(ladder(tmp_path / "run", noise=0))
+    assert row(markdown, "splice").split(" | ")[1:] == [
+        "32.0 GiB/s (32.0 to 32.0)",
+        "**faster** 16.0x (16.0 to 16.0)",
+        "**faster** 4.00x (4.00 to 4.00)",
+        "50% |",
+    ]
+    order = [
+        "The reader gets the bytes",
+        "| lend",
+        "are discarded unread**",
+        "| splice",
+        "For scale",
+    ]
+    places = [markdown.index(text) for text in order]
+    assert places == sorted(places)
+    assert "bytelab run ladder.toml" in markdown
+
+
+def test_the_same_run_gives_the_same_bytes_wherever_it_is_rendered(tmp_path, bytelab):
+    add_cliffs(add_profiles(ladder(tmp_path / "run")))
+    shutil.copytree(tmp_path / "run", tmp_path / "moved é")
+    bytelab("report", "run", "--out", "a", env={"PYTHONHASHSEED": "1"})
+    bytelab("report", "moved é", "--out", "b", env={"PYTHONHASHSEED": "2", "LC_ALL": "C"})
+    assert len(files(tmp_path / "a")) > 10
+    assert files(tmp_path / "a") == files(tmp_path / "b")
+
+
+def test_the_whole_lab_renders_with_every_claim_and_no_dead_link(tmp_path, render):
+    run = synthetic_run(tmp_path / "run", builtin(), lambda *_: 5, rounds=2)
+    claims = load_claim_definitions(lab.source_root().glob("workloads/*/claims.toml"))
+    page, _ = render(replace(run, plan=replace(run.plan, claims=claims)))
+    anchors = re.findall(r' id="([^"]+)"', page)
+    assert len(anchors) == len(set(anchors))
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(anchors)
+    assert claims
+    assert all(f"<small>{claim['id']}</small>" in page for claim in claims)
+    assert len(list(tmp_path.glob("out/charts/*.svg"))) > len(run.plan.experiments)
+
+
+def test_users_text_stays_text_in_html_svg_and_markdown(tmp_path, render):
+    body = f"matrix.word = ['{NASTY}', 'plain']"
+    definitions = define(tmp_path, body, command="true {word}", title=NASTY, description="1. x")
+    failure = {"status": "failed", "reason": f"{NASTY}\n# \x1b[31m"}
+    run = synthetic_run(tmp_path / "run", definitions, lambda _, t: 1 if t.round else failure)
+    page, markdown = render(add_profiles(run, frame="Vec<u8>::push&"), notices=[NASTY])
+    assert "<script>alert" not in page
+    assert "\x1b" not in page + markdown
+    assert NASTY in unescape(page)
+    for picture in tmp_path.glob("out/*/*.svg"):
+        ElementTree.parse(picture)
+    assert f"word={NASTY}" in "".join(
+        ElementTree.parse(tmp_path / "out/charts/trial.svg").getroot().itertext()
+    )
+    shown = MarkdownIt().enable("table").render(markdown)
+    assert not re.search(r"<(script|em|ol)|href=\"http", shown)
+    assert f"<td>word={NASTY}</td>" in unescape(shown)
+
+
+def test_a_partial_run_is_marked_and_names_what_it_did_not_reach(tmp_path, render):
+    run = ladder(tmp_path / "run")
+    write_json(run.path / MANIFEST, {"format": 1})
+    lines = (run.path / SAMPLES).read_text().splitlines(keepends=True)
+    (run.path / SAMPLES).write_text("".join(lines[:12]) + lines[12][:20])
+    page, markdown = render(load_run(run.path))
+    assert "This run is partial: 12 of 50 planned trials" in page
+    assert "no interval" in row(markdown, "lend")
+    (run.path / SAMPLES).write_text("")
+    assert "ended before it had results" in render(load_run(run.path))[0]
+
+
+def test_emulated_figures_are_marked_and_get_no_verdict(tmp_path, render):
+    page, markdown = render(ladder(tmp_path / "run", targets=["a", "b"], accel="tcg"))
+    assert "(emulated)" in row(markdown, "splice")
+    assert not re.search(r'class="tag (faster|slower|same|inconclusive)', page)
+    assert "bytelab run ladder.toml --kernel a --kernel b" in markdown
+
+
+def test_skips_and_failures_are_listed_with_their_reasons(tmp_path, render):
+    speeds = {
+        "lend": {"status": "skipped", "reason": "no huge pages"},
+        "splice": {"status": "timeout", "reason": "it hung"},
+    }
+    _, markdown = render(ladder(tmp_path / "run", speeds))
+    assert "| **skipped** no huge pages | lend " in markdown
+    assert "- **1 failed**" in markdown
+    assert "**timeout**" in row(markdown, "splice")
+
+
+def test_two_machines_stand_side_by_side(tmp_path, render):
+    amd = add_profiles(ladder(tmp_path / "a", cpu="AMD", noise=0))
+    intel = add_profiles(ladder(tmp_path / "b", {"write": 1}, cpu="Intel", noise=0))
+    page, markdown = render(amd, intel)
+    assert "| cell | AMD | Intel | speed over AMD |" in markdown
+    assert "**slower** 0.500x" in row(markdown, "write")
+    assert "Cells of Intel against AMD: 1 slower, 3 same." in markdown
+    assert "write (writer) against AMD" in page
+
+
+def test_profiles_give_shares_counters_and_differentials(tmp_path, render):
+    page, markdown = render(add_profiles(ladder(tmp_path / "run", targets=["a", "b"])))
+    assert row(markdown, "write (writer)") == "| write (writer) | 60% | 30% | 10% |"
+    assert "10% unknown, 7 lost" in markdown
+    assert "| write (for each GiB) | 100 | (not counted) |" in markdown
+    for rival in ("lend", "write", "a"):
+        assert f"<summary>splice (reader) against {rival}</summary>" in page
+    assert all((tmp_path / "out" / f).is_file() for f in re.findall(r'src="([^"]+)"', page))
+
+
+def test_cliffs_are_found_shown_and_shaded(tmp_path, render):
+    page, markdown = render(add_cliffs(ladder(tmp_path / "run")))
+    assert "read is 27.4x slower at distances 1 to 31." in markdown
+    assert "No cliff was confirmed in memcpy." in markdown
+    assert page.count('class="cliff"') == 2
+
+
+def test_size_by_distance_is_a_heat_map_with_its_table_folded(tmp_path, render):
+    points = [{"size": s, "distance": d} for s in (64, 512, 4096) for d in range(8)]
+    run = sweep(
+        tmp_path / "run", points, lambda size, distance: 1 if size * distance == 4096 else 20
+    )
+    page, markdown = render(run)
+    assert re.findall(r'class="h5"[^>]*><title>([^:]+)', page) == ["size=4096,distance=1"]
+    assert "<details><summary>Table of 24 cells" in markdown
+
+
+def test_a_long_sweep_is_a_line_even_if_it_names_no_axis(tmp_path, render):
+    page, _ = render(sweep(tmp_path / "run", [{"n": n} for n in range(200)], lambda n: n + 1))
+    assert len(re.search(r'<polyline points="([^"]+)"', page)[1].split()) == 200
+
+
+def test_rendering_again_removes_its_own_stale_pictures_and_nothing_else(tmp_path, render):
+    render(add_cliffs(ladder(tmp_path / "old")))
+    (tmp_path / "out/charts/mine.svg").touch()
+    render(ladder(tmp_path / "new"))
+    assert sorted(p.name for p in tmp_path.glob("out/charts/*")) == ["ladder.svg", "mine.svg"]
+
+
+def test_a_folder_that_is_no_run_is_refused(bytelab):
+    assert "not a run directory" in bytelab("report", ".", "--out", "out", status=2).stderr
