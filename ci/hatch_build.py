@@ -1,6 +1,6 @@
 """The packaging hook: gives a distribution the sources of the workloads and its own revision."""
 
-import runpy
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ class CarrySources(BuildHookInterface[Any]):
         if version == "editable":  # it runs from the checkout
             return
         root = Path(self.root)
-        revision = runpy.run_path(str(root / "runner/bytelab/revision.py"))
+        sys.path.insert(0, str(root / "runner"))
+        from bytelab import revision
+
         self._scratch = tempfile.TemporaryDirectory()
-        stamp = Path(self._scratch.name) / revision["STAMP"]
-        stamp.write_text(revision["describe"](root))
+        stamp = Path(self._scratch.name) / revision.STAMP
+        stamp.write_text(revision.describe(root))
 
         include = build_data["force_include"]
         if self.target_name == "wheel":

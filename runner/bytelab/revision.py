@@ -1,7 +1,8 @@
 """Which commit a tree of the lab's sources is. Standard library only: packaging runs it too."""
 
-import subprocess
 from pathlib import Path
+
+from bytelab.git import git
 
 STAMP = "REVISION"  # in a wheel or a source distribution, which have no .git
 DIRTY = "-dirty"  # as Nix spells it
@@ -13,13 +14,8 @@ def describe(root: Path) -> str:
         return (root / STAMP).read_text().strip()
     if not (root / ".git").exists():  # git would answer for a repository further up
         return ""
-
-    def git(*words: str) -> bytes:
-        command = ["git", "--no-optional-locks", "-C", str(root), *words]
-        return subprocess.run(command, capture_output=True, check=True).stdout.strip()
-
-    try:
-        changed = git("status", "--porcelain", "--", ":!results")
-        return git("rev-parse", "HEAD").decode() + (DIRTY if changed else "")
-    except (OSError, subprocess.CalledProcessError):
+    commit = git(root, "rev-parse", "HEAD")
+    changes = git(root, "status", "--porcelain", "--", ":!results")
+    if commit is None or changes is None:
         return ""
+    return commit.decode().strip() + (DIRTY if changes else "")

@@ -65,7 +65,7 @@ def checkout(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def nix(tmp_path_factory):
+def nix(tmp_path_factory, checkout):
     """Nix with a private store, and a PATH without the lab's tools: the flake must bring them."""
     folder = tmp_path_factory.mktemp("nix")
     assert shutil.which("nix"), "run `make test-nix`, which provides Nix"
@@ -80,10 +80,13 @@ def nix(tmp_path_factory):
         "BYTELAB_LOCK": str(folder / "lock"),
     }
 
+    # A lock of its own, as overriding an input at each call would hide the flake's revision.
+    lock = folder / "stand-in.lock"
+    run("nix", "flake", "lock", *override, "--output-lock-file", lock, cwd=checkout, env=env)
+    options = ["--offline", "--reference-lock-file", lock, "--no-update-lock-file"]
+
     def call(verb, *words, cwd):
-        return run(
-            "nix", verb, "--offline", "--print-build-logs", *override, *words, cwd=cwd, env=env
-        )
+        return run("nix", verb, *options, *words, cwd=cwd, env=env)
 
     yield call
     run("chmod", "-R", "u+w", folder)
@@ -112,6 +115,7 @@ def test_bench_all_runs_by_url_from_outside_the_checkout(nix, checkout, tmp_path
     nix("run", f"git+file://{checkout}#bench-all", "--", *options, cwd=tmp_path)
     (samples,) = tmp_path.rglob("samples.jsonl")
     assert '"status":"ok"' in samples.read_text()
+    assert git(checkout, "rev-parse", "HEAD") in samples.with_name("manifest.json").read_text()
 
 
 def test_the_default_app_is_the_command_line(nix, checkout):
