@@ -62,10 +62,14 @@ def remedy_for(error: PerfError) -> str:
     return INSTALL if "not found" in str(error) else "see whether `perf record true` works"
 
 
-def record_command(perf: str, output: Path, frequency: int) -> list[str]:
-    """Build ids and BPF events would add up to a second to every recording."""
+def usual_sampling(perf: str, frequency: int) -> list[str]:
     event = "cycles" if hardware_events(perf) else "cpu-clock"
-    sampling = [f"--event={event}", f"--freq={frequency}", "-g", "--inherit", "--clockid=monotonic"]
+    return [f"--event={event}", f"--freq={frequency}"]
+
+
+def record_command(perf: str, output: Path, sampling: list[str]) -> list[str]:
+    """Build ids and BPF events would add up to a second to every recording."""
+    sampling = [*sampling, "-g", "--inherit", "--clockid=monotonic"]
     lean = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
     return [perf, "record", f"--output={output}", *sampling, *lean]
 
@@ -108,7 +112,7 @@ def _try_counting(command: list[str], events: str) -> list[Count]:
 def _records_kernel_frames(perf: str) -> bool:
     with tempfile.TemporaryDirectory(prefix="bytelab-perf-") as folder:
         data = Path(folder, "perf.data")
-        with attached(record_command(perf, data, 1999), os.environ):
+        with attached(record_command(perf, data, usual_sampling(perf, 1999)), os.environ):
             _work_on_both_sides()
         samples = list(ScriptReader().samples(script_lines(perf, data)))
     if not samples:

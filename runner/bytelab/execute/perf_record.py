@@ -4,7 +4,7 @@ import time
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bytelab.execute.executor import Executor
@@ -12,6 +12,7 @@ from bytelab.execute.hottest import hottest_instruction
 from bytelab.execute.perf_access import record_command
 from bytelab.execute.perf_attach import attached
 from bytelab.execute.perf_run import Observed, observed_launch, run_observed
+from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.process import Launch
 from bytelab.privacy import hide_home
 from bytelab_analysis.model import Cell
@@ -29,11 +30,12 @@ class _Budget:
     frequency: int
     sampled_s: float  # the command is run again until its timed parts add up to this
     elapsed_s: float  # or this much time has gone by
+    shortest_ms: int = 0  # for @{ms}, where starting a process costs more than the run itself
 
 
 # 2,000 samples of a busy stage put a share within about 2 points, 19 times in 20.
 _BUDGET = _Budget(4999, 0.4, 1.0)
-_EMULATED_BUDGET = _Budget(499, 2.0, 6.0)
+_EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
 
 
 @dataclass
@@ -53,18 +55,24 @@ class _Tally:
             self.leaves[sample.frames[0]] += sample.period
 
 
-def record_cell(executor: Executor, cell: Cell, perf: str, stem: Path) -> list[Recording]:
+def record_cell(
+    executor: Executor, cell: Cell, perf: str, stem: Path, sampler: Sampler
+) -> list[Recording]:
     """Writes STEM.N.folded for each stage that was sampled. Raises NoResult and PerfError."""
     budget = _EMULATED_BUDGET if executor.accel == "tcg" else _BUDGET
+    cell = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
     launch, data = observed_launch(executor, cell), executor.scratch / "profile.data"
     reader = ScriptReader()
     tallies: dict[int, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
     try:
-        with attached(record_command(perf, data, budget.frequency), launch.env):
+        with (
+            sampler.ticking(perf, budget.frequency) as sampling,
+            attached(record_command(perf, data, sampling), launch.env),
+        ):
             runs = _run_enough(executor, cell, launch, budget)
         lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
         for stage, sample in _wanted(reader, reader.samples(lines), runs):
-            tallies[stage][sample.event].add(sample)
+            tallies[stage][sample.event].add(sampler.interrupted(sample))
     finally:
         data.unlink(missing_ok=True)
 

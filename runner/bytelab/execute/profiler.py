@@ -9,6 +9,7 @@ from typing import TypeVar
 from bytelab.execute.executor import Executor
 from bytelab.execute.perf_access import INSTALL, remedy_for
 from bytelab.execute.perf_record import record_cell
+from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.perf_stat import count_cell
 from bytelab.execute.verdicts import NoResult
 from bytelab.privacy import scrub
@@ -20,7 +21,11 @@ T = TypeVar("T")
 
 
 def profile_cells(
-    executor: Executor, cells: Sequence[Cell], target: str, folder: Path
+    executor: Executor,
+    cells: Sequence[Cell],
+    target: str,
+    folder: Path,
+    sampler: Sampler | None = None,
 ) -> Iterator[Cell]:
     """Adds what `folder` lacks, and yields each cell as it ends.
 
@@ -29,14 +34,18 @@ def profile_cells(
     for cell in cells:
         stem = folder / file_stem(cell.experiment, cell.name, target)
         if not cell.control and not stem.with_suffix(".json").exists():
-            write_profile(folder, _profile(executor, cell, target, stem))
+            write_profile(folder, _profile(executor, cell, target, stem, sampler or Sampler()))
         yield cell
 
 
-def _profile(executor: Executor, cell: Cell, target: str, stem: Path) -> CellProfile:
+def _profile(
+    executor: Executor, cell: Cell, target: str, stem: Path, sampler: Sampler
+) -> CellProfile:
     profile = CellProfile(cell.experiment, cell.name, target, cell.params)
     if cell.profile:
-        recordings, why = _attempt(executor, lambda perf: record_cell(executor, cell, perf, stem))
+        recordings, why = _attempt(
+            executor, lambda perf: record_cell(executor, cell, perf, stem, sampler)
+        )
         sampled = {recording.stage for recording in recordings or []}
         idle = [Path(words[0]).name for n, words in enumerate(cell.command) if n not in sampled]
         if idle and not why:

@@ -15,7 +15,7 @@ from bytelab_analysis.units import size_or_none
 _MAX_VCPUS = 16
 _MAX_EMULATED_VCPUS = 4
 _DEFAULT_MEMORY_MIB = 3000
-_MIN_MEMORY_MIB = 256
+_MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
 _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
 # A working KVM needs well under a second. Whoever insists on it can wait longer for a "no".
 _TRIAL_BOOT_S = {"auto": 2.5, "kvm": 20}

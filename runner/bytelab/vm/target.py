@@ -27,6 +27,9 @@ _PROFILE_PATIENCE_S = 300
 
 def open_targets(kernels: Sequence[str], accel: str, session: Session) -> list[Target]:
     built = [find_kernel(name) for name in kernels]
+    if len({kernel.compiler for kernel in built}) > 1:
+        made = "; ".join(f"{kernel.name} by {kernel.compiler}" for kernel in built)
+        print(f"warning: the kernels also differ in their compiler: {made}", file=sys.stderr)
     launcher = Launcher(choose_machine(built[0], accel, session), session)
     return [GuestTarget(kernel, launcher) for kernel in built]
 

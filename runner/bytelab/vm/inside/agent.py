@@ -76,10 +76,12 @@ def _run_trial(executor: Executor, request: RunTrial) -> Any:
 def _profile_cell(executor: Executor, request: ProfileCell) -> Any:
     # Imported late, because every import is slow in an emulated guest and most boots never profile.
     from bytelab.execute.profiler import profile_cells
+    from bytelab.vm.inside.nmi import NmiSampler
 
     folder = Path(request.folder)
     before = _versions(folder)
-    list(profile_cells(executor, [request.cell], request.target, folder))
+    sampler = NmiSampler() if executor.accel == "tcg" else None
+    list(profile_cells(executor, [request.cell], request.target, folder, sampler))
     return {
         str(path.relative_to(folder)): base64.b64encode(path.read_bytes()).decode()
         for path, version in _versions(folder).items()

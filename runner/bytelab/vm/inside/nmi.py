@@ -10,10 +10,13 @@ import contextlib
 import mmap
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-EVENT = "nmi:nmi_handler"
+from bytelab.execute.perf_sampler import Sampler
+from bytelab_analysis.perf.script import StackSample
 
+_NMI_ENTRIES = ("asm_exc_nmi", "end_repeat_nmi")  # from user space, and from the kernel
 _APIC = 0xFEE00000
 _TIMER_ENTRY, _INITIAL_COUNT, _DIVIDER = 0x320, 0x380, 0x3E0
 _PERIODIC_NMI = 1 << 17 | 4 << 8
@@ -21,18 +24,23 @@ _MASKED = 1 << 16
 _DIVIDE_BY_ONE = 0b1011  # QEMU's APIC then counts nanoseconds
 
 
-@contextlib.contextmanager
-def periodic_nmis(period_ns: int) -> Iterator[None]:
-    # The kernel does not know where these NMIs come from, and would say so on the console.
-    console_level = Path("/proc/sys/kernel/printk")
-    usual = console_level.read_text()
-    console_level.write_text("0")
-    _program_timers(_PERIODIC_NMI, period_ns)
-    try:
-        yield
-    finally:
-        _program_timers(_MASKED, 0)
-        console_level.write_text(usual)
+class NmiSampler(Sampler):
+    @contextlib.contextmanager
+    def ticking(self, perf: str, frequency: int) -> Iterator[list[str]]:
+        # The kernel does not know where these NMIs come from, and would say so on the console.
+        console_level = Path("/proc/sys/kernel/printk")
+        usual = console_level.read_text()
+        console_level.write_text("0")
+        _program_timers(_PERIODIC_NMI, 10**9 // frequency)
+        try:
+            yield ["--event=nmi:nmi_handler", "--count=1"]
+        finally:
+            _program_timers(_MASKED, 0)
+            console_level.write_text(usual)
+
+    def interrupted(self, sample: StackSample) -> StackSample:
+        entries = (n for n, frame in enumerate(sample.frames, 1) if frame.symbol in _NMI_ENTRIES)
+        return replace(sample, frames=sample.frames[next(entries, 0) :])
 
 
 def _program_timers(entry: int, count: int) -> None:
