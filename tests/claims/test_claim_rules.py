@@ -43,7 +43,7 @@ def rejudge(path, change):
         ([0.9, 1.0, 1.04], "contradicted"),
         ([0.8, 1.0, 1.3], "contradicted"),  # no sign of a gain, and no room for a large one
         ([1.0, 1.3, 1.5], "inconclusive"),  # a likely gain is never called contradicted
-        ([0.5, 1.0, 2.0], "inconclusive"),
+        ([0.5, 1.0, 1.6], "inconclusive"),
     ],
 )
 def test_a_gain_is_judged_by_its_interval(judge, tmp_path, ratios, verdict):

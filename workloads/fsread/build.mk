@@ -5,7 +5,7 @@ $(eval $(call c-program,fsread,fsread-trace,trace.c tracepoints.c))
 $(eval $(call rust-program,fsread,fsread-rs,fsread/rust))
 $(eval $(call python-program,fsread,fsread.py))
 
-$(eval $(call rust-program,full,fsread-opendal,fsread/opendal))
+$(eval $(call rust-program,full,fsread-opendal,fsread/rust-opendal))
 $(BIN)/fsread-opendal: workloads/fsread/rust/src/lib.rs
 
 # Without the library this one program is left out, and its cells are skipped with the remedy.

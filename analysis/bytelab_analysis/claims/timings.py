@@ -10,6 +10,7 @@ from bytelab_analysis.figures import format_ratio, format_result
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_number
 
+_ALWAYS_SIZEABLE = 1.5  # a gain that would count, however large the published one
 _TOO_FEW = f"under {stats.MIN_ROUNDS} rounds there is no 95% interval"
 
 
@@ -18,7 +19,7 @@ def judge_pair(
 ) -> Finding:
     ratio = _interval(list(_ratios(evidence, *cells).values()))
     figures = [format_result(evidence.timing(cell), evidence.metric(cells[0]))[0] for cell in cells]
-    measured = f"{_versus(*cells)}: {format_ratio(ratio)}, {' against '.join(figures)}"
+    measured = f"{_versus(cells[0], cells[1])}: {format_ratio(ratio)}, {' against '.join(figures)}"
     if ratio.low is None or ratio.high is None:
         return Finding("inconclusive", measured, _TOO_FEW)
     if isinstance(rule, rules.Same):
@@ -30,11 +31,11 @@ def judge_pair(
 
     # A noisy machine can seldom show that a gain is under 5%. It can show that there is no sign
     # of one, and that anything near the published size is ruled out.
-    half = math.sqrt(rule.published)
-    if ratio.median <= rule.by <= ratio.high < half:
+    sizeable = min(math.sqrt(rule.published), _ALWAYS_SIZEABLE)
+    if ratio.median <= rule.by <= ratio.high < sizeable:
         reason = (
             f"the median is under the {rule.by:g}x needed, and the interval rules out "
-            f"{format_number(half)}x, half way to the published gain"
+            f"{format_number(sizeable)}x, let alone the published {rule.published:g}x"
         )
         return Finding("contradicted", measured, reason)
     verdict = decide(ratio.low > rule.by, ratio.high < rule.by)
