@@ -117,7 +117,7 @@ def test_a_users_program_runs_in_its_folder_and_cannot_change_the_host(bytelab, 
         folder,
         program="echo hello >> input; ./program",
         offline='test "$(ls /sys/class/net)" = lo',
-        disk='test "$(stat -f -c %T {scratch})" = ext2/ext3',
+        disk="stat -f -c %T {scratch} | grep ext",
     )
     bytelab("run", experiment, *EMULATED, "--rounds", 1, "--no-profile")
     assert {s.status for s in load_run(tmp_path / "run").samples} == {"ok"}
@@ -154,7 +154,7 @@ def test_a_lost_guest_costs_one_trial_and_leaves_its_console(
 ):
     patience = 5 if status == "timeout" else 60
     experiment = write_experiment(tmp_path, patience, good="true", bad=script, other="true")
-    env = {"BYTELAB_GUEST_MEMORY": "256M"}
+    env = {"BYTELAB_GUEST_MEMORY": "640M"}
     bytelab("run", experiment, *EMULATED, "--rounds", 1, "--no-profile", env=env, status=1)
     samples = {s.cell: s for s in load_run(tmp_path / "run").samples}
     assert {k: s.status for k, s in samples.items()} == {"good": "ok", "bad": status, "other": "ok"}

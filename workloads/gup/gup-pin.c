@@ -7,6 +7,7 @@
 #include "memory.h"
 #include "options.h"
 #include "record.h"
+#include "timed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -90,11 +91,12 @@ int main(int argc, char **argv)
         require_huge(buffer, size);
     look_up(driver, buffer);
 
-    struct record record = {.start_ns = now_ns()};
+    struct record record = {.start_ns = timed_begin()};
     do {
         record.ns += look_up(driver, buffer);
         record.bytes += size;
     } while (now_ns() - record.start_ns < ms * NS_PER_MS);
+    timed_end();
 
     record.ops = record.bytes / (uint64_t)sysconf(_SC_PAGESIZE);
     fact_int(&record, "huge_bytes", huge_bytes(buffer));

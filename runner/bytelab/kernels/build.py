@@ -24,20 +24,21 @@ def build_kernel(name: str, source: Path | None, say: Callable[[str], None]) -> 
         source = _packaged_source(name, variant.version)
     else:
         tag = tag or _tag_for(source)
-    with _exclusive(say):
-        digest = sources.source_digest(source)
-        folder = store.build_dir(digest, variant.guest_options)
-        if not folder.is_dir():
-            _require_tools()
-            say(f"Building {name} from {source}. This takes minutes; the log is {_log()}")
-            _log().write_text("")
-            if source.is_dir():
-                _build_tree(source, digest, variant.guest_options, folder)
-            else:
-                _build_tarball(source, variant.guest_options, folder)
-        if tag:
-            store.tag_source(tag, digest)
-    return Kernel(variant, tag, folder)
+    digest = sources.source_digest(source)
+    kernel = Kernel(variant, tag, store.build_dir(digest, variant.guest_options))
+    if not kernel.folder.is_dir():
+        _require_tools()
+        with _exclusive(say):
+            if not kernel.folder.is_dir():  # whoever held the lock may have built it
+                say(f"Building {name} from {source}. This takes minutes; the log is {_log()}")
+                _log().write_text("")
+                if source.is_dir():
+                    _build_tree(source, digest, variant.guest_options, kernel.folder)
+                else:
+                    _build_tarball(source, variant.guest_options, kernel.folder)
+    if tag:
+        store.tag_source(tag, digest)
+    return kernel
 
 
 def _build_tarball(tarball: Path, options: Mapping[str, str], folder: Path) -> None:

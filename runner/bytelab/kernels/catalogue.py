@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bytelab.kernels import store
 from bytelab.kernels.kbuild import BuildError
+from bytelab.kernels.kconfig import parse_options
 from bytelab.kernels.sources import packaged_source, source_digest
 from bytelab.kernels.variants import Variant, find_variant, load_variants
 from bytelab_analysis.errors import InputError
@@ -34,6 +35,11 @@ class Kernel:
     @property
     def image(self) -> Path:
         return self.folder / "bzImage"
+
+    @property
+    def compiler(self) -> str:
+        options = parse_options((self.folder / "config").read_text())
+        return options.get("CONFIG_CC_VERSION_TEXT", "an unknown compiler")
 
 
 @dataclass(frozen=True)

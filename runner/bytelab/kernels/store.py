@@ -46,7 +46,7 @@ def source_tags() -> dict[str, str]:
 
 
 def tag_source(tag: str, source_digest: str) -> None:
-    staging = store_dir() / "tag"
+    staging = store_dir() / f"tag.{os.getpid()}"
     staging.write_text(source_digest)
     (store_dir() / "tags").mkdir(exist_ok=True)
     staging.replace(store_dir() / "tags" / tag)

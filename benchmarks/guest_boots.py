@@ -1,0 +1,44 @@
+"""How long an emulated guest takes to start its first trial, and how many boots succeed.
+
+Usage: guest_boots.py [BOOTS]. It needs `bytelab kernel build stock` first.
+"""
+
+import statistics
+import sys
+import time
+from contextlib import closing
+
+from bytelab.kernels.catalogue import find_kernel
+from bytelab.session import Session, open_session
+from bytelab.vm.guest import GuestLost
+from bytelab.vm.launcher import Launcher
+from bytelab.vm.machine import choose_machine
+
+
+def seconds_until_ready(session: Session, accel: str) -> float:
+    """From looking the kernel up to a checked guest that waits for its first trial."""
+    began = time.monotonic()
+    kernel = find_kernel("stock")
+    launcher = Launcher(choose_machine(kernel, accel, session), session)
+    with closing(launcher.fresh_guest(kernel)):
+        return time.monotonic() - began
+
+
+def main() -> int:
+    boots = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+    times = []
+    with open_session() as session:
+        for _ in range(boots):
+            try:
+                times.append(seconds_until_ready(session, "tcg"))
+            except GuestLost as lost:
+                print(lost, lost.console, sep="\n", file=sys.stderr)
+        print(f"{len(times)} of {boots} boots succeeded")
+        if times:
+            print(f"--accel tcg: median {statistics.median(times):.1f} s, worst {max(times):.1f} s")
+            print(f"--accel auto: {seconds_until_ready(session, 'auto'):.1f} s")
+    return int(len(times) < boots)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
