@@ -16,6 +16,7 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.units import format_size
 
 _MAX_INDEX_BYTES = 1 << 20
+_NAME_MAX = 255
 _READ_AHEAD = 64 << 10
 _HEADER_BYTES = 8 << 10  # of one member, with a long name and padding
 
@@ -93,7 +94,8 @@ class _Tally:
 
     def admit(self, name: str, size: int) -> None:
         parts = tuple(name.split("/"))
-        if {"", ".", ".."} & set(parts) or not name.isprintable() or "\\" in name:
+        odd = not name.isprintable() or "\\" in name
+        if odd or any(part in ("", ".", "..") or len(part.encode()) > _NAME_MAX for part in parts):
             raise _Refused(f"holds the unsafe name {name[:200]!r}")
         if len(parts) > layout.MAX_DEPTH or len(name.encode()) > layout.MAX_NAME_LENGTH:
             limits = f"{layout.MAX_DEPTH} levels and {layout.MAX_NAME_LENGTH:,} bytes"

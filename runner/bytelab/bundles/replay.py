@@ -65,6 +65,8 @@ def show_replay(original: Original, label: Path, again: Run) -> int:
     old, new = Summary(original.run), Summary(again)
     comparison = compare_summaries(old, new)
     print_comparison(comparison, replace(original.run, path=label), again, round(MARGIN * 100))
+    if not comparison.changes:
+        print("No cell was measured in both runs, so nothing has been reproduced.")
     _print_claims(old, new)
     print_results(new, experiments=[])  # the skips and failures, with their reasons
     notices = [original.source_notice.partition("\n")[0]] if original.source_notice else []
