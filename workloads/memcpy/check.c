@@ -62,11 +62,13 @@ static void check(size_t size, size_t src, size_t dst)
     }
 }
 
-/* Against the lower guard, against the upper one, or anywhere. */
+/* Against either guard, with either end near a page boundary, or anywhere. */
 static size_t random_offset(uint64_t *state, size_t size)
 {
-    uint64_t where = random_below(state, 4);
-    return where == 0 ? 0 : where == 1 ? ROOM - size : random_below(state, ROOM - size + 1);
+    size_t near = random_below(state, 2 * MARGIN) - MARGIN;
+    const size_t offsets[] = {0, ROOM - size, PAGE + near, ROOM - PAGE - size + near,
+                              random_below(state, ROOM - size + 1)};
+    return offsets[random_below(state, COUNT_OF(offsets))];
 }
 
 int main(int argc, char **argv)

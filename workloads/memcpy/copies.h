@@ -3,8 +3,9 @@
 
 #include <stddef.h>
 
-#define PAGE ((size_t)4096) /* the low 12 bits, by which a CPU matches a load with earlier stores  \
-                             */
+#define PAGE                                                                                       \
+    ((size_t)4096) /* the low 12 bits, by which a CPU matches a load with earlier stores           \
+                    */
 
 typedef void *copy_function(void *dst, const void *src, size_t size);
 

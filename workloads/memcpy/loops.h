@@ -49,70 +49,89 @@ TARGET INLINE void SIZED(move_short_)(uint8_t *dst, const uint8_t *src, size_t s
     }
 }
 
-/* Both loops store to aligned addresses, since a split store costs more than a split load. */
+/* A store that straddles two pages costs as much as dozens of others, so stop at the boundary. */
+TARGET static __attribute__((noinline)) void *
+SIZED(move_around_page_)(uint8_t *dst, const uint8_t *src, size_t size)
+{
+    size_t before = -(uintptr_t)dst % PAGE;
+    SIZED(move_short_)(dst, src, before);
+    SIZED(move_short_)(dst + before, src + before, size - before);
+    return dst;
+}
+
+/* For the same reason: exactly the bytes outside the aligned middle, from `start` to `end`. */
+TARGET static __attribute__((noinline)) void *
+SIZED(move_outside_)(uint8_t *dst, const uint8_t *src, size_t size, size_t start, size_t end)
+{
+    SIZED(move_short_)(dst, src, start);
+    SIZED(move_short_)(dst + end, src + end, size - end);
+    return dst;
+}
+
+/* Both loops take a block or more, and end with one that may overlap its neighbour. */
 TARGET INLINE void SIZED(move_upwards_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
-    UNIT head = *(const UNIT *)src;
-    LOAD_BLOCK(tail, src + size - BLOCK);
-    for (size_t at = -(uintptr_t)dst % WIDTH; at < size - BLOCK; at += BLOCK) {
+    LOAD_BLOCK(last, src + size - BLOCK);
+    for (size_t at = 0; at < size - BLOCK; at += BLOCK) {
         LOAD_BLOCK(block, src + at);
         STORE_BLOCK(block, dst + at);
     }
-    STORE_BLOCK(tail, dst + size - BLOCK);
-    *(UNIT *)dst = head;
+    STORE_BLOCK(last, dst + size - BLOCK);
 }
 
 TARGET INLINE void SIZED(move_downwards_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
-    UNIT tail = *(const UNIT *)(src + size - WIDTH);
-    LOAD_BLOCK(head, src);
-    for (size_t end = size - (uintptr_t)(dst + size) % WIDTH; end > BLOCK; end -= BLOCK) {
+    LOAD_BLOCK(first, src);
+    for (size_t end = size; end > BLOCK; end -= BLOCK) {
         LOAD_BLOCK(block, src + end - BLOCK);
         STORE_BLOCK(block, dst + end - BLOCK);
     }
-    STORE_BLOCK(head, dst);
-    *(UNIT *)(dst + size - WIDTH) = tail;
+    STORE_BLOCK(first, dst);
 }
 
 /*
+ * The hybrids' loop. Its stores are aligned, since a split store costs more than a split load.
+ *
  * A load waits for an earlier store whose address has the same low 12 bits ("4K aliasing"). Going
  * up, loads run into the stores just made when the destination is a little ahead in its page;
  * going down, when it is a little behind. So go the way that keeps them half a page apart or more.
  */
-TARGET INLINE void SIZED(move_unaliased_)(uint8_t *dst, const uint8_t *src, size_t size)
+TARGET INLINE void *SIZED(move_carefully_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
-    if (size <= 2 * BLOCK)
+    if (__builtin_expect(size <= 2 * BLOCK, 1)) {
+        if (straddles_pages(dst, size))
+            return SIZED(move_around_page_)(dst, src, size);
         SIZED(move_short_)(dst, src, size);
-    else if (((uintptr_t)dst - (uintptr_t)src - 1) % PAGE < PAGE / 2)
-        SIZED(move_downwards_)(dst, src, size);
+        return dst;
+    }
+    size_t start = -(uintptr_t)dst % WIDTH, end = size - (uintptr_t)(dst + size) % WIDTH;
+    UNIT head = *(const UNIT *)src, tail = *(const UNIT *)(src + size - WIDTH);
+    if (((uintptr_t)dst - (uintptr_t)src - 1) % PAGE < PAGE / 2)
+        SIZED(move_downwards_)(dst + start, src + start, end - start);
     else
-        SIZED(move_upwards_)(dst, src, size);
+        SIZED(move_upwards_)(dst + start, src + start, end - start);
+    if (straddles_pages(dst, WIDTH) || straddles_pages(dst + size - WIDTH, WIDTH))
+        return SIZED(move_outside_)(dst, src, size, start, end);
+    *(UNIT *)dst = head;
+    *(UNIT *)(dst + size - WIDTH) = tail;
+    return dst;
 }
 
 #if WIDTH >= 16
 /* The loop that one writes first: upwards, wherever the buffers lie. */
 TARGET void *SIZED(copy_forward_)(void *dst, const void *src, size_t size)
 {
-    if (size <= 2 * BLOCK) {
+    if (size <= 2 * BLOCK)
         SIZED(move_short_)(dst, src, size);
-        return dst;
-    }
-    const uint8_t *from = src;
-    uint8_t *to = dst;
-    for (size_t at = 0; at < size - BLOCK; at += BLOCK) {
-        LOAD_BLOCK(block, from + at);
-        STORE_BLOCK(block, to + at);
-    }
-    LOAD_BLOCK(tail, from + size - BLOCK);
-    STORE_BLOCK(tail, to + size - BLOCK);
+    else
+        SIZED(move_upwards_)(dst, src, size);
     return dst;
 }
 
 /* No string instruction, and so none of their microcode's slow paths. */
 TARGET void *SIZED(copy_hybrid_)(void *dst, const void *src, size_t size)
 {
-    SIZED(move_unaliased_)(dst, src, size);
-    return dst;
+    return SIZED(move_carefully_)(dst, src, size);
 }
 #endif
 

@@ -4,6 +4,9 @@
  */
 #pragma once
 
+#include "copies.h"
+
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -35,4 +38,9 @@ INLINE void move_up_to_16(uint8_t *dst, const uint8_t *src, size_t size)
         MOVE_ENDS(unit2, dst, src, size);
     else if (size)
         *dst = *src;
+}
+
+INLINE bool straddles_pages(const uint8_t *address, size_t size)
+{
+    return __builtin_expect((uintptr_t)address % PAGE + size > PAGE, 0);
 }

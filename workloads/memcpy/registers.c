@@ -15,7 +15,7 @@
  * Microcode falls back to narrow moves when the pointers look as if they overlap. AMD's compares
  * their low 12 bits, for a destination just ahead; Intel's their low 32, for one just behind.
  */
-static inline int suits_microcode(const void *dst, const void *src)
+static inline bool suits_microcode(const void *dst, const void *src)
 {
     uintptr_t ahead = (uintptr_t)dst - (uintptr_t)src;
     return (ahead - 1) % PAGE >= MICROCODE_STRIDE - 1 && (uint32_t)-ahead >= LINE;
@@ -34,6 +34,5 @@ void *copy_hybrid_gpr(void *dst, const void *src, size_t size)
         return dst;
     }
 #endif
-    move_unaliased_8(dst, src, size);
-    return dst;
+    return move_carefully_8(dst, src, size);
 }

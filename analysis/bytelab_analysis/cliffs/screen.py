@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -13,6 +13,7 @@ Mask = NDArray[np.bool_]
 Measure = Callable[[Sequence[int]], Sequence[float]]
 
 _DRIFT_WINDOW = 41  # consecutive measurements that share a level
+_DRIFT_STRIDE = 4
 
 
 def sweep(
@@ -36,5 +37,11 @@ def sweep(
         return middle
 
     residuals = times - (levels(times) if known is None else known)[orders]
-    drift = median_filter(residuals.ravel(), size=_DRIFT_WINDOW, mode="reflect")
-    return levels(times - drift.reshape(times.shape))
+    return levels(times - _running_median(residuals.ravel()).reshape(times.shape))
+
+
+def _running_median(values: Floats) -> Floats:
+    padded = np.pad(values, _DRIFT_WINDOW // 2, mode="reflect")
+    windows = sliding_window_view(padded, _DRIFT_WINDOW)[::_DRIFT_STRIDE]
+    middles = np.sort(windows, axis=1)[:, _DRIFT_WINDOW // 2]
+    return np.repeat(middles, _DRIFT_STRIDE)[: len(values)]

@@ -8,7 +8,7 @@ from bytelab_analysis.cliffs.model import CLIFFS, write_cliffs
 
 def add_cliffs(executor: Executor, run: Path, seed: int) -> None:
     """Write RUN/cliffs.json, unless an earlier attempt at the run did."""
-    from bytelab.cliffs.finder import find_cliffs  # numpy and scipy would slow every other run
+    from bytelab.cliffs.finder import find_cliffs  # numpy would slow every other run
 
     if not (run / CLIFFS).exists():
         write_cliffs(run / CLIFFS, find_cliffs(executor, seed))
