@@ -3,6 +3,7 @@
 Usage: import_memory.py [MIB [DISTINCT_STACKS]]; by default 1024 MiB with 20,000 different stacks.
 """
 
+import functools
 import itertools
 import random
 import resource
@@ -12,6 +13,7 @@ import tempfile
 import time
 
 
+@functools.lru_cache(maxsize=50_000)
 def sample(number: int) -> bytes:
     chance = random.Random(number)
     frames = (
@@ -35,8 +37,8 @@ def main(mib: int = 1024, distinct: int = 20_000) -> None:
         ]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr) as lab:
             assert lab.stdin
-            for block in itertools.cycle(map(sample, range(distinct))):
-                if (left := left - lab.stdin.write(block)) <= 0:
+            for number in itertools.count():
+                if (left := left - lab.stdin.write(sample(number % distinct))) <= 0:
                     break
     if lab.returncode:
         sys.exit(lab.returncode)

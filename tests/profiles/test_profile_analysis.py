@@ -47,6 +47,7 @@ def profiles_of(tmp_path):
         ("pipe_write;__mutex_lock.constprop.0;osq_lock", "lock"),
         ("pipe_write;_raw_spin_lock_irq;__pv_queued_spin_lock_slowpath", "lock"),
         ("pipe_write;__wake_up_sync_key;_raw_spin_unlock_irqrestore", "wake and schedule"),
+        ("anon_pipe_write;_raw_spin_unlock_irqrestore", "wake and schedule"),
         ("pipe_read;__mutex_lock;schedule;finish_task_switch.isra.0", "wake and schedule"),
         ("schedule;psi_task_switch;psi_group_change;sched_clock", "PSI"),
         ("iter_to_pipe;iov_iter_get_pages;gup_pgd_range", "pin pages"),

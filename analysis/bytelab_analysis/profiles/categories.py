@@ -69,6 +69,9 @@ _NAMES: dict[Category, str] = {
 }
 _PATTERNS = {category: re.compile(names, re.VERBOSE) for category, names in _NAMES.items()}
 _SPINLOCK = re.compile(r"(do_)?raw_(spin|read|write)_\w+|\w*queued_(spin|read|write)_\w+")
+# A pipe's own spinlock is the _irq kind. The _irqsave kind right below pipe code is a wait queue's,
+# whose wake-up function has left the stack by a tail call.
+_WAIT_QUEUE = re.compile(r"\w*(pipe|splice)\w*;_raw_spin_(lock_irqsave|unlock_irqrestore)")
 _CLONE = re.compile(r"(\.(constprop|isra|part|cold|llvm|lto_priv)(\.\d+)?)+$|@.*")
 
 
@@ -88,12 +91,13 @@ def _kind(frame: str) -> Category | Literal["spinlock"] | None:
 def categorise(stack: Sequence[str]) -> Category:
     """`stack` goes from the root to the leaf."""
     fallback: Category = "other"
-    for frame in reversed(stack):
-        kind = _kind(frame)
+    for depth in reversed(range(len(stack))):
+        kind = _kind(stack[depth])
         if kind == "spinlock":
+            call = ";".join(map(function_name, stack[depth - 1 : depth + 1]))
+            if _WAIT_QUEUE.fullmatch(call):
+                return "wake and schedule"
             fallback = "lock"
-        elif kind == "other":
-            return "other"
         elif kind:
             return kind
     return fallback
