@@ -42,7 +42,7 @@ def test_the_findings_say_which_cell_leads_and_that_its_bytes_are_discarded(tmp_
     _, markdown = render(ladder(tmp_path / "run", noise=0))
     finding = next(line for line in markdown.splitlines() if line.startswith("- "))
     assert finding.startswith("- **32.0 GiB/s**")
-    assert "splice: 16.0x (16.0 to 16.0) as fast as write" in finding
+    assert "“splice” is 16.0x (16.0 to 16.0) as fast as “write”" in finding
     assert "discarded unread; a reader that gets them reaches 8.00 GiB/s" in finding
 
 

@@ -10,7 +10,7 @@ from bytelab_analysis.claims.judge import Judgement, judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.compare import Change, RunComparison, compare_summaries
 from bytelab_analysis.differences import flatten
-from bytelab_analysis.model import NATIVE
+from bytelab_analysis.model import NATIVE, Experiment
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary
@@ -31,6 +31,14 @@ class Subject:
 
     def against(self, result: Result, kind: Kind) -> Comparison | None:
         return self._against.get((id(result), kind))
+
+    @cached_property
+    def experiments(self) -> list[Experiment]:
+        """By family: first those whose headline tells a story in steps, last those with none."""
+        planned = self.run.plan.experiments
+        headlines = sorted((e for e in planned if e.headline), key=lambda e: not e.chain)
+        families = [*dict.fromkeys(experiment.family for experiment in [*headlines, *planned])]
+        return sorted(planned, key=lambda experiment: families.index(experiment.family))
 
     @cached_property
     def claims(self) -> list[Judgement]:

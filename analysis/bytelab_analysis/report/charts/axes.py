@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bytelab_analysis.report.charts.svg import across, element, shortened
 
-_LOG_BEYOND = 40  # the ratio of the ends beyond which a linear axis hides the small values
+_LOG_BEYOND = 100  # the ratio of the ends beyond which a linear axis hides the small values
 _NARROW_CHARACTERS = 40  # what fits under a panel on a phone
 
 
@@ -48,7 +48,7 @@ def log_axis(low: float, high: float, ticks: Sequence[tuple[float, str]], title:
 
 def number_axis(low: float, high: float, title: str) -> Axis:
     """For sizes and offsets, so its labels fall on powers of two."""
-    if high > _LOG_BEYOND * low > _LOG_BEYOND:
+    if low > 1 and high > _LOG_BEYOND * low:
         first, last = math.ceil(math.log2(low)), math.floor(math.log2(high))
         powers = range(first, last + 1, math.ceil((last - first) / 8))
         ticks = [(2.0**power, _size_label(2.0**power)) for power in powers]

@@ -1,9 +1,10 @@
 """The cliffs that were confirmed, and the screening curves in which they were found."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap, Curve
-from bytelab_analysis.figures import format_interval
+from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.report.charts.axes import number_axis, value_axis
 from bytelab_analysis.report.charts.lines import Point, Series, line_panel
 from bytelab_analysis.report.charts.svg import Chart, Panel
@@ -21,9 +22,9 @@ from bytelab_analysis.report.document import (
 )
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.units import format_number, format_size, format_time, time_unit
+from bytelab_analysis.units import GIB, format_size, format_time
 
-_CLOSE_UP = 96  # distances to each side of where a cliff begins
+_CLOSE_UP = 64  # distances before a cliff begins; twice as many follow
 
 
 def cliffs_section(subjects: Sequence[Subject]) -> Section:
@@ -43,7 +44,7 @@ def cliffs_section(subjects: Sequence[Subject]) -> Section:
 
 def _blocks(found: CliffMap, suffix: str) -> Iterator[Block]:
     if found.cliffs:
-        headers = ["operation", "slow at", "slowdown", "what helps"]
+        headers = ["cliff, and who meets it", "slowdown", "what helps"]
         yield without_empty_columns(Table(headers, [*map(_row, found.cliffs)], prose=True))
     struck = {cliff.operation for cliff in found.cliffs}
     if clear := [operation for operation in found.screened if operation not in struck]:
@@ -52,22 +53,22 @@ def _blocks(found: CliffMap, suffix: str) -> Iterator[Block]:
         what = "The probe failed for" if skip.failed else "Not screened:"
         yield Text(f"{what} {skip.operation}: {skip.reason}", "warning" if skip.failed else "note")
 
-    caption = "Lower is faster. These are screening figures; only the shaded ranges are confirmed."
-    marked: list[Panel] = []
-    plain: list[Panel] = []
-    for curve in (curve for curve in found.curves if curve.ns):
-        own = [c for c in found.cliffs if (c.operation, c.axis) == (curve.operation, curve.axis)]
-        own = [c for c in own if curve.axis != "size" or c.distance == curve.distance]
-        (marked if own else plain).extend(_panels(curve, own))
-    if marked:
-        yield Figure(f"cliffs--found{suffix}", Chart("The time of one call", caption, marked))
-    if plain:
-        figure = Figure(f"cliffs--clear{suffix}", Chart("The time of one call", caption, plain))
-        yield Fold(f"{counted(len(plain), 'sweep')} with no confirmed cliff", [figure])
+    curves = [(curve, _cliffs_in(curve, found)) for curve in found.curves if curve.ns]
+    caption = "Higher is faster. These are screening figures; only the shaded ranges are confirmed."
+    if near := [_panel(curve, cliffs, close_up=True) for curve, cliffs in curves if cliffs]:
+        yield Figure(f"cliffs--found{suffix}", Chart("Cliffs", caption, near))
+    if whole := [_panel(curve, cliffs, close_up=False) for curve, cliffs in curves]:
+        figure = Figure(f"cliffs--sweeps{suffix}", Chart("Screening sweeps", caption, whole))
+        yield Fold(counted(len(whole), "whole sweep"), [figure])
+
+
+def _cliffs_in(curve: Curve, found: CliffMap) -> list[Cliff]:
+    own = [c for c in found.cliffs if (c.operation, c.axis) == (curve.operation, curve.axis)]
+    return [cliff for cliff in own if curve.axis != "size" or cliff.distance == curve.distance]
 
 
 def _times(median: float, low: float, high: float) -> str:
-    return f"{format_number(median)}x ({format_interval(Estimate(median, low, high, 0))})"
+    return format_ratio(Estimate(median, low, high, 0))
 
 
 def _row(cliff: Cliff) -> list[Entry]:
@@ -77,39 +78,27 @@ def _row(cliff: Cliff) -> list[Entry]:
     if fix := cliff.workaround:
         helps = Entry(fix.action, f"{_times(fix.speedup, fix.low, fix.high)} as fast")
     return [
-        Entry(cliff.operation, cliff.sufferers),
-        Entry(cliff.where),
+        Entry(f"{cliff.operation} at {cliff.where}", cliff.sufferers),
         Entry(_times(cliff.slowdown, cliff.low, cliff.high), calls if cliff.slow_ns else ""),
         helps,
     ]
 
 
-def _panels(curve: Curve, cliffs: Sequence[Cliff]) -> Iterator[Panel]:
-    times = dict(zip(curve.x, curve.ns, strict=False))
+def _panel(curve: Curve, cliffs: Sequence[Cliff], close_up: bool) -> Panel:
+    calls = zip(curve.x, curve.ns, strict=False)
     if curve.axis == "size":
-        yield _panel(f"{curve.operation} at distance {curve.distance:,}", "size", times, cliffs)
-        return
-    title = f"{curve.operation} of {format_size(curve.size)}"
-    yield _panel(title, "distance", times, cliffs)
-    if cliffs:
-        near = range(cliffs[0].first - _CLOSE_UP, cliffs[0].first + _CLOSE_UP)
-        close = {distance: times[distance % PAGE] for distance in near if distance % PAGE in times}
-        if close:
-            yield _panel(f"{title}, close up", "distance", close, cliffs)
+        title = f"{curve.operation} at distance {curve.distance:,}"
+        speeds = {size: size * 1e9 / GIB / ns for size, ns in calls}
+    else:
+        title = f"{curve.operation} of {format_size(curve.size)}"
+        speeds = {distance: curve.size * 1e9 / GIB / ns for distance, ns in calls}
+    if close_up and curve.axis == "distance" and len(speeds) == PAGE:
+        near = range(cliffs[0].first - _CLOSE_UP, cliffs[0].first + 2 * _CLOSE_UP)
+        speeds = {distance: speeds[distance % PAGE] for distance in near}
 
-
-def _panel(title: str, axis: str, times: dict[int, float], cliffs: Sequence[Cliff]) -> Panel:
-    slow: list[tuple[float, float]] = []
-    before = None
-    for value in times:
-        if any(cliff.contains(value) for cliff in cliffs):
-            start = slow.pop()[0] if slow and slow[-1][1] == before else value
-            slow.append((start, value))
-        before = value
-    ordered = sorted(times.values())
-    top = ordered[-1 - len(ordered) // 400]  # one interrupted call must not set the scale
-    unit, scale = time_unit(top)
-    points = [Point(value, ns / scale) for value, ns in times.items()]
-    x = number_axis(min(times), max(times), axis)
-    y = value_axis(ordered[0] / scale if axis == "size" else 0, top / scale, unit)
-    return line_panel(title, [Series("s0", points, marked=False)], x, y, 130, shaded_x=slow)
+    runs = groupby(speeds, lambda value: any(cliff.contains(value) for cliff in cliffs))
+    ranges = [list(values) for inside, values in runs if inside]
+    series = Series("s0", [Point(*point) for point in speeds.items()], marked=False)
+    x = number_axis(min(speeds), max(speeds), curve.axis)
+    y = value_axis(0, max(speeds.values()) or 1, "GiB/s")
+    return line_panel(title, [series], x, y, 110, shaded_x=[(r[0], r[-1]) for r in ranges])

@@ -32,8 +32,8 @@ def family_sections(subjects: Sequence[Subject]) -> list[Section]:
     colours = {column.label: index for index, column in enumerate(columns)}
     experiments: dict[str, Experiment] = {}
     for subject in subjects:
-        for name, experiment in subject.summary.experiments.items():
-            experiments.setdefault(name, experiment)
+        for experiment in subject.experiments:
+            experiments.setdefault(experiment.name, experiment)
     planned = {cell.experiment for subject in subjects for cell in subject.run.plan.cells}
     families: dict[str, list[Block]] = defaultdict(list)
     for name, experiment in experiments.items():

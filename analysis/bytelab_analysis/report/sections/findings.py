@@ -50,13 +50,13 @@ def findings_section(subjects: Sequence[Subject]) -> Section:
 def _findings(subject: Subject) -> Iterator[Finding]:
     first, *other_kernels = subject.columns
     yield from _failures(subject)
-    measured = [e for e in subject.summary.experiments.values() if _healthy(first, e)]
+    measured = [e for e in subject.experiments if _healthy(first, e)]
     for experiment in ([e for e in measured if e.headline] or measured)[:_MAX_EXPERIMENTS]:
         yield _experiment(first, experiment)
     for column in other_kernels:
         yield from _kernel(column, first)
     yield from _cliffs(subject)
-    yield from _profile(subject, [e.name for e in sorted(measured, key=lambda e: not e.chain)])
+    yield from _profile(subject)
     if decided := [c for c in subject.claims if c.verdict in ("reproduced", "contradicted")]:
         against = [claim.id for claim in decided if claim.verdict == "contradicted"]
         sentence = f"{claims_tally(subject.claims)}."
@@ -92,17 +92,17 @@ def _experiment(column: Column, experiment: Experiment) -> Finding:
         return Finding("emulated", "It ran, but its timings get no verdict.", anchor, title)
     best, worst = max(results, key=_speed), min(results, key=_speed)
     if len(results) == 1:
-        return Finding(figure(best), f"The one result is of {best.name}.", anchor, title)
+        return Finding(figure(best), f"The one result is that of “{best.name}”.", anchor, title)
     if experiment.x:
-        ends = f"from {figure(worst)} ({worst.name}) to {figure(best)} ({best.name})"
+        ends = f"from {figure(worst)} for “{worst.name}” to {figure(best)} for “{best.name}”"
         return Finding(figure(best), f"Medians range {ends}.", anchor, title)
 
     if (gain := subject.against(best, "baseline")) is not None:
-        text = f"The best median is that of {best.name}: {_in_words(gain)}."
+        text = f"“{best.name}” is {_in_words(gain)}."
     elif (loss := subject.against(worst, "baseline")) is not None:
-        text = f"The best median is that of {best.name}; {worst.name} is {_in_words(loss)}."
+        text = f"“{best.name}” has the best median, and “{worst.name}” is {_in_words(loss)}."
     else:
-        text = f"The best median is that of {best.name}."
+        text = f"“{best.name}” has the best median."
     if group_of(best) == "discarded":
         text += " Its bytes are discarded unread"
         if delivered := [result for result in results if group_of(result) == "delivered"]:
@@ -112,7 +112,7 @@ def _experiment(column: Column, experiment: Experiment) -> Finding:
 
 
 def _in_words(comparison: Comparison) -> str:
-    ratio, other = format_ratio(comparison.ratio), comparison.baseline.name
+    ratio, other = format_ratio(comparison.ratio), f"“{comparison.baseline.name}”"
     if comparison.note:
         return f"at {format_number(comparison.ratio.median)}x the speed of {other}, with no verdict"
     return _WORDS[comparison.verdict].format(ratio=ratio, other=other)
@@ -163,10 +163,10 @@ def _cliffs(subject: Subject) -> Iterator[Finding]:
     yield Finding(f"{slowdown} cliff", text, "cliffs", "Cliffs")
 
 
-def _profile(subject: Subject, experiments: Sequence[str]) -> Iterator[Finding]:
+def _profile(subject: Subject) -> Iterator[Finding]:
     """Why the first cell that was profiled is as slow as it is."""
-    profiles = [p for name in experiments for p in subject.profiles.select(name)]
-    if not (profile := next(iter(profiles or subject.profiles.all), None)):
+    profiles = (p for e in subject.experiments for p in subject.profiles.select(e.name))
+    if not (profile := next(profiles, None)):
         return
     shares = [(share, name) for name, share in profile.stacks.categories.items() if name != "other"]
     if largest := [entry for entry in sorted(shares, reverse=True)[:4] if entry[0] >= 0.05]:

@@ -1,6 +1,7 @@
 """What the runs were made on, and how much identical cells differed there."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bytelab_analysis.differences import spell_setting
@@ -111,9 +112,14 @@ def noise_sentence(controls: Sequence[Comparison]) -> str:
             f"Identical cells differed by {percent(gap(typical(controls)))} in the typical "
             f"experiment, and by {percent(gap(worst))} at worst ({worst.candidate.experiment})."
         )
-    if false := sum(control.verdict in ("faster", "slower") for control in controls):
-        return f"{text} {false} of {len(controls)} such pairs were wrongly told apart."
-    return f"{text} Read smaller differences as noise."
+    seen = Counter(control.verdict for control in controls if not control.note)
+    if len(controls) > 1 and seen:
+        text += (
+            f" {seen['same']} of {seen.total()} such pairs were shown to be within {MARGIN:.0%}."
+        )
+    if false := seen["faster"] + seen["slower"]:
+        text += f" False verdicts of faster or slower: {false}."
+    return text
 
 
 def noise_section(subjects: Sequence[Subject]) -> Section:

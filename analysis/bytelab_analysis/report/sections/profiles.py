@@ -28,7 +28,8 @@ def profiles_section(subjects: Sequence[Subject], out: Path | None) -> Section:
     first = True
     for column in all_columns(subjects):
         found = column.subject.profiles
-        for name in dict.fromkeys(c.experiment for c in found.cells if c.target == column.target):
+        recorded = {cell.experiment for cell in found.cells if cell.target == column.target}
+        for name in (e.name for e in column.subject.experiments if e.name in recorded):
             profiles = found.select(name, target=column.target)
             blocks = list(_shares(profiles)) if profiles else []
             if profiles and out:
