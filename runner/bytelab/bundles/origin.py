@@ -71,8 +71,8 @@ class Origin:
         return _ask_checkout(*_DIFF.split(), self.revision, *_NOT_RUNS)
 
 
-def patch_printer(bundle: Path) -> str:
-    return f"tar -xzOf {shlex.quote(str(bundle))} {layout.TOP}/{layout.PATCH}"
+def patch_printer(path: Path) -> str:
+    return f"tar -xzOf {shlex.quote(str(path))} {layout.TOP}/{layout.PATCH}"
 
 
 def untracked_files() -> list[str]:

@@ -46,9 +46,10 @@ def open_original(path: Path) -> Iterator[Original]:
             run_path = path / layout.RUN if (path / layout.INDEX).is_file() else path
         try:
             run = load_run(run_path)
+            require_sound(run.plan, str(path))
+            judge_claims(Summary(run))  # damage shows now, and not after the measuring
         except InputError as error:
             raise InputError(str(error).replace(f"{scratch}/original", str(path))) from error
-        require_sound(run.plan, str(path))
         printer = patch(path.absolute()) if (folder / layout.PATCH).is_file() else None
         yield Original(run, _source_notice(Origin.of(run.manifest), path, printer))
 
@@ -88,8 +89,8 @@ def _print_claims(old: Summary, new: Summary) -> None:
         print_table(["claim", "A", "B", ""], rows)
 
 
-def _unpacked_patch_printer(folder: Path) -> str:
-    return f"cat {shlex.quote(str(folder / layout.PATCH))}"
+def _unpacked_patch_printer(path: Path) -> str:
+    return f"cat {shlex.quote(str(path / layout.PATCH))}"
 
 
 def _source_notice(theirs: Origin, path: Path, patch: str | None) -> str:
