@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab_analysis.model import digest
@@ -93,7 +93,7 @@ class Document:
     title: str
     subtitles: Sequence[str]
     notices: Sequence[str]
-    sections: Sequence[Section] = field(default_factory=list)
+    sections: Sequence[Section]
 
 
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:

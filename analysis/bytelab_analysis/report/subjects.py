@@ -116,6 +116,8 @@ def _labels(runs: Sequence[Run]) -> list[str]:
 
 
 def load_subjects(runs: Sequence[Run]) -> list[Subject]:
+    """Emulated runs go last, since the first is what the others are compared with."""
+    runs = sorted(runs, key=lambda run: any(sample.accel == "tcg" for sample in run.samples))
     subjects: list[Subject] = []
     for run, label in zip(runs, _labels(runs), strict=True):
         subjects.append(Subject(run, len(subjects) + 1, label, subjects[0] if subjects else None))

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from bytelab_analysis.report.charts.svg import Panel, across, element, shortened, tooltip
 from bytelab_analysis.stats import Estimate
 
-_REACH = 0.72  # of the width; the rest is for the figure at a bar's end
+_PHONE_CHARACTERS = 44  # how many fit across the narrowest screen
 _THICK = 14
 _MAX_DOTS = 40
 
@@ -16,10 +16,10 @@ _MAX_DOTS = 40
 @dataclass(frozen=True)
 class Bar:
     kind: str  # its colour's class
-    text: str  # the median in words, or why there is none
-    estimate: Estimate | None = None
-    values: Sequence[float] = ()
-    hint: str = ""
+    text: str  # the median in words
+    estimate: Estimate
+    values: Sequence[float]
+    hint: str
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,10 @@ def bar_swatch(kind: str) -> Markup:
 def bar_panel(rows: Sequence[Row | str]) -> Panel:
     """A string is a heading for the rows after it."""
     bars = [bar for row in rows if isinstance(row, Row) for bar in row.bars]
-    sure = max(bar.estimate.high or bar.estimate.median for bar in bars if bar.estimate)
+    sure = max(bar.estimate.high or bar.estimate.median for bar in bars)
     top = min(max(value for bar in bars for value in bar.values), 1.5 * sure)
+    # The share of the width that leaves room for the longest figure at a bar's end.
+    reach = max(0.3, 1 - (2 + max(len(bar.text) for bar in bars)) / _PHONE_CHARACTERS)
     marks, y = [], 0
     for row in rows:
         if isinstance(row, str):
@@ -49,19 +51,17 @@ def bar_panel(rows: Sequence[Row | str]) -> Panel:
         marks.append(element("svg", inside=[label], y=y, width="100%", height=17))
         y += 18
         for bar in row.bars:
-            marks.append(_bar(bar, y, top))
+            marks.append(_bar(bar, y, top, reach))
             y += _THICK + 3
         y += 6
     return Panel("", y, marks)
 
 
-def _bar(bar: Bar, y: int, top: float) -> str:
+def _bar(bar: Bar, y: int, top: float, reach: float) -> str:
     def at(value: float) -> str:
-        return across(_REACH * min(value, top) / top)
+        return across(reach * min(value, top) / top)
 
-    if not (estimate := bar.estimate):
-        return element("text", bar.text, x=0, y=y + 11, kind="quiet")
-    middle = y + _THICK // 2
+    estimate, middle = bar.estimate, y + _THICK // 2
     parts = [
         tooltip(bar.hint),
         element(

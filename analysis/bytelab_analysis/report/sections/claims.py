@@ -15,7 +15,7 @@ from bytelab_analysis.report.document import (
     experiment_anchor,
     listed,
 )
-from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.report.subjects import Subject, prefixed
 
 _VERDICTS = ("reproduced", "contradicted", "inconclusive", "not-measured")
 
@@ -33,6 +33,7 @@ def claims_section(subjects: Sequence[Subject]) -> Section:
             articles[claim.source.author, claim.source.title].setdefault(claim.id, claim)
 
     blocks: list[Block] = []
+    unmeasured: list[Sequence[Entry] | str] = []
     headers = ["claim", "published", *(subject.label or "here" for subject in judged)]
     for (author, title), claims in articles.items():
         rows = [
@@ -43,14 +44,21 @@ def claims_section(subjects: Sequence[Subject]) -> Section:
             ]
             for claim in claims.values()
         ]
-        verdicts = [own[name] for own in judged.values() for name in claims if name in own]
-        tally = claims_tally(verdicts) if len(judged) == 1 else counted(len(claims), "claim")
-        hardware = Text(f"Published for: {next(iter(claims.values())).hardware}", "note")
-        measured = any(claim.verdict != "not-measured" for claim in verdicts)
-        table = Table(headers, rows, prose=True)
-        blocks.append(Fold(f"{author}, “{title}”: {tally}", [hardware, table], measured))
+        measured = [row for row in rows if {entry.tag for entry in row} - {"", "not-measured"}]
+        if rest := [row for row in rows if row not in measured]:
+            unmeasured += [author, *rest]
+        if measured:
+            hardware = Text(f"Published for: {next(iter(claims.values())).hardware}", "note")
+            table = Table(headers, measured, prose=True)
+            blocks.append(Fold(f"{author}, “{title}”", [hardware, table], open=True))
+    if count := sum(not isinstance(row, str) for row in unmeasured):
+        summary = f"{counted(count, 'claim')} not measured, and what each needs"
+        blocks.append(Fold(summary, [Table(headers, unmeasured, prose=True)]))
     stance = "A verdict is about the machine measured here, and says nothing against the author's."
-    return Section("claims", "Published claims", [Text(stance), *blocks] if blocks else [])
+    tallies = [Text(prefixed(s.label, f"{claims_tally(s.claims)}.")) for s in judged]
+    return Section(
+        "claims", "Published claims", [Text(stance), *tallies, *blocks] if blocks else []
+    )
 
 
 def _entry(subject: Subject, claim: Judgement | None) -> Entry:

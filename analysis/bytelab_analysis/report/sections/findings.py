@@ -42,8 +42,8 @@ def findings_section(subjects: Sequence[Subject]) -> Section:
         blocks += [Findings(between), Text(CAVEAT, "note")]
     for subject in subjects:
         if found := list(_findings(subject)):
-            own = Findings(found)
-            blocks.append(Fold(subject.label, [own], len(subjects) <= 2) if subject.label else own)
+            own, shown = Findings(found), len(subjects) == 2 or subject.first is None
+            blocks.append(Fold(subject.label, [own], shown) if subject.label else own)
     return Section("findings", "Findings", blocks)
 
 
@@ -61,8 +61,8 @@ def _findings(subject: Subject) -> Iterator[Finding]:
         against = [claim.id for claim in decided if claim.verdict == "contradicted"]
         sentence = f"{claims_tally(subject.claims)}."
         sentence += f" Contradicted here: {listed(against)}." if against else ""
-        figure = f"{len(decided) - len(against)} of {len(subject.claims)} hold"
-        yield Finding(figure, sentence, "claims", "Published claims")
+        figure = f"{len(decided) - len(against)} of {len(decided)} hold"
+        yield Finding(figure, sentence, "claims", "Published claims that this run decides")
     if controls := noise_floor(first):
         yield Finding(
             f"{percent(gap(typical(controls)))} noise",
@@ -122,7 +122,7 @@ def _largest(changes: Sequence[Comparison | Change]) -> tuple[str, str, str]:
     """The figure, sentence and anchor for the largest change that has a verdict."""
     clear = [change for change in changes if change.verdict in ("faster", "slower")]
     if not clear:
-        return "no verdict" if all(c.note for c in changes) else "no clear change", "", "machine"
+        return "no verdict" if all(c.note for c in changes) else "no clear change", "", "method"
     top = max(clear, key=lambda change: abs(math.log(change.ratio.median)))
     cell = f"{top.candidate.experiment} {top.candidate.name}"
     sentence = f" The largest change is {cell}, at {format_ratio(top.ratio)}."
@@ -141,7 +141,7 @@ def _kernel(column: Column, first: Column) -> Iterator[Finding]:
 
 
 def _against_first(subject: Subject) -> Iterator[Finding]:
-    if subject.first and (found := subject.against_first) and found.changes:
+    if subject.first and (found := subject.against_first) and (found.judged or found.broken):
         figure, largest, anchor = _largest(found.changes)
         text = f"Cells of {subject.label} against {subject.first.label}: {found.tally}."
         yield Finding(figure, text + largest, anchor)

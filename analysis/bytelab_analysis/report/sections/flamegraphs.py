@@ -61,7 +61,8 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
             continue
         found = [(kind, subject, subject.against(result, kind)) for kind in _KINDS]
         others = [(str(kind), owner, c.baseline) for kind, owner, c in found if c]
-        if subject.first and (change := subject.changes.get(id(result))):
+        change = subject.changes.get(id(result))
+        if subject.first and change and change.baseline.accel == result.accel:
             others.append(("run", subject.first, change.baseline))
         for kind, owner, other in others:
             cell = other.planned.name if other.planned else other.name

@@ -70,7 +70,8 @@ def _across(column: Column, result: Result) -> Comparison | Change | None:
     """Against the run's first kernel, which is paired; else against the first run."""
     if column.target != column.subject.run.plan.targets[0]:
         return column.subject.against(result, "kernel")
-    return column.subject.changes.get(id(result))
+    change = column.subject.changes.get(id(result))
+    return change if change and change.baseline.accel == result.accel else None
 
 
 def _share(share: float) -> Entry:
