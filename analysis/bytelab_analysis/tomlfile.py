@@ -32,14 +32,19 @@ def _catch_typos(data: Any, kind: inspect.Type, file: str, key: str) -> None:
     where = f"{file}: {key.lstrip('.')}" if key else file
     if isinstance(kind, inspect.UnionType):
         for member in kind.types:
-            _catch_typos(data, member, file, key)
+            if isinstance(data, list) or not isinstance(member, inspect.ListType):
+                _catch_typos(data, member, file, key)
     elif isinstance(kind, inspect.StructType | inspect.DataclassType) and isinstance(data, dict):
         fields = {field.encode_name: field.type for field in kind.fields}
         for name, value in data.items():
             if name not in fields:
                 raise InputError(f"{where}: unknown key '{name}'; {suggest(name, fields)}")
             _catch_typos(value, fields[name], file, f"{key}.{name}")
-    elif isinstance(kind, inspect.ListType) and isinstance(data, list):
+    elif isinstance(kind, inspect.ListType) and not isinstance(data, list):
+        table = re.sub(r"\[\d+\]", "", key.lstrip("."))
+        form = f"head each table [[{table}]]" if isinstance(data, dict) else "put it in [brackets]"
+        raise InputError(f"{where}: must be a list; {form}")
+    elif isinstance(kind, inspect.ListType):
         for index, item in enumerate(data):
             _catch_typos(item, kind.item_type, file, f"{key}[{index}]")
     elif isinstance(kind, inspect.DictType) and isinstance(data, dict):

@@ -64,7 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, save):
         ('command = "ls"\ncell = [{ name = "a", chek = "" }]', "cell[0]: unknown key 'chek'"),
         ('command = "ls"\nbytes = "lots"', "bytes: 'lots' is not a size"),
         ('command = "ls"\nmatrix.n = ["1K", 1024]', "appears twice"),
-        ('command = "ls"\nmatrix.n = 3', "Expected `array`"),
+        ('command = "ls"\nmatrix.n = 3', "matrix.n: must be a list"),
         ('command = "ls > x"', "set shell = true"),
         ('command = "ls \'x"', "No closing quotation"),
         ('command = "ls |"', "a stage of the pipeline is empty"),

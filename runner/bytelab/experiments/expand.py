@@ -10,7 +10,7 @@ from bytelab.experiments import template
 from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
 from bytelab.experiments.validate import validate
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Tier, cell_name
+from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Tier, cell_name, spell
 from bytelab_analysis.summary import matches
 from bytelab_analysis.units import size_or_none
 
@@ -110,7 +110,7 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         timer=settings.timer or ("wall" if cwd else "self"),
         check=pipeline("check"),
         prepare=pipeline("prepare"),
-        env={key: template.fill(str(value), values) for key, value in settings.env.items()},
+        env={key: template.fill(spell(value), values) for key, value in settings.env.items()},
         cwd=cwd,
         placement=template.fill(settings.placement or "auto", values),
         min_cpus=count("min_cpus") or 1,

@@ -12,7 +12,7 @@ TOKENS = {name: f"@{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
 
 _FIELD = re.compile(r"\{\{(\*?\w+)\}\}|(?<!\$)\{(\*?)([A-Za-z_]\w*)\}")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-_SHELL_SYNTAX = re.compile(rf"{_QUOTED}|(\|\|?|[;&<>`]|\$[\w({{])", re.DOTALL)
+_SHELL_SYNTAX = re.compile(rf"{_QUOTED}|(\|\|?|[;&<>`]|\$[\w({{]|(?<!{{)\*|(?<!\S)~/)", re.DOTALL)
 
 
 def _substitute(text: str, values: Mapping[str, Value], wrap: Callable[[str, bool], str]) -> str:
@@ -44,6 +44,8 @@ def fill_pipeline(command: str, values: Mapping[str, Value]) -> Pipeline:
             words += shlex.split(filled) if re.fullmatch(r"\{\*\w+\}", word) else [filled]
         if not words or not words[0]:
             raise ValueError("a stage of the pipeline is empty")
+        if re.match(r"\w+=", words[0]):
+            raise ValueError(f"'{words[0]}' is shell syntax; put it in `env`, or set shell = true")
         stages.append(words)
     return stages
 
