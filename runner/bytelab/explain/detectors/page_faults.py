@@ -14,6 +14,7 @@ from bytelab.explain.parser import Call
 from bytelab.explain.ranges import Ranges
 
 _LARGE = 32 << 10
+_ONE_BUFFER = 2 << 20  # even a buffer that is used again has to be faulted in once
 _PIECES = "Read in pieces of about 256 KiB into one buffer that is used again, or mmap the file."
 _HUGE = " If it must all be in memory, align it to 2 MiB and madvise it MADV_HUGEPAGE first."
 
@@ -69,7 +70,9 @@ class PageFaults(Detector):
 
     def findings(self) -> Iterator[Finding]:
         fix = _PIECES + _HUGE * self._machine.huge_pages
-        return self._ledger.findings("page-faults", _describe, fix)
+        found = self._ledger.findings("page-faults", _describe, fix)
+        least = _ONE_BUFFER // mmap.PAGESIZE * self._machine.costs["fault"]
+        return (finding for finding in found if (finding.estimated_loss_ns or 0) > least)
 
 
 def _describe(subject: str, tally: Tally) -> str:
