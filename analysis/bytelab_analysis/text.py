@@ -9,6 +9,11 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.units import format_size
 
 
+def printable(text: str) -> str:
+    """Without the control characters through which someone's text could drive a terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def _encoding(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"

@@ -14,8 +14,6 @@ from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.stat import parse_stat
 from bytelab_analysis.profiles import Stacks
 
-GIB = 1 << 30
-
 
 def read(text, reader=None):
     return list((reader or ScriptReader()).samples(io.StringIO(text)))
@@ -145,11 +143,11 @@ def test_a_missing_count_is_not_zero():
 <not supported>;;L1-dcache-prefetches:u;0;100.00;;
 7;;cpu/event=0x3c,umask=1/;1500000;100.00;;
 """
-    counters = Counters(parse_stat(text), bytes=2 * GIB, facts={"a_calls": 3, "b_calls": 5})
+    counters = Counters(parse_stat(text), facts={"a_calls": 3, "b_calls": 5})
     assert counters.value("task-clock") == 1_500_000
     assert counters.value("page-faults") == 0
     assert counters.value("context-switches") is None
-    assert counters.per_gib("L1-dcache-prefetches") is None
-    assert counters.per_gib("instructions") == 400
+    assert counters.value("L1-dcache-prefetches") is None
+    assert counters.value("instructions") == 800
     assert counters.value("cpu/event=0x3c,umask=1/") == 7
     assert counters.calls == 8

@@ -36,6 +36,7 @@ from bytelab_analysis.rundir import (
     write_json,
     write_plan,
 )
+from bytelab_analysis.text import printable
 
 MAX_COMMANDS = 10_000  # in one file
 MAX_RUNS = 500_000  # in one import
@@ -120,7 +121,7 @@ class _Draft:
         write_json(self.path / MANIFEST, {"format": FORMAT, **manifest, "imported": self._files})
 
     def _text(self, text: str) -> str:
-        return self._hide("".join(c if c.isprintable() else " " for c in text))
+        return self._hide(printable(text))
 
     def _add_timings(self, file: str, results: list[HyperfineResult]) -> None:
         """Experiments are named by their order, so that `compare` can match two imports."""

@@ -4,8 +4,10 @@ import re
 from array import array
 from collections.abc import Iterator
 
+from bytelab_analysis.text import printable
+
 MAX_STACKS = 1_000_000
-MAX_FRAMES = 16_000_000  # in all distinct stacks together
+MAX_FRAMES = 20_000_000  # in all distinct stacks together
 MAX_NAMES = 250_000
 MAX_NAME_TEXT = 32 << 20
 
@@ -26,7 +28,7 @@ def parse_folded_line(line: str) -> tuple[list[str], int] | None:
 def clean_frame(name: str) -> str:
     """Without what would break a folded line, an SVG or a terminal."""
     if not name.isprintable():
-        name = "".join(c if c.isprintable() else " " for c in name)
+        name = printable(name)
     return name.replace(";", ":").strip() or "[unknown]"
 
 

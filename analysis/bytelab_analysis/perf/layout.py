@@ -66,10 +66,6 @@ class Counters:
         values = [c.value for c in self.counts if c.event == event and c.value is not None]
         return values[0] if len(values) == 1 else None
 
-    def per_gib(self, event: str) -> float | None:
-        value = self.value(event)
-        return value * (1 << 30) / self.bytes if value is not None and self.bytes else None
-
     @property
     def calls(self) -> int | None:
         """System calls of all stages: by tracepoint, else as the workloads counted them."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bytelab_analysis.perf.folded import clean_frame
 from bytelab_analysis.profiles.load import Profile
+from bytelab_analysis.text import printable
 
 _PROGRAM = "inferno-flamegraph"
 _NARROWEST_PERCENT = 0.05
@@ -59,9 +60,7 @@ def _draw(lines: list[str], path: Path, title: str, subtitle: str, options: list
     command = [_find_inferno(), f"--minwidth={_NARROWEST_PERCENT}", *options]
     for option, text in (("title", title), ("subtitle", subtitle)):
         if text:
-            command.append(
-                f"--{option}={''.join(c if c.isprintable() else ' ' for c in text[:200])}"
-            )
+            command.append(f"--{option}={printable(text[:200])}")
     try:
         done = subprocess.run(command, input="\n".join(lines).encode(), capture_output=True)
     except OSError as error:

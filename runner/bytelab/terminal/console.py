@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bytelab_analysis.text import printable as printable
+
 _LOG_WIDTH = 200  # wide enough that a log never wraps a row
 
 
@@ -14,11 +16,6 @@ def console(stderr: bool = False) -> Console:
     on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if on_terminal else _LOG_WIDTH
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
-
-
-def printable(text: str) -> str:
-    """Without the control characters through which someone's text could drive a terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def print_table(
