@@ -1,6 +1,7 @@
 MEMCPY_COPIES := copies.c strings.c serenity.c vectors.c registers.c
 # Otherwise the compiler may turn a copying loop into a call of the very memcpy that it rivals.
-MEMCPY_FLAGS := -fno-builtin
+# Aligned code keeps a nanosecond-long copy from changing speed with whatever is linked before it.
+MEMCPY_FLAGS := -fno-builtin -falign-functions=64 -falign-loops=32
 
 $(eval $(call c-program,memcpy,memcpy-sweep,sweep.c arena.c timing.c trace.c $(MEMCPY_COPIES),$(MEMCPY_FLAGS)))
 $(eval $(call c-program,memcpy,memcpy-mix,mix.c arena.c timing.c $(MEMCPY_COPIES),$(MEMCPY_FLAGS)))

@@ -49,34 +49,18 @@ TARGET INLINE void SIZED(move_short_)(uint8_t *dst, const uint8_t *src, size_t s
     }
 }
 
-/* A store that straddles two pages costs as much as dozens of others, so stop at the boundary. */
-TARGET static __attribute__((noinline)) void *
-SIZED(move_around_page_)(uint8_t *dst, const uint8_t *src, size_t size)
-{
-    size_t before = -(uintptr_t)dst % PAGE;
-    SIZED(move_short_)(dst, src, before);
-    SIZED(move_short_)(dst + before, src + before, size - before);
-    return dst;
-}
-
-/* For the same reason: exactly the bytes outside the aligned middle, from `start` to `end`. */
-TARGET static __attribute__((noinline)) void *
-SIZED(move_outside_)(uint8_t *dst, const uint8_t *src, size_t size, size_t start, size_t end)
-{
-    SIZED(move_short_)(dst, src, start);
-    SIZED(move_short_)(dst + end, src + end, size - end);
-    return dst;
-}
-
 /* Both loops take a block or more, and end with one that may overlap its neighbour. */
 TARGET INLINE void SIZED(move_upwards_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
-    LOAD_BLOCK(last, src + size - BLOCK);
-    for (size_t at = 0; at < size - BLOCK; at += BLOCK) {
-        LOAD_BLOCK(block, src + at);
-        STORE_BLOCK(block, dst + at);
+    const uint8_t *src_last = src + size - BLOCK;
+    uint8_t *dst_last = dst + size - BLOCK;
+    HIDE(src_last, dst_last);
+    LOAD_BLOCK(last, src_last);
+    for (; dst < dst_last; dst += BLOCK, src += BLOCK) {
+        LOAD_BLOCK(block, src);
+        STORE_BLOCK(block, dst);
     }
-    STORE_BLOCK(last, dst + size - BLOCK);
+    STORE_BLOCK(last, dst_last);
 }
 
 TARGET INLINE void SIZED(move_downwards_)(uint8_t *dst, const uint8_t *src, size_t size)
@@ -89,31 +73,77 @@ TARGET INLINE void SIZED(move_downwards_)(uint8_t *dst, const uint8_t *src, size
     STORE_BLOCK(first, dst);
 }
 
-/*
- * The hybrids' loop. Its stores are aligned, since a split store costs more than a split load.
- *
- * A load waits for an earlier store whose address has the same low 12 bits ("4K aliasing"). Going
- * up, loads run into the stores just made when the destination is a little ahead in its page;
- * going down, when it is a little behind. So go the way that keeps them half a page apart or more.
- */
+/* The loop's stores are aligned, since a split store costs more than a split load. */
+TARGET INLINE void SIZED(move_long_)(uint8_t *dst, const uint8_t *src, size_t size)
+{
+    size_t start = -(uintptr_t)dst % WIDTH, end = size - (uintptr_t)(dst + size) % WIDTH;
+    UNIT head = *(const UNIT *)src, tail = *(const UNIT *)(src + size - WIDTH);
+    if (aliases_upwards(dst, src))
+        SIZED(move_downwards_)(dst + start, src + start, end - start);
+    else
+        SIZED(move_upwards_)(dst + start, src + start, end - start);
+    *(UNIT *)dst = head;
+    *(UNIT *)(dst + size - WIDTH) = tail;
+}
+
+/* A store that straddles two pages costs as much as dozens of others. These three make none. */
+TARGET RARE void *SIZED(move_in_two_)(uint8_t *dst, const uint8_t *src, size_t size)
+{
+    size_t before = -(uintptr_t)dst % PAGE;
+    SIZED(move_short_)(dst, src, before);
+    SIZED(move_short_)(dst + before, src + before, size - before);
+    return dst;
+}
+
+/* Narrower stores, aligned between the two ends, have fewer branches than two short copies. */
+TARGET RARE void *SIZED(move_short_at_page_)(uint8_t *dst, const uint8_t *src, size_t size)
+{
+#if WIDTH > 32
+    typedef unit32 part;
+#else
+    typedef UNIT part;
+#endif
+    const size_t width = sizeof(part);
+#if WIDTH > 16
+    /* What malloc returns often fits 16-byte stores exactly, and no wider ones. */
+    if (((uintptr_t)dst | size) % 32 == 16 && size <= BLOCK)
+        return copy_forward_16(dst, src, size);
+#endif
+    /* A copy shorter than a part straddles the boundary with its first. */
+    if (straddles_pages(dst, width) || straddles_pages(dst + size - width, width))
+        return SIZED(move_in_two_)(dst, src, size);
+    part head = *(const part *)src, tail = *(const part *)(src + size - width);
+    for (size_t at = width - (uintptr_t)dst % width; at < size - width; at += width)
+        *(part *)(dst + at) = *(const part *)(src + at);
+    *(part *)dst = head;
+    *(part *)(dst + size - width) = tail;
+    return dst;
+}
+
+TARGET RARE void *SIZED(move_long_at_page_)(uint8_t *dst, const uint8_t *src, size_t size)
+{
+    size_t start = -(uintptr_t)dst % WIDTH, end = size - (uintptr_t)(dst + size) % WIDTH;
+    SIZED(move_short_)(dst, src, start);
+    if (aliases_upwards(dst, src))
+        SIZED(move_downwards_)(dst + start, src + start, end - start);
+    else
+        SIZED(move_upwards_)(dst + start, src + start, end - start);
+    SIZED(move_short_)(dst + end, src + end, size - end);
+    return dst;
+}
+
+/* What both hybrids do without a string instruction. */
 TARGET INLINE void *SIZED(move_carefully_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
     if (__builtin_expect(size <= 2 * BLOCK, 1)) {
         if (straddles_pages(dst, size))
-            return SIZED(move_around_page_)(dst, src, size);
+            return SIZED(move_short_at_page_)(dst, src, size);
         SIZED(move_short_)(dst, src, size);
-        return dst;
+    } else {
+        if (straddles_pages(dst, WIDTH) || straddles_pages(dst + size - WIDTH, WIDTH))
+            return SIZED(move_long_at_page_)(dst, src, size);
+        SIZED(move_long_)(dst, src, size);
     }
-    size_t start = -(uintptr_t)dst % WIDTH, end = size - (uintptr_t)(dst + size) % WIDTH;
-    UNIT head = *(const UNIT *)src, tail = *(const UNIT *)(src + size - WIDTH);
-    if (((uintptr_t)dst - (uintptr_t)src - 1) % PAGE < PAGE / 2)
-        SIZED(move_downwards_)(dst + start, src + start, end - start);
-    else
-        SIZED(move_upwards_)(dst + start, src + start, end - start);
-    if (straddles_pages(dst, WIDTH) || straddles_pages(dst + size - WIDTH, WIDTH))
-        return SIZED(move_outside_)(dst, src, size, start, end);
-    *(UNIT *)dst = head;
-    *(UNIT *)(dst + size - WIDTH) = tail;
     return dst;
 }
 

@@ -1,7 +1,4 @@
-/*
- * Copies without a loop. Each loads the first and the last bytes, which may overlap in the middle,
- * before it stores any, so one branch serves every size from a width to twice that.
- */
+/* What the loops of every width share. */
 #pragma once
 
 #include "copies.h"
@@ -11,6 +8,9 @@
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline))
+/* Hides where two pointers came from, or GCC keeps each offset from them in its own register. */
+#define HIDE(one, other) __asm__("" : "+r"(one), "+r"(other))
 #define LOOSE __attribute__((aligned(1), may_alias))
 
 /* unitN is N bytes in one register, at any address. */
@@ -21,6 +21,7 @@ typedef uint64_t __attribute__((vector_size(16))) LOOSE unit16;
 typedef uint64_t __attribute__((vector_size(32))) LOOSE unit32;
 typedef uint64_t __attribute__((vector_size(64))) LOOSE unit64;
 
+/* The two ends may overlap, so one branch serves every size from a width to twice that. */
 #define MOVE_ENDS(type, dst, src, size)                                                            \
     do {                                                                                           \
         type head = *(const type *)(src), tail = *(const type *)((src) + (size) - sizeof(type));   \
@@ -43,4 +44,14 @@ INLINE void move_up_to_16(uint8_t *dst, const uint8_t *src, size_t size)
 INLINE bool straddles_pages(const uint8_t *address, size_t size)
 {
     return __builtin_expect((uintptr_t)address % PAGE + size > PAGE, 0);
+}
+
+/*
+ * A load waits for an earlier store whose address has the same low 12 bits ("4K aliasing"). Going
+ * up, loads run into the stores just made when the destination is a little ahead in its page;
+ * going down, when it is a little behind. One way always keeps them half a page apart or more.
+ */
+INLINE bool aliases_upwards(const uint8_t *dst, const uint8_t *src)
+{
+    return ((uintptr_t)dst - (uintptr_t)src - 1) % PAGE < PAGE / 2;
 }
