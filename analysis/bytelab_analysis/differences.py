@@ -25,6 +25,8 @@ def spell_setting(value: Any) -> str:
     """A manifest's value for people."""
     if isinstance(value, list):
         return " ".join(map(spell_setting, value)) or "none"
+    if isinstance(value, dict):
+        return f"({', '.join(f'{key} {spell_setting(inner)}' for key, inner in value.items())})"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "none" if value is None else str(value)

@@ -1,10 +1,12 @@
 import re
 import shutil
 from dataclasses import replace
-from html import unescape
+from html import escape, unescape
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from report_runs import add_cliffs, add_profiles, ladder, sweep
 
@@ -12,7 +14,8 @@ from authoring import define
 from bytelab import lab
 from bytelab.experiments.catalogue import builtin
 from bytelab_analysis.claims.definitions import load_claim_definitions
-from bytelab_analysis.report import render_report
+from bytelab_analysis.report import render_report, to_markdown
+from bytelab_analysis.report.document import Document, Entry, Section, Table, Text
 from bytelab_analysis.rundir import MANIFEST, SAMPLES, load_run, write_json
 from synthetic import synthetic_run
 
@@ -104,6 +107,24 @@ def test_users_text_stays_text_in_html_svg_and_markdown(tmp_path, render):
     shown = MarkdownIt().enable("table").render(markdown)
     assert not re.search(r"<(script|em|ol)|href=\"http", shown)
     assert f"<td>word={NASTY}</td>" in unescape(shown)
+
+
+@given(st.text(" !\"#$&'()*+-./1:<=>[\\]_`|~aé\n", min_size=1).filter(str.strip))
+def test_any_text_reads_back_from_markdown_as_it_was_written(text):
+    section = Section("a", "b", [Text(text), Table(["c"], [[Entry(text)]])])
+    parser = MarkdownIt().enable(["table", "strikethrough"])
+    shown = parser.render(to_markdown.markdown(Document("d", [], [], [section])))
+    wanted = escape(" ".join(text.split())).replace("&#x27;", "'")
+    assert f"<p>{wanted}</p>" in shown
+    assert f"<td>{wanted}</td>" in shown
+
+
+def test_an_import_is_shown_with_no_machine_and_no_command(samples, tmp_path, bytelab):
+    bytelab("import", samples / "hyperfine/bencher-v1-two.json", "--out", "run")
+    markdown = (tmp_path / "run/report/report.md").read_text()
+    assert "Nothing is known about the machine." in markdown
+    assert "**slower**" in row(markdown, "sleep 0.2")
+    assert "bytelab run" not in markdown
 
 
 def test_a_partial_run_is_marked_and_names_what_it_did_not_reach(tmp_path, render):

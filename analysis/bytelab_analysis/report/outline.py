@@ -30,6 +30,8 @@ def build_document(
 ) -> Document:
     """Flamegraphs are drawn into `out`, and left out without it."""
     subjects = load_subjects(runs)
+    own = any(run.plan.trials for run in runs)  # as opposed to imported
+    method = [Text(text, "note") for text in _METHOD if own]
     sections = [
         findings_section(subjects),
         machine_section(subjects),
@@ -39,10 +41,11 @@ def build_document(
         *family_sections(subjects),
         profiles_section(subjects, out),
         problems_section(subjects),
-        Section("method", "How to read this", [Text(text, "note") for text in _METHOD]),
+        Section("method", "How to read this", method),
     ]
+    title = f"How fast {'these runs' if len(runs) > 1 else 'this machine'} moved bytes"
     return Document(
-        f"How fast {'these runs' if len(runs) > 1 else 'this machine'} moved bytes",
+        title if own else "Imported results",
         [prefixed(subject.label, _subtitle(subject)) for subject in subjects],
         [*notices, *(prefixed(s.label, text) for s in subjects for text in _warnings(s))],
         [section for section in sections if section.blocks],

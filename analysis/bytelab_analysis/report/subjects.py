@@ -66,7 +66,7 @@ class Subject:
 
     @cached_property
     def columns(self) -> list["Column"]:
-        return [Column(self, target) for target in self.run.plan.targets or [NATIVE]]
+        return [Column(self, target) for target in self.run.plan.targets]
 
 
 @dataclass(frozen=True)

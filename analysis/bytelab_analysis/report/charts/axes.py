@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bytelab_analysis.report.charts.svg import across, element, shortened
+from bytelab_analysis.units import size_or_none
 
 _LOG_BEYOND = 100  # the ratio of the ends beyond which a linear axis hides the small values
 _NARROW_CHARACTERS = 40  # what fits under a panel on a phone
@@ -26,6 +27,15 @@ def _size_label(size: float) -> str:
         if size >= 1 << shift:
             return f"{_label(size / (1 << shift))}{unit}"
     return _label(size)
+
+
+def compact(labels: Sequence[str]) -> list[str]:
+    """16384 as 16K, where some labels are that long."""
+    sizes = [size_or_none(label) or 0 for label in labels]
+    if max(sizes) < 10_000:
+        return list(labels)
+    pairs = zip(labels, sizes, strict=True)
+    return [_size_label(size) if size.bit_count() == 1 else label for label, size in pairs]
 
 
 def value_axis(low: float, high: float, title: str) -> Axis:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import median_low
 
 from bytelab_analysis.figures import format_result
 from bytelab_analysis.model import Experiment, Value, spell
@@ -18,6 +19,7 @@ from bytelab_analysis.units import GIB, canonical, time_unit
 
 Sides = Mapping[str, Sequence[Result]]  # by the label of a run or a kernel
 _MAX_BARS, _MAX_PANELS, _MAX_ORDINAL = 40, 24, 24
+_GRID = ("size", "distance")
 _GROUP_COLOURS = {"": "s0", "delivered": "s0", "discarded": "s1", "reference": "grey"}
 
 
@@ -27,7 +29,8 @@ def result_chart(experiment: Experiment, sides: Sides, colours: Mapping[str, int
     if not drawing.measured:
         return None
     varying = {key: values for key, values in drawing.values.items() if len(values) > 1}
-    if all(len(varying.get(key, ())) > 2 for key in ("size", "distance")):
+    on_grid = all(key in result.params for result in drawing.measured for key in _GRID)
+    if on_grid and all(len(drawing.values[key]) > 2 for key in _GRID):
         return drawing.heat()
     if experiment.x in varying:
         return drawing.lines(experiment.x)
@@ -57,8 +60,10 @@ class _Drawing:
         self.measured = [result for results in sides.values() for result in results if result.ok]
         counted = all(result.throughput for result in self.measured)
         self.metric = experiment.metric if counted else "time"
-        longest = max((r.time.median for r in self.measured if r.time), default=0)
-        unit = time_unit(longest) if self.metric == "time" else ("GiB/s", float(GIB))
+        times = [result.time.median for result in self.measured if result.time]
+        unit = (
+            time_unit(median_low(times or [0])) if self.metric == "time" else ("GiB/s", float(GIB))
+        )
         self.unit, self.scale = unit
         seen: dict[str, dict[str, None]] = defaultdict(dict)
         for result in self.measured:
@@ -147,7 +152,7 @@ class _Drawing:
         places: dict[str, float] = {label: _number(label) for label in labels}
         if len(labels) <= _MAX_ORDINAL or math.isnan(sum(places.values())):
             places = {label: index for index, label in enumerate(labels)}
-            x = axes.ordinal_axis(labels, key)
+            x = axes.ordinal_axis(axes.compact(labels), key)
         else:
             x = axes.number_axis(min(places.values()), max(places.values()), key)
         estimates = [self._figures(result)[0] for result in drawn]
@@ -155,7 +160,9 @@ class _Drawing:
         top = min(max(e.high or e.median for e in estimates), 1.5 * max(medians))
         y = axes.value_axis(min(medians), top, self.unit)
 
-        panels = []
+        legend = [(line_swatch(kind), name) for name, kind in kinds.items() if name]
+        panels: list[Panel] = []
+        ghosts: list[Series] = []
         for title, results in facets.items():
             points: dict[str, list[Point]] = defaultdict(list)
             for result in sorted(results, key=lambda r: places[spell(r.params[key])]):
@@ -164,24 +171,32 @@ class _Drawing:
                 point = Point(at, e.median, e.low, e.high, values, self._hint(result))
                 points[_name(result, by_line)].append(point)
             series = [Series(kinds[name], line) for name, line in points.items()]
-            panels.append(line_panel(title, series, x, y))
+            if not by_line and len(self.sides) == 1 and len(facets) > COLOURS:
+                # One line a panel: the first is repeated behind the others, to compare with.
+                if not ghosts:
+                    ghosts.append(Series("grey", series[0].points, marked=False))
+                    legend.append((line_swatch("grey"), f"{title}, repeated in every panel"))
+                series = ghosts + series
+            panels.append(line_panel(title, series, x, y, 180 if len(facets) <= 4 else 110))
         way = "Lower" if self.metric == "time" else "Higher"
         caption = f"{way} is faster. Medians, with their 95% intervals."
         if len(drawn) < len(self.measured):
             caption += f" Cells with no {key} are in the table only."
-        legend = [(line_swatch(kind), name) for name, kind in kinds.items() if name]
+        if any(y.place(estimate.high or 0) > 1 for estimate in estimates):
+            caption += " Some reach beyond the top."
         return self._chart(caption, panels, legend)
 
     def heat(self) -> Chart:
-        keys = ("size", "distance")
-        rows, columns = ({v: place for place, v in enumerate(self.values[key])} for key in keys)
+        rows, columns = ({v: place for place, v in enumerate(self.values[key])} for key in _GRID)
         panels = []
-        for title, results in self._facets(self._others(*keys), keys).items():
+        for title, results in self._facets(self._others(*_GRID), _GRID).items():
             cells = {}
             for result in results:
                 median = self._figures(result)[0].median
                 at = rows[spell(result.params["size"])], columns[spell(result.params["distance"])]
                 cells[at] = 1 / median if self.metric == "time" else median, self._hint(result)
-            panels.append(heat_panel(title, ("size", [*rows]), ("distance", [*columns]), cells))
+            panels.append(
+                heat_panel(title, ("size", axes.compact([*rows])), ("distance", [*columns]), cells)
+            )
         caption = "How much slower each median is than the fastest distance at the same size."
         return self._chart(caption, panels, heat_legend())

@@ -16,7 +16,7 @@ _DIFFERENTIAL = "Red is where a function's own share grew, and blue where it shr
 
 
 def profile_label(profile: Profile) -> str:
-    stage = profile.role or ("" if profile.program in profile.cell else profile.program)
+    stage = profile.program if profile.role == "filter" else profile.role
     return f"{profile.cell} ({stage})" if stage else profile.cell
 
 
