@@ -1,4 +1,4 @@
-"""A digest of the lab's own sources, the same in a checkout and in a copy installed from it."""
+"""Digests of files, and of the lab's sources: the same in a checkout and in an installed copy."""
 
 import hashlib
 import os
@@ -9,6 +9,14 @@ import bytelab_analysis
 from bytelab import lab
 
 _BUILD_INPUTS = ("Cargo.lock", "Cargo.toml", "Makefile", "flake.lock", "kernels", "workloads")
+
+
+def file_sha256(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def source_fingerprint() -> str:

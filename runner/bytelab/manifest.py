@@ -1,6 +1,5 @@
 """What a run records about its circumstances, and what must not change before it is resumed."""
 
-import hashlib
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -9,7 +8,7 @@ from pathlib import Path
 from bytelab import lab
 from bytelab.execute.executor import Executor
 from bytelab.execute.verdicts import NoResult
-from bytelab.fingerprint import source_fingerprint
+from bytelab.fingerprint import file_sha256, source_fingerprint
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.privacy import hide_home
@@ -29,7 +28,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
         "bytelab": version("bytelab"),
         "started": now(),
         "seed": plan.seed,
-        "source": {"revision": revision, "dirty": dirty, "lock_sha256": _sha256(lock)}
+        "source": {"revision": revision, "dirty": dirty, "lock_sha256": file_sha256(lock)}
         | {"fingerprint": source_fingerprint()},
         "machine": describe_machine(),
         "cpus": executor.placer.pool[:16],
@@ -56,14 +55,6 @@ def require_same(recorded: Manifest, current: Manifest) -> None:
         raise InputError(f"the machine or the workloads have changed; start a new run{lines}")
 
 
-def _sha256(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
-
-
 def program_hashes(plan: Plan, executor: Executor) -> dict[str, str | None]:
     """Of every program that a command names: the stages, and scripts handed to an interpreter."""
     hashes: dict[str, str | None] = {}
@@ -75,8 +66,8 @@ def program_hashes(plan: Plan, executor: Executor) -> dict[str, str | None]:
         for words, stage in zip(cell.command, launch.stages, strict=True):
             if words[0] not in hashes:
                 program = stage.argv[len(stage.argv) - len(words)]
-                hashes[words[0]] = _sha256(Path(program))
+                hashes[words[0]] = file_sha256(Path(program))
             for word in words[1:2] if launch.cwd else []:
                 if word.endswith((".py", ".sh", ".js", ".rb", ".pl")) and word not in hashes:
-                    hashes[word] = _sha256(Path(launch.cwd or ".", word))
+                    hashes[word] = file_sha256(Path(launch.cwd or ".", word))
     return dict(sorted(hashes.items()))

@@ -1,7 +1,6 @@
 """Writes a folder as a bundle, and unpacks one within fixed bounds."""
 
 import gzip
-import hashlib
 import io
 import shutil
 import tarfile
@@ -12,6 +11,7 @@ from typing import IO
 import msgspec
 
 from bytelab.bundles import layout
+from bytelab.fingerprint import file_sha256
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.units import format_size
 
@@ -27,7 +27,7 @@ class _Refused(Exception):
 
 def write_archive(folder: Path, out: Path) -> None:
     """Adds the checksums. The same files give the same bytes: no owner and no time is stored."""
-    checksums = "".join(f"{_sha256(folder / name)}  {name}\n" for name in _names(folder))
+    checksums = "".join(f"{file_sha256(folder / name)}  {name}\n" for name in _names(folder))
     (folder / layout.CHECKSUMS).write_text(checksums, encoding="utf-8")
     names = sorted(_names(folder), key=lambda name: (name != layout.INDEX, _in_closure(name)))
     tally = _Tally()
@@ -161,7 +161,9 @@ def _require_known_format(index: Path) -> None:
 def _verify(folder: Path) -> None:
     if not (folder / layout.CHECKSUMS).is_file():
         raise _Refused(f"is cut short or damaged: it has no {layout.CHECKSUMS}")
-    actual = {name: _sha256(folder / name) for name in _names(folder) if name != layout.CHECKSUMS}
+    actual = {
+        name: file_sha256(folder / name) for name in _names(folder) if name != layout.CHECKSUMS
+    }
     with (folder / layout.CHECKSUMS).open(encoding="utf-8") as file:
         while line := file.readline(2 * layout.MAX_NAME_LENGTH):
             checksum, _, name = line.rstrip("\n").partition("  ")
@@ -177,8 +179,3 @@ def _in_closure(name: str) -> bool:
 
 def _names(folder: Path) -> list[str]:
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
