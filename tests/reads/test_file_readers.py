@@ -27,14 +27,14 @@ READERS = WHOLE + [f"fsread-loop {options}" for options in LOOPS]
 def run(bin_dir):
     """Runs a workload, and skips the test if it is optional and absent or cannot run here."""
 
-    def run_workload(command, *words, status=0, **options):
+    def run_workload(command, *words, status=0, may_skip=True, **options):
         name, *first = command.split()
         if name in ("fsread-jemalloc", "fsread-opendal") and not (bin_dir / name).exists():
             pytest.skip(f"{name} is not built")
         python = [sys.executable] if name.endswith(".py") else []
         argv = [*python, bin_dir / name, *first, *map(str, words)]
         done = subprocess.run(argv, capture_output=True, text=True, timeout=60, **options)
-        if done.returncode == 77 != status:
+        if may_skip and done.returncode == 77 != status:
             pytest.skip(done.stderr)
         assert done.returncode == status, done.stderr
         return done.stderr
@@ -104,6 +104,13 @@ def test_only_a_fresh_buffer_has_page_faults_on_the_clock(run, file, options, fa
     [record] = records(run(f"fsread-loop --time 20 {options}", "--file", file))
     pages = SIZE // os.sysconf("SC_PAGE_SIZE")
     assert (record["facts"]["faults_a_pass"] >= pages) == faulting
+
+
+def test_a_fresh_buffer_gets_huge_pages_again_in_every_pass(run, file):
+    command = "fsread-loop --buffer fresh --pages huge --time 0"
+    run(command, "--file", file)
+    again = records(run(command, "--file", file, "--offsets", "0..3", may_skip=False))
+    assert max(record["facts"]["faults_a_pass"] for record in again) < 50
 
 
 def test_a_cold_pass_reads_from_the_disk_and_a_cached_one_does_not(run, file):

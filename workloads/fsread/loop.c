@@ -154,7 +154,8 @@ int main(int argc, char **argv)
     file = open_source(path, source);
     if (!chunk || chunk > file.size)
         chunk = file.size;
-    mapping_size = chunk + PAGE;
+    /* Dropping only a part of a huge page would split it for good. */
+    mapping_size = round_up(chunk + PAGE, HUGE_PAGE);
     require_memory(file.size + mapping_size);
     mapping = map_buffer(mapping_size, pages == PAGES_HUGE);
     prefault();
