@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 _IDENTIFYING_BOOT_OPTION = re.compile(
-    r"(?i)^(?:root|resume|cryptdevice|ip|nfsroot|netroot|bootif|boot_image|initrd|init|ds"
+    r"(?i)^(?:root|resume|cryptdevice|ip|nfsroot|netroot|bootif|boot_image|initrd|(?:rd)?init|ds"
     r"|rd\..*|.*hostname|.*machine_id|.*serial)=|uuid|[0-9a-f]{8}-[0-9a-f]{4}-"
 )
 
