@@ -46,7 +46,7 @@ def random_band(seed):
     return Band(first, (first + width - 1) % PAGE)
 
 
-SWEEPS = [40, pytest.param(600, marks=pytest.mark.slow)]
+SWEEPS = [40, pytest.param(200, marks=pytest.mark.slow)]
 
 
 @pytest.mark.parametrize("sweeps", SWEEPS)

@@ -99,6 +99,8 @@ TARGET RARE void *SIZED(move_in_two_)(uint8_t *dst, const uint8_t *src, size_t s
 TARGET RARE void *SIZED(move_short_at_page_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
 #if WIDTH > 32
+    if (((uintptr_t)dst | size) % 32 == 0)
+        return copy_forward_32(dst, src, size);
     typedef unit32 part;
 #else
     typedef UNIT part;
