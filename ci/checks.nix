@@ -20,8 +20,10 @@ in
   inherit (lab) report;
   inherit (lab.runner) bytelab;
 
+  # A build has no /sys, no /usr/bin/env and no git history, so the other folders are `make test`'s.
   tests = inCheckout "tests" (lab.runner.tools ++ [ (lab.runner.pythonWith [ "test" ]) ]) ''
-    BYTELAB_BIN=${lab.workloads.default}/bin python -m pytest --numprocesses "$NIX_BUILD_CORES"
+    BYTELAB_BIN=${lab.workloads.default}/bin python -m pytest --numprocesses "$NIX_BUILD_CORES" \
+      tests/{claims,fizzbuzz,frozen,pipe,reads,spine}
   '';
 
   # The other linters give verdicts that depend on their versions, and belong to `make lint`.
