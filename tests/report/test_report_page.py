@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from report_runs import add_cliffs, add_profiles, ladder, sweep
+from report_runs import SPEEDS, add_cliffs, add_profiles, ladder, sweep
 
 from authoring import define
 from bytelab import lab
 from bytelab.experiments.catalogue import builtin
 from bytelab_analysis.claims.definitions import load_claim_definitions
 from bytelab_analysis.report import render_report, to_markdown
-from bytelab_analysis.report.document import Document, Entry, Section, Table, Text
+from bytelab_analysis.report.document import Document, Entry, Fold, Section, Table, Text
 from bytelab_analysis.rundir import MANIFEST, SAMPLES, load_run, write_json
 from synthetic import synthetic_run
 
@@ -76,6 +76,44 @@ def test_the_same_run_gives_the_same_bytes_wherever_it_is_rendered(tmp_path, byt
     bytelab("report", "moved é", "--out", "b", env={"PYTHONHASHSEED": "2", "LC_ALL": "C"})
     assert len(files(tmp_path / "a")) > 10
     assert files(tmp_path / "a") == files(tmp_path / "b")
+
+
+def test_matplotlibs_settings_and_an_unwritable_home_change_nothing(tmp_path, bytelab):
+    ladder(tmp_path / "run", cpu="漢字")
+    ladder(tmp_path / "other", cpu="$x^$")
+    bytelab("report", "run", "other", "--out", "a")
+    (tmp_path / "matplotlibrc").write_bytes(b"text.usetex: True\nsvg.fonttype: path\n\xff")
+    folders = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR")
+    env = dict.fromkeys(folders, str(tmp_path / "matplotlibrc/home")) | {"MPLBACKEND": "absent"}
+    assert bytelab("report", "run", "other", "--out", "b", env=env).stderr == ""
+    assert files(tmp_path / "a") == files(tmp_path / "b")
+    assert ">$x^$</text>" in (tmp_path / "b/charts/ladder.svg").read_text()
+
+
+def test_markdown_alone_does_not_load_matplotlib(tmp_path, bytelab):
+    ladder(tmp_path / "run")
+    done = bytelab("export", "run", "--format", "markdown", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "charts.bars" in done.stderr
+    assert "matplotlib" not in done.stderr
+
+
+def test_bars_are_as_long_as_their_medians(tmp_path, render):
+    page, _ = render(ladder(tmp_path / "run", noise=0))
+    bars = re.findall(r'<path d="M 0 \S+ L (\S+) [^"]+"><title>(\w+):', page)
+    lengths = {name: float(length) for length, name in bars}
+    scale = lengths["solo"] / SPEEDS["solo"]
+    assert lengths == pytest.approx({name: scale * gib for name, gib in SPEEDS.items()}, abs=0.2)
+
+
+def test_markdown_leaves_out_only_enough_folded_tables_to_fit_a_comment():
+    def fold(name, rows, **options):
+        return Fold(name, [Table(["c"], [[Entry(name * 95)]] * rows)], **options)
+
+    blocks = [fold("a", 100), fold("b", 400), fold("c", 5, minor=True), fold("d", 500, open=True)]
+    text = to_markdown.markdown(Document("t", [], [], [Section("s", "s", blocks)]))
+    assert len(text) <= to_markdown.COMMENT_LIMIT
+    assert re.findall(r"Left out: (\w)", text) == ["b", "c"]
+    assert "leaves out 2 folded tables" in text
 
 
 def test_the_whole_lab_renders_with_every_claim_and_no_dead_link(tmp_path, render):
@@ -190,13 +228,15 @@ def test_size_by_distance_is_a_heat_map_with_its_table_folded(tmp_path, render):
         tmp_path / "run", points, lambda size, distance: 1 if size * distance == 4096 else 20
     )
     page, markdown = render(run)
-    assert re.findall(r'class="h5"[^>]*><title>([^:]+)', page) == ["size=4096,distance=1"]
+    assert re.findall("<title>([^:]+)", re.search('class="h5">(<path.*?)</g>', page)[1]) == [
+        "size=4096,distance=1"
+    ]
     assert "<details><summary>Table of 24 cells" in markdown
 
 
 def test_a_long_sweep_is_a_line_even_if_it_names_no_axis(tmp_path, render):
     page, _ = render(sweep(tmp_path / "run", [{"n": n} for n in range(200)], lambda n: n + 1))
-    assert len(re.search(r'<polyline points="([^"]+)"', page)[1].split()) == 200
+    assert re.search(r'class="line thin s0"><path d="([^"]+)"', page)[1].count("L") == 199
 
 
 def test_rendering_again_removes_its_own_stale_pictures_and_nothing_else(tmp_path, render):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab_analysis.model import digest
-from bytelab_analysis.report.charts.svg import Chart
+from bytelab_analysis.report.charts.model import Chart
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Fold:
     summary: str
     blocks: Sequence["Block"]
     open: bool = False
+    minor: bool = False  # among the first to go where there is no room
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from bytelab_analysis.report.charts.svg import legal, standalone
+from bytelab_analysis.report.charts.model import legal
 from bytelab_analysis.report.document import Document, Figure, walk
 
 
@@ -17,14 +17,21 @@ def _template(name: str) -> str:
     return files("bytelab_analysis.report").joinpath("templates", name).read_text(encoding="utf-8")
 
 
-def html(document: Document) -> str:
+@cache
+def _compiled(name: str) -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True)
-    page = environment.from_string(_template("page.html"))
+    return environment.from_string(_template(name))
+
+
+def html(document: Document) -> str:
     style = Markup(_template("chart.css") + _template("page.css"))
-    return legal(page.render(document=document, style=style))
+    return legal(_compiled("page.html").render(document=document, style=style))
 
 
 def chart_files(document: Document) -> Iterator[tuple[Path, str]]:
     for block in walk(document.sections):
         if isinstance(block, Figure):
-            yield block.file, standalone(block.chart, _template("chart.css"))
+            from bytelab_analysis.report.charts.sheet import standalone
+
+            style = _template("chart.css")
+            yield block.file, standalone(block.chart, _compiled("sheet.svg"), style)

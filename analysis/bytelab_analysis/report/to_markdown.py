@@ -1,10 +1,10 @@
 """A document as Markdown that can be pasted anywhere: its text and tables, but no pictures."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from html import escape
 
-from bytelab_analysis.report.charts.svg import legal
+from bytelab_analysis.report.charts.model import legal
 from bytelab_analysis.report.document import (
     Block,
     Command,
@@ -16,16 +16,56 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     Text,
+    counted,
+    walk,
 )
 
+COMMENT_LIMIT = 65_536  # characters in a comment on GitHub
 _SYNTAX = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def markdown(document: Document) -> str:
+    """Leaves out folded tables, minor and then long ones first, if that makes it fit a comment."""
+    whole = _written(document, set())
+    if len(whole) <= COMMENT_LIMIT:
+        return whole
+    folds = [
+        block
+        for block in walk(document.sections)
+        if isinstance(block, Fold) and not block.open and _holds_only_tables(block)
+    ]
+    saved = {id(f): len("\n\n".join(_blocks([f], 2, ()))) - len(_absence(f)) for f in folds}
+    excess = len(whole) + len(_apology(len(folds))) + 2 - COMMENT_LIMIT
+    omitted = set()
+    for fold in sorted(folds, key=lambda fold: (not fold.minor, -saved[id(fold)])):
+        omitted.add(id(fold))
+        excess -= saved[id(fold)]
+        if excess <= 0:
+            return _written(document, omitted)
+    return whole
+
+
+def _holds_only_tables(fold: Fold) -> bool:
+    return {type(block) for block in fold.blocks} - {Text} == {Table}
+
+
+def _absence(fold: Fold) -> str:
+    return f"*Left out: {_plain(fold.summary)}.*"
+
+
+def _apology(count: int) -> str:
+    return (
+        f"To fit a GitHub comment, this leaves out {counted(count, 'folded table')}, "
+        "each marked where it would be. The report's index.html has everything."
+    )
+
+
+def _written(document: Document, omitted: set[int]) -> str:
     parts = [f"# {_plain(document.title)}", *map(_plain, document.subtitles)]
     parts += [f"> **{_plain(notice)}**" for notice in document.notices]
-    return "\n\n".join([*parts, *_blocks(document.sections, 2)]) + "\n"
+    parts += [_apology(len(omitted))] if omitted else []
+    return "\n\n".join([*parts, *_blocks(document.sections, 2, omitted)]) + "\n"
 
 
 def _one_line(text: str) -> str:
@@ -36,11 +76,11 @@ def _plain(text: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", _one_line(text)))
 
 
-def _blocks(blocks: Iterable[Block], level: int) -> Iterator[str]:
+def _blocks(blocks: Iterable[Block], level: int, omitted: Container[int]) -> Iterator[str]:
     for block in blocks:
         match block:
             case Section():
-                if inside := list(_blocks(block.blocks, level + 1)):
+                if inside := list(_blocks(block.blocks, level + 1, omitted)):
                     title = f"{block.title} ({block.label})" if block.label else block.title
                     yield f'{"#" * level} <a id="{block.anchor}"></a>{_plain(title)}'
                     yield from inside
@@ -51,8 +91,10 @@ def _blocks(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 yield f"{fence}\n{legal(block.text)}\n{fence}"
             case Findings():
                 yield "\n".join(map(_finding, block.items))
+            case Fold() if id(block) in omitted:
+                yield _absence(block)
             case Fold():
-                if inside := list(_blocks(block.blocks, level)):
+                if inside := list(_blocks(block.blocks, level, omitted)):
                     summary = f"<summary>{escape(_one_line(block.summary))}</summary>"
                     folded = [f"<details>{summary}", *inside, "</details>"]
                     yield from inside if block.open else folded

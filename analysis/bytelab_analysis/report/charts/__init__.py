@@ -1,5 +1,5 @@
-"""Charts as SVG.
+"""Charts, drawn by matplotlib.
 
-Heights are in pixels and widths in per cent, so that a chart fills a phone or a desktop while its
-text keeps its size. Colours come from a style sheet, so that they follow dark mode.
+Only `canvas` imports it, and only when a panel's picture is asked for, so Markdown never waits for
+it. Colours come from a style sheet, so that they follow dark mode.
 """

@@ -1,11 +1,15 @@
-"""Where a value falls along an axis, from 0 to 1, and which values get a label."""
+"""The range and scale of an axis, and which values get a label."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from bytelab_analysis.report.charts.svg import across, element, shortened
+from bytelab_analysis.report.charts.model import CHARACTER, shortened
 from bytelab_analysis.units import size_or_none
+
+if TYPE_CHECKING:
+    from bytelab_analysis.report.charts.canvas import Canvas
 
 _LOG_BEYOND = 100  # the ratio of the ends beyond which a linear axis hides the small values
 _NARROW_CHARACTERS = 40  # what fits under a panel on a phone
@@ -13,9 +17,20 @@ _NARROW_CHARACTERS = 40  # what fits under a panel on a phone
 
 @dataclass(frozen=True)
 class Axis:
-    place: Callable[[float], float]
-    ticks: Sequence[tuple[float, str]]
+    start: float  # at the left, or at the bottom
+    end: float
+    ticks: Sequence[tuple[float, str]] = ()
     title: str = ""
+    scale: str = "linear"
+
+    def clamped(self, value: float) -> float:
+        return min(max(value, self.start), self.end)
+
+    def moved(self, value: float, share: float) -> float:
+        """The value that lies a share of the axis's length further on."""
+        if self.scale == "log":
+            return value * math.pow(self.end / self.start, share)
+        return value + share * (self.end - self.start)
 
 
 def _label(value: float) -> str:
@@ -49,11 +64,11 @@ def value_axis(low: float, high: float, title: str) -> Axis:
     step = next(n * magnitude for n in (1, 2, 2.5, 5, 10, 20) if n * magnitude * 5 >= high)
     count = math.ceil(high / step)
     ticks = [(n * step, _label(n * step)) for n in range(count + 1)]
-    return Axis(lambda value: value / (count * step), ticks, title)
+    return Axis(0, count * step, ticks, title)
 
 
 def log_axis(low: float, high: float, ticks: Sequence[tuple[float, str]], title: str) -> Axis:
-    return Axis(lambda value: math.log(max(value, low) / low, high / low), ticks, title)
+    return Axis(low, high, ticks, title, "log")
 
 
 def number_axis(low: float, high: float, title: str) -> Axis:
@@ -66,26 +81,39 @@ def number_axis(low: float, high: float, title: str) -> Axis:
     span = high - low or 1
     step = 2.0 ** math.ceil(math.log2(span / 8))
     values = (n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1))
-    return Axis(lambda value: (value - low) / span, [(v, _label(v)) for v in values], title)
+    return Axis(low, low + span, [(v, _label(v)) for v in values], title)
 
 
 def ordinal_axis(labels: Sequence[str], title: str) -> Axis:
     """Evenly spaced. A value is the index of its label."""
     ticks = [(index, shortened(label, 14)) for index, label in enumerate(labels)]
-    return Axis(lambda index: (index + 0.5) / len(labels), ticks, title)
+    return Axis(-0.5, len(labels) - 0.5, ticks, title)
 
 
-def horizontal_labels(axis: Axis, y: int) -> list[str]:
+def label_below(canvas: "Canvas", axis: Axis, y: Axis, height: int) -> None:
     """As many as fit: those of the class `extra` are hidden where the panel is narrow."""
     needed = len(axis.ticks) * max((len(label) + 1 for _, label in axis.ticks), default=0)
     stride = 1
     while needed > stride * _NARROW_CHARACTERS:
         stride *= 2
-    marks = [element("text", axis.title, x="50%", y=y + 34, kind="quiet middle")]
+    canvas.text((axis.moved(axis.start, 0.5), y.start), axis.title, "quiet middle", (0, 34))
+    ticks: dict[str, list[float]] = {"": [], " extra": []}
     for index, (value, label) in enumerate(axis.ticks):
         if label and index % max(1, stride // 2) == 0:
-            x = across(axis.place(value))
-            kind = "quiet middle extra" if index % stride else "quiet middle"
-            marks.append(element("line", x1=x, x2=x, y1=y, y2=y + 4, kind="tick"))
-            marks.append(element("text", label, x=x, y=y + 17, kind=kind))
-    return marks
+            extra = " extra" if index % stride else ""
+            ticks[extra].append(value)
+            canvas.text((value, y.start), label, f"quiet middle{extra}", (0, 17))
+    below = y.moved(y.start, -4 / height)
+    for extra, values in ticks.items():
+        canvas.lines([[(value, y.start), (value, below)] for value in values], f"tick{extra}")
+
+
+def label_beside(canvas: "Canvas", axis: Axis, x: Axis, left: int) -> None:
+    canvas.text((x.start, axis.end), axis.title, "quiet", (-left, -12))
+    for value, label in axis.ticks:
+        canvas.text((x.start, value), label, "quiet end", (-8, 4))
+
+
+def room_beside(axis: Axis) -> int:
+    """The pixels that its labels need."""
+    return 12 + CHARACTER * max(3, *(len(label) for _, label in axis.ticks))

@@ -1,12 +1,16 @@
 """Horizontal bars from zero, each with its interval and its raw points."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from markupsafe import Markup
-
-from bytelab_analysis.report.charts.svg import Panel, across, element, shortened, tooltip
+from bytelab_analysis.report.charts.axes import Axis
+from bytelab_analysis.report.charts.model import Panel, shortened
 from bytelab_analysis.stats import Estimate
+
+if TYPE_CHECKING:
+    from bytelab_analysis.report.charts.canvas import Canvas
 
 _PHONE_CHARACTERS = 44  # how many fit across the narrowest screen
 _THICK = 14
@@ -28,10 +32,6 @@ class Row:
     bars: Sequence[Bar]
 
 
-def bar_swatch(kind: str) -> Markup:
-    return Markup(element("rect", width=22, height=12, rx=2, kind=f"bar {kind}"))
-
-
 def bar_panel(rows: Sequence[Row | str]) -> Panel:
     """A string is a heading for the rows after it."""
     bars = [bar for row in rows if isinstance(row, Row) for bar in row.bars]
@@ -39,43 +39,50 @@ def bar_panel(rows: Sequence[Row | str]) -> Panel:
     top = min(max(value for bar in bars for value in bar.values), 1.5 * sure)
     # The share of the width that leaves room for the longest figure at a bar's end.
     reach = max(0.3, 1 - (2 + max(len(bar.text) for bar in bars)) / _PHONE_CHARACTERS)
-    marks, y = [], 0
+    headings: list[tuple[int, str]] = []
+    labels: list[tuple[int, str]] = []
+    placed: list[tuple[float, Bar]] = []
+    height = 0
     for row in rows:
         if isinstance(row, str):
-            y += 12 if y else 0
-            marks.append(element("text", row, x=0, y=y + 12, kind="heading"))
-            marks.append(element("line", x1=0, x2="100%", y1=y + 19, y2=y + 19, kind="grid"))
-            y += 27
+            height += 12 if height else 0
+            headings.append((height + 12, row))
+            height += 27
             continue
-        label = element("text", shortened(row.label, 100), [tooltip(row.label)], x=0, y=12)
-        marks.append(element("svg", inside=[label], y=y, width="100%", height=17))
-        y += 18
+        labels.append((height + 12, row.label))
+        height += 18
         for bar in row.bars:
-            marks.append(_bar(bar, y, top, reach))
-            y += _THICK + 3
-        y += 6
-    return Panel("", y, marks)
+            placed.append((height + _THICK / 2, bar))
+            height += _THICK + 3
+        height += 6
+
+    def draw(canvas: "Canvas") -> None:
+        canvas.scale(Axis(0, top / reach), Axis(height, 0))
+        canvas.lines([[(0, y + 7), (top / reach, y + 7)] for y, _ in headings], "grid")
+        for y, heading in headings:
+            canvas.text((0, y), heading, "heading")
+        for y, label in labels:
+            canvas.text((0, y), shortened(label, 100), hint=label)
+        _draw_bars(canvas, placed, top)
+
+    return Panel("", height, draw)
 
 
-def _bar(bar: Bar, y: int, top: float, reach: float) -> str:
-    def at(value: float) -> str:
-        return across(reach * min(value, top) / top)
-
-    estimate, middle = bar.estimate, y + _THICK // 2
-    parts = [
-        tooltip(bar.hint),
-        element(
-            "rect", y=y, width=at(estimate.median), height=_THICK, rx=2, kind=f"bar {bar.kind}"
-        ),
-    ]
-    for place, value in enumerate(bar.values[:_MAX_DOTS]):
-        if value <= top:
-            height = middle + (-4, 4, -2.5, 2.5)[place % 4]
-            parts.append(element("circle", cx=at(value), cy=height, r=1.5, kind="dot"))
-    if estimate.low is not None and estimate.high is not None:
-        ends = {"x1": at(estimate.low), "x2": at(estimate.high)}
-        parts.append(element("line", y1=middle, y2=middle, kind="interval", **ends))
-    furthest = max(bar.values)
-    text = f"» {bar.text}" if furthest > top else bar.text
-    parts.append(element("text", text, x=at(furthest), dx=8, y=y + 11, kind="strong"))
-    return element("g", inside=parts)
+def _draw_bars(canvas: "Canvas", placed: Sequence[tuple[float, Bar]], top: float) -> None:
+    by_kind = defaultdict(list)
+    dots, intervals = [], []
+    for y, bar in placed:
+        estimate, furthest = bar.estimate, max(bar.values)
+        box = (0, estimate.median, y - _THICK / 2, y + _THICK / 2)
+        by_kind[bar.kind].append((box, bar.hint))
+        for place, value in enumerate(bar.values[:_MAX_DOTS]):
+            if value <= top:
+                dots.append((value, y + (-4, 4, -2.5, 2.5)[place % 4]))
+        if estimate.low is not None and estimate.high is not None:
+            intervals.append([(estimate.low, y), (estimate.high, y)])
+        text = f"» {bar.text}" if furthest > top else bar.text
+        canvas.text((min(furthest, top), y), text, "strong", (8, 4))
+    for kind, bars in by_kind.items():
+        canvas.boxes([box for box, _ in bars], f"bar {kind}", [hint for _, hint in bars])
+    canvas.dots(dots, "dot")
+    canvas.lines(intervals, "interval")

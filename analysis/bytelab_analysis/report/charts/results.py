@@ -8,10 +8,10 @@ from statistics import median_low
 from bytelab_analysis.figures import format_result
 from bytelab_analysis.model import Experiment, Value, spell
 from bytelab_analysis.report.charts import axes
-from bytelab_analysis.report.charts.bars import Bar, Row, bar_panel, bar_swatch
+from bytelab_analysis.report.charts.bars import Bar, Row, bar_panel
 from bytelab_analysis.report.charts.heat import heat_legend, heat_panel
-from bytelab_analysis.report.charts.lines import Point, Series, line_panel, line_swatch
-from bytelab_analysis.report.charts.svg import COLOURS, Chart, Legend, Panel, colour
+from bytelab_analysis.report.charts.lines import Point, Series, line_panel
+from bytelab_analysis.report.charts.model import COLOURS, Chart, Legend, Panel, colour
 from bytelab_analysis.report.grouping import GROUPS, group_of, grouped
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result
@@ -115,7 +115,7 @@ class _Drawing:
         caption = f"{way} is faster. Bars are medians, lines 95% intervals, and dots rounds."
         if len(cells) > _MAX_BARS:
             caption += f" The first {_MAX_BARS} of {len(cells):,} cells; the table has all."
-        legend = [(bar_swatch(colour(colours[side])), side) for side in self.sides if several]
+        legend = [(f"bar {colour(colours[side])}", side) for side in self.sides if several]
         return self._chart(caption, [bar_panel(rows)], legend)
 
     def _facets(self, keys: Sequence[str], needed: Sequence[str]) -> dict[str, list[Result]]:
@@ -160,7 +160,7 @@ class _Drawing:
         top = min(max(e.high or e.median for e in estimates), 1.5 * max(medians))
         y = axes.value_axis(min(medians), top, self.unit)
 
-        legend = [(line_swatch(kind), name) for name, kind in kinds.items() if name]
+        legend = [(f"line {kind}", name) for name, kind in kinds.items() if name]
         panels: list[Panel] = []
         ghosts: list[Series] = []
         for title, results in facets.items():
@@ -175,14 +175,14 @@ class _Drawing:
                 # One line a panel: the first is repeated behind the others, to compare with.
                 if not ghosts:
                     ghosts.append(Series("grey", series[0].points, marked=False))
-                    legend.append((line_swatch("grey"), f"{title}, repeated in every panel"))
+                    legend.append(("line grey", f"{title}, repeated in every panel"))
                 series = ghosts + series
             panels.append(line_panel(title, series, x, y, 180 if len(facets) <= 4 else 110))
         way = "Lower" if self.metric == "time" else "Higher"
         caption = f"{way} is faster. Medians, with their 95% intervals."
         if len(drawn) < len(self.measured):
             caption += f" Cells with no {key} are in the table only."
-        if any(y.place(estimate.high or 0) > 1 for estimate in estimates):
+        if any((estimate.high or 0) > y.end for estimate in estimates):
             caption += " Some reach beyond the top."
         return self._chart(caption, panels, legend)
 

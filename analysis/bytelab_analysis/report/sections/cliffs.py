@@ -7,7 +7,7 @@ from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap, Curve
 from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.report.charts.axes import number_axis, value_axis
 from bytelab_analysis.report.charts.lines import Point, Series, line_panel
-from bytelab_analysis.report.charts.svg import Chart, Panel
+from bytelab_analysis.report.charts.model import Chart, Panel
 from bytelab_analysis.report.document import (
     Block,
     Entry,

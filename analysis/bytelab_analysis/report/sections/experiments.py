@@ -95,7 +95,7 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
     if not cells:
         return
     rows = [[Entry(name), Entry(command_line(cell), code=True)] for name, cell in cells.items()]
-    yield Fold("What each cell runs", [Table(["cell", ""], rows, prose=True)])
+    yield Fold("What each cell runs", [Table(["cell", ""], rows, prose=True)], minor=True)
     kernels = [w for t in subject.run.plan.targets if t != NATIVE for w in ("--kernel", t)]
     words = ["run", experiment.source or experiment.name, *kernels]
     if experiment.source and not experiment.source.lower().endswith(".toml"):

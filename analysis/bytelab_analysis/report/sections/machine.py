@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from bytelab_analysis.differences import spell_setting
 from bytelab_analysis.report.charts.axes import log_axis, ordinal_axis
 from bytelab_analysis.report.charts.lines import Point, Series, line_panel
-from bytelab_analysis.report.charts.svg import Chart
+from bytelab_analysis.report.charts.model import Chart
 from bytelab_analysis.report.document import (
     Block,
     Entry,
