@@ -104,7 +104,7 @@ def test_a_guest_profile_has_kernel_symbols_and_sees_psi(bytelab, tmp_path):
     stacks = "".join(path.read_text() for path in tmp_path.glob("run/profiles/**/*.folded"))
     assert ";pipe_write" in stacks
     assert ";psi_" in stacks
-    assert "exc_nmi" not in stacks
+    assert "nmi_handle" not in stacks
 
 
 def test_a_users_program_runs_in_its_folder_and_cannot_change_the_host(bytelab, tmp_path):

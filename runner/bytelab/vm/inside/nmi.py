@@ -39,8 +39,9 @@ class NmiSampler(Sampler):
             console_level.write_text(usual)
 
     def interrupted(self, sample: StackSample) -> StackSample:
+        """Up to the outermost entry, since one NMI can catch the end of another."""
         entries = (n for n, frame in enumerate(sample.frames, 1) if frame.symbol in _NMI_ENTRIES)
-        return replace(sample, frames=sample.frames[next(entries, 0) :])
+        return replace(sample, frames=sample.frames[max(entries, default=0) :])
 
 
 def _program_timers(entry: int, count: int) -> None:
