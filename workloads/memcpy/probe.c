@@ -20,6 +20,7 @@
 #define MAX_USER_SIZE (8 * MIB)
 #define MAX_KERNEL_SIZE (2 * PAGE) /* what the smallest pipe holds */
 #define BATCHES 4
+#define PLACEMENTS 13
 #define BATCH_NS 1000
 #define LONG_BATCH_NS 100000 /* of these, two are enough */
 
@@ -119,29 +120,39 @@ static uint64_t time_batch(const struct point *point, uint64_t count)
     return now_ns() - start;
 }
 
-/* `position` varies the bytes, so that what an earlier point left in the file cannot pass. */
-static void measure(const struct point *point, uint64_t position)
+/*
+ * Times and verifies one batch, doubling `count` until it is long enough for the clock. `turn`
+ * varies the bytes, so that what is left in the file cannot pass. It also varies the pages: some
+ * pairs of physical pages alias, which would make a whole process's sweep show a false cliff.
+ */
+static uint64_t take_turn(struct point point, uint64_t turn, uint64_t *count)
 {
-    pair_prepare(&point->pair, position);
-    if (point->kind == READ)
-        put(point);
+    point.pair.src += turn % PLACEMENTS * PAGE;
+    point.pair.dst += turn % PLACEMENTS * 2 * PAGE;
+    pair_prepare(&point.pair, turn);
+    if (point.kind == READ)
+        put(&point);
+    uint64_t ns;
+    while ((ns = time_batch(&point, *count)) < BATCH_NS)
+        *count *= 2;
+    if (point.kind == WRITE)
+        get(&point);
+    pair_verify(&point.pair, turn, point.name);
+    return ns;
+}
+
+static void measure(const struct point *point)
+{
+    static uint64_t turn;
     struct record best = {0};
     uint64_t count = 1;
-    for (int done = 0; done < BATCHES;) {
-        uint64_t ns = time_batch(point, count);
-        if (ns < BATCH_NS) {
-            count *= 2;
-            continue;
-        }
+    for (int done = 0; done < (best.ns > LONG_BATCH_NS ? 2 : BATCHES); done++) {
+        uint64_t ns = take_turn(*point, turn++, &count);
         if (!best.ns || ns * best.ops < best.ns * count) {
             best.ns = ns;
             best.ops = count;
         }
-        done += best.ns > LONG_BATCH_NS && done ? BATCHES : 1;
     }
-    if (point->kind == WRITE)
-        get(point);
-    pair_verify(&point->pair, position, point->name);
     best.bytes = best.ops * point->pair.size;
     record_emit(&best);
 }
@@ -196,12 +207,12 @@ int main(int argc, char **argv)
     FILE *points = path ? fopen(path, "re") : stdin;
     if (!points)
         fail_usage("--points: %s: %m", path);
-    uint8_t *arena = map_arena(MAX_USER_SIZE);
+    uint8_t *arena = map_arena(MAX_USER_SIZE + PLACEMENTS * PAGE);
     report_malloc();
     char line[128];
     for (size_t number = 1; fgets(line, sizeof(line), points); number++) {
         struct point point = parse_point(line, number, arena);
-        measure(&point, number);
+        measure(&point);
     }
     return 0;
 }
