@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from bytelab_analysis.export import FORMATS, export_run
-from bytelab_analysis.rundir import load_run
 
 
 @click.command("export")
@@ -16,4 +15,6 @@ from bytelab_analysis.rundir import load_run
 )
 def command(run: Path, format_name: str) -> None:
     """Print a run in another tool's format."""
+    from bytelab_analysis.rundir import load_run
+
     export_run(load_run(run), format_name, sys.stdout)
