@@ -41,7 +41,10 @@ NO_PSI = {"config": VARIANTS["no-psi"].guest_options, "psi": False}
         ({"cmdline": ["init_on_alloc=0", "init_on_alloc=1"]}, ["stock"]),
         ({"cmdline": ["clearcpuid=erms,fsrm"], "cpu_flags": ["avx"]}, ["no-rep-movsb"]),
         ({"thp": "always"}, ["thp-always"]),
-        ({"release": "6.1.0-40-amd64"}, ["stock-6_1"]),
+        (
+            {"release": "6.1.0-40-amd64", "config": VARIANTS["stock-6_1"].guest_options},
+            ["stock-6_1"],
+        ),
         ({"release": "6.8.0"}, []),
         ({"psi": False}, []),
         ({"config": {}}, []),
