@@ -3,11 +3,13 @@
 A run is left out when newer runs of the same kind of machine have finished all that it measured.
 """
 
-import subprocess
 import sys
 from pathlib import Path
 
+import click
+
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, Run, load_run
 
 
@@ -33,17 +35,18 @@ def current(results: Path) -> list[Run]:
     return shown
 
 
-def main() -> int:
-    results, *options = sys.argv[1:]
+@click.command()
+@click.argument("results", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
+def main(results: Path, out: Path) -> None:
     try:
-        runs = [run.path for run in current(Path(results))]
-        if not runs:
+        if not (runs := current(results)):
             raise InputError("results/ holds no run; bench-all makes one")
+        render_report(runs, out, [f"From results/: {', '.join(run.name for run in runs)}."])
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    return subprocess.run([sys.executable, "-m", "bytelab", "report", *runs, *options]).returncode
+        raise click.UsageError(str(error)) from error
+    print(out / "index.html")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
