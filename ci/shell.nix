@@ -1,5 +1,14 @@
 # `nix develop`: the pinned toolchains and tools, and a `bytelab` that runs the working tree.
 { pkgs, lab }:
+let
+  inherit ((builtins.fromTOML (builtins.readFile ../pyproject.toml)).project) name version;
+
+  # The lab reads its version from its installed metadata, which a working tree lacks.
+  metadata = pkgs.writeTextDir "${name}-${version}.dist-info/METADATA" ''
+    Name: ${name}
+    Version: ${version}
+  '';
+in
 pkgs.mkShell {
   packages = lab.runner.tools ++ [
     (pkgs.python3.withPackages (
@@ -27,7 +36,7 @@ pkgs.mkShell {
   hardeningDisable = [ "all" ];
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)
-    export PYTHONPATH=$checkout/runner:$checkout/analysis
+    export PYTHONPATH=$checkout/runner:$checkout/analysis:${metadata}
     export BYTELAB_FLAKE=$checkout
   '';
 }
