@@ -52,15 +52,15 @@ def test_short_streams_equal_the_reference(mode, start, lines, threads):
 @pytest.mark.parametrize("digits", range(1, 19))
 def test_every_change_of_digit_count_is_right(mode, digits):
     threads = 1 + (digits + MODES.index(mode)) % 4
-    around = 150_000 * threads  # enough for every thread to reuse its slots on either side
+    around = 400_000 * threads  # enough for every thread to reuse its slots on either side
     assert_right(f"--mode {mode} --threads {threads}", max(1, 10**digits - around), 2 * around)
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(
     st.sampled_from(MODES),
     STARTS,
-    st.integers(100_000, 900_000),
+    st.integers(100_000, 1_500_000),
     THREADS,
     st.sampled_from(["auto", "portable"]),
     st.just("") | st.builds("--blocks {} --slots {}".format, st.integers(1, 12), st.integers(2, 7)),
@@ -73,7 +73,7 @@ def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, isa
 def test_each_instruction_set_carries_through_many_digits(bin_dir, isa):
     if subprocess.run([bin_dir / "fizzbuzz", "--isa", isa, "--lines=0"]).returncode == 77:
         pytest.skip(f"this CPU has no {isa}")
-    assert_right(f"--mode reuse --isa {isa}", 2 * 10**18 - 300_000, 600_000)
+    assert_right(f"--mode reuse --isa {isa}", 2 * 10**18 - 700_000, 1_400_000)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 4])

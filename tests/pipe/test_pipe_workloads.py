@@ -16,6 +16,7 @@ WRITERS = [
     "pipe-write --via vmsplice",
     "pipe-write --via vmsplice --layout halves --gift",
     "pipe-write --via vmsplice --layout separate --busy",
+    "pipe-write --via vmsplice --staged --pipe-size 16K",
     "pipe-write-rs",
     "pipe-write-rs --via vmsplice",
     "pipe-write.py",
@@ -42,7 +43,7 @@ def test_every_writer_repeats_its_buffer(writer, size):
     assert shell(f"{writer} --buffer {size} | head -c {len(expected)}").stdout == expected
 
 
-@pytest.mark.parametrize("via", ["read", "splice"])
+@pytest.mark.parametrize("via", ["read", "splice", "read --staged", "splice --staged"])
 @pytest.mark.parametrize("wrong", [0, 250, 5000, 69_999])
 def test_the_reader_s_check_notices_one_wrong_byte(via, wrong):
     data = bytearray(i % 5000 % 251 for i in range(70_000))
@@ -104,7 +105,9 @@ def test_a_wrong_option_exits_2(command, message):
 
 
 def test_every_workload_has_help(bin_dir):
-    programs = [path for path in bin_dir.iterdir() if path.stat().st_mode & 0o100]
+    programs = [
+        path for path in bin_dir.iterdir() if path.is_file() and path.stat().st_mode & 0o100
+    ]
     assert len(programs) > 10
     for program in programs:
         assert b"usage" in shell(f"{program.name} --help").stdout.lower(), program.name

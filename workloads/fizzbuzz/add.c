@@ -1,16 +1,12 @@
 #include "add.h"
 
-#include "fail.h"
-
-const char *const isa_names[] = {"auto", "portable", "avx2", "avx512", NULL};
-
 /*
  * Stores are aligned, as each cache line should be claimed once. The pattern is read at whatever
  * offset is needed instead: it is small enough to stay in L1.
  */
 #define DEFINE_ADD(name, width, ...)                                                               \
-    __VA_ARGS__ static void name(uint8_t *out, const uint8_t *in, size_t size,                     \
-                                 const struct pattern *pattern)                                    \
+    __VA_ARGS__ void name(uint8_t *out, const uint8_t *in, size_t size,                            \
+                          const struct pattern *pattern)                                           \
     {                                                                                              \
         typedef uint8_t vector __attribute__((vector_size(width), aligned(1), may_alias));         \
         const size_t period = pattern->period, step = ADD_STRIDE % period;                         \
@@ -34,20 +30,4 @@ const char *const isa_names[] = {"auto", "portable", "avx2", "avx512", NULL};
 DEFINE_ADD(add_portable, 16)
 #ifdef __x86_64__
 DEFINE_ADD(add_avx2, 32, __attribute__((target("avx2"))))
-DEFINE_ADD(add_avx512, 64, __attribute__((target("avx512bw"))))
 #endif
-
-add_function *choose_add(int *isa)
-{
-    add_function *available[ISA_AVX512 + 1] = {[ISA_PORTABLE] = add_portable};
-#ifdef __x86_64__
-    available[ISA_AVX2] = __builtin_cpu_supports("avx2") ? add_avx2 : NULL;
-    available[ISA_AVX512] = __builtin_cpu_supports("avx512bw") ? add_avx512 : NULL;
-#endif
-    if (*isa == ISA_AUTO)
-        for (*isa = ISA_AVX512; !available[*isa];)
-            --*isa;
-    if (!available[*isa])
-        skip("this CPU has no %s; use --isa auto", isa_names[*isa]);
-    return available[*isa];
-}

@@ -1,10 +1,8 @@
-/* The hot loop: add a short repeating pattern to a long run of bytes. */
+/* The hot loop of writing text to new memory: copy older text, adding a repeating pattern. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "cycle.h"
 
-#define MAX_PERIOD 208
 #define ADD_STRIDE 256 /* bytes in one turn of the loop */
 
 struct pattern {
@@ -12,12 +10,11 @@ struct pattern {
     uint8_t bytes[MAX_PERIOD + ADD_STRIDE]; /* repeated for at least period + ADD_STRIDE bytes */
 };
 
-/* out[i] = in[i] + pattern[i % period], modulo 256. `out` is `in`, or does not overlap it. */
+/* out[i] = in[i] + pattern[i % period], modulo 256. */
 typedef void add_function(uint8_t *out, const uint8_t *in, size_t size,
                           const struct pattern *pattern);
 
-enum isa { ISA_AUTO, ISA_PORTABLE, ISA_AVX2, ISA_AVX512 };
-extern const char *const isa_names[];
-
-/* Replaces ISA_AUTO with the best that this CPU has. Skips if it lacks the one asked for. */
-add_function *choose_add(int *isa);
+add_function add_portable;
+#ifdef __x86_64__
+add_function add_avx2;
+#endif

@@ -4,13 +4,13 @@
 
 #include <string.h>
 
-#define PREFIX_BYTES 16 /* the most digits that a block's number can have */
+#define BLOCK_DIGITS 4 /* those that run from 0000 to 9999 within a block */
 
-void converter_init(struct converter *converter, add_function *add)
+void converter_init(struct converter *converter, struct loops loops)
 {
     uint8_t *seeds = map_buffer(3 * MAX_BLOCK_BYTES, false);
     *converter = (struct converter){
-        .add = add,
+        .loops = loops,
         .seeds = {seeds, seeds + MAX_BLOCK_BYTES, seeds + 2 * MAX_BLOCK_BYTES},
     };
 }
@@ -20,50 +20,73 @@ bool blocks_convertible(uint64_t from, uint64_t to)
     return from && from % 3 == to % 3 && digit_count(from) == digit_count(to);
 }
 
-/* What must be added to the text of block `from` to give that of block `to`. */
-static void difference(struct pattern *pattern, uint64_t from, uint64_t to)
+static const struct cycle *cycle_of(struct converter *converter, uint64_t block)
 {
-    size_t digits = (size_t)digit_count(to);
-    uint8_t change[PREFIX_BYTES] = {0};
-    for (uint64_t old = from, new = to, place = digits; old != new; old /= 10, new /= 10)
-        change[--place] = (uint8_t)(new % 10 - old % 10);
-
-    /* Each store reaches past its own digits with zeros, and the next one lands on top. */
-    static const uint8_t word_bytes[15] = {9, 0, 0, 5, 0, 5, 5, 0, 0, 5, 5, 0, 5, 0, 0};
-    uint8_t cycle[MAX_PERIOD + PREFIX_BYTES] = {0};
-    size_t length = 0;
-    for (unsigned line = 0, residue = to % 15 * BLOCK_LINES % 15; line < 15; line++) {
-        if (!word_bytes[residue])
-            memcpy(cycle + length, change, PREFIX_BYTES);
-        length += word_bytes[residue] ? word_bytes[residue] : digits + sizeof("0000");
-        residue = residue == 14 ? 0 : residue + 1;
-    }
-
-    pattern->period = length;
-    for (size_t filled = 0, wanted = length + ADD_STRIDE; filled < wanted; filled += length)
-        memcpy(pattern->bytes + filled, cycle, wanted - filled < length ? wanted - filled : length);
+    int digits = digit_count(block) + BLOCK_DIGITS;
+    if (converter->cycle.digits != digits)
+        cycle_init(&converter->cycle, digits);
+    return &converter->cycle;
 }
 
-/* Returns the length of the text. */
-static size_t convert(const struct converter *converter, uint8_t *out, const uint8_t *in,
-                      uint64_t from, uint64_t to)
+static size_t phase_of(const struct cycle *cycle, uint64_t block)
 {
-    struct pattern pattern;
-    difference(&pattern, from, to);
-    size_t length = text_length(to * BLOCK_LINES, (to + 1) * BLOCK_LINES);
-    converter->add(out, in, length, &pattern);
-    return length;
+    return cycle->line_starts[block * BLOCK_LINES % CYCLE_LINES];
 }
 
-void convert_blocks(const struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
+static size_t blocks_length(uint64_t first, size_t count)
+{
+    return text_length(first * BLOCK_LINES, (first + count) * BLOCK_LINES);
+}
+
+void convert_blocks(struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
                     size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        text += convert(converter, text, text, from + i, to + i);
+    const struct cycle *cycle = cycle_of(converter, to);
+    while (count) {
+        /* Low digits that agree need no store, and until they wrap the other digits stay put. */
+        uint64_t old = from, new = to, unit = 1;
+        size_t place = (size_t)cycle->digits - BLOCK_DIGITS;
+        for (; old % 10 == new % 10; old /= 10, new /= 10, unit *= 10)
+            place--;
+        size_t run = unit - to % unit < count ? unit - to % unit : count;
+        size_t length = blocks_length(to, run);
+
+        while (old != new) {
+            struct stamp stamp = {.phase = phase_of(cycle, to), .pair = old / 10 != new / 10};
+            for (int i = stamp.pair; i >= 0; i--, old /= 10, new /= 10) {
+                stamp.digits[i] = '0' + new % 10;
+                stamp.place = --place;
+            }
+            converter->loops.stamp(text, length, cycle, stamp);
+        }
+        text += length;
+        from += run;
+        to += run;
+        count -= run;
+    }
+}
+
+/* What must be added to the text of block `from` to give that of block `to`. */
+static void difference(struct pattern *pattern, const struct cycle *cycle, uint64_t from,
+                       uint64_t to)
+{
+    const size_t period = cycle->period, phase = phase_of(cycle, to);
+    uint8_t once[MAX_PERIOD] = {0};
+    for (size_t place = (size_t)cycle->digits - BLOCK_DIGITS; from != to; from /= 10, to /= 10) {
+        place--;
+        for (int i = 0; i < CYCLE_NUMBERS; i++) {
+            size_t at = cycle->number_starts[i] + place;
+            once[at < phase ? at + period - phase : at - phase] = (uint8_t)(to % 10 - from % 10);
+        }
+    }
+    pattern->period = period;
+    for (size_t filled = 0, wanted = period + ADD_STRIDE; filled < wanted; filled += period)
+        memcpy(pattern->bytes + filled, once, wanted - filled < period ? wanted - filled : period);
 }
 
 void render_blocks(struct converter *converter, uint8_t *out, uint64_t first, size_t count)
 {
+    const struct cycle *cycle = cycle_of(converter, first);
     for (uint64_t block = first; block < first + count; block++) {
         uint64_t *seed_block = &converter->seed_blocks[block % 3];
         uint8_t *seed = converter->seeds[block % 3];
@@ -71,6 +94,10 @@ void render_blocks(struct converter *converter, uint8_t *out, uint64_t first, si
             format_lines(seed, block * BLOCK_LINES, (block + 1) * BLOCK_LINES);
             *seed_block = block;
         }
-        out += convert(converter, out, seed, *seed_block, block);
+        struct pattern pattern;
+        difference(&pattern, cycle, *seed_block, block);
+        size_t length = blocks_length(block, 1);
+        converter->loops.add(out, seed, length, &pattern);
+        out += length;
     }
 }

@@ -1,32 +1,31 @@
 /*
  * The fast path. Block b is the 10,000 lines from b * 10,000 on, so every number in it starts with
  * the digits of b. Two blocks with as many digits, and a multiple of three apart, have their words
- * in the same places and differ only in those digits. The difference repeats every 15 lines, so
- * one block becomes the other by adding a short pattern, with no carries and no branches.
+ * in the same places and differ only in those digits. So text is formatted once, and after that
+ * only those digits are touched, with no carries and no branches.
  */
 #pragma once
 
-#include "add.h"
+#include "isa.h"
 #include "text.h"
 
-#include <stdbool.h>
-
 #define BLOCK_LINES 10000
-#define MAX_BLOCK_BYTES (BLOCK_LINES * MAX_PERIOD / 15 + 2 * TEXT_SLACK)
+#define MAX_BLOCK_BYTES (BLOCK_LINES * MAX_PERIOD / CYCLE_LINES + 2 * TEXT_SLACK)
 
 struct converter {
-    add_function *add;
+    struct loops loops;
+    struct cycle cycle;
     /* One formatted block for each value of b % 3, to start from where no older text is at hand. */
     uint64_t seed_blocks[3];
     uint8_t *seeds[3];
 };
 
-void converter_init(struct converter *converter, add_function *add);
+void converter_init(struct converter *converter, struct loops loops);
 
 bool blocks_convertible(uint64_t from, uint64_t to);
 
 /* Turns the text of `count` blocks from `from` on into that of those from `to` on, in place. */
-void convert_blocks(const struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
+void convert_blocks(struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
                     size_t count);
 
 /* Writes the text of `count` blocks from `first` on, which is above 0. */

@@ -24,7 +24,7 @@ static const char *const modes[] = {"safe", "reuse", "write", NULL};
 
 static int mode = MODE_UNSTATED, isa;
 static uint64_t start = 1, lines = ENDLESS, threads = 1;
-static uint64_t blocks_per_batch = 3, slot_count = 2, pipe_size = MIB;
+static uint64_t blocks_per_batch = 6, slot_count = 5, pipe_size = MIB;
 
 static const struct option_row options[] = {
     {"mode",
@@ -126,7 +126,7 @@ int main(int argc, char **argv)
 {
     parse_options(argc, argv, "Writes FizzBuzz to stdout, as fast as this machine can.", options);
     check_options();
-    add_function *add = choose_add(&isa);
+    struct loops loops = choose_loops(&isa);
     signal(SIGPIPE, SIG_IGN);
     output.may_decline = mode == MODE_UNSTATED;
     output_open(&output, pipe_size, mode != MODE_WRITE);
@@ -140,7 +140,7 @@ int main(int argc, char **argv)
     uint64_t start_ns = now_ns();
     for (uint64_t i = 0; i < threads; i++) {
         workers[i].index = i;
-        ring_init(&workers[i].ring, &output, recycling, slot_count, blocks_per_batch, add);
+        ring_init(&workers[i].ring, &output, recycling, slot_count, blocks_per_batch, loops);
         int error = i ? pthread_create(&workers[i].thread, NULL, generate, &workers[i]) : 0;
         if (error)
             fail("pthread_create: %s", strerror(error));

@@ -40,21 +40,36 @@ static void count_sent(struct output *output, size_t length)
     __atomic_store_n(&output->sent, output->sent + length, __ATOMIC_RELEASE);
 }
 
+/* Waking from sleep takes longer than a quick reader does, so a wait begins by spinning. Returns
+ * false once it has lasted too long for that. `*began` is 0 at the start of a wait. */
+static bool spin_briefly(uint64_t *began)
+{
+    *began = *began ? *began : now_ns();
+    if (now_ns() - *began > SPIN_NS)
+        return false;
+    sched_yield(); /* the reader may share this CPU */
+    spin_for(BACKOFF_NS);
+    return true;
+}
+
 /* Returns how much was lent: less than `length` only if the reader is gone or vmsplice forbidden.
  */
 static size_t lend(struct output *output, const uint8_t *text, size_t length)
 {
     size_t done = 0;
+    uint64_t full_since = 0;
     while (done < length && output->lends && !output_closed(output)) {
-        ssize_t lent =
-            vmsplice(STDOUT_FILENO, &(struct iovec){(void *)(text + done), length - done}, 1, 0);
+        struct iovec rest = {(void *)(text + done), length - done};
+        ssize_t lent = vmsplice(STDOUT_FILENO, &rest, 1, SPLICE_F_NONBLOCK);
         if (lent >= 0) {
             done += (size_t)lent;
             count_sent(output, (size_t)lent);
+            full_since = 0;
         } else if (errno == EPIPE) {
             mark_closed(output);
         } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+            if (!spin_briefly(&full_since))
+                poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
         } else if (output->may_decline && (errno == EPERM || errno == ENOSYS)) {
             fputs("fizzbuzz: vmsplice is refused here; using write instead\n", stderr);
             output->lends = false;
@@ -96,17 +111,9 @@ static void nap(struct output *output, uint64_t ns)
 
 uint64_t output_await(struct output *output, uint64_t position)
 {
-    uint64_t taken = known_taken(output);
-    for (uint64_t began = 0; taken < position && !output_closed(output);
-         taken = known_taken(output)) {
-        began = began ? began : now_ns();
-        uint64_t waited = now_ns() - began;
-        if (waited > SPIN_NS) {
-            nap(output, waited / 4);
-        } else {
-            sched_yield(); /* the reader may share this CPU */
-            spin_for(BACKOFF_NS);
-        }
-    }
+    uint64_t taken, began = 0;
+    while ((taken = known_taken(output)) < position && !output_closed(output))
+        if (!spin_briefly(&began))
+            nap(output, (now_ns() - began) / 4);
     return taken;
 }

@@ -15,7 +15,7 @@
 #define FRESH_RING_BYTES (3 * HUGE_PAGE)
 
 void ring_init(struct ring *ring, struct output *output, enum recycling recycling,
-               size_t slot_count, size_t blocks_per_batch, add_function *add)
+               size_t slot_count, size_t blocks_per_batch, struct loops loops)
 {
     size_t largest_batch = blocks_per_batch * MAX_BLOCK_BYTES;
     *ring = (struct ring){
@@ -25,7 +25,7 @@ void ring_init(struct ring *ring, struct output *output, enum recycling recyclin
         .slot_count = slot_count,
     };
     ring->memory = map_buffer(ring->capacity, true);
-    converter_init(&ring->converter, add);
+    converter_init(&ring->converter, loops);
 }
 
 bool ring_continues(const struct ring *ring, const struct batch *batch)

@@ -37,7 +37,7 @@ struct ring {
 };
 
 void ring_init(struct ring *ring, struct output *output, enum recycling recycling,
-               size_t slot_count, size_t blocks_per_batch, add_function *add);
+               size_t slot_count, size_t blocks_per_batch, struct loops loops);
 
 /* Whether this batch's text would come right after the previous one's in memory. */
 bool ring_continues(const struct ring *ring, const struct batch *batch);

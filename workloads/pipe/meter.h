@@ -14,6 +14,7 @@
 struct meter {
     uint64_t byte_limit, time_limit_ms; /* 0 for none */
     uint64_t backoff_ns;
+    uint64_t staging_calls; /* on a private pipe */
     uint64_t bytes, calls, refusals, refusals_in_a_row, start_ns;
 };
 
@@ -42,6 +43,11 @@ static inline void meter_refused(struct meter *meter)
     if (++meter->refusals_in_a_row % REFUSALS_PER_YIELD == 0)
         sched_yield();
     spin_for(meter->backoff_ns);
+}
+
+static inline uint64_t meter_system_calls(const struct meter *meter)
+{
+    return meter->calls + meter->refusals + meter->staging_calls;
 }
 
 static inline struct record meter_record(const struct meter *meter)

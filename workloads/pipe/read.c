@@ -3,6 +3,7 @@
 #include "memory.h"
 #include "meter.h"
 #include "options.h"
+#include "stage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +18,8 @@ static const char *const expectations[] = {"anything", "pattern", "zeros", NULL}
 
 static int via, expect;
 static uint64_t buffer_size = 256 * KIB, offset, period;
-static bool huge, busy, touch, tally;
+static bool huge, busy, touch, tally, staged;
+static struct stage stage;
 static struct meter meter;
 
 static const struct option_row options[] = {
@@ -29,6 +31,7 @@ static const struct option_row options[] = {
     {"busy", "spin on an empty pipe instead of sleeping", .flag = &busy},
     {"backoff", "nanoseconds to leave the pipe alone after finding it empty, with --busy",
      .size = &meter.backoff_ns},
+    {"staged", "splice into a private pipe, and take from there", .flag = &staged},
     {"touch", "add up every byte that was read", .flag = &touch},
     {"bytes", "stop after this many bytes", .size = &meter.byte_limit},
     {"time", "stop after this many milliseconds", .size = &meter.time_limit_ms},
@@ -89,13 +92,34 @@ static void verify(const uint8_t *data, size_t size, uint64_t position)
     }
 }
 
-/* One call. Returns the bytes taken from the pipe: 0 at its end, -1 if it is empty for now. */
-static ssize_t take(uint8_t *buffer, size_t size, int sink)
+static ssize_t take_from(int source, uint8_t *buffer, size_t size, int sink)
 {
     off64_t start = 0;
-    ssize_t moved = via == VIA_READ ? read(STDIN_FILENO, buffer, size)
-                                    : splice(STDIN_FILENO, NULL, sink, expect ? &start : NULL, size,
-                                             busy ? SPLICE_F_NONBLOCK : 0);
+    if (via == VIA_READ)
+        return read(source, buffer, size);
+    return splice(source, NULL, sink, expect ? &start : NULL, size, busy ? SPLICE_F_NONBLOCK : 0);
+}
+
+static ssize_t take_staged(uint8_t *buffer, size_t size, int sink)
+{
+    if (!stage.held) {
+        ssize_t got =
+            splice(STDIN_FILENO, NULL, stage.in, NULL, size, busy ? SPLICE_F_NONBLOCK : 0);
+        if (got <= 0)
+            return got;
+        stage.held = (size_t)got;
+        meter.staging_calls++;
+    }
+    ssize_t moved = take_from(stage.out, buffer, size, sink);
+    stage.held -= moved > 0 ? (size_t)moved : 0;
+    return moved;
+}
+
+/* Returns the bytes taken from the pipe: 0 at its end, -1 if it is empty for now. */
+static ssize_t take(uint8_t *buffer, size_t size, int sink)
+{
+    ssize_t moved =
+        staged ? take_staged(buffer, size, sink) : take_from(STDIN_FILENO, buffer, size, sink);
     if (moved < 0 && errno != EAGAIN && errno != EINTR)
         via == VIA_READ ? fail_errno("read") : fail_splicing("splice");
     if (moved > 0 && expect && via == VIA_SPLICE && pread(sink, buffer, moved, 0) != moved)
@@ -157,6 +181,8 @@ int main(int argc, char **argv)
         require_huge(mapping, offset + buffer_size);
 
     await_writer();
+    if (staged) /* the writer has sized the pipe by now */
+        stage = stage_open(STDIN_FILENO);
     if (busy && via == VIA_READ && fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK))
         fail_errno("F_SETFL");
     meter.start_ns = timed_begin();
@@ -166,7 +192,7 @@ int main(int argc, char **argv)
     if (!finished && (meter.byte_limit || meter.time_limit_ms || !meter.bytes))
         fail("the stream ended early, after %ju bytes", (uintmax_t)meter.bytes);
     fact_int(&record, "pipe_size", require_pipe_size(STDIN_FILENO, 0));
-    fact_int(&record, "reader_calls", meter.calls + meter.refusals);
+    fact_int(&record, "reader_calls", meter_system_calls(&meter));
     fact_int(&record, "reader_refusals", meter.refusals);
     fact_int(&record, "reader_cpu", (uint64_t)sched_getcpu());
     if (via == VIA_READ)

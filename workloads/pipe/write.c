@@ -3,6 +3,7 @@
 #include "memory.h"
 #include "meter.h"
 #include "options.h"
+#include "stage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +19,8 @@ static const char *const layouts[] = {"one", "halves", "separate", NULL};
 
 static int via, layout;
 static uint64_t buffer_size = 256 * KIB, pipe_size;
-static bool huge, busy, untouched, gift, lock, rewrite;
+static bool huge, busy, untouched, gift, lock, rewrite, staged;
+static struct stage stage;
 static struct meter meter;
 
 static const struct option_row options[] = {
@@ -31,6 +33,7 @@ static const struct option_row options[] = {
     {"busy", "spin on a full pipe instead of sleeping", .flag = &busy},
     {"backoff", "nanoseconds to leave the pipe alone after finding it full, with --busy",
      .size = &meter.backoff_ns},
+    {"staged", "vmsplice into a private pipe, and splice from there", .flag = &staged},
     {"untouched", "never write to the buffers: the stream is zeros", .flag = &untouched},
     {"gift", "pass SPLICE_F_GIFT", .flag = &gift},
     {"lock", "mlock the buffers", .flag = &lock},
@@ -63,17 +66,38 @@ static uint8_t *prefault(size_t count)
     return mapping;
 }
 
+static ssize_t offer_staged(const struct iovec *rest, unsigned flags)
+{
+    if (!stage.held) {
+        ssize_t lent = vmsplice(stage.in, rest, 1, flags);
+        if (lent < 0)
+            return lent;
+        stage.held = (size_t)lent;
+        meter.staging_calls++;
+    }
+    ssize_t moved = splice(stage.out, NULL, STDOUT_FILENO, NULL, stage.held, flags);
+    stage.held -= moved > 0 ? (size_t)moved : 0;
+    return moved;
+}
+
+/* Returns how much went into the pipe, or -1. */
+static ssize_t offer(const struct iovec *rest)
+{
+    unsigned flags = (busy ? SPLICE_F_NONBLOCK : 0) | (gift ? SPLICE_F_GIFT : 0);
+    if (via == VIA_WRITE)
+        return write(STDOUT_FILENO, rest->iov_base, rest->iov_len);
+    return staged ? offer_staged(rest, flags) : vmsplice(STDOUT_FILENO, rest, 1, flags);
+}
+
 /* The timed loop. False if the reader went away first. */
 static bool pump(uint8_t *const buffers[2])
 {
-    unsigned flags = (busy ? SPLICE_F_NONBLOCK : 0) | (gift ? SPLICE_F_GIFT : 0);
     for (int turn = 0;; turn ^= 1) {
         if (rewrite)
             pattern_fill(buffers[turn], buffer_size, meter.bytes);
         for (size_t sent = 0; sent < buffer_size;) {
             struct iovec rest = {buffers[turn] + sent, meter_allows(&meter, buffer_size - sent)};
-            ssize_t moved = via == VIA_VMSPLICE ? vmsplice(STDOUT_FILENO, &rest, 1, flags)
-                                                : write(STDOUT_FILENO, rest.iov_base, rest.iov_len);
+            ssize_t moved = offer(&rest);
             if (moved >= 0 && !meter_moved(&meter, (size_t)moved))
                 return true;
             if (moved >= 0)
@@ -96,12 +120,14 @@ int main(int argc, char **argv)
                   options);
     if (!buffer_size)
         fail_usage("--buffer must be above 0");
-    if (gift && via != VIA_VMSPLICE)
-        fail_usage("--gift needs --via vmsplice");
+    if ((gift || staged) && via != VIA_VMSPLICE)
+        fail_usage("--gift and --staged need --via vmsplice");
     if (rewrite && untouched)
         fail_usage("--rewrite and --untouched contradict each other");
     signal(SIGPIPE, SIG_IGN);
     size_t granted = require_pipe_size(STDOUT_FILENO, pipe_size);
+    if (staged)
+        stage = stage_open(STDOUT_FILENO);
     if (busy && via == VIA_WRITE && fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK))
         fail_errno("F_SETFL");
 
@@ -121,7 +147,7 @@ int main(int argc, char **argv)
         record.ns = 0;
     fact_int(&record, "pipe_size", granted);
     fact_int(&record, "writer_bytes", meter.bytes);
-    fact_int(&record, "writer_calls", meter.calls + meter.refusals);
+    fact_int(&record, "writer_calls", meter_system_calls(&meter));
     fact_int(&record, "writer_refusals", meter.refusals);
     fact_int(&record, "writer_huge_bytes", huge_bytes(first));
     fact_int(&record, "writer_cpu", (uint64_t)sched_getcpu());
