@@ -118,8 +118,9 @@ def test_a_value_stays_one_word(value):
 
 @given(TEXT)
 def test_a_value_stays_text_in_a_shell_script(value):
-    [words] = template.fill_shell("""printf '%s\\0' x{v} "x{v}" 'x{v}'""", {"v": value})
-    assert subprocess.check_output(words) == f"x{value}\0".encode() * 3
+    script = """true # don't\nprintf '%s\\0' x{v}. "x{v}." 'x{v}.' "$(printf %s x{v}.)" """
+    [words] = template.fill_shell(script, {"v": value})
+    assert subprocess.check_output(words) == f"x{value}.\0".encode() * 4
 
 
 @given(TEXT)

@@ -13,6 +13,9 @@ TOKENS = {name: f"@{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
 _FIELD = re.compile(r"\{\{(\*?\w+)\}\}|(?<!\$)\{(\*?)([A-Za-z_]\w*)\}")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _SHELL_SYNTAX = re.compile(rf"{_QUOTED}|(\|\|?|[;&<>`]|\$[\w({{]|(?<!{{)\*|(?<!\S)~/)", re.DOTALL)
+# What opens or closes something, by what is open. Escapes and comments are matched to be skipped.
+_BARE_MARKS = re.compile(r"""\\.|(?<=\s)#[^\n]*|['"()]""", re.DOTALL)
+_MARKS = {"'": re.compile("'"), '"': re.compile(r'\\.|\$\(|"', re.DOTALL)}
 
 
 def _substitute(text: str, values: Mapping[str, Value], wrap: Callable[[str, bool], str]) -> str:
@@ -67,20 +70,31 @@ def shell_pipeline(script: str) -> Pipeline:
 
 
 def fill_shell(script: str, values: Mapping[str, Value]) -> Pipeline:
-    """Each value is quoted for the place where it stands: bare, or within either kind of quotes."""
+    """Each value is quoted for where it stands: bare, in either kind of quotes, or in `$(...)`."""
+    open_marks: list[str] = []
 
     def quoted(value: str, star: bool) -> str:
-        words = shlex.split(value) if star else [value]
+        quote = open_marks[-1] if open_marks and open_marks[-1] in "'\"" else ""
+        words = shlex.split(value) if star and not quote else [value]
         joined = " ".join(map(shlex.quote, words))
-        return joined.replace(TOKENS["scratch"], "'\"$BYTELAB_SCRATCH\"'")
+        return quote + joined.replace(TOKENS["scratch"], "'\"$BYTELAB_SCRATCH\"'") + quote
 
-    def within(quote: str) -> Callable[[str, bool], str]:
-        return lambda value, star: f"{quote}{quoted(value, star and not quote)}{quote}"
+    filled, done = [], 0
+    for match in _FIELD.finditer(script):
+        _follow_quotes(script[done : match.start()], open_marks)
+        filled += [script[done : match.start()], _substitute(match[0], values, quoted)]
+        done = match.end()
+    return shell_pipeline("".join([*filled, script[done:]]))
 
-    pieces = re.split(f"({_QUOTED})", script, flags=re.DOTALL)
-    return shell_pipeline(
-        "".join(
-            _substitute(piece, values, within(piece[0] if piece[:1] in ("'", '"') else ""))
-            for piece in pieces
-        )
-    )
+
+def _follow_quotes(text: str, open_marks: list[str]) -> None:
+    """Brings the stack of open quotes and parentheses up to the end of `text`."""
+    while text:
+        inside = open_marks[-1] if open_marks else ""
+        if not (match := _MARKS.get(inside, _BARE_MARKS).search(text)):
+            return
+        mark, text = match[0], text[match.end() :]
+        if mark == {"(": ")"}.get(inside, inside):
+            open_marks.pop()
+        elif mark in ("'", '"', "(", "$("):
+            open_marks.append(mark[-1])
