@@ -26,13 +26,13 @@ from bytelab_analysis.summary import Summary
 # pipes-speed-test's flags for each rung of pipe-ladder, and enough bytes to dwarf start-up.
 LEND = "--write_with_vmsplice"
 RUNGS = {
-    "write-read": ("", "1G"),
-    "vmsplice-read": (LEND, "2G"),
-    "vmsplice-splice": (f"{LEND} --read_with_splice", "4G"),
-    "huge-pages": (f"{LEND} --read_with_splice --huge_page", "4G"),
+    "write-read": ("", "256M"),
+    "vmsplice-read": (LEND, "1G"),
+    "vmsplice-splice": (f"{LEND} --read_with_splice", "2G"),
+    "huge-pages": (f"{LEND} --read_with_splice --huge_page", "2G"),
     "busy-loop": (f"{LEND} --read_with_splice --huge_page --busy_loop", "16G"),
 }
-BEST_BYTES = "32G"
+BEST_BYTES = "16G"
 
 
 def define(spec: ExperimentSpec) -> Definition:
@@ -42,8 +42,8 @@ def define(spec: ExperimentSpec) -> Definition:
 def fizzbuzz_races(peers: Sequence[Path]) -> Iterator[Definition]:
     """One experiment a peer and reader, so that each ratio is ours over that peer's."""
     readers: dict[str, tuple[str, Timer, str]] = {
-        "pv": ("pv", "pv", "16G"),
-        "read": ("pipe-read --bytes {bytes}", "wall", "4G"),
+        "pv": ("pv", "pv", "8G"),
+        "read": ("pipe-read --bytes {bytes}", "wall", "2G"),
     }
     for peer in peers:
         for name, (reader, timer, size) in readers.items():
@@ -82,7 +82,7 @@ def peer_search(folder: Path) -> Definition:
         name="peer-best",
         command=peer_pipeline(folder, flags),
         timer="wall",
-        bytes="8G",
+        bytes="4G",
         search=3,
         matrix={
             "size": ["256K", "512K", "1M", "2M"],

@@ -61,6 +61,15 @@ static void evict(struct ring *ring, size_t end)
     }
 }
 
+/* Asks about the next slot before this batch is sent. Asking takes the pipe's lock, and after the
+ * send the reader is busy with it; now it is mostly idle, and the answer serves for a whole lap. */
+static void look_ahead(struct ring *ring)
+{
+    const struct batch *next = &ring->slots[ring->next_slot % ring->slot_count].batch;
+    if (ring->taken < next->position + next->length)
+        ring->taken = output_await(ring->output, 0);
+}
+
 static size_t whole_blocks(const struct batch *batch)
 {
     bool whole = batch->first % BLOCK_LINES == 0 && batch->end % BLOCK_LINES == 0;
@@ -93,5 +102,7 @@ const uint8_t *ring_fill(struct ring *ring, const struct batch *batch)
     else
         render_blocks(&ring->converter, text, to, blocks);
     ring->cursor += batch->length;
+    if (ring->recycling == RECYCLE_WHEN_TAKEN)
+        look_ahead(ring);
     return text;
 }
