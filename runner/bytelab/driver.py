@@ -75,7 +75,7 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
         while finalists := follow_up(run.plan, run.samples):
             run.plan.trials += finalists
             write_plan(run.path, run.plan)
-            progress.expect(finalists)
+            progress.begin_confirming(finalists)
             _run_trials(run, targets, progress)
             run = load_run(run.path)
         if plan.cliffs:

@@ -38,7 +38,7 @@ def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:
 def show_run(run: Run, headlines_only: bool = False) -> int:
     """Prints the results and renders RUN/report. Returns the exit status."""
     experiments = [e for e in run.plan.experiments if e.headline or not headlines_only]
-    print_results(Summary(run), experiments)
+    print_results(Summary(run), experiments, brief=headlines_only)
     if cliffs := load_cliffs(run.path):
         print_cliffs(cliffs, brief=True)
     render_report([run], run.path / "report")

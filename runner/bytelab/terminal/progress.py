@@ -40,11 +40,11 @@ class Progress:
         self._cell_of: dict[str, str] = {}
         self._pending: Counter[str] = Counter()
         done = run.finished_trials
-        self.expect(trial for trial in plan.trials if trial.id not in done)
+        self._expect(trial for trial in plan.trials if trial.id not in done)
         profiled = sum(cell.profile + cell.counters for cell in plan.cells) * plan.profile
         self._profiles_left = profiled * len(plan.targets) * _PROFILE
         self._cliffs_left = _CLIFFS * plan.cliffs
-        self._phase = ""
+        self._stage = self._phase = ""
         self._logged: deque[str] = deque(maxlen=2)  # a gate's two builds take turns all the time
         self._reported: set[tuple[str, str]] = set()
         self._began = self._last_step = self._last_draw = time.monotonic()
@@ -57,13 +57,18 @@ class Progress:
         if self._console.is_terminal:
             self._bar.stop()
 
-    def expect(self, trials: Iterable[Trial]) -> None:
+    def _expect(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             self._cell_of[trial.id] = trial.cell
             self._pending[trial.cell] += 1
 
+    def begin_confirming(self, trials: Iterable[Trial]) -> None:
+        self._stage = "confirming, "
+        self._expect(trials)
+
     def begin_round(self, first: Trial) -> None:
-        phase = f"round {first.round + 1} of {self._rounds}"
+        phase = f"{self._stage}round {first.round + 1}"
+        phase += f" of {self._rounds}" * (first.round < self._rounds)
         if first.screen:
             phase = f"screening, pass {first.round + 1}"
         self._begin(phase if first.target == NATIVE else f"{phase} under {first.target}")

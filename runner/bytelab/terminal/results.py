@@ -9,16 +9,18 @@ from bytelab_analysis.figures import command_line, format_ratio, format_result, 
 from bytelab_analysis.model import Experiment, spell
 from bytelab_analysis.summary import Comparison, Result, Summary
 
-_MAX_ROWS = 24  # of one experiment; the report has the rest
+# Of one experiment; the report has the rest.
+_MAX_ROWS = 24
+_BRIEF_ROWS = 8
 
 
-def print_results(summary: Summary, experiments: Sequence[Experiment]) -> None:
+def print_results(summary: Summary, experiments: Sequence[Experiment], brief: bool = False) -> None:
     for experiment in experiments:
-        _print_experiment(summary, experiment)
+        _print_experiment(summary, experiment, _BRIEF_ROWS if brief else _MAX_ROWS)
     _print_problems(summary)
 
 
-def _print_experiment(summary: Summary, experiment: Experiment) -> None:
+def _print_experiment(summary: Summary, experiment: Experiment, limit: int) -> None:
     results = [result for result in summary.select(experiment.name) if result.ok]
     if not results:
         return
@@ -26,7 +28,7 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     against = {id(c.candidate): c for c in comparisons if c.kind == "baseline"}
     rows: list[list[str]] = []
     indent = "  " if any(r.planned and r.planned.delivery for r in results) else ""
-    for delivery, group in groupby(sorted(results[:_MAX_ROWS], key=_delivery), _delivery):
+    for delivery, group in groupby(sorted(results[:limit], key=_delivery), _delivery):
         if indent:
             rows.append([delivery])
         rows += [
@@ -41,9 +43,9 @@ def _print_experiment(summary: Summary, experiment: Experiment) -> None:
     print()
     headers = [experiment.name, "median", "95% interval", "speed ratio", "", *experiment.show]
     print_table(headers, rows, numeric=(1, 2, 3, *range(5, len(headers))))
-    if len(results) > _MAX_ROWS:
-        print(f"... and {len(results) - _MAX_ROWS} more in the report")
-    for comparison in [c for c in comparisons if c.kind == "kernel"][:_MAX_ROWS]:
+    if len(results) > limit:
+        print(f"... and {len(results) - limit} more in the report")
+    for comparison in [c for c in comparisons if c.kind == "kernel"][:limit]:
         sides = f"{result_label(comparison.candidate)} against {comparison.baseline.target}"
         print(printable(f"{sides}: {' '.join(_judgement(comparison))}"))
     if controls := [c for c in comparisons if c.kind == "control"]:
