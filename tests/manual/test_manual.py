@@ -1,0 +1,87 @@
+"""The README and docs/. A block marked sh is run; one marked console has its words checked."""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import click
+import pytest
+
+from bytelab import lab
+from bytelab.cli import cli
+from bytelab.experiments import catalogue
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.stem) for page in PAGES if blocks(page, language)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_the_examples_run(page, tmp_path):
+    for folder in ("build", "examples", "workloads"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    for script in blocks(page, "sh"):
+        done = subprocess.run(
+            ["bash", "-e", "-c", script],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": lab.tool_path()},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, script + done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_commands_that_are_not_run_use_goals_and_options_that_exist(page):
+    makefiles = (ROOT / "Makefile").read_text() + (ROOT / "ci/targets.mk").read_text()
+    for line in re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE):
+        program, *words = shlex.split(line, comments=True)
+        if program == "make":
+            assert re.search(rf"^{words[0]}:", makefiles, re.MULTILINE), line
+        if program == "bytelab":
+            command = cli
+            while isinstance(command, click.Group):
+                command = command.get_command(click.Context(command), words.pop(0))
+            assert command, line
+            command.make_parser(click.Context(command, **command.context_settings)).parse_args(
+                words
+            )
+
+
+@pytest.mark.parametrize("page", pages_with("toml"))
+def test_the_experiment_files_shown_load(page, tmp_path):
+    for text in blocks(page, "toml"):
+        if "[[experiment]]" in text:
+            (tmp_path / "shown.toml").write_text(text)
+            assert catalogue.load_file(tmp_path / "shown.toml")[0].cells
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page_and_the_manual_every_command():
+    readme, commands = PAGES[0].read_text(), (ROOT / "docs/commands.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [
+        name for name in cli.list_commands(click.Context(cli)) if f"`{name}" not in commands
+    ] == []
