@@ -1,6 +1,5 @@
 """What every measuring command does around a run: name it, then render and show it."""
 
-import subprocess
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from bytelab import lab
+from bytelab.git import git
 from bytelab.terminal.cliffs import print_cliffs
 from bytelab.terminal.results import print_results
 from bytelab_analysis.cliffs.model import load_cliffs
@@ -51,10 +51,7 @@ def mark_for_nix(path: Path) -> None:
     checkout = lab.checkout()
     if not checkout or not path.resolve().is_relative_to(checkout.resolve() / "results"):
         return
-    command = ["git", "-C", str(checkout), "add", "--intent-to-add", "--", str(path.resolve())]
-    try:
-        subprocess.run(command, check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
+    if git(checkout, "add", "--intent-to-add", "--", str(path.resolve())) is None:
         message = f"git could not mark the run; `nix build .#report` needs `git add -N {path}`."
     else:
         message = "Marked the run as intent-to-add in git, so that `nix build .#report` shows it."

@@ -61,7 +61,7 @@ def _subtitle(subject: Subject) -> str:
     parts = [
         str(facts.get("cpu.model") or ""),
         f"Linux {listed([*dict.fromkeys(kernels)])}" if kernels else "",
-        str(facts.get("started") or "")[:10],
+        str(facts.get("started") or "").replace("T", " ").replace("Z", " UTC"),
         counted(plan.rounds, "round") if plan.trials else "imported",
         revision and f"revision {revision}{' with changes' if facts.get('source.dirty') else ''}",
     ]

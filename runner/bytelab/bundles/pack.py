@@ -12,7 +12,7 @@ from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, patch_printer, untracked_files
 from bytelab.privacy import hide_home
-from bytelab.terminal.console import printable
+from bytelab_analysis.text import printable
 from bytelab_analysis.cliffs.model import CLIFFS
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.report import render_report

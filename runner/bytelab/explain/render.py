@@ -6,7 +6,8 @@ import textwrap
 
 from bytelab.explain.diagnosis import Diagnosis
 from bytelab.explain.findings import Finding, amount
-from bytelab.terminal.console import console, printable
+from bytelab.terminal.console import console
+from bytelab_analysis.text import printable
 from bytelab_analysis.units import format_time
 
 _MAX_WIDTH = 100

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from bytelab.gate.judge import Finding, Outcome
-from bytelab.terminal.console import print_table, printable
+from bytelab.terminal.console import print_table
+from bytelab_analysis.text import printable
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.figures import format_ratio
 

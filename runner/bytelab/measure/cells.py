@@ -13,7 +13,7 @@ from pathlib import Path
 from bytelab import lab
 from bytelab.experiments.expand import Definition
 from bytelab.experiments.template import shell_pipeline
-from bytelab.terminal.console import printable
+from bytelab_analysis.text import printable
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Delivery, Experiment, Pipeline, Timer
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from itertools import groupby
 
-from bytelab.terminal.console import print_table, printable
+from bytelab.terminal.console import print_table
+from bytelab_analysis.text import printable
 from bytelab_analysis.compare import CAVEAT, Change, RunComparison
 from bytelab_analysis.differences import spell_setting
 from bytelab_analysis.figures import format_ratio, format_result, result_label

@@ -10,7 +10,8 @@ from typing import Self
 
 import rich.progress
 
-from bytelab.terminal.console import console, printable
+from bytelab.terminal.console import console
+from bytelab_analysis.text import printable
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
 from bytelab_analysis.rundir import Run
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
-from bytelab.terminal.console import print_table, printable
+from bytelab.terminal.console import print_table
+from bytelab_analysis.text import printable
 from bytelab_analysis.figures import command_line, format_ratio, format_result, result_label
 from bytelab_analysis.model import Experiment, spell
 from bytelab_analysis.summary import Comparison, Result, Summary
