@@ -12,11 +12,11 @@ from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, patch_printer, untracked_files
 from bytelab.privacy import hide_home
-from bytelab_analysis.text import printable
 from bytelab_analysis.cliffs.model import CLIFFS
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
+from bytelab_analysis.text import printable
 
 _RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "kernels", "profiles")
 _NAMES_SHOWN = 8

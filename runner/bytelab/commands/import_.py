@@ -27,10 +27,10 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
     from bytelab.manifest import now
     from bytelab.privacy import scrub
     from bytelab.publish import default_run_path, show_run
-    from bytelab_analysis.text import printable
     from bytelab_analysis.importing import import_files
     from bytelab_analysis.profiles import Profiles
     from bytelab_analysis.rundir import load_run
+    from bytelab_analysis.text import printable
 
     out = out or default_run_path("import")
     manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}

@@ -6,9 +6,9 @@ from typing import get_args
 
 from bytelab.gate.judge import Finding, Outcome
 from bytelab.terminal.console import print_table
-from bytelab_analysis.text import printable
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.figures import format_ratio
+from bytelab_analysis.text import printable
 
 _MAX_ROWS = 40  # gate.json has them all
 _ORDER: tuple[Outcome, ...] = get_args(Outcome)

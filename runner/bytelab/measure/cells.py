@@ -13,9 +13,9 @@ from pathlib import Path
 from bytelab import lab
 from bytelab.experiments.expand import Definition
 from bytelab.experiments.template import shell_pipeline
-from bytelab_analysis.text import printable
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Delivery, Experiment, Pipeline, Timer
+from bytelab_analysis.text import printable
 
 EXPERIMENT = "measure"
 MAX_COMMANDS = 100

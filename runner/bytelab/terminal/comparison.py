@@ -4,11 +4,11 @@ from collections import Counter
 from itertools import groupby
 
 from bytelab.terminal.console import print_table
-from bytelab_analysis.text import printable
 from bytelab_analysis.compare import CAVEAT, Change, RunComparison
 from bytelab_analysis.differences import spell_setting
 from bytelab_analysis.figures import format_ratio, format_result, result_label
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.text import printable
 
 
 def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: int) -> None:

@@ -11,9 +11,9 @@ from typing import Self
 import rich.progress
 
 from bytelab.terminal.console import console
-from bytelab_analysis.text import printable
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.text import printable
 
 # First guesses, in seconds, until the real thing has been seen.
 _TRIAL_OVERHEAD = 0.03

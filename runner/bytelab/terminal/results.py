@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from bytelab.terminal.console import print_table
-from bytelab_analysis.text import printable
 from bytelab_analysis.figures import command_line, format_ratio, format_result, result_label
 from bytelab_analysis.model import Experiment, spell
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.text import printable
 
 # Of one experiment; the report has the rest.
 _MAX_ROWS = 24
