@@ -106,7 +106,7 @@ def test_a_half_written_trial_is_measured_again(lab, bytelab, torn):
     cut = torn if torn == 10 else len(log.read_bytes().splitlines()[-1]) + 1
     os.truncate(log, log.stat().st_size - cut)
     assert len(load_run(lab.run).samples) == 6
-    bytelab("resume", "run")
+    bytelab("resume", "run", "--allow-commands")  # the lab had seen this run finish
     lab.assert_complete()
 
 
@@ -120,7 +120,7 @@ def test_a_full_disk_keeps_the_finished_samples(lab):
     said = subprocess.run(command, cwd=lab.folder, capture_output=True, text=True).stderr
     assert "No space left on device\nstatus 1" in said
     assert len(load_run(lab.run).finished_trials) == len(lab.started()) - 1
-    assert lab.start("resume", "run").wait() == 0
+    assert lab.start("resume", "run", "--allow-commands").wait() == 0  # it has moved
     lab.assert_complete()
 
 
