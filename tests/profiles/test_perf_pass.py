@@ -21,6 +21,7 @@ from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.rundir import Run, load_run
 
 BUSY = "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done"
+COPY = "dd if=/dev/zero of=/dev/null bs=64 count=500000 status=none"
 # Its set-up faults in 16,384 small pages, and its timed part none.
 SLOW_START = """
 #include "clock.h"
@@ -126,6 +127,23 @@ def test_a_failing_command_leaves_its_reason_and_no_stacks(access, profiled):
     profiles = profiled(["sh", "-c", f"{BUSY}; exit 3"], timer="wall")
     assert profiles.all == []
     assert profiles.missing() == {"sh exited with status 3": [("e", "c", "native")]}
+
+
+def test_cells_that_share_a_recording_keep_their_own_stacks_and_failures(access, tmp_path):
+    commands = {"bash": f"bash -c '{BUSY}'", "broken": f"{BUSY}; exit 3", "dd": COPY}
+    cells = [
+        Cell("e", name, {}, [["sh", "-c", command]], timer="wall", profile=True)
+        for name, command in commands.items()
+    ]
+    cells.insert(1, replace(cells[0], control=True))
+    executor = Executor(lab.search_path(), tmp_path)
+    assert list(profile_cells(executor, cells, "native", tmp_path / "profiles")) == cells
+    profiles = Profiles(Run(tmp_path, {}, Plan(0, 1, [], cells, [], profile=True), []))
+    assert profiles.missing() == {"sh exited with status 3": [("e", "broken", "native")]}
+    for own, other in (("bash", "dd"), ("dd", "bash")):
+        stacks = profiles.stage("e", own, 0).stacks
+        assert stacks.share_under(own) > 0.5
+        assert stacks.share_under(other) == 0
 
 
 def test_without_perf_the_reason_is_kept_and_a_resumed_pass_leaves_it(profiled, only_taskset):

@@ -10,7 +10,6 @@ from bytelab.cliffs.probe import Probe
 from bytelab.cliffs.suspects import Suspect, screen
 from bytelab.execute.executor import Executor
 from bytelab.execute.verdicts import NoResult
-from bytelab.privacy import scrub
 from bytelab_analysis.cliffs.bands import PASSES
 from bytelab_analysis.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.model import OPERATIONS, Cliff, CliffMap, Curve, Skipped, Workaround
@@ -24,8 +23,7 @@ def find_cliffs(executor: Executor, seed: int, operations: Sequence[str] = OPERA
     """An operation that cannot be probed is listed in the result's `skipped`; nothing is raised."""
 
     def skip(operation: str, problem: NoResult) -> Skipped:
-        reason = scrub(str(problem).replace(str(executor.scratch), "SCRATCH"))
-        return Skipped(operation, reason, failed=problem.status != "skipped")
+        return Skipped(operation, executor.scrub(str(problem)), failed=problem.status != "skipped")
 
     probe, chance = Probe(executor), np.random.default_rng(seed)
     curves: list[Curve] = []

@@ -53,8 +53,12 @@ class Executor:
         return [self._sample(cell, trial, record, len(records)) for record in records]
 
     def unmeasured(self, cell: Cell, trial: Trial, status: Status, reason: str) -> Sample:
-        reason = scrub(reason.replace(str(self.scratch), "SCRATCH"))
-        return replace(self._sample(cell, trial, Record(), 1), status=status, reason=reason)
+        sample = self._sample(cell, trial, Record(), 1)
+        return replace(sample, status=status, reason=self.scrub(reason))
+
+    def scrub(self, reason: str) -> str:
+        """Fit for a run directory, and the same whichever scratch folder was used."""
+        return scrub(reason.replace(str(self.scratch), "SCRATCH"))
 
     def ready(self, cell: Cell) -> Params:
         """Make the cell's inputs and pass its check, once each. Returns the facts they observed."""

@@ -1,10 +1,12 @@
-"""Records a cell's stacks, and folds them stage by stage."""
+"""Records the stacks of cells, and folds them stage by stage."""
 
 import time
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from bytelab.execute.executor import Executor
@@ -14,6 +16,7 @@ from bytelab.execute.perf_attach import attached
 from bytelab.execute.perf_run import Observed, observed_launch, run_observed
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.process import Launch
+from bytelab.execute.verdicts import NoResult
 from bytelab.privacy import hide_home
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.folded import Folder
@@ -23,6 +26,8 @@ from bytelab_analysis.perf.tool import script_lines
 
 _FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
 _MAX_RUNS = 200
+
+Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
 
 
 @dataclass(frozen=True)
@@ -55,29 +60,73 @@ class _Tally:
             self.leaves[sample.frames[0]] += sample.period
 
 
-def record_cell(
-    executor: Executor, cell: Cell, perf: str, stem: Path, sampler: Sampler
-) -> list[Recording]:
-    """Writes STEM.N.folded for each stage that was sampled. Raises NoResult and PerfError."""
+@dataclass
+class _Take:
+    """One cell's part of a recording."""
+
+    launch: Launch
+    runs: list[Observed]
+    tallies: dict[int, dict[str, _Tally]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(_Tally))
+    )
+    lost: int = 0
+
+
+def record_cells(
+    executor: Executor, cells: Mapping[Path, Cell], perf: str, sampler: Sampler
+) -> dict[Path, Recorded]:
+    """For each STEM, writes STEM.N.folded for every stage that was sampled. Raises PerfError.
+
+    The cells take turns in one recording, because perf reads all of the kernel's symbols each time
+    that it starts, which takes nearly as long as sampling a cell.
+    """
     budget = _EMULATED_BUDGET if executor.accel == "tcg" else _BUDGET
-    cell = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
-    launch, data = observed_launch(executor, cell), executor.scratch / "profile.data"
-    reader = ScriptReader()
-    tallies: dict[int, dict[str, _Tally]] = defaultdict(lambda: defaultdict(_Tally))
+    results: dict[Path, Recorded] = {}
+    prepared: dict[Path, tuple[Cell, Launch]] = {}
+    for stem, cell in cells.items():
+        lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
+        try:
+            prepared[stem] = lengthened, observed_launch(executor, lengthened)
+        except NoResult as problem:
+            results[stem] = problem
+    if not prepared:
+        return results
+
+    data, reader = executor.scratch / "profile.data", ScriptReader()
+    env = next(launch.env for _, launch in prepared.values())
+    takes: dict[Path, _Take] = {}
+    turns: list[tuple[int, Path]] = []  # when each began, on perf's clock
     try:
         with (
             sampler.ticking(perf, budget.frequency) as sampling,
-            attached(record_command(perf, data, sampling), launch.env),
+            attached(record_command(perf, data, sampling), env),
         ):
-            runs = _run_enough(executor, cell, launch, budget)
+            for stem, (cell, launch) in prepared.items():
+                turns.append((time.monotonic_ns(), stem))
+                try:
+                    takes[stem] = _Take(launch, _run_enough(executor, cell, launch, budget))
+                except NoResult as problem:
+                    results[stem] = problem
         lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
-        for stage, sample in _wanted(reader, reader.samples(lines), runs):
-            tallies[stage][sample.event].add(sampler.interrupted(sample))
+        for stem, samples in groupby(reader.samples(lines), partial(_whose_turn, turns)):
+            if stem and (take := takes.get(stem)):
+                lost_before = reader.lost
+                for stage, sample in _wanted(reader, samples, take.runs):
+                    take.tallies[stage][sample.event].add(sampler.interrupted(sample))
+                take.lost += reader.lost - lost_before
     finally:
         data.unlink(missing_ok=True)
+    return results | {stem: _save(take, stem, executor.search_path) for stem, take in takes.items()}
 
+
+def _whose_turn(turns: list[tuple[int, Path]], sample: StackSample) -> Path | None:
+    at = bisect(turns, sample.time_ns, key=lambda turn: turn[0])
+    return turns[at - 1][1] if at else None
+
+
+def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
     recordings = []
-    for stage, by_event in sorted(tallies.items()):
+    for stage, by_event in sorted(take.tallies.items()):
         # A hybrid CPU has an event for each kind of core, and their periods do not add up.
         event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
         path = stem.with_name(f"{stem.name}.{stage}.folded")
@@ -85,14 +134,14 @@ def record_cell(
         recordings.append(
             Recording(
                 stage,
-                launch.stages[stage].name,
+                take.launch.stages[stage].name,
                 path.name,
                 event,
                 tally.samples,
-                reader.lost,
-                timed_part_only=all(run.windows for run in runs),
-                hottest=hottest_instruction(tally.leaves, tally.weight, executor.search_path),
-                stages=len(launch.stages),
+                take.lost,
+                timed_part_only=all(run.windows for run in take.runs),
+                hottest=hottest_instruction(tally.leaves, tally.weight, search_path),
+                stages=len(take.launch.stages),
             )
         )
     return recordings

@@ -1,23 +1,22 @@
 """The perf pass: stacks and counters of cells, apart from their timed trials."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from bytelab.execute.executor import Executor
 from bytelab.execute.perf_access import INSTALL, remedy_for
-from bytelab.execute.perf_record import record_cell
+from bytelab.execute.perf_record import Recorded, record_cells
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.perf_stat import count_cell
 from bytelab.execute.verdicts import NoResult
-from bytelab.privacy import scrub
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.layout import CellProfile, file_stem, write_profile
 from bytelab_analysis.perf.tool import PerfError
 
-T = TypeVar("T")
+_CELLS_IN_A_RECORDING = 16  # which bounds the size of perf.data, and what an interruption costs
+_PROBLEMS = (PerfError, NoResult, ValueError)
 
 
 def profile_cells(
@@ -31,40 +30,59 @@ def profile_cells(
 
     A cell that cannot be profiled gets the reason in its file, and is no failure.
     """
-    for cell in cells:
-        stem = folder / file_stem(cell.experiment, cell.name, target)
-        if not cell.control and not stem.with_suffix(".json").exists():
-            write_profile(folder, _profile(executor, cell, target, stem, sampler or Sampler()))
-        yield cell
+    for start in range(0, len(cells), _CELLS_IN_A_RECORDING):
+        batch = [
+            (folder / file_stem(cell.experiment, cell.name, target), cell)
+            for cell in cells[start : start + _CELLS_IN_A_RECORDING]
+        ]
+        lacking = {s: c for s, c in batch if not c.control and not s.with_suffix(".json").exists()}
+        wanted = {stem: cell for stem, cell in lacking.items() if cell.profile}
+        recorded = _record(executor, wanted, sampler or Sampler())
+        for stem, cell in batch:
+            if lacking.get(stem) is cell:
+                profile = CellProfile(cell.experiment, cell.name, target, cell.params)
+                if cell.profile:
+                    profile = _with_stacks(profile, executor, cell, recorded[stem])
+                if cell.counters:
+                    profile = _with_counters(profile, executor, cell)
+                write_profile(folder, profile)
+            yield cell
 
 
-def _profile(
-    executor: Executor, cell: Cell, target: str, stem: Path, sampler: Sampler
-) -> CellProfile:
-    profile = CellProfile(cell.experiment, cell.name, target, cell.params)
-    if cell.profile:
-        recordings, why = _attempt(
-            executor, lambda perf: record_cell(executor, cell, perf, stem, sampler)
-        )
-        sampled = {recording.stage for recording in recordings or []}
-        idle = [Path(words[0]).name for n, words in enumerate(cell.command) if n not in sampled]
-        if idle and not why:
-            why = f"{' and '.join(idle)} used too little CPU time to be sampled"
-        profile = replace(profile, recordings=recordings or [], why_no_stacks=why)
-    if cell.counters:
-        counters, why = _attempt(executor, lambda perf: count_cell(executor, cell, perf))
-        profile = replace(profile, counters=counters, why_no_counters=why)
-    return profile
-
-
-def _attempt(executor: Executor, work: Callable[[str], T]) -> tuple[T | None, str]:
-    """The result of `work(perf)`, or the reason for there being none."""
-    if not (perf := shutil.which("perf", path=executor.search_path)):
-        return None, f"perf was not found; {INSTALL}"
+def _record(
+    executor: Executor, cells: Mapping[Path, Cell], sampler: Sampler
+) -> dict[Path, Recorded]:
     try:
-        return work(perf), ""
-    except PerfError as error:
-        reason = f"perf failed: {error}; {remedy_for(error)}"
-    except (NoResult, ValueError) as problem:
-        reason = str(problem)
-    return None, scrub(reason.replace(str(executor.scratch), "SCRATCH"))
+        return record_cells(executor, cells, _find_perf(executor), sampler)
+    except _PROBLEMS as problem:
+        return dict.fromkeys(cells, problem)
+
+
+def _with_stacks(
+    profile: CellProfile, executor: Executor, cell: Cell, recorded: Recorded
+) -> CellProfile:
+    if isinstance(recorded, Exception):
+        return replace(profile, why_no_stacks=_reason(executor, recorded))
+    sampled = {recording.stage for recording in recorded}
+    idle = [Path(words[0]).name for n, words in enumerate(cell.command) if n not in sampled]
+    why = f"{' and '.join(idle)} used too little CPU time to be sampled" if idle else ""
+    return replace(profile, recordings=recorded, why_no_stacks=why)
+
+
+def _with_counters(profile: CellProfile, executor: Executor, cell: Cell) -> CellProfile:
+    try:
+        return replace(profile, counters=count_cell(executor, cell, _find_perf(executor)))
+    except _PROBLEMS as problem:
+        return replace(profile, why_no_counters=_reason(executor, problem))
+
+
+def _find_perf(executor: Executor) -> str:
+    if not (perf := shutil.which("perf", path=executor.search_path)):
+        raise NoResult("skipped", f"perf was not found; {INSTALL}")
+    return perf
+
+
+def _reason(executor: Executor, problem: Exception) -> str:
+    if isinstance(problem, PerfError):
+        return executor.scrub(f"perf failed: {problem}; {remedy_for(problem)}")
+    return executor.scrub(str(problem))
