@@ -121,7 +121,7 @@ def _change(baseline: Result, candidate: Result, margin: float) -> Change:
     elif baseline.accel != candidate.accel:
         note = "one side ran in a guest and the other did not"
     elif ratio.low is None:
-        note = f"under {stats.MIN_ROUNDS} rounds there is no 95% interval"
+        note = stats.TOO_FEW
     verdict = "inconclusive" if note else stats.verdict(ratio, margin)
     return Change(baseline, candidate, ratio, verdict, note)
 

@@ -2,10 +2,15 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(Exception):
     """Bad usage or input (exit 2). The message names the culprit and the remedy."""
+
+
+def cannot_create(out: Path, error: OSError) -> InputError:
+    return InputError(f"cannot create {out}: {error.strerror}; choose another --out")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.atomic import replacing
+from bytelab_analysis.errors import InputError, cannot_create
 from bytelab_analysis.model import FORMAT, Manifest, Plan, Sample
 
 MANIFEST = "manifest.json"
@@ -58,13 +59,8 @@ def read_json(path: Path, schema: type[T]) -> T:
 
 
 def write_json(path: Path, value: Any, indent: int = 1) -> None:
-    """Replace a file in one step, so that a kill or a full disk leaves the old one whole."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
+    with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_plan(path: Path, plan: Plan) -> None:
@@ -84,7 +80,7 @@ def create_run(path: Path, manifest: Manifest, plan: Plan) -> None:
         path.mkdir(parents=True, exist_ok=True)
         (path / SAMPLES).touch(exist_ok=False)
     except OSError as error:
-        raise InputError(f"cannot create {path}: {error.strerror}; choose another --out") from error
+        raise cannot_create(path, error) from error
     write_plan(path, plan)
     write_json(path / MANIFEST, {"format": FORMAT, **manifest})
 

@@ -14,6 +14,7 @@ from typing import Literal
 ALPHA = 0.05
 MARGIN = 0.05
 MIN_ROUNDS = 6  # the fewest values that give a 95% interval
+TOO_FEW = f"under {MIN_ROUNDS} rounds there is no 95% interval"
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 

@@ -130,7 +130,7 @@ def compare(candidate: Result, baseline: Result, kind: Kind = "baseline") -> Com
     if candidate.accel == "tcg":
         note = "emulated: timings get no verdict"
     elif ratio.low is None:
-        note = f"under {stats.MIN_ROUNDS} rounds there is no 95% interval"
+        note = stats.TOO_FEW
     verdict = "inconclusive" if note else stats.verdict(ratio)
     return Comparison(kind, candidate, baseline, ratio, verdict, note)
 

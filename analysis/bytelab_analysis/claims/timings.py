@@ -11,7 +11,6 @@ from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_number
 
 _ALWAYS_SIZEABLE = 1.5  # a gain that would count, however large the published one
-_TOO_FEW = f"under {stats.MIN_ROUNDS} rounds there is no 95% interval"
 
 
 def judge_pair(
@@ -21,7 +20,7 @@ def judge_pair(
     figures = [format_result(evidence.timing(cell), evidence.metric(cells[0]))[0] for cell in cells]
     measured = f"{_versus(cells[0], cells[1])}: {format_ratio(ratio)}, {' against '.join(figures)}"
     if ratio.low is None or ratio.high is None:
-        return Finding("inconclusive", measured, _TOO_FEW)
+        return Finding("inconclusive", measured, stats.TOO_FEW)
     if isinstance(rule, rules.Same):
         return _within(ratio.low, ratio.high, rule.within, measured)
     if isinstance(rule, rules.NoFaster):
@@ -52,7 +51,7 @@ def judge_same_ratio(rule: rules.SameRatio, cells: list[Reference], evidence: Ev
         f"{medians[1]}x, which is {format_ratio(change)}"
     )
     if change.low is None or change.high is None:
-        return Finding("inconclusive", measured, _TOO_FEW)
+        return Finding("inconclusive", measured, stats.TOO_FEW)
     return _within(change.low, change.high, rule.within, measured)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from itertools import count
 from pathlib import Path
 
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.errors import InputError, cannot_create
 from bytelab_analysis.hyperfine import HyperfineResult, HyperfineRun, parse_hyperfine
 from bytelab_analysis.importing.sources import open_source
 from bytelab_analysis.importing.stacks import Folded, fold_folded, fold_script
@@ -68,7 +68,7 @@ def import_files(
         out.parent.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=".bytelab-import-", dir=out.parent)
     except OSError as error:
-        raise InputError(f"cannot create {out}: {error.strerror}; choose another --out") from error
+        raise cannot_create(out, error) from error
     with staging:
         draft = _Draft(Path(staging.name, "run"), hide)
         for file in files:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from bytelab_analysis.atomic import replacing
 from bytelab_analysis.model import Params, digest
 
 FOLDER = "profiles"
@@ -34,7 +35,7 @@ class Recording:
     file: str  # its folded stacks, weighted by period
     event: str  # empty if an imported file does not say
     samples: int | None  # None if an imported file does not say
-    lost: int | None = None  # in the whole recording, all stages together
+    lost: int | None = None  # while its cell ran, all stages together
     timed_part_only: bool = False  # otherwise whole processes, from exec to exit
     hottest: Instruction | None = None
     stages: int = 1  # in its pipeline
@@ -98,13 +99,8 @@ def file_stem(experiment: str, cell: str, target: str) -> str:
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     """The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with draft.open("w", encoding="utf-8", errors="replace") as file:
-            file.writelines(f"{line}\n" for line in lines)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def write_profile(folder: Path, profile: CellProfile) -> None:

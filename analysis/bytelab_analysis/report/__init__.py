@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.errors import cannot_create
 from bytelab_analysis.rundir import Run
 
 _PICTURE = re.compile(rb'href="((?:charts|flamegraphs)/[\w-]+\.svg)"')
@@ -19,7 +19,7 @@ def render_report(runs: Sequence[Run], out: Path, notices: Sequence[str] = ()) -
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot create {out}: {error.strerror}; choose another --out") from error
+        raise cannot_create(out, error) from error
     index = out / "index.html"
     before = _pictures(index)
     document = build_document(runs, notices, out)

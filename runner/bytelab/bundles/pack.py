@@ -13,7 +13,7 @@ from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, patch_printer, untracked_files
 from bytelab.privacy import hide_home
 from bytelab_analysis.cliffs.model import CLIFFS
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.errors import InputError, cannot_create
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
 from bytelab_analysis.text import printable
@@ -35,7 +35,7 @@ def write_bundle(run: Run, out: Path, closure: bool) -> str:
         out.parent.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=".bytelab-", dir=out.parent)
     except OSError as error:
-        raise InputError(f"cannot create {out}: {error.strerror}; choose another --out") from error
+        raise cannot_create(out, error) from error
     with staging:
         folder = Path(staging.name)
         _add_run(run, folder)

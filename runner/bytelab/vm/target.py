@@ -18,6 +18,7 @@ from bytelab.vm.guest import GuestLost
 from bytelab.vm.launcher import Launcher
 from bytelab.vm.machine import choose_machine
 from bytelab.vm.protocol import ProfileCell, RunTrial
+from bytelab_analysis.atomic import replacing
 from bytelab_analysis.model import Cell, Sample, Trial
 
 # How long a guest may stay silent beyond the time limit of the program that it is running.
@@ -120,6 +121,5 @@ def _save(files: dict[str, str], folder: Path) -> None:
         if not path.is_relative_to(folder):
             raise ChildProcessError(f"a guest sent the file {name!r}, which is outside {folder}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_bytes(base64.b64decode(content))
-        draft.replace(path)
+        with replacing(path) as draft:
+            draft.write_bytes(base64.b64decode(content))
