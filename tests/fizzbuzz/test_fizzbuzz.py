@@ -1,7 +1,9 @@
+import fcntl
 import os
 import pty
 import socket
 import subprocess
+import time
 import tty
 
 import pytest
@@ -16,6 +18,20 @@ THREADS = st.integers(1, 4)
 STARTS = st.tuples(
     st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])
 ).map(lambda pair: pair[0] - pair[0] % pair[1])
+# The pipe seems to hold 8 MiB once 10 MiB have gone through it.
+GROWING_PIPE = """
+#include <sys/syscall.h>
+long syscall(long, ...);
+static long sent;
+long vmsplice(int fd, void *iov, long count, int flags) {
+    long done = syscall(SYS_vmsplice, fd, iov, count, flags);
+    sent += done > 0 ? done : 0;
+    return done;
+}
+int fcntl(int fd, int command, long value) {
+    return command == 1032 && sent > 10 << 20 ? 8 << 20 : syscall(SYS_fcntl, fd, command, value);
+}
+"""
 
 
 def reference(start, lines):
@@ -96,6 +112,25 @@ def test_safe_mode_is_right_through_other_consumers(consumer):
 
 def test_reuse_mode_waits_for_a_late_reader():
     assert_right("--mode reuse", 1, 1_000_000, "| (sleep 0.2; dd status=none bs=100K)")
+
+
+def test_reuse_mode_is_right_when_the_reader_enlarges_the_pipe_and_then_lags(bin_dir):
+    options = ["--mode=reuse", "--pipe-size=64K", f"--start={10**9}", "--lines=900000"]
+    with subprocess.Popen([bin_dir / "fizzbuzz", *options], stdout=subprocess.PIPE) as process:
+        text = process.stdout.read(3 << 20)
+        fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+        time.sleep(0.1)
+        assert text + process.stdout.read() == reference(10**9, 900_000)
+    assert process.returncode == 0
+
+
+def test_reuse_mode_fails_if_the_pipe_outgrew_what_it_relied_on(tmp_path):
+    """Going past the pipe limit takes a privilege, so a preloaded fcntl pretends."""
+    library = tmp_path / "growing.so"
+    build = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"]
+    subprocess.run(build, input=GROWING_PIPE, text=True, check=True)
+    command = f"LD_PRELOAD={library} fizzbuzz --mode reuse --start {10**9} --lines 3000000"
+    assert b"enlarged in mid-stream" in shell(f"{command} | cat >/dev/null", status=1).stderr
 
 
 def test_a_pipe_is_fed_by_vmsplice_and_a_file_by_write(tmp_path):

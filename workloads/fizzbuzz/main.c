@@ -92,6 +92,8 @@ static void *generate(void *argument)
         }
         batch = next;
     }
+    if (worker->ring.drain.on_trust)
+        output_audit(&worker->ring.drain);
     return NULL;
 }
 

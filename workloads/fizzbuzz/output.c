@@ -16,6 +16,8 @@
 #define BACKOFF_NS 1000 /* asking takes the pipe's lock, which the reader needs */
 #define SPIN_NS 200000  /* a reader slower than this is waited for asleep */
 #define MAX_NAP_NS 10000000
+#define USUAL_PIPE_LIMIT (1 << 20) /* any reader may enlarge a pipe this far, at any time */
+#define AUDIT_EVERY 256
 
 void output_open(struct output *output, size_t pipe_size, bool lend)
 {
@@ -109,11 +111,38 @@ static void nap(struct output *output, uint64_t ns)
         mark_closed(output);
 }
 
-uint64_t output_await(struct output *output, uint64_t position)
+void output_audit(struct drain *drain)
 {
-    uint64_t taken, began = 0;
-    while ((taken = known_taken(output)) < position && !output_closed(output))
+    int size = fcntl(STDOUT_FILENO, F_GETPIPE_SZ);
+    if (size < 0)
+        fail_errno("F_GETPIPE_SZ");
+    if (drain->on_trust && (size_t)size > drain->most_held)
+        fail("the pipe was enlarged in mid-stream, so unread text may have been overwritten; "
+             "use --mode safe, or enlarge it before reading");
+    drain->most_held = (size_t)size > USUAL_PIPE_LIMIT ? (size_t)size : USUAL_PIPE_LIMIT;
+    drain->on_trust = 0;
+}
+
+/* Text has left once more than a pipeful was sent after it. Knowing that takes no system call,
+ * whereas every question to the pipe waits for the reader to let go of its lock. */
+static bool pushed_out(const struct output *output, struct drain *drain, uint64_t position)
+{
+    uint64_t sent = __atomic_load_n(&output->sent, __ATOMIC_ACQUIRE);
+    if (sent < position + drain->most_held)
+        return false;
+    if (!drain->on_trust || drain->on_trust == AUDIT_EVERY)
+        output_audit(drain);
+    bool out = sent >= position + drain->most_held;
+    drain->on_trust += out;
+    return out;
+}
+
+void output_await(struct output *output, struct drain *drain, uint64_t position)
+{
+    if (drain->taken >= position || pushed_out(output, drain, position))
+        return;
+    uint64_t began = 0;
+    while ((drain->taken = known_taken(output)) < position && !output_closed(output))
         if (!spin_briefly(&began))
             nap(output, (now_ns() - began) / 4);
-    return taken;
 }

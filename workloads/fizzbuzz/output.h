@@ -18,8 +18,18 @@ void output_open(struct output *output, size_t pipe_size, bool lend);
 /* One thread at a time. */
 void output_send(struct output *output, const uint8_t *text, size_t length);
 
+/* What one thread knows of the reader's progress. It starts as zeros. */
+struct drain {
+    uint64_t taken;    /* how much of the stream is known to have left the pipe */
+    size_t most_held;  /* the pipe is taken to hold no more than this */
+    unsigned on_trust; /* answers that have rested on that, since it was checked */
+};
+
 /* Waits until the first `position` bytes of the stream have left the pipe, or the reader has gone.
- * Returns how many are known to have left. Any thread may call it. */
-uint64_t output_await(struct output *output, uint64_t position);
+ * Any thread may call it. */
+void output_await(struct output *output, struct drain *drain, uint64_t position);
+
+/* Fails if the pipe has outgrown what earlier answers rested on. Call it after the last of them. */
+void output_audit(struct drain *drain);
 
 bool output_closed(const struct output *output);

@@ -54,20 +54,10 @@ static void evict(struct ring *ring, size_t end)
         bool overlaps = slot->offset < end && ring->cursor < slot->offset + slot->batch.length;
         if (!slot->batch.length || (!overlaps && slot != &ring->slots[ring->next_slot]))
             continue;
-        uint64_t position = slot->batch.position + slot->batch.length;
-        if (ring->recycling == RECYCLE_WHEN_TAKEN && ring->taken < position)
-            ring->taken = output_await(ring->output, position);
+        if (ring->recycling == RECYCLE_WHEN_TAKEN)
+            output_await(ring->output, &ring->drain, slot->batch.position + slot->batch.length);
         slot->batch.length = 0;
     }
-}
-
-/* Asks about the next slot before this batch is sent. Asking takes the pipe's lock, and after the
- * send the reader is busy with it; now it is mostly idle, and the answer serves for a whole lap. */
-static void look_ahead(struct ring *ring)
-{
-    const struct batch *next = &ring->slots[ring->next_slot % ring->slot_count].batch;
-    if (ring->taken < next->position + next->length)
-        ring->taken = output_await(ring->output, 0);
 }
 
 static size_t whole_blocks(const struct batch *batch)
@@ -102,7 +92,5 @@ const uint8_t *ring_fill(struct ring *ring, const struct batch *batch)
     else
         render_blocks(&ring->converter, text, to, blocks);
     ring->cursor += batch->length;
-    if (ring->recycling == RECYCLE_WHEN_TAKEN)
-        look_ahead(ring);
     return text;
 }

@@ -31,7 +31,7 @@ struct ring {
     uint8_t *memory;
     size_t capacity, cursor;
     size_t fresh_end; /* RECYCLE_NEVER: pages from the cursor up to here have not been lent */
-    uint64_t taken;   /* how much of the stream is known to have left the pipe */
+    struct drain drain;
     size_t slot_count, next_slot;
     struct slot slots[MAX_SLOTS];
 };
