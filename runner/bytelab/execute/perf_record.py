@@ -5,7 +5,6 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -65,6 +64,7 @@ class _Take:
     """One cell's part of a recording."""
 
     launch: Launch
+    began_ns: int  # on CLOCK_MONOTONIC, as perf's samples are
     runs: list[Observed]
     tallies: dict[int, dict[str, _Tally]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(_Tally))
@@ -92,36 +92,38 @@ def record_cells(
     if not prepared:
         return results
 
-    data, reader = executor.scratch / "profile.data", ScriptReader()
+    data = executor.scratch / "profile.data"
     env = next(launch.env for _, launch in prepared.values())
     takes: dict[Path, _Take] = {}
-    turns: list[tuple[int, Path]] = []  # when each began, on perf's clock
     try:
         with (
             sampler.ticking(perf, budget.frequency) as sampling,
             attached(record_command(perf, data, sampling), env),
         ):
             for stem, (cell, launch) in prepared.items():
-                turns.append((time.monotonic_ns(), stem))
+                began_ns = time.monotonic_ns()
                 try:
-                    takes[stem] = _Take(launch, _run_enough(executor, cell, launch, budget))
+                    takes[stem] = _Take(
+                        launch, began_ns, _run_enough(executor, cell, launch, budget)
+                    )
                 except NoResult as problem:
                     results[stem] = problem
         lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
-        for stem, samples in groupby(reader.samples(lines), partial(_whose_turn, turns)):
-            if stem and (take := takes.get(stem)):
-                lost_before = reader.lost
-                for stage, sample in _wanted(reader, samples, take.runs):
-                    take.tallies[stage][sample.event].add(sampler.interrupted(sample))
-                take.lost += reader.lost - lost_before
+        _tally(lines, [*takes.values()], sampler)
     finally:
         data.unlink(missing_ok=True)
     return results | {stem: _save(take, stem, executor.search_path) for stem, take in takes.items()}
 
 
-def _whose_turn(turns: list[tuple[int, Path]], sample: StackSample) -> Path | None:
-    at = bisect(turns, sample.time_ns, key=lambda turn: turn[0])
-    return turns[at - 1][1] if at else None
+def _tally(lines: Iterator[str], takes: list[_Take], sampler: Sampler) -> None:
+    """Gives each sample to the take during which it fell, since process ids get reused."""
+    reader, starts = ScriptReader(), [take.began_ns for take in takes]
+    for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
+        if begun:
+            take, lost_before = takes[begun - 1], reader.lost
+            for stage, sample in _wanted(reader, samples, take.runs):
+                take.tallies[stage][sample.event].add(sampler.interrupted(sample))
+            take.lost += reader.lost - lost_before
 
 
 def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
