@@ -1,7 +1,7 @@
 # Set-up, runs, reports and checks without Nix. Every goal does its own set-up first, and ARGS
 # goes to the command that it ends with: make bench-all ARGS=--quick, make test ARGS='-k pipe'.
 
-.PHONY: setup setup-tools setup-test bench-all bench-peers report lint eval-nix \
+.PHONY: setup setup-tools setup-test setup-vm bench-all bench-peers report lint eval-nix \
 	test test-slow test-nix test-vm test-fleet
 MAKEFLAGS += --no-print-directory
 
@@ -31,6 +31,9 @@ setup-test: setup
 	@ci/setup/venv.sh test
 	@ci/setup/benchstat.sh
 
+setup-vm: setup
+	@ci/setup/packages.sh vm
+
 bench-all: setup
 	@"$$VENV/bin/bytelab" bench-all $(ARGS)
 
@@ -56,9 +59,8 @@ test-nix: setup-test
 	@ci/setup/nix.sh
 	$(PYTEST) -m nix $(ARGS)
 
-test-vm: setup-test
-	@ci/setup/packages.sh vm
-	$(PYTEST) -m vm $(ARGS)
+test-vm: setup-test setup-vm
+	$(PYTEST) -m vm --numprocesses 2 $(ARGS)
 
 test-fleet: setup-test
 	@ci/setup/packages.sh fleet
