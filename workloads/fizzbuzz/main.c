@@ -17,6 +17,7 @@
 #define MAX_BLOCKS_PER_BATCH 12
 #define MAX_START ((uint64_t)1 << 63)
 #define ENDLESS UINT64_MAX
+#define UNSTATED UINT64_MAX
 #define PAGE 4096
 
 enum { MODE_SAFE, MODE_REUSE, MODE_WRITE, MODE_UNSTATED };
@@ -24,7 +25,7 @@ static const char *const modes[] = {"safe", "reuse", "write", NULL};
 
 static int mode = MODE_UNSTATED, isa;
 static uint64_t start = 1, lines = ENDLESS, threads = 1;
-static uint64_t blocks_per_batch = 6, slot_count = 5, pipe_size = MIB;
+static uint64_t blocks_per_batch = UNSTATED, slot_count = UNSTATED, pipe_size = MIB;
 
 static const struct option_row options[] = {
     {"mode",
@@ -97,6 +98,17 @@ static void *generate(void *argument)
     return NULL;
 }
 
+/* A ring of 30 blocks either way. Fewer, larger batches wake the reader less often. That was
+ * measured to pay with the portable stores, and not with AVX-512's. */
+static void choose_tuning(void)
+{
+    bool large = mode == MODE_REUSE && isa != ISA_AVX512;
+    if (blocks_per_batch == UNSTATED)
+        blocks_per_batch = large ? 10 : 6;
+    if (slot_count == UNSTATED)
+        slot_count = large ? 3 : 5;
+}
+
 static void check_options(void)
 {
     if (start > MAX_START)
@@ -127,8 +139,9 @@ static void report(const struct worker *first, uint64_t start_ns)
 int main(int argc, char **argv)
 {
     parse_options(argc, argv, "Writes FizzBuzz to stdout, as fast as this machine can.", options);
-    check_options();
     struct loops loops = choose_loops(&isa);
+    choose_tuning();
+    check_options();
     signal(SIGPIPE, SIG_IGN);
     output.may_decline = mode == MODE_UNSTATED;
     output_open(&output, pipe_size, mode != MODE_WRITE);

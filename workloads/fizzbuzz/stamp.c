@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define PREFETCH_AHEAD 1536 /* the ring lives in L3, and stores alone fetch it too late */
 
 /* One store a number. `width` is a constant at each call. */
 INLINE void store_digits(uint8_t *text, size_t size, const struct cycle *cycle, struct stamp stamp,
@@ -14,6 +15,8 @@ INLINE void store_digits(uint8_t *text, size_t size, const struct cycle *cycle, 
         places[i] = (cycle->number_starts[i] + stamp.place + period - stamp.phase) % period;
 
     for (; size >= period; text += period, size -= period) {
+        __builtin_prefetch(text + PREFETCH_AHEAD);
+        __builtin_prefetch(text + PREFETCH_AHEAD + 64);
 #pragma GCC unroll 8
         for (int i = 0; i < CYCLE_NUMBERS; i++)
             memcpy(text + places[i], stamp.digits, width);
