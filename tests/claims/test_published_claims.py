@@ -28,7 +28,9 @@ AUTHORS = World(
         "pipe-ladder/write-pv": 15.8,
         "pipe-pages/separate": 30,
         "pipe-pages/untouched": 25,
-        "pipe-pages/huge-halves": 8,
+        "pipe-pages/huge": 51,
+        "pipe-pages/huge-untouched": 51,
+        "pipe-pages/huge-halves": 41,
         "pipe-ceiling/op=fill": 156,
         "pipe-ceiling/op=vector-copy": 290,
         "pipe-ceiling/op=rep-movsb,size=16K": 142,
@@ -176,4 +178,4 @@ def test_a_real_run_carries_its_claims_into_the_export(bytelab):
     claims = {claim["id"]: claim for claim in exported["claims"]}
     assert claims.keys() == CLAIMS.keys()
     assert claims["pipe-reuse"]["evidence"] == ["pipe-reuse"]
-    assert "bytelab run pipe-ladder" in claims["pipe-huge"]["reason"]
+    assert "bytelab run pipe-ladder" in claims["pipe-busy"]["reason"]

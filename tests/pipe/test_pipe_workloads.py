@@ -61,6 +61,13 @@ def test_the_ends_report_what_they_observed():
     assert (record["facts"]["pipe_size"], record["facts"]["reader_offset"]) == (16384, 16)
 
 
+@pytest.mark.parametrize("layout", ["one", "halves", "separate"])
+def test_a_writer_s_offset_moves_its_buffers_and_not_their_bytes(layout):
+    writer = f"pipe-write --via vmsplice --layout {layout} --offset 16 --buffer 2M --bytes 6M"
+    done = shell(f"{writer} | pipe-read --expect pattern --period 2M 2>/dev/null")
+    assert last_record(done)["facts"]["writer_offset"] == 16
+
+
 @pytest.mark.parametrize(
     ("via", "stage", "corrupt"),
     [("vmsplice", "pipe-hoard", True), ("vmsplice", "cat", False), ("write", "pipe-hoard", False)],
@@ -95,6 +102,7 @@ def test_the_compiler_kept_the_operation_that_each_ceiling_names(bin_dir, functi
         ("pipe-write --buffer 1X", "not a size"),
         ("pipe-write --buffer 99999999999999T", "too large"),
         ("pipe-write --pipe-size 100K", "powers of two"),
+        ("pipe-write --offset 4K", "below 4096"),
         ("pipe-write >/dev/null", "stdout is not a pipe"),
         ("pipe-read --bufer 1", "unknown option"),
         ("pipe-ceiling --size", "needs a value"),

@@ -18,7 +18,7 @@ static const char *const vias[] = {"write", "vmsplice", NULL};
 static const char *const layouts[] = {"one", "halves", "separate", NULL};
 
 static int via, layout;
-static uint64_t buffer_size = 256 * KIB, pipe_size;
+static uint64_t buffer_size = 256 * KIB, pipe_size, offset;
 static bool huge, busy, untouched, gift, lock, rewrite, staged;
 static struct stage stage;
 static struct meter meter;
@@ -29,6 +29,7 @@ static const struct option_row options[] = {
     {"pipe-size", "the pipe's capacity (default: as it is)", .size = &pipe_size},
     {"layout", "one buffer, or two in turn: halves of one mapping, or a mapping each",
      .choice = &layout, .choices = layouts},
+    {"offset", "a mapping's first buffer starts this far into a page", .size = &offset},
     {"huge", "use transparent huge pages", .flag = &huge},
     {"busy", "spin on a full pipe instead of sleeping", .flag = &busy},
     {"backoff", "nanoseconds to leave the pipe alone after finding it full, with --busy",
@@ -47,11 +48,11 @@ static const struct option_row options[] = {
 /* Page faults happen here, outside the measurement. */
 static uint8_t *prefault(size_t count)
 {
-    size_t size = count * buffer_size;
+    size_t size = offset + count * buffer_size;
     require_memory(size);
     uint8_t *mapping = map_buffer(size, huge);
     for (size_t i = 0; i < count && !untouched; i++)
-        pattern_fill(mapping + i * buffer_size, buffer_size, 0);
+        pattern_fill(mapping + offset + i * buffer_size, buffer_size, 0);
     if (lock && mlock(mapping, size))
         skip("mlock of %zu KiB was refused; raise the limit (ulimit -l)", size >> 10);
     if (huge && !untouched)
@@ -63,7 +64,7 @@ static uint8_t *prefault(size_t count)
         require_huge(twin, HUGE_PAGE);
         unmap_buffer(twin, HUGE_PAGE);
     }
-    return mapping;
+    return mapping + offset;
 }
 
 static ssize_t offer_staged(const struct iovec *rest, unsigned flags)
@@ -120,6 +121,8 @@ int main(int argc, char **argv)
                   options);
     if (!buffer_size)
         fail_usage("--buffer must be above 0");
+    if (offset >= 4096)
+        fail_usage("--offset must be below 4096");
     if ((gift || staged) && via != VIA_VMSPLICE)
         fail_usage("--gift and --staged need --via vmsplice");
     if (rewrite && untouched)
@@ -150,6 +153,7 @@ int main(int argc, char **argv)
     fact_int(&record, "writer_calls", meter_system_calls(&meter));
     fact_int(&record, "writer_refusals", meter.refusals);
     fact_int(&record, "writer_huge_bytes", huge_bytes(first));
+    fact_int(&record, "writer_offset", (uintptr_t)first % 4096);
     fact_int(&record, "writer_cpu", (uint64_t)sched_getcpu());
     record_emit(&record);
     return 0;
