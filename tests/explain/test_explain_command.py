@@ -48,8 +48,11 @@ def test_a_command_that_fails_makes_explain_fail(bytelab, env):
 
 
 def test_a_child_that_outlives_the_command_is_followed(bytelab, env):
-    script = "(sleep 0.2; exec dd if=/dev/zero of=/dev/null bs=1 count=200) &"
-    assert "small-io in dd" in bytelab("explain", "--", "sh", "-c", script, env=env).stdout
+    """It makes its first call only when it is alone, and strace numbers no more lines."""
+    dd = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2000"]
+    script = f"import os, time; os.fork() and os._exit(0); time.sleep(0.5); os.execvp('dd', {dd})"
+    done = bytelab("explain", "--", sys.executable, "-c", script, env=env)
+    assert "small-io in dd" in done.stdout
 
 
 def test_a_command_line_in_one_word_gets_the_remedy(bytelab, env):

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
            | (?P<gone>\+\+\+\ (?:exited|killed
                |superseded\ by\ execve\ in\ pid\ (?P<heir>\d{{1,10}}))) )
        | \)\ +=\ (?: (?P<value>{_HEX}) | (?:-1|\?)\ (?P<error>E[A-Z0-9_]+) | \? )
-       | ^strace:\ (?P<complaint>.*)""",
+       | ^\S*strace:\ (?: Process\ (?P<born>\d{{1,10}})\ attached | (?P<complaint>.*) )""",
     re.VERBOSE | re.MULTILINE | re.ASCII,
 )
 _MAX_ARGS = 6
@@ -45,12 +45,12 @@ class Parser:
 
     @property
     def threads(self) -> list[int]:
-        """Those that have been seen, and have not ended."""
+        """Those that strace has named, and that have not ended."""
         return [tid for tid in self._pending if tid]
 
     def feed(self, text: str) -> Iterator[Call | Gone]:
         for token in _TOKEN.finditer(text):
-            tid, entered, args, resumed, gone, heir, value, error, complaint = token.groups()
+            tid, entered, args, resumed, gone, heir, value, error, born, complaint = token.groups()
             if entered or resumed or gone:
                 self._current = int(tid) if tid else self._sole_thread()
             if entered:
@@ -63,6 +63,8 @@ class Parser:
                 for ended in (self._current, int(heir)) if heir else (self._current,):
                     self._pending.pop(ended, None)
                     yield Gone(ended)
+            elif born:  # by its first call it may be alone, and so have no number
+                self._pending.setdefault(int(born), None)
             elif complaint is not None:
                 self.complaint = complaint
             elif not resumed and (begun := self._pending.get(self._current)):

@@ -28,7 +28,7 @@ _CALLS = (
     "execve,execveat,exit_group"
 )
 _OPTIONS = (
-    *("-f", "-q", "--seccomp-bpf", "-e", "raw=all"),
+    *("-f", "--seccomp-bpf", "-e", "raw=all"),
     *("-e", "trace=" + ",".join(f"?{name}" for name in _CALLS.split(","))),
 )
 # The trace goes to strace's stderr, so a shell gives the command its own back. The shell stays
