@@ -42,10 +42,6 @@ def format_number(value: float) -> str:
     return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
-def format_throughput(bytes_per_second: float) -> str:
-    return f"{format_number(bytes_per_second / GIB)} GiB/s"
-
-
 def time_unit(ns: float) -> tuple[str, float]:
     """The unit that suits a time, and the nanoseconds in it."""
     return next((u for u in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if ns >= u[1]), ("ns", 1.0))
