@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bytelab.explain.findings import MAX_SUBJECTS, Ledger
+from bytelab.explain.observer import Observer
 from bytelab.explain.parser import Call, Gone, Parser
 from bytelab.explain.ranges import MAX_RANGES, Ranges
 
@@ -61,6 +62,14 @@ def test_nonsense_never_gives_a_return_without_an_entry(packets):
             inside.remove(event.tid)
         elif isinstance(event, Call):
             inside.add(event.tid)
+
+
+def test_bytes_of_a_thread_that_was_never_named_count_as_unseen():
+    observer = Observer([])
+    started = ["[pid 9] execve(0x1, 0x2, 0x3) = 0\n", "[pid 9] +++ exited with 0 +++\n"]
+    for event in events([*started, "read(0, 0x10, 0x20) = 0x20\n"]):
+        observer.see(event)
+    assert observer.unseen_bytes == 32
 
 
 def test_restarts_deaths_signals_and_a_last_thread_without_a_number():

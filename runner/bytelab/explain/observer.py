@@ -39,8 +39,8 @@ class Observer:
     def see(self, event: Call | Gone) -> None:
         if isinstance(event, Gone):
             self._forget(event.tid)
-        elif not event.tid:  # the wrapper, while it is alone
-            return
+        elif not event.tid:  # the wrapper, or a thread that strace never named
+            self.unseen_bytes += event.value if self.programs and event.name in _BUFFERED else 0
         elif event.returned:
             self._returned(event, self._process(event.tid))
         else:
