@@ -26,7 +26,7 @@
       packages = perSystem (
         pkgs: lab:
         lab.workloads.families
-        // import ./kernels { inherit pkgs; }
+        // import ./kernels { inherit pkgs lab; }
         // {
           inherit (lab) report;
           inherit (lab.runner) bytelab bytelab-full;

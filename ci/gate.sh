@@ -9,8 +9,8 @@ status=0
 
 verdict=$(bytelab gate "${@:2}" -- "$base" HEAD) || status=$?
 printf '%s\n' "$verdict"
-if [[ ${GITHUB_STEP_SUMMARY:-} ]]; then
-    # Indented, it is a block of code that no cell's name can end.
-    printf '## Regression gate\n\n    %s\n' "${verdict//$'\n'/$'\n    '}" >>"$GITHUB_STEP_SUMMARY"
+run=$(sed -n 's/^Run:  //p' <<<"$verdict")
+if [[ ${GITHUB_STEP_SUMMARY:-} && $run ]]; then
+    bytelab export --format summary -- "$run" >>"$GITHUB_STEP_SUMMARY"
 fi
 exit "$status"

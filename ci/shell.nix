@@ -32,7 +32,10 @@ pkgs.mkShell {
     pkgs.statix
     pkgs.zizmor
   ];
-  buildInputs = [ pkgs.jemalloc ];
+  buildInputs = [
+    pkgs.jemalloc
+    pkgs.liburing
+  ];
   hardeningDisable = [ "all" ];
   shellHook = ''
     checkout=$(git rev-parse --show-toplevel)

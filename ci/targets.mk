@@ -2,7 +2,7 @@
 # goes to the command that it ends with: make bench-all ARGS=--quick, make test ARGS='-k pipe'.
 
 .PHONY: setup setup-tools setup-test setup-vm bench-all bench-peers report lint eval-nix \
-	test test-slow test-nix test-vm test-fleet
+	test test-slow test-nix test-vm test-fleet test-versions
 MAKEFLAGS += --no-print-directory
 
 # Nothing is written to a read-only checkout: the virtual environment then lives in the user's
@@ -55,8 +55,19 @@ test: setup-test
 test-slow: setup-test
 	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 --dist loadfile $(ARGS)
 
+# The tests that lean on the libraries most: parsing, statistics, the command line and the report.
+VERSION_TESTS := tests/frozen tests/spine/test_experiment_files.py tests/report/test_compare_runs.py
+test-versions: setup-test
+	@ci/setup/libraries.sh nixpkgs
+	PYTHONPATH="$$VENV/libraries-nixpkgs" $(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS) tests/claims)
+	@if $(PYTHON) -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
+		ci/setup/libraries.sh lowest && PYTHONPATH="$$VENV/libraries-lowest" \
+			$(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS)); \
+	else echo "not tested: the lowest versions, which have wheels for Python 3.11 alone"; fi
+
 test-nix: setup-test
 	@ci/setup/nix.sh
+	@ci/setup/libraries.sh nixpkgs
 	$(PYTEST) -m nix $(ARGS)
 
 test-vm: setup-test setup-vm

@@ -1,5 +1,5 @@
-# `kernel-NAME` for each variant. QEMU's microvm machine exists on x86 alone.
-{ pkgs }:
+# `kernel-NAME` for each variant, and `counts`. QEMU's microvm machine exists on x86 alone.
+{ pkgs, lab }:
 let
   inherit (pkgs) lib;
 
@@ -11,7 +11,9 @@ let
         options = variant.guestOptions;
       }
     );
+
+  kernels = lib.mapAttrs' guestKernel (import ./variants.nix { inherit lib; });
 in
 lib.optionalAttrs pkgs.stdenv.hostPlatform.isx86_64 (
-  lib.mapAttrs' guestKernel (import ./variants.nix { inherit lib; })
+  kernels // { counts = import ./counts.nix { inherit pkgs lab kernels; }; }
 )

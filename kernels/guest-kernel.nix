@@ -57,6 +57,10 @@ stdenv.mkDerivation {
     make alldefconfig
     while IFS="=" read -r option wanted; do
       actual=$(sed -n "s/^$option=//p" .config)
+      # From Linux 7.0, x86 offers lazy preemption in place of the voluntary kind.
+      if [ "$option" = CONFIG_PREEMPT_VOLUNTARY ] && ! grep -qw "$option" .config; then
+        actual=$(sed -n "s/^CONFIG_PREEMPT_LAZY=//p" .config)
+      fi
       if [ "''${actual:-n}" != "$wanted" ]; then
         echo "the final configuration lost an option: $option is ''${actual:-n}, not $wanted" >&2
         exit 1

@@ -30,12 +30,31 @@ let
     );
     build-system = resolve build-system.requires;
     dependencies = resolve project.dependencies;
+    # The carried scripts are sources, and must keep the fingerprint that they have in a checkout.
+    dontPatchShebangs = true;
     pythonImportsCheck = [ "bytelab.cli" ];
     meta.license = lib.licenses.mit;
   };
 
   pythonWith = extras: python3.withPackages (_: [ distribution ] ++ builtins.concatMap extra extras);
   tools = import ./tools.nix pkgs;
+
+  # What this wrapper and nixpkgs' Python wrappers change. The caller's values are saved first, and
+  # users' own commands get them back (bytelab/caller.py).
+  changed = [
+    "BYTELAB_BIN"
+    "BYTELAB_FLAKE"
+    "BYTELAB_REVISION"
+    "BYTELAB_SOURCE"
+    "NIX_PYTHONEXECUTABLE"
+    "NIX_PYTHONPATH"
+    "NIX_PYTHONPREFIX"
+    "PATH"
+    "PYTHONHOME"
+    "PYTHONNOUSERSITE"
+    "PYTHONPATH"
+  ];
+  saved = toString (map (name: "BYTELAB_CALLER_${name}=\"\${${name}+=\${${name}}}\"") changed);
 
   command =
     name: programs: extras:
@@ -53,9 +72,13 @@ let
       }
       ''
         makeWrapper ${pythonWith extras}/bin/bytelab $out/bin/bytelab \
+          --run 'export ${saved}' \
+          --unset PYTHONHOME \
+          --unset PYTHONPATH \
           --prefix PATH : ${lib.makeBinPath tools} \
           --set-default BYTELAB_BIN ${programs}/bin \
           --set-default BYTELAB_FLAKE path:${flake} \
+          --set BYTELAB_SOURCE ${flake} \
           --set BYTELAB_REVISION '${revision}'
         for shell in bash fish zsh; do
           _BYTELAB_COMPLETE=''${shell}_source $out/bin/bytelab >completion

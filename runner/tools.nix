@@ -1,5 +1,14 @@
-# The programs that the lab runs. Under Nix they come before the host's own.
-pkgs: [
+# The programs that the lab runs. For the lab, not for users' commands, they come before the host's.
+pkgs:
+let
+  # All of binutils would hide the assembler and linker that the host's compiler expects.
+  inspectors = pkgs.runCommand "binutils-inspectors" { } ''
+    mkdir -p $out/bin
+    ln -s ${pkgs.binutils-unwrapped}/bin/{addr2line,nm,objdump,readelf} $out/bin
+  '';
+in
+[
+  inspectors
   pkgs.bash
   pkgs.coreutils
   pkgs.e2fsprogs

@@ -25,6 +25,7 @@ let
       ];
       buildInputs = [
         pkgs.jemalloc
+        pkgs.liburing
         pkgs.python3
       ];
       buildFlags = [ goal ];

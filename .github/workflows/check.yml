@@ -51,3 +51,4 @@ jobs:
           persist-credentials: false
       - run: make test
       - run: make test-slow
+      - run: make test-versions

@@ -1,5 +1,6 @@
-# Measures every self-hosted machine, then merges the runs into one report. It queues nothing until
-# the repository variable BYTELAB_RUNNERS is set. Never add a pull_request trigger: docs/runners.md.
+# Measures every self-hosted machine, merges the runs into one report, and adds them to the history.
+# It queues nothing until the repository variable BYTELAB_RUNNERS is set. Never add a pull_request
+# trigger: docs/runners.md.
 name: Measure
 
 on:
@@ -47,6 +48,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
+      actions: read # for the runs that earlier nights kept
       contents: read
     steps:
       - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
@@ -63,4 +65,29 @@ jobs:
         with:
           name: report
           path: ${{ runner.temp }}/report/
+          if-no-files-found: error
+      # The newest `kept-runs` of this branch in this repository; a fork's could hold anything.
+      - name: Fetch the runs kept so far
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NEWEST: >-
+            [.artifacts[] | select((.expired | not) and .workflow_run.head_branch == env.GITHUB_REF_NAME
+            and .workflow_run.head_repository_id == .workflow_run.repository_id)]
+            | max_by(.created_at) | .workflow_run.id // empty
+        run: |
+          id=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=kept-runs&per_page=100" --jq "$NEWEST")
+          [ -z "$id" ] || gh run download "$id" --name kept-runs --dir "$RUNNER_TEMP/kept"
+      - env:
+          DAYS: ${{ vars.BYTELAB_KEEP_DAYS || 120 }}
+        run: nix shell .#bytelab --command ci/history.sh "$RUNNER_TEMP/runs" "$RUNNER_TEMP/kept" "$RUNNER_TEMP/history" "$DAYS"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: kept-runs
+          path: ${{ runner.temp }}/kept/
+          retention-days: 30 # each night's holds all the earlier ones
+          if-no-files-found: error
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: history
+          path: ${{ runner.temp }}/history/
           if-no-files-found: error

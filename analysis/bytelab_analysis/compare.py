@@ -1,37 +1,45 @@
 """Compares two separate runs, cell by cell.
 
-They share no rounds, so whatever drifted between them looks like a change. A verdict of faster or
-slower must therefore also survive Holm's correction for the number of cells.
+They share no rounds, so whatever drifted between them looks like a change. The interval of a cell
+that seems to have changed is therefore widened for the number of cells, and judged again.
 """
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bytelab_analysis import stats, unpaired
+from bytelab_analysis import stats
 from bytelab_analysis.differences import differences
 from bytelab_analysis.figures import command_line
-from bytelab_analysis.model import Manifest
+from bytelab_analysis.metrics import SPEED, Metric
+from bytelab_analysis.quality import describe_load, is_busy, others_share
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stats import Estimate, Verdict
-from bytelab_analysis.summary import Result, Summary
+from bytelab_analysis.stats import Estimate, Rule, Verdict
+from bytelab_analysis.summary import Comparison, Kind, Result, Summary, compare
 
 CAVEAT = (
     "Separate runs are unpaired, and weaker evidence than cells of one run: "
     "whatever drifted between them looks like a change."
 )
-_NOT_ENVIRONMENT = ("started", "finished", "timing", "seed")
+_NOT_ENVIRONMENT = ("started", "finished", "timing", "seed", "load", "format")
+_LOADS_APART = 0.1  # of the CPUs
 
 
-@dataclass(frozen=True)
-class Change:
-    """`ratio` is the candidate's speed over the baseline's: above 1 is faster."""
+class Change(Comparison):
+    """A comparison of one cell between two runs."""
 
-    baseline: Result
-    candidate: Result
-    ratio: Estimate
-    verdict: Verdict
-    note: str = ""  # why there can be no verdict
+    def __init__(
+        self,
+        baseline: Result,
+        candidate: Result,
+        ratio: Estimate,
+        verdict: Verdict,
+        note: str = "",
+        metric: Metric = SPEED,
+        rule: Rule | None = None,
+        kind: Kind = "run",
+    ) -> None:
+        super().__init__(kind, candidate, baseline, ratio, verdict, note, metric, rule or Rule())
 
 
 @dataclass(frozen=True)
@@ -73,12 +81,14 @@ def compare_summaries(
         for side in (baseline, candidate)
     )
     shared = [(old[key], new[key]) for key in old if key in new]
-    changes = [_change(a, b, margin) for a, b in shared if a.ok and b.ok]
+    changes = _changes([(a, b) for a, b in shared if a.ok and b.ok], candidate, margin)
     broken = [b for a, b in shared if a.status == "ok" and b.status in ("failed", "timeout")]
     told = {id(r) for r in broken} | {id(r) for c in changes for r in (c.baseline, c.candidate)}
     return RunComparison(
-        differences(_environment(baseline.run), _environment(candidate.run)) + _commands(shared),
-        _corrected(changes, margin),
+        _loads(baseline.run, candidate.run)
+        + differences(_environment(baseline.run), _environment(candidate.run))
+        + _commands(shared),
+        changes,
         broken,
         [
             r
@@ -89,9 +99,18 @@ def compare_summaries(
     )
 
 
-def _environment(run: Run) -> Manifest:
+def _environment(run: Run) -> dict[str, Any]:
     kept = {key: value for key, value in run.manifest.items() if key not in _NOT_ENVIRONMENT}
     return kept | {"rounds": run.plan.rounds}
+
+
+def _loads(baseline: Run, candidate: Run) -> list[tuple[str, Any, Any]]:
+    """No two loads are equal, so they are listed where one is high or they are clearly apart."""
+    old, new = (run.manifest.get("load", {}) for run in (baseline, candidate))
+    apart = old and new and abs(others_share(old) - others_share(new)) >= _LOADS_APART
+    if apart or is_busy(old) or is_busy(new):
+        return [("load", describe_load(old), describe_load(new))]
+    return []
 
 
 def _commands(pairs: list[tuple[Result, Result]]) -> list[tuple[str, Any, Any]]:
@@ -104,40 +123,23 @@ def _commands(pairs: list[tuple[Result, Result]]) -> list[tuple[str, Any, Any]]:
     return list(dict.fromkeys((key, old, new) for key, old, new in rows if old != new))
 
 
-def _speeds(result: Result) -> list[float]:
-    return [sample.speed for sample in result.ok]
+def _changes(pairs: list[tuple[Result, Result]], summary: Summary, margin: float) -> list[Change]:
+    def judged(baseline: Result, candidate: Result, tests: int) -> Change | None:
+        rule = replace(candidate.rule, margin=margin, tests=tests)
+        if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
+            figures = found.ratio, found.verdict, found.note, found.metric, found.rule
+            return Change(baseline, candidate, *figures)
+        if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:
+            rounds = min(baseline.time.n, candidate.time.n)
+            ratio = Estimate(baseline.time.median / candidate.time.median, None, None, rounds)
+            return Change(baseline, candidate, ratio, "inconclusive", "only one side counted bytes")
+        return None
 
-
-def _change(baseline: Result, candidate: Result, margin: float) -> Change:
-    ratio = unpaired.shift_interval(_speeds(candidate), _speeds(baseline))
-    note = ""
-    if (baseline.throughput is None) != (candidate.throughput is None):
-        assert baseline.time
-        assert candidate.time
-        ratio = Estimate(baseline.time.median / candidate.time.median, None, None, ratio.n)
-        note = "only one side counted bytes"
-    elif "tcg" in (baseline.accel, candidate.accel):
-        note = "emulated: timings get no verdict"
-    elif baseline.accel != candidate.accel:
-        note = "one side ran in a guest and the other did not"
-    elif ratio.low is None:
-        note = stats.TOO_FEW
-    verdict = "inconclusive" if note else stats.verdict(ratio, margin)
-    return Change(baseline, candidate, ratio, verdict, note)
-
-
-def _corrected(changes: list[Change], margin: float) -> list[Change]:
-    judged = [change for change in changes if not change.note]
-    p_values = [
-        unpaired.beyond_margin(_speeds(change.candidate), _speeds(change.baseline), margin)
-        if change.verdict in ("faster", "slower")
-        else 1.0
-        for change in judged
-    ]
-    stands = {id(change) for change, ok in zip(judged, stats.holm(p_values), strict=True) if ok}
+    alone = [change for pair in pairs if (change := judged(*pair, tests=1))]
+    tests = sum(not change.note for change in alone)
     return [
-        change
-        if change.verdict == "same" or id(change) in stands
-        else replace(change, verdict="inconclusive")
-        for change in changes
+        judged(change.baseline, change.candidate, tests) or change
+        if change.verdict in ("faster", "slower")
+        else change
+        for change in alone
     ]

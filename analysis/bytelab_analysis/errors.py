@@ -1,16 +1,34 @@
 """Mistakes that are the user's to correct. The CLI prints them without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(Exception):
     """Bad usage or input (exit 2). The message names the culprit and the remedy."""
 
 
-def cannot_create(out: Path, error: OSError) -> InputError:
+def cannot_create(out: Path, error: OSError) -> Exception:
+    """A full disk is no mistake in the usage, and keeps its own exit status."""
+    if error.errno in _NO_ROOM:
+        return OSError(error.errno, error.strerror, str(out))
     return InputError(f"cannot create {out}: {error.strerror}; choose another --out")
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names `path` if the disk fills up, since a failed write() does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

@@ -1,11 +1,23 @@
 """Results and ratios in words, the same on a terminal and in a report."""
 
+import re
 import shlex
 
+from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
 from bytelab_analysis.model import NATIVE, Cell
+from bytelab_analysis.questions import question_of
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.summary import Result
-from bytelab_analysis.units import GIB, format_number, time_unit
+from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.units import (
+    GIB,
+    format_duration,
+    format_number,
+    format_percent,
+    size_unit,
+    time_unit,
+)
+
+_HOPELESS = 50  # times the rounds so far; beyond that an estimate of the time means nothing
 
 
 def format_interval(estimate: Estimate, scale: float = 1) -> str:
@@ -18,14 +30,74 @@ def format_ratio(ratio: Estimate) -> str:
     return f"{format_number(ratio.median)}x ({format_interval(ratio)})"
 
 
-def format_result(result: Result, metric: str) -> tuple[str, str]:
-    """The median with its unit, and the interval; or the status of a cell that has neither."""
-    if metric == "throughput" and result.throughput:
-        estimate, (unit, scale) = result.throughput, ("GiB/s", float(GIB))
-    elif result.time:
-        estimate, (unit, scale) = result.time, time_unit(result.time.median)
+def format_comparison(comparison: Comparison) -> tuple[str, str]:
+    """The ratio with its interval, and the verdict; that is empty where there can be none.
+
+    Speed reads `2x faster`. Any other metric reads as its own amount: `0.5x less`.
+    """
+    ratio, verdict = comparison.ratio, "" if comparison.note else comparison.verdict
+    if comparison.metric.is_speed:
+        return format_ratio(ratio), verdict
+    words = {"faster": "more", "slower": "less"}
+    if comparison.metric.better == "lower":
+        low, high = (end and 1 / end for end in (ratio.high, ratio.low))
+        ratio, words = (
+            Estimate(1 / ratio.median, low, high, ratio.n),
+            {"faster": "less", "slower": "more"},
+        )
+    return format_ratio(ratio), words.get(verdict, verdict)
+
+
+def ratio_heading(metric: Metric) -> str:
+    return "speed ratio" if metric.is_speed else f"{metric.label} ratio"
+
+
+def how_far(comparison: Comparison) -> str:
+    """For an open comparison: `within 8% either way; about 40 s more would settle it`."""
+    if comparison.verdict != "inconclusive":
+        return ""
+    low, high = comparison.ratio.low, comparison.ratio.high
+    better, worse = ("faster", "slower") if comparison.metric.is_speed else ("better", "worse")
+    if comparison.note or low is None or high is None:
+        known = comparison.note
+    elif low <= 1 <= high:
+        known = f"within {format_percent(max(high, 1 / low) - 1)} either way"
     else:
-        return result.status, ""
+        ends = sorted(max(end, 1 / end) - 1 for end in (low, high))
+        known = "{} to {} {}".format(*map(format_percent, ends), better if low > 1 else worse)
+    question = question_of(comparison) if comparison.rule.method != "spread" else None
+    if not (question and question.round_s):
+        return known
+    rounds, outlook = question.rounds_left(), "would settle it"
+    if rounds > _HOPELESS * max(comparison.ratio.n, comparison.rule.fewest):
+        margin = format_percent(comparison.rule.margin)
+        rounds, outlook = question.rounds_left(hope=1), f"might settle it, as it is near {margin}"
+    return f"{known}; about {format_duration(rounds * question.round_s)} more {outlook}"
+
+
+def shown_metric(result: Result, metric: str | Metric) -> Metric:
+    """The metric as far as the result has it: time where no bytes moved, counts where counted."""
+    wanted = METRICS[metric] if isinstance(metric, str) else metric
+    if result.accel == "count" and wanted.is_speed:
+        return KERNEL_INSTRUCTIONS
+    if wanted is SPEED or wanted.name == "throughput":
+        return METRICS["throughput" if result.moves_bytes else "time"]
+    return wanted
+
+
+def display_unit(unit: str, value: float) -> tuple[str, float]:
+    """The unit in which to show a metric's value, and how many of the metric's own it holds."""
+    if unit == "B/s":
+        return "GiB/s", GIB
+    return {"ns": time_unit(value), "B": size_unit(value)}.get(unit, (unit, 1))
+
+
+def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
+    """The median with its unit, and the interval; or the status of a cell that has neither."""
+    metric = shown_metric(result, metric)
+    if not (estimate := result.estimate(metric)):
+        return "not reported" if result.ok else result.status, ""
+    unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
     mark = " (emulated)" if result.accel == "tcg" else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
     return median, format_interval(estimate, scale)
@@ -38,10 +110,10 @@ def result_label(result: Result) -> str:
 def command_line(cell: Cell) -> str:
     """The cell's command as a person would type it, with the workloads on their PATH."""
     tokens = {"ms": cell.duration_ms, "bytes": cell.bytes, "seed": 1, "scratch": ".", "home": "~"}
+    tokens |= {"tree": ".", "at": "@"}
 
     def typed(word: str) -> str:
-        for name, value in tokens.items():
-            word = word.replace(f"@{{{name}}}", str(value))
+        word = re.sub(r"@\{(\w+)\}", lambda match: str(tokens.get(match[1], match[0])), word)
         return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
 
     env = [f"{name}={typed(value)}" for name, value in cell.env.items()]

@@ -3,17 +3,19 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cache
+from typing import Any, Literal, TypedDict
 
-FORMAT = 1
+FORMAT = 2
 NATIVE = "native"
 
 Value = bool | int | float | str
 Params = dict[str, Value]
 Pipeline = list[list[str]]  # the words of each stage
-Manifest = dict[str, Any]
 Status = Literal["ok", "skipped", "failed", "timeout"]
-Accel = Literal["native", "kvm", "tcg"]
+Accel = Literal["native", "kvm", "tcg", "count"]
+RunKind = Literal["bench-all", "run", "measure", "gate", "bisect", "import"]
+TargetKind = Literal["host", "kernel", "build"]  # a build is of one revision, and runs on the host
 Tier = Literal["quick", "default", "full"]
 Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench"]
 Delivery = Literal["", "delivered", "discarded"]
@@ -35,6 +37,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:12]
 
 
+_cell_id = cache(digest)  # every round asks for every cell's
+
+
 @dataclass(frozen=True)
 class Experiment:
     """How to read an experiment's cells."""
@@ -47,12 +52,16 @@ class Experiment:
     baseline: Params = field(default_factory=dict)
     chain: bool = False  # also compare each named cell with the one before it
     x: str = ""  # the parameter to draw along the horizontal axis; bars without one
-    metric: Literal["throughput", "time"] = "throughput"  # "time" is per operation, or per run
+    metric: str = "throughput"  # the one of metrics.METRICS that its table shows and judges
     search: int = 0  # screen every cell, then measure only this many of the best afresh
     headline: bool = False
     show: list[str] = field(default_factory=list)  # facts that deserve a column in its table
     source: str = ""  # the user's file that defined it, if any
     paired: bool = True  # false in an import, whose cells did not take turns round by round
+    also: list[str] = field(default_factory=list)  # further metrics that its table shows
+    # Both by a part of a cell's name, such as "mode=safe": plain words, and what to do if it wins.
+    labels: dict[str, str] = field(default_factory=dict)
+    advice: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,10 +88,25 @@ class Cell:
     ceiling: str = ""  # "EXPERIMENT/CELL": what this cell cannot be expected to beat
     reference: bool = False  # shown for scale: not a step of its experiment's chain
     control: bool = False  # the second copy of a baseline, for the A/A comparison
+    turn_ms: float = 0  # above 0, it stays alive for a round and is timed in turns this long
+    settle_ms: float = 0  # how long it must first run untimed, beyond the usual warming up
+    before_each: Pipeline = field(default_factory=list)  # untimed, before every run
+    cleanup: Pipeline = field(default_factory=list)  # untimed, once its cell is done
+    warmup: int = 0  # untimed runs before its first trial
+    cold: list[str] = field(default_factory=list)  # files to evict before every run
+    stdin: str = ""  # a file for the first stage; /dev/null without one
+    stdout: Literal["null", "pipe"] = "null"  # where the last stage's output is thrown away
+    ignore_failure: bool = False  # an exit status other than 0 is a result too
+
+    @property
+    def pipelines(self) -> dict[str, Pipeline]:
+        """Everything that it runs, by field, in the order of running."""
+        names = ("prepare", "check", "before_each", "command", "cleanup")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     @property
     def id(self) -> str:
-        return digest(self.experiment, self.name, self.control)
+        return _cell_id(self.experiment, self.name, self.control)
 
     @property
     def sized_by_bytes(self) -> bool:
@@ -104,10 +128,10 @@ class Trial:
 @dataclass
 class Plan:
     seed: int
-    rounds: int
+    rounds: int  # that every cell gets; with a budget, open comparisons get more
     experiments: list[Experiment]
     cells: list[Cell]
-    trials: list[Trial]  # in the order of execution
+    trials: list[Trial]  # in the order of execution; it grows as the samples call for more
     tier: Tier = "default"
     targets: list[str] = field(default_factory=lambda: [NATIVE])  # or kernel variants
     accel: str = "auto"
@@ -115,6 +139,16 @@ class Plan:
     profile: bool = False
     cliffs: bool = False
     claims: list[dict[str, Any]] = field(default_factory=list)
+    kind: RunKind = "run"
+    target_kinds: dict[str, TargetKind] = field(default_factory=dict)
+    margin: float = 0.05  # the smallest change that counts
+    budget_s: float = 0  # for the trials; 0 when `rounds` is a fixed count
+    joint: bool = False  # one decision rests on all its verdicts, so they share the error rate
+    metric: str = ""  # judges every experiment, in place of the experiment's own
+    headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
+
+    def kind_of(self, target: str) -> TargetKind:
+        return self.target_kinds.get(target, "host" if target == NATIVE else "kernel")
 
 
 @dataclass
@@ -137,8 +171,56 @@ class Sample:
     control: bool = False
     screen: bool = False
     of: int = 1  # how many samples its trial gave: fewer on disk means a torn write
+    # What was observed beside the time, by name, in the same `bytes` and `ops`. See metrics.py.
+    metrics: dict[str, int | float] = field(default_factory=dict)
+    turns: int = 0  # how many its process was timed in; the sample is the middle one
+    cost_ns: int = 0  # in a trial's first sample: what the whole trial took, set-up included
 
     @property
     def speed(self) -> float:
         """Bytes a second, or runs a second where no bytes are counted."""
         return (self.bytes or self.ops or 1) * 1e9 / self.ns
+
+
+class Source(TypedDict, total=False):
+    revision: str | None
+    dirty: bool
+    lock_sha256: str | None
+    fingerprint: str | None
+
+
+class Timing(TypedDict, total=False):
+    total_ns: int
+    in_workloads_ns: int
+
+
+class Load(TypedDict, total=False):
+    """What else went on while the trials ran, on the CPUs that they could use."""
+
+    seconds: float  # how long it was watched
+    cpus: int
+    other_cpus: float  # how many of them other programs kept busy, on average
+    steal: float  # the share of their time that the hypervisor gave to others
+    throttled: float  # the share of the time in which a cgroup's quota held the lab back
+    thermal_events: int
+
+
+class Manifest(TypedDict, total=False):
+    """The circumstances of a run (docs/formats.md). An import knows few of them."""
+
+    format: int
+    bytelab: str
+    started: str
+    finished: str
+    seed: int
+    source: Source
+    machine: dict[str, Any]  # whatever the probe could learn, for people to read and compare
+    cpus: list[int]
+    tools: dict[str, str | None]
+    build: dict[str, list[str]]
+    programs: dict[str, str | None]  # the SHA-256 of each
+    resolved: dict[str, str]  # the file that each program's name led to
+    targets: dict[str, dict[str, Any]]
+    timing: Timing
+    load: Load
+    imported: list[Any]

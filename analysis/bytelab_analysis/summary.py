@@ -3,18 +3,20 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from bytelab_analysis import stats, unpaired
-from bytelab_analysis.model import Accel, Cell, Experiment, Params, Sample, Status, Value
+from bytelab_analysis import unpaired
+from bytelab_analysis.costs import typical_costs
+from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
+from bytelab_analysis.model import Accel, Cell, Experiment, Params, Plan, Sample, Status, Value
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stats import Estimate, Verdict
+from bytelab_analysis.stats import Estimate, Rule, Verdict
 from bytelab_analysis.units import canonical
 
-Kind = Literal["baseline", "step", "control", "kernel"]
+Kind = Literal["baseline", "step", "control", "kernel", "build", "run"]
 _Key = frozenset[tuple[str, int | str]]
 
 
@@ -40,27 +42,45 @@ class Result:
     planned: Cell | None  # None in an imported run
     samples: list[Sample] = field(default_factory=list)
     paired: bool = True  # as its experiment is
+    rule: Rule = field(default_factory=Rule)  # as its run's is
+    cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
 
     @cached_property
     def ok(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.status == "ok"]
 
+    def values(self, metric: Metric) -> dict[int, float]:
+        """By round."""
+        read = ((sample.round, metric.read(sample)) for sample in self.ok)
+        return {number: value for number, value in read if value is not None}
+
+    def estimate(self, metric: Metric) -> Estimate | None:
+        values = list(self.values(metric).values())
+        return self.rule.interval(values) if values else None
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """Those that its samples have."""
+        return [m for m in METRICS.values() if any(m.read(s) is not None for s in self.ok)]
+
     @cached_property
     def speeds(self) -> dict[int, float]:
         """Sample.speed by round."""
-        return {sample.round: sample.speed for sample in self.ok}
+        return self.values(SPEED)
 
     @cached_property
     def throughput(self) -> Estimate | None:
         """Bytes a second."""
-        values = [sample.speed for sample in self.ok if sample.bytes]
-        return stats.median_interval(values) if values else None
+        return self.estimate(METRICS["throughput"])
 
     @cached_property
     def time(self) -> Estimate | None:
         """Nanoseconds an operation, or a run where operations are not counted."""
-        values = [sample.ns / (sample.ops or 1) for sample in self.ok]
-        return stats.median_interval(values) if values else None
+        return self.estimate(METRICS["time"])
+
+    @cached_property
+    def moves_bytes(self) -> bool:
+        return any(sample.bytes for sample in self.ok)
 
     @property
     def status(self) -> Status:
@@ -92,7 +112,11 @@ def _typical(values: list[Value]) -> Value:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`ratio` is the candidate's speed over the baseline's: above 1 is faster."""
+    """`ratio` is how many times better the candidate is than the baseline.
+
+    For speed that is the candidate's over the baseline's. For a metric of which less is better it
+    is the inverse, so for every metric above 1 is better, and `faster` means better.
+    """
 
     kind: Kind
     candidate: Result
@@ -100,39 +124,81 @@ class Comparison:
     ratio: Estimate
     verdict: Verdict
     note: str = ""  # why there can be no verdict
+    metric: Metric = SPEED
+    rule: Rule = field(default_factory=Rule)
 
     @property
     def paired(self) -> bool:
-        return self.candidate.paired and self.baseline.paired
+        return self.kind != "run" and self.candidate.paired and self.baseline.paired
+
+    def by(self, metric: Metric) -> "Comparison | None":
+        """The same two results, compared in another metric."""
+        if (SPEED if metric.is_speed else metric) == self.metric:
+            return self
+        return compare(self.candidate, self.baseline, self.kind, metric, self.rule)
 
 
-def paired_ratios(candidate: Result, baseline: Result) -> list[float]:
-    """One ratio of speeds for each round in which both succeeded."""
+def _gains(result: Result, metric: Metric) -> dict[int, float]:
+    """The metric by round, turned so that more is better."""
+    if metric is SPEED:
+        return result.speeds
+    power = 1 if metric.better == "higher" else -1
+    return {n: max(value, metric.floor) ** power for n, value in result.values(metric).items()}
+
+
+def ratios_by_round(
+    candidate: Result, baseline: Result, metric: Metric = SPEED
+) -> dict[int, float]:
+    """The one pairing: a ratio for each round in which both succeeded."""
     if candidate.accel != baseline.accel or not (candidate.paired and baseline.paired):
-        return []
-    return [v / baseline.speeds[r] for r, v in candidate.speeds.items() if r in baseline.speeds]
+        return {}
+    ours, theirs = _gains(candidate, metric), _gains(baseline, metric)
+    return {number: gain / theirs[number] for number, gain in ours.items() if number in theirs}
 
 
-def _ratio(candidate: Result, baseline: Result) -> Estimate | None:
-    if candidate.paired and baseline.paired:
-        ratios = paired_ratios(candidate, baseline)
-        return stats.ratio_interval(ratios) if ratios else None
-    sides = [list(side.speeds.values()) for side in (candidate, baseline)]
-    return unpaired.shift_interval(*sides) if all(sides) else None
+def paired_ratios(candidate: Result, baseline: Result, metric: Metric = SPEED) -> list[float]:
+    return list(ratios_by_round(candidate, baseline, metric).values())
 
 
-def compare(candidate: Result, baseline: Result, kind: Kind = "baseline") -> Comparison | None:
-    """None unless the two share a round, and count the same thing."""
-    ratio = _ratio(candidate, baseline)
-    if not ratio or (candidate.throughput is None) != (baseline.throughput is None):
+def why_no_verdict(candidate: Result, baseline: Result, metric: Metric) -> str:
+    """What no number of rounds would cure; empty if the two can be judged."""
+    sides = (candidate, baseline)
+    if "tcg" in (candidate.accel, baseline.accel):
+        return "emulated: timings get no verdict"
+    if candidate.accel != baseline.accel:
+        return "one side ran in a guest and the other did not"
+    if metric.counted and any(side.facts.get("spins") for side in sides):
+        return "a cell that spins counts its waiting too, so it gets no verdict"
+    if metric.floor and not metric.counted:
+        medians = [statistics.median(side.values(metric).values()) for side in sides]
+        if max(medians) < metric.floor:
+            return f"too little {metric.label} to measure"
+    return ""
+
+
+def compare(
+    candidate: Result,
+    baseline: Result,
+    kind: Kind = "baseline",
+    metric: Metric = SPEED,
+    rule: Rule | None = None,
+) -> Comparison | None:
+    """The one comparison. None unless the two count the same thing, and can be set side by side."""
+    metric, rule = SPEED if metric.is_speed else metric, rule or candidate.rule
+    if candidate.moves_bytes != baseline.moves_bytes:
         return None
-    note = ""
-    if candidate.accel == "tcg":
-        note = "emulated: timings get no verdict"
-    elif ratio.low is None:
-        note = stats.TOO_FEW
-    verdict = "inconclusive" if note else stats.verdict(ratio)
-    return Comparison(kind, candidate, baseline, ratio, verdict, note)
+    if kind != "run" and candidate.paired and baseline.paired:
+        if not (ratios := paired_ratios(candidate, baseline, metric)):
+            return None
+        ratio = rule.ratio(ratios)
+    else:
+        ours, theirs = (list(_gains(side, metric).values()) for side in (candidate, baseline))
+        if not (ours and theirs):
+            return None
+        ratio, rule = unpaired.judged_interval(ours, theirs, rule)
+    note = why_no_verdict(candidate, baseline, metric) or rule.too_few * (ratio.low is None)
+    verdict = "inconclusive" if note else rule.verdict(ratio)
+    return Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
 
 
 class _Baselines:
@@ -178,6 +244,22 @@ class Summary:
             if target in (None, result.target) and matches(result.params, where or {})
         ]
 
+    def metric(self, result: Result) -> Metric:
+        """The one that its table shows, and that its comparisons are judged by."""
+        experiment = self.experiments.get(result.experiment)
+        metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
+        return KERNEL_INSTRUCTIONS if result.accel == "count" and not metric.counted else metric
+
+    def further_metrics(self, experiment: Experiment) -> list[Metric]:
+        """Those that its table shows beside the one that it is judged by."""
+        results = [result for result in self.select(experiment.name) if result.ok]
+        names = [experiment.metric, *experiment.also, *(n for n, m in METRICS.items() if m.counted)]
+        return [
+            metric
+            for metric in (METRICS[name] for name in dict.fromkeys(names))
+            if any(metric in r.metrics and metric != self.metric(r) for r in results)
+        ]
+
     def ceiling(self, result: Result) -> Comparison | None:
         """The result against its declared ceiling: the ratio is the share reached."""
         experiment, _, name = (result.planned.ceiling if result.planned else "").partition("/")
@@ -191,15 +273,21 @@ class Summary:
         if not self.experiments[experiment].search:
             return None
         finalists = [r for r in self.select(experiment) if r.status == "ok" and r.accel != "tcg"]
+        finalists = [result for result in finalists if result.speeds]
         return max(finalists, key=lambda r: statistics.median(r.speeds.values()), default=None)
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        found = (
-            compare(candidate, baseline, kind)
+        pairs = [
+            (candidate, baseline, kind)
             for experiment in self.experiments.values()
             for candidate, baseline, kind in self._pairs(experiment)
-            if baseline is not None and baseline is not candidate
+            if baseline is not None and baseline is not candidate and candidate.ok and baseline.ok
+        ]
+        tests = sum(kind != "control" for *_, kind in pairs) if self.run.plan.joint else 1
+        found = (
+            compare(ours, theirs, kind, self.metric(ours), replace(ours.rule, tests=tests or 1))
+            for ours, theirs, kind in pairs
         )
         return [comparison for comparison in found if comparison]
 
@@ -209,17 +297,26 @@ class Summary:
         steps = [r for r in results if not (r.planned and r.planned.reference)]
         names = dict.fromkeys(r.params["name"] for r in steps if "name" in r.params)
         before = {later: earlier for earlier, later in pairwise(names)}
-        first_target = self.run.plan.targets[0]
+        plan = self.run.plan
         baselines = _Baselines(experiment.baseline, results)
         for result in results:
-            baseline = baselines.of(result)
-            yield result, baseline, "baseline"
-            if experiment.chain and (name := result.params.get("name")) in before:
-                step = index.get((result.target, _key(result.params | {"name": before[name]})))
-                yield result, None if step is baseline else step, "step"
-            yield result, index.get((first_target, _key(result.params))), "kernel"
+            if plan.kind not in ("gate", "bisect"):  # those ask only what a revision changed
+                baseline = baselines.of(result)
+                yield result, baseline, "baseline"
+                if experiment.chain and (name := result.params.get("name")) in before:
+                    step = index.get((result.target, _key(result.params | {"name": before[name]})))
+                    yield result, None if step is baseline else step, "step"
+            on_first_target = index.get((plan.targets[0], _key(result.params)))
+            is_build = plan.kind_of(result.target) == "build"
+            yield result, on_first_target, "build" if is_build else "kernel"
         for control in self._controls.get(experiment.name, []):
             yield control, index.get((control.target, _key(control.params))), "control"
+
+
+def _rule(plan: Plan, accel: Accel) -> Rule:
+    if accel == "count":
+        return Rule("spread", plan.margin)
+    return Rule("sequential" if plan.budget_s else "fixed", plan.margin)
 
 
 def _group(run: Run) -> Iterable[Result]:
@@ -227,6 +324,7 @@ def _group(run: Run) -> Iterable[Result]:
     by_trial = {trial.id: cells.get(trial.cell) for trial in run.plan.trials}
     targets = {target: place for place, target in enumerate(run.plan.targets)}
     apart = {experiment.name for experiment in run.plan.experiments if not experiment.paired}
+    costs = typical_costs(run.plan, run.samples)
     groups: dict[tuple[object, ...], tuple[int, Result]] = {}
     for s in run.samples:
         if s.screen and s.status == "ok":
@@ -234,7 +332,9 @@ def _group(run: Run) -> Iterable[Result]:
         key = (s.experiment, s.cell, s.target, s.accel, s.control)
         if key not in groups:
             place, cell = by_trial.get(s.trial) or (len(groups), None)
-            groups[key] = place, Result(*key, s.params, cell, paired=s.experiment not in apart)
+            paired, rule = s.experiment not in apart, _rule(run.plan, s.accel)
+            cost = costs.get((cell.id, s.target), 0) if cell else 0
+            groups[key] = place, Result(*key, s.params, cell, [], paired, rule, cost)
         groups[key][1].samples.append(s)
 
     def order(entry: tuple[int, Result]) -> tuple[object, ...]:

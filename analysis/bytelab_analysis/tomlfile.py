@@ -21,7 +21,7 @@ def load_toml(path: Path, schema: type[T]) -> T:
         data = tomllib.loads(read_text(path, MAX_BYTES))
         _catch_typos(data, inspect.type_info(schema), str(path), "")
         return msgspec.convert(data, schema)
-    except ValueError as error:
+    except (ValueError, msgspec.MsgspecError) as error:
         raise InputError(f"{path}: {re.sub(r'`[$][.]', '`', str(error))}") from error
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error

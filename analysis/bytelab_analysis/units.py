@@ -50,3 +50,23 @@ def time_unit(ns: float) -> tuple[str, float]:
 def format_time(ns: float) -> str:
     unit, scale = time_unit(ns)
     return f"{format_number(ns / scale)} {unit}"
+
+
+def format_percent(share: float) -> str:
+    """`0.5%`, `5%`, `7.2%`, `43%`"""
+    percent = share * 100
+    return f"{percent:.2g}%" if 0.01 <= percent < 10 else f"{percent:,.0f}%"
+
+
+def size_unit(size: float) -> tuple[str, float]:
+    """The unit that suits a size, and the bytes in it."""
+    units = (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+    return next((unit for unit in units if size >= unit[1]), ("B", 1))
+
+
+def format_duration(seconds: float) -> str:
+    """A rough wait: `40 s`, `12 min`, `3 h`."""
+    for unit, scale in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * scale:
+            return f"{round(seconds / scale):,} {unit}"
+    return f"{float(f'{math.ceil(seconds):.2g}'):.0f} s"

@@ -1,12 +1,13 @@
-"""Statistics for two sets of speeds that share no rounds, such as those of separate runs."""
+"""Statistics for two sets of values that share no rounds, such as those of separate runs."""
 
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
-from bytelab_analysis.stats import ALPHA, MIN_ROUNDS, Estimate
+from bytelab_analysis.stats import ALPHA, MIN_ROUNDS, Estimate, Rule
 
-_MAX_VALUES = 500  # a side; beyond it every pair would cost more than it adds
+_MAX_VALUES = 500  # of each side: the work grows with the number of pairs
 
 
 def _logs(values: Sequence[float]) -> list[float]:
@@ -28,19 +29,33 @@ def shift_interval(candidate: Sequence[float], baseline: Sequence[float]) -> Est
     return Estimate(median, math.exp(shifts[outside]), math.exp(shifts[-1 - outside]), fewest)
 
 
-def beyond_margin(candidate: Sequence[float], baseline: Sequence[float], margin: float) -> float:
-    """The p-value for "they differ by more than the margin", by Welch's test on logarithms.
+def judged_interval(
+    candidate: Sequence[float], baseline: Sequence[float], rule: Rule
+) -> tuple[Estimate, Rule]:
+    """The interval that a verdict rests on, and the rule as it was applied.
 
-    A rank test cannot serve here: six rounds a side never give less than 0.002, so after
-    correcting for two dozen cells it would pass a slowdown of any size.
+    Only a change needs protection from the number of tests, so only its interval is widened.
     """
-    from scipy.special import stdtr
+    if rule.method == "spread":
+        ratios = [ours / theirs for ours in candidate for theirs in baseline]
+        return replace(rule.ratio(ratios), n=min(len(candidate), len(baseline))), rule
+    ratio, alone = shift_interval(candidate, baseline), Rule("fixed", rule.margin)
+    if rule.tests > 1 and alone.verdict(ratio) in ("faster", "slower"):
+        return _widened(ratio, rule.tests), replace(alone, tests=rule.tests)
+    return ratio, alone
 
-    sides = [_logs(candidate), _logs(baseline)]
-    excess = abs(statistics.fmean(sides[0]) - statistics.fmean(sides[1])) - math.log1p(margin)
-    errors = [statistics.variance(side) / len(side) for side in sides]
-    if excess <= 0 or not any(errors):
-        return float(excess <= 0)
-    weights = (error**2 / (len(side) - 1) for error, side in zip(errors, sides, strict=True))
-    freedom = sum(errors) ** 2 / sum(weights)
-    return 2 * float(stdtr(freedom, -excess / math.sqrt(sum(errors))))
+
+def _widened(ratio: Estimate, tests: int) -> Estimate:
+    """Stretches both arms as Bonferroni's correction would stretch those of a t interval.
+
+    Ranks alone cannot go that far: six rounds a side never give a p-value under 0.002, so among two
+    dozen cells they would pass a slowdown of any size. The arms still come from ranks, so an
+    outlier moves the result no more than it moves the 95% interval.
+    """
+    from scipy.special import stdtrit
+
+    assert ratio.low is not None
+    assert ratio.high is not None
+    stretch = float(stdtrit(ratio.n - 1, ALPHA / 2 / tests) / stdtrit(ratio.n - 1, ALPHA / 2))
+    low, high = (ratio.median * (end / ratio.median) ** stretch for end in (ratio.low, ratio.high))
+    return replace(ratio, low=low, high=high)

@@ -45,21 +45,35 @@ let
 
   buildPythonPackage =
     package:
-    runCommand package.pname { inherit (package) src; } ''
-      cd "$src"
-      PYTHONPATH="${host.sitePackages}" "${host.python}" -m hatchling build --target wheel --directory "$TMPDIR"
-      "${host.python}" -m zipfile --extract "$TMPDIR"/*.whl "$out"
-    '';
+    runCommand package.pname
+      {
+        inherit (package) src;
+        dontPatchShebangs = package.dontPatchShebangs or false;
+        buildInputs = [ hosted.python3 ];
+      }
+      ''
+        cd "$src"
+        PYTHONPATH="${host.sitePackages}" "${host.python}" -m hatchling build --target wheel --directory "$TMPDIR"
+        "${host.python}" -m zipfile --extract "$TMPDIR"/*.whl "$out"
+        # zipfile drops the modes that a wheel's installer keeps.
+        find ci kernels workloads -type f -perm -0100 -exec chmod -f +x "$out/bytelab/source/{}" \;
+        fixupPhase
+      '';
 
-  # Third-party modules all come from the host's one folder of them.
+  # Third-party modules come from the host's folders of them, nixpkgs' versions first. As in nixpkgs,
+  # a program's wrapper puts a bare Python first on PATH and turns off the user's own modules.
   withPackages =
     choose:
     runCommand "python-env" { } ''
       "${host.python}" -m venv --without-pip "$out"
       site=$(echo "$out"/lib/python*/site-packages)
-      printf '%s\n' ${toString (choose { })} "${host.sitePackages}" >"$site/inputs.pth"
-      printf '#!%s\nfrom bytelab.cli import main\nmain()\n' "$out/bin/python" >"$out/bin/bytelab"
-      chmod +x "$out/bin/bytelab"
+      printf '%s\n' ${toString (choose { })} "${host.libraries}" "${host.sitePackages}" >"$site/inputs.pth"
+      printf '#!%s\nfrom bytelab.cli import main\nmain()\n' "$out/bin/python" >"$out/bin/.bytelab-wrapped"
+      chmod +x "$out/bin/.bytelab-wrapped"
+      makeWrapper "$out/bin/.bytelab-wrapped" "$out/bin/bytelab" \
+        --prefix PATH : ${hosted.python3}/bin \
+        --set PYTHONNOUSERSITE true \
+        --set NIX_PYTHONPREFIX "$out"
     '';
 in
 hosted

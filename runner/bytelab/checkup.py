@@ -9,6 +9,7 @@ from typing import Any
 
 from bytelab import lab
 from bytelab.execute.perf_access import probe_perf
+from bytelab.explain.tracer import can_trace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import format_cpu_list, read, read_fields
@@ -20,17 +21,17 @@ _BUSY_LOAD = 0.5
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     subject: str
     state: str
     remedy: str = ""  # empty when all is well
 
 
-def _finding(subject: str, fine: object, good: str, bad: str, remedy: str) -> Finding:
-    return Finding(subject, good) if fine else Finding(subject, bad, remedy)
+def _check(subject: str, fine: object, good: str, bad: str, remedy: str) -> Check:
+    return Check(subject, good) if fine else Check(subject, bad, remedy)
 
 
-def abilities() -> Iterator[Finding]:
+def abilities() -> Iterator[Check]:
     machine = describe_machine()
     yield from _programs()
     yield from _cpus()
@@ -47,27 +48,27 @@ def _succeeds(*command: str) -> bool:
         return False
 
 
-def _programs() -> Iterator[Finding]:
+def _programs() -> Iterator[Check]:
     built = (lab.bin_dir() / "pipe-write").exists()
-    yield _finding("workloads", built, "built", "not built", "run `make setup`")
+    yield _check("workloads", built, "built", "not built", "run `make setup`")
     for name, purpose in PURPOSES.items():
         version = tool_version(name)
         remedy = "run `make setup` or `nix develop`, or install it"
         found = "installed" if version == "unknown" else str(version)
-        yield _finding(name, version, found, f"missing; it is needed for {purpose}", remedy)
-    if shutil.which("strace", path=lab.tool_path()):
-        yield _finding(
+        yield _check(name, version, found, f"missing; it is needed for {purpose}", remedy)
+    if (lab.bin_dir() / "explain-watch").exists():
+        yield _check(
             "ptrace",
-            _succeeds("strace", "-o", os.devnull, "true"),
+            can_trace(),
             "allowed",
             "refused, so `bytelab explain` cannot follow a program",
             "set kernel.yama.ptrace_scope to 1 or less; a container needs --cap-add SYS_PTRACE",
         )
 
 
-def _cpus() -> Iterator[Finding]:
+def _cpus() -> Iterator[Check]:
     placer = Placer.for_this_process()
-    yield _finding(
+    yield _check(
         "CPUs",
         len(placer.pool) > 1,
         f"{len(placer.cpus)} allowed; a pipe's ends run on {format_cpu_list(placer.pool[:2])}",
@@ -81,21 +82,21 @@ def _cpus() -> Iterator[Finding]:
         except NoSuchPlacement:
             lacking.append(placement)
     remedy = "use a machine that has such CPUs; the other experiments do not need them"
-    yield _finding("placements", not lacking, "all", f"no {', '.join(lacking)}", remedy)
+    yield _check("placements", not lacking, "all", f"no {', '.join(lacking)}", remedy)
 
 
-def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Finding]:
+def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Check]:
     if (lab.bin_dir() / "pipe-write").exists():
-        lend = "pipe-write --via vmsplice --bytes 4K | pipe-read --via splice"
-        yield _finding(
+        pipeline = "pipe-write --via vmsplice --bytes 4K | pipe-read --via splice"
+        yield _check(
             "vmsplice",
-            _succeeds("sh", "-c", lend),
+            _succeeds("sh", "-c", pipeline),
             "allowed",
             "refused, so most pipe experiments are skipped",
             "allow vmsplice and splice in the seccomp or container profile",
         )
     limit = machine["pipe_max_size"] or 0
-    yield _finding(
+    yield _check(
         "pipe size",
         limit >= _PIPE_WANTED,
         f"up to {limit >> 10} KiB",
@@ -103,7 +104,7 @@ def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Finding]:
         f"sudo sysctl fs.pipe-max-size={_PIPE_WANTED}",
     )
     thp = machine["thp"]["enabled"]
-    yield _finding(
+    yield _check(
         "huge pages",
         thp in ("always", "madvise") and read_fields("/proc/self/status").get("THP_enabled") != "0",
         f"transparent, {thp}",
@@ -111,7 +112,7 @@ def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Finding]:
         "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
     )
     available = int(read_fields("/proc/meminfo").get("MemAvailable", "0").split()[0]) >> 10
-    yield _finding(
+    yield _check(
         "memory",
         available >= _MEMORY_WANTED_MIB,
         f"{available:,} MiB available",
@@ -120,21 +121,21 @@ def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Finding]:
     )
 
 
-def _perf() -> Iterator[Finding]:
+def _perf() -> Iterator[Check]:
     access = probe_perf(lab.tool_path())
-    yield _finding(
+    yield _check(
         "profiles", access.kernel_frames, "with kernel frames", access.reason, access.remedy
     )
     if not access.recording:
         return
-    yield _finding(
+    yield _check(
         "counters",
         access.hardware_counters,
         "hardware",
         "software only: no instruction or cache counts",
         "use bare metal, or a VM that passes the PMU through",
     )
-    yield _finding(
+    yield _check(
         "tracepoints",
         access.tracepoints,
         "readable",
@@ -143,10 +144,10 @@ def _perf() -> Iterator[Finding]:
     )
 
 
-def _guests() -> Finding:
+def _guests() -> Check:
     if not shutil.which(f"qemu-system-{os.uname().machine}", path=lab.tool_path()):
-        return Finding("microVMs", "no QEMU, so --kernel cannot run", "see docs/kernels.md")
-    return _finding(
+        return Check("microVMs", "no QEMU, so --kernel cannot run", "see docs/kernels.md")
+    return _check(
         "microVMs",
         os.access("/dev/kvm", os.R_OK | os.W_OK),
         "/dev/kvm opens; a trial boot will tell whether it works",
@@ -155,9 +156,9 @@ def _guests() -> Finding:
     )
 
 
-def noise_sources() -> Iterator[Finding]:
+def noise_sources() -> Iterator[Check]:
     machine = describe_machine()
-    yield _finding(
+    yield _check(
         "hypervisor",
         not machine["hypervisor"],
         "none",
@@ -166,21 +167,19 @@ def noise_sources() -> Iterator[Finding]:
     )
     load = os.getloadavg()[0]
     remedy = "stop other work while measuring"
-    yield _finding(
-        "load", load < _BUSY_LOAD, f"{load:.2f}", f"{load:.2f} in the last minute", remedy
-    )
+    yield _check("load", load < _BUSY_LOAD, f"{load:.2f}", f"{load:.2f} in the last minute", remedy)
     if governor := machine["governor"]:
         remedy = "sudo cpupower frequency-set --governor performance"
-        yield _finding("governor", governor == "performance", governor, governor, remedy)
+        yield _check("governor", governor == "performance", governor, governor, remedy)
     if machine["boost"] is not None:
-        yield _finding(
+        yield _check(
             "boost",
             not machine["boost"],
             "off",
             "on: the clock follows the temperature",
             "in /sys/devices/system/cpu, write 0 to cpufreq/boost or 1 to intel_pstate/no_turbo",
         )
-    yield _finding(
+    yield _check(
         "SMT",
         read("/sys/devices/system/cpu/smt/active") != "1",
         "no siblings",
@@ -188,14 +187,14 @@ def noise_sources() -> Iterator[Finding]:
         "keep the siblings idle, or boot with nosmt",
     )
     isolated = machine["cpu"]["topology"]["isolated"]
-    yield _finding(
+    yield _check(
         "isolated CPUs",
         isolated,
         str(isolated),
         "none: other tasks may be scheduled beside a trial",
         "boot with isolcpus= and nohz_full=, as nixosModules.lab-host does",
     )
-    yield _finding(
+    yield _check(
         "seccomp",
         machine["seccomp"] == "off",
         "off",
@@ -203,4 +202,4 @@ def noise_sources() -> Iterator[Finding]:
         "run outside the container or service sandbox",
     )
     if tunables := machine["glibc_tunables"]:
-        yield Finding("glibc", f"tunables are set: {tunables}", "unset GLIBC_TUNABLES")
+        yield Check("glibc", f"tunables are set: {tunables}", "unset GLIBC_TUNABLES")

@@ -1,8 +1,6 @@
 """The `bytelab` command. Each module of bytelab.commands is one subcommand."""
 
 import importlib
-import io
-import os
 import pkgutil
 import signal
 import sys
@@ -10,6 +8,7 @@ import sys
 import click
 
 from bytelab import commands
+from bytelab.streams import protect_streams
 from bytelab_analysis.errors import InputError, suggest
 
 
@@ -50,9 +49,6 @@ def _run() -> int:
     except (click.Abort, KeyboardInterrupt):
         print("bytelab: interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"bytelab: {where}{error.strerror or error}", file=sys.stderr)
@@ -63,6 +59,5 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a narrow locale
+    protect_streams()
     sys.exit(_run())

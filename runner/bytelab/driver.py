@@ -1,23 +1,27 @@
-"""Carries a plan out: timed trials, then the finalists of searches, the cliffs and the profiles.
+"""Carries a plan out: timed trials until the samples call for no more, then cliffs and profiles.
 
 Every step can be repeated after an interruption, and then does only what is missing.
 """
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from pathlib import Path
 
 from bytelab.cliffs.stage import add_cliffs
+from bytelab.execute.programs import changed_since
+from bytelab.host.load import LoadWatch, combine
 from bytelab.manifest import build_manifest, now, require_same, require_unchanged
-from bytelab.plan import confirmation_trials
+from bytelab.rounds import Rounds
+from bytelab.sampling import next_trials
 from bytelab.session import Session, open_session
 from bytelab.targets import NativeTarget, Target
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
 from bytelab.vm.target import open_targets
 from bytelab_analysis.model import NATIVE, Plan, Sample, Trial
+from bytelab_analysis.quality import describe_load, is_busy
 from bytelab_analysis.rundir import (
     MANIFEST,
     Run,
@@ -32,6 +36,8 @@ from bytelab_analysis.rundir import (
 TargetFactory = Callable[[Plan, Session], Sequence[Target]]
 FollowUp = Callable[[Plan, list[Sample]], list[Trial]]  # what the samples so far call for
 
+_LOOKS_S = (0.1, 0.3)
+
 
 def default_targets(plan: Plan, session: Session) -> Sequence[Target]:
     kernels = [name for name in plan.targets if name != NATIVE]
@@ -43,22 +49,28 @@ def start_run(
     plan: Plan,
     path: Path,
     make_targets: TargetFactory = default_targets,
-    follow_up: FollowUp = confirmation_trials,
+    follow_up: FollowUp = next_trials,
+    attach: Callable[[Path], None] | None = None,
 ) -> Run:
+    """`attach` adds files of the caller's to the new run directory, before anything is measured."""
     require_unused(path)
     with open_session(plan.cpus) as session:
         targets = make_targets(plan, session)
         create_run(path, build_manifest(plan, session.executor), plan)
+        if attach:
+            attach(path)
         return _carry_out(load_run(path), session, targets, follow_up)
 
 
-def resume_run(path: Path) -> Run:
+def resume_run(
+    path: Path, make_targets: TargetFactory = default_targets, follow_up: FollowUp = next_trials
+) -> Run:
     with open_session(load_run(path).plan.cpus) as session:
         run = load_run(path)  # whoever held the machine may have been adding to it
         if not run.partial:
             return run
         require_unchanged(run.manifest, run.plan, session.executor)
-        return _carry_out(run, session, default_targets(run.plan, session), confirmation_trials)
+        return _carry_out(run, session, make_targets(run.plan, session), follow_up)
 
 
 def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up: FollowUp) -> Run:
@@ -68,19 +80,15 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
     described = {target.name: target.describe(run.path) for target in targets}
     require_same(manifest.setdefault("targets", described), described)
     write_json(run.path / MANIFEST, manifest)
+    _warn_if_busy(plan)
 
     with Progress(run) as progress:
-        _run_trials(run, targets, progress)
-        run = load_run(run.path)
-        while finalists := follow_up(run.plan, run.samples):
-            run.plan.trials += finalists
-            write_plan(run.path, run.plan)
-            progress.begin_confirming(finalists)
-            _run_trials(run, targets, progress)
-            run = load_run(run.path)
+        _sample(run, targets, follow_up, progress)
+        for name in changed_since(manifest.get("programs", {}), plan, session.executor):
+            progress.say(f"warning: {name} changed during the run, so its samples mix two programs")
         if plan.cliffs:
             progress.begin_cliffs()
-            add_cliffs(session.executor, run.path, plan.seed)
+            add_cliffs(session.executor, run.path, plan.seed, quick=plan.tier == "quick")
         wanted = [cell for cell in plan.cells if cell.profile or cell.counters]
         for target in targets if plan.profile and wanted else []:
             progress.begin_profiles(target.name)
@@ -96,15 +104,32 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
     return load_run(run.path)
 
 
-def _run_trials(run: Run, targets: Sequence[Target], progress: Progress) -> None:
-    cells = {cell.id: cell for cell in run.plan.cells}
-    by_name = {target.name: target for target in targets}
-    done = run.finished_trials
-    pending = [trial for trial in run.plan.trials if trial.id not in done]
+def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
+    watch = LoadWatch(run.plan.cpus)
     with contextlib.closing(SampleLog(run.path)) as log:
-        for (name, *_), batch in groupby(pending, lambda t: (t.target, t.round, t.screen)):
-            trials = [(cells[trial.cell], trial) for trial in batch]
-            progress.begin_round(trials[0][1])
-            for samples in by_name[name].run(trials, run.path):
-                log.append(samples)
-                progress.measured(samples)
+        rounds = Rounds(run, targets, log, progress)
+        try:
+            rounds.run_pending()
+            while more := follow_up(run.plan, run.samples):
+                run.plan.trials += more
+                write_plan(run.path, run.plan)
+                progress.expect_more(more)
+                rounds.run_pending()
+        finally:
+            if load := combine(run.manifest.get("load", {}), watch.so_far()):
+                run.manifest["load"] = load
+                with contextlib.suppress(OSError):  # a full disk has been reported already
+                    write_json(run.path / MANIFEST, run.manifest)
+
+
+def _warn_if_busy(plan: Plan) -> None:
+    """A first glance is too short to be sure, so only a busy one is followed by a longer look."""
+    if plan.accel == "count":
+        return
+    watch = LoadWatch(plan.cpus)
+    for seconds in _LOOKS_S:
+        time.sleep(seconds)
+        if not is_busy(load := watch.so_far()):
+            return
+    advice = "Figures will be worse and verdicts slower; stop what else runs, or choose --cpus."
+    print(f"warning: this machine is busy: {describe_load(load)}. {advice}", file=sys.stderr)

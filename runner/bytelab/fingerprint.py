@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import bytelab_analysis
 from bytelab import lab
 
+_PACKAGES = ("runner/bytelab", "analysis/bytelab_analysis")
 _BUILD_INPUTS = ("Cargo.lock", "Cargo.toml", "Makefile", "flake.lock", "kernels", "workloads")
 
 
@@ -22,10 +23,20 @@ def file_sha256(path: Path) -> str | None:
 def source_fingerprint() -> str:
     """Tells two sets of uncommitted changes apart, which a revision cannot."""
     runner, analysis = Path(__file__).parent, Path(bytelab_analysis.__file__).parent
-    tops = [runner, analysis, *(lab.source_root() / name for name in _BUILD_INPUTS)]
+    return _digest([runner, analysis, *(lab.source_root() / name for name in _BUILD_INPUTS)])
+
+
+def tree_fingerprint(root: Path, only: Container[Path] | None = None) -> str:
+    """What source_fingerprint() gives in a copy of that checkout, or of `only` those files."""
+    return _digest([root / name for name in (*_PACKAGES, *_BUILD_INPUTS)], only)
+
+
+def _digest(tops: list[Path], only: Container[Path] | None = None) -> str:
     digest = hashlib.sha256()
     for top in tops:
         for file in _sources(top):
+            if only is not None and file not in only:
+                continue
             digest.update(os.fsencode(file.relative_to(top.parent)))
             digest.update(hashlib.sha256(file.read_bytes()).digest())
     return digest.hexdigest()

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from bytelab import first_use, revision
+from bytelab.caller import caller_environment
 
 _PACKAGED = Path(__file__).resolve().parent / "source"  # only an installed copy has it
 
@@ -59,10 +60,33 @@ def search_path() -> str:
     return f"{bin_dir()}{os.pathsep}{tool_path()}"
 
 
+def user_environment(lab_path: str | None = None) -> dict[str, str]:
+    """What a user's command gets: the user's own, with the lab's tools and then its workloads last.
+
+    `lab_path` is like `search_path()`, which is the default.
+    """
+    environment = caller_environment()
+    if _locale_was_coerced():
+        environment.pop("LC_CTYPE", None)
+    workloads, *tools = (lab_path or search_path()).split(os.pathsep)
+    own = environment.get("PATH", os.defpath).split(os.pathsep)
+    added = [folder for folder in dict.fromkeys([*tools, workloads]) if folder not in own]
+    return environment | {"PATH": os.pathsep.join(own + added)}
+
+
+@functools.cache
+def _locale_was_coerced() -> bool:
+    """In the C locale Python exports a UTF-8 LC_CTYPE, which makes grep, sort and wc slower."""
+    if os.environ.get("LC_CTYPE") not in ("C.UTF-8", "C.utf8", "UTF-8"):
+        return False
+    at_start = Path("/proc/self/environ").read_bytes().split(b"\0")
+    return b"LC_CTYPE=" + os.environb[b"LC_CTYPE"] not in at_start
+
+
 def source_revision() -> tuple[str | None, bool]:
     """The commit that this copy was made from, and whether it has changes beyond it."""
     root = source_root()
     described = revision.describe(root)
     if not described and root == _PACKAGED:
-        described = os.environ.get("BYTELAB_REVISION", "")  # from the flake's wrapper
+        described = revision.from_flake(checkout())
     return described.removesuffix(revision.DIRTY) or None, described.endswith(revision.DIRTY)

@@ -8,12 +8,14 @@ from bytelab import lab
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.host.placement import Placer
-from bytelab.plan import ROUNDS, build_plan
+from bytelab.plan import build_plan
 from bytelab.publish import default_run_path, with_resume_hint
+from bytelab.sampling import set_rule
 from bytelab.terminal.console import print_table
 from bytelab_analysis.claims.definitions import load_claim_definitions
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.figures import command_line
-from bytelab_analysis.model import Plan, Tier
+from bytelab_analysis.model import Plan, RunKind, Tier
 from bytelab_analysis.rundir import Run
 
 
@@ -27,11 +29,18 @@ class Request:
     accel: str
     out: Path | None
     dry_run: bool
+    margin: float | None = None
+    budget: float | None = None
 
-    def plan(self, definitions: Sequence[Definition], tier: Tier = "default") -> Plan:
+    def plan(
+        self, definitions: Sequence[Definition], tier: Tier = "default", kind: RunKind = "run"
+    ) -> Plan:
         Placer.for_this_process(self.cpus)  # refuses a CPU that cannot be had
-        plan = build_plan(definitions, self.rounds or ROUNDS[tier], self.seed, self.kernels)
-        plan.tier, plan.cpus, plan.accel = tier, self.cpus, self.accel
+        if self.accel == "count" and not self.kernels:
+            raise InputError("--accel count counts in a guest; name its kernel: --kernel stock")
+        plan = build_plan(definitions, 1, self.seed, self.kernels)
+        plan.kind, plan.tier, plan.cpus, plan.accel = kind, tier, self.cpus, self.accel
+        set_rule(plan, self.rounds, self.margin, self.budget)
         plan.profile = not self.no_profile
         if any(not experiment.source for experiment in plan.experiments):
             plan.claims = load_claim_definitions(lab.source_root().glob("workloads/*/claims.toml"))
@@ -55,3 +64,5 @@ def _print_plan(plan: Plan) -> None:
         f"\n{len(cells):,} cells, {plan.rounds} rounds on {' and '.join(plan.targets)}: "
         f"{len(plan.trials):,} trials with the A/A controls. Seed {plan.seed}."
     )
+    if plan.budget_s:
+        print(f"Whatever is then open gets more rounds, up to {plan.budget_s:,g} s of trials.")

@@ -4,11 +4,13 @@ import random
 import secrets
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from bytelab.experiments.expand import Definition
 from bytelab.privacy import hide_home
+from bytelab_analysis.costs import Slot
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import (
     NATIVE,
@@ -18,13 +20,15 @@ from bytelab_analysis.model import (
     Pipeline,
     Plan,
     Sample,
+    TargetKind,
     Tier,
     Trial,
     digest,
 )
 from bytelab_analysis.summary import matches
 
-ROUNDS: dict[Tier, int] = {"quick": 6, "default": 10, "full": 20}
+ROUNDS: dict[Tier, int] = {"quick": 8, "default": 8, "full": 20}  # before any is added
+MAX_ROUNDS = 10_000
 MAX_TRIALS = 1_000_000
 _SCREENING_ROUNDS = 2
 
@@ -34,24 +38,35 @@ def build_plan(
     rounds: int,
     seed: int | None = None,
     targets: Sequence[str] = (),
+    target_kinds: Mapping[str, TargetKind] | None = None,
+    controls: bool = True,
 ) -> Plan:
     """Every round runs each cell once on each target, and each experiment's baseline twice."""
     seed = secrets.randbits(32) if seed is None else seed
     plan = Plan(seed, rounds, [], [], [], targets=list(dict.fromkeys(targets)) or [NATIVE])
+    plan.target_kinds = {name: plan.kind_of(name) for name in plan.targets} | dict(
+        target_kinds or {}
+    )
     for definition in definitions:
         cells = [_without_home(cell) for cell, _ in definition.cells]
         experiment = _with_baseline(definition.experiment, cells)
         twin = next((c for c in cells if _is_baseline(c, experiment)), cells[0])
         plan.experiments.append(experiment)
-        plan.cells += [*cells, replace(twin, control=True, profile=False, counters=False)]
+        plan.cells += cells
+        plan.cells += [replace(twin, control=True, profile=False, counters=False)] * controls
+    set_rounds(plan, rounds)
+    return plan
+
+
+def set_rounds(plan: Plan, rounds: int) -> None:
+    """Schedules the plan afresh. A search is only screened; its finalists are chosen later."""
     if (count := len(plan.cells) * rounds * len(plan.targets)) > MAX_TRIALS:
         raise InputError(f"{count:,} trials are over the limit of {MAX_TRIALS:,}; lower --rounds")
-
     searches = {experiment.name for experiment in plan.experiments if experiment.search}
     screened = [c for c in plan.cells if c.experiment in searches and not c.control]
-    plan.trials += _schedule(plan, screened, _SCREENING_ROUNDS, screen=True)
+    plan.rounds = rounds
+    plan.trials = list(_schedule(plan, screened, _SCREENING_ROUNDS, screen=True))
     plan.trials += _schedule(plan, [c for c in plan.cells if c.experiment not in searches], rounds)
-    return plan
 
 
 def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
@@ -75,18 +90,34 @@ def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
     return list(_schedule(plan, finalists, plan.rounds))
 
 
+def schedule_round(
+    plan: Plan, slots: Collection[Slot], number: int, screen: bool = False
+) -> Iterator[Trial]:
+    """An experiment's cells stay together, so that drift hits them alike.
+
+    Builds share the host, so a cell runs in each of them back to back, in a shuffled order. A
+    kernel is a boot, and runs all of its cells; whichever went first goes last in the next round.
+    """
+    order = plan.targets[:: -1 if number % 2 else 1]
+    builds = tuple(target for target in order if plan.kind_of(target) == "build")
+    for targets in dict.fromkeys(builds if target in builds else (target,) for target in order):
+        groups: dict[str, list[str]] = defaultdict(list)
+        for cell in plan.cells:
+            if any((cell.id, target) in slots for target in targets):
+                groups[cell.experiment].append(cell.id)
+        rng = random.Random(digest(plan.seed, number, targets[0], screen))
+        for group in rng.sample(list(groups.values()), len(groups)):
+            for cell_id in rng.sample(group, len(group)):
+                for target in rng.sample(targets, len(targets)) if targets[1:] else targets:
+                    if (cell_id, target) in slots:
+                        trial_id = digest(plan.seed, cell_id, number, target, screen)
+                        yield Trial(trial_id, cell_id, number, target, screen)
+
+
 def _schedule(plan: Plan, cells: list[Cell], rounds: int, screen: bool = False) -> Iterator[Trial]:
-    """An experiment's cells stay together, so that drift hits them alike. Targets take turns."""
-    groups: dict[str, list[str]] = defaultdict(list)
-    for cell in cells:
-        groups[cell.experiment].append(cell.id)
-    for number in range(rounds):
-        for target in plan.targets[:: -1 if number % 2 else 1]:
-            shuffler = random.Random(digest(plan.seed, number, target, screen))
-            for group in shuffler.sample(list(groups.values()), len(groups)):
-                for cell_id in shuffler.sample(group, len(group)):
-                    trial_id = digest(plan.seed, cell_id, number, target, screen)
-                    yield Trial(trial_id, cell_id, number, target, screen)
+    slots = set(product((cell.id for cell in cells), plan.targets))
+    for number in range(rounds if slots else 0):
+        yield from schedule_round(plan, slots, number, screen)
 
 
 def _is_baseline(cell: Cell, experiment: Experiment) -> bool:
@@ -119,6 +150,10 @@ def _without_home(cell: Cell) -> Cell:
         command=hide(cell.command),
         check=hide(cell.check),
         prepare=hide(cell.prepare),
+        before_each=hide(cell.before_each),
+        cleanup=hide(cell.cleanup),
+        cold=[hide_home(path, "@{home}") for path in cell.cold],
+        stdin=hide_home(cell.stdin, "@{home}"),
         env={key: hide_home(value, "@{home}") for key, value in cell.env.items()},
         cwd=hide_home(cell.cwd, "@{home}"),
     )

@@ -7,13 +7,20 @@ from itertools import count
 from pathlib import Path
 
 from bytelab import lab
+from bytelab.drafts import guarded_folder
 from bytelab.git import git
+from bytelab.profile_notice import profile_notice
 from bytelab.terminal.cliffs import print_cliffs
-from bytelab.terminal.results import print_results
+from bytelab.terminal.counts import print_counts
+from bytelab.terminal.results import print_quality, print_results
+from bytelab.terminal.transports import print_decisions
 from bytelab_analysis.cliffs.model import load_cliffs
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.figures import format_comparison, result_label
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, Run
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.text import printable
 
 
 def default_run_path(label: str) -> Path:
@@ -35,15 +42,39 @@ def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:
         raise
 
 
-def show_run(run: Run, headlines_only: bool = False) -> int:
+def show_run(run: Run, fail_on_regression: bool = False) -> int:
     """Prints the results and renders RUN/report. Returns the exit status."""
-    experiments = [e for e in run.plan.experiments if e.headline or not headlines_only]
-    print_results(Summary(run), experiments, brief=headlines_only)
+    summary, brief = Summary(run), run.plan.headlines_only
+    if run.plan.kind == "bench-all":
+        mark_for_nix(run.path)
+    print_results(summary, [e for e in run.plan.experiments if e.headline or not brief], brief)
     if cliffs := load_cliffs(run.path):
         print_cliffs(cliffs, brief=True)
-    render_report([run], run.path / "report")
+    print_decisions(summary)
+    print_counts(summary)
+    print_quality(summary)
+    if notice := profile_notice(run):
+        print(notice)
+    render_report([run], run.path / "report", temporary=guarded_folder)
     print(f"\nRun:    {run.path}\nReport: {run.path / 'report/index.html'}")
-    return int(run.failed or bool(cliffs and cliffs.failed))
+    if run.failed or (cliffs and cliffs.failed):
+        return 1
+    return regression_status(summary) if fail_on_regression else 0
+
+
+def regression_status(summary: Summary) -> int:
+    """1 if anything is shown to be worse than its baseline: of several kernels, the first."""
+    kind = "kernel" if len(summary.run.plan.targets) > 1 else "baseline"
+    asked = [comparison for comparison in summary.comparisons if comparison.kind == kind]
+    if all(comparison.note for comparison in asked):
+        why = "; ".join(dict.fromkeys(c.note for c in asked)) or "nothing has a baseline"
+        raise InputError(f"--fail-on-regression could judge nothing: {why}")
+    worse = [comparison for comparison in asked if comparison.verdict == "slower"]
+    for comparison in worse:
+        what = f"{comparison.candidate.experiment} {result_label(comparison.candidate)}"
+        verdict = " ".join(format_comparison(comparison))
+        print(printable(f"regression: {what}: {verdict}"), file=sys.stderr)
+    return int(bool(worse))
 
 
 def mark_for_nix(path: Path) -> None:

@@ -2,18 +2,21 @@
 
 import contextlib
 import fcntl
+import functools
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab import lab
+from bytelab.execute import suspension
 from bytelab.execute.executor import Executor
 from bytelab.execute.guard import Guard
+from bytelab.execute.keeper import keeper_path
+from bytelab.workspace import open_workspace, try_lock
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.text import printable
 
 _LOCK = "/tmp/bytelab.lock"  # one path for every user, whatever their TMPDIR
 
@@ -23,28 +26,47 @@ class Session:
     scratch: Path  # on disk where possible; removed afterwards, however the lab ends
     guard: Guard  # put guard.mark in the environment of any child that must not outlive the lab
     executor: Executor  # for the host
+    cpus: Sequence[int] = ()
+
+    def executor_for(self, tree: Path | None = None, programs: Path | None = None) -> Executor:
+        """One more, for a build: `tree` is its @{tree}, and `programs` its own workloads."""
+        search_path = self.executor.search_path
+        if programs:
+            # A workload that this build lacks must not be found in another that is on PATH.
+            tools = [
+                f for f in lab.tool_path().split(os.pathsep) if not any(Path(f).glob("*.flags"))
+            ]
+            search_path = os.pathsep.join([str(programs), *tools])
+        return Executor(
+            search_path,
+            self.scratch,
+            self.cpus,
+            guard=self.guard,
+            tree=tree,
+            notify=_note,
+            preparations=self.executor.preparations,
+        )
 
 
 @contextlib.contextmanager
 def open_session(cpus: Sequence[int] = ()) -> Iterator[Session]:
     """Waits until no other lab is measuring on this machine."""
     search_path = lab.search_path()
+    keeper_path()  # any building is done before the machine is claimed
     with contextlib.ExitStack() as stack:
         lock = _take_machine_lock()
         stack.callback(os.close, lock)
-        scratch, claim = _make_scratch()
-        stack.callback(os.close, claim)
-        guard = Guard(scratch, hold=(lock, claim))
-        stack.callback(guard.close)
-        yield Session(scratch, guard, Executor(search_path, scratch, cpus, guard=guard))
+        space = stack.enter_context(open_workspace(hold=[lock]))
+        executor = Executor(search_path, space.path, cpus, guard=space.guard, notify=_note)
+        stack.enter_context(suspension.watching())
+        stack.callback(executor.close)
+        yield Session(space.path, space.guard, executor, cpus)
 
 
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+@functools.cache
+def _note(message: str) -> None:
+    """Cached, so that each is said once."""
+    print(f"note: {printable(message)}", file=sys.stderr)
 
 
 def _take_machine_lock() -> int:
@@ -57,29 +79,7 @@ def _take_machine_lock() -> int:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; set BYTELAB_LOCK to another file") from error
-    if not _try_lock(fd):
+    if not try_lock(fd):
         print("Another bytelab is measuring on this machine; waiting for it.", file=sys.stderr)
         fcntl.flock(fd, fcntl.LOCK_EX)
     return fd
-
-
-def _make_scratch() -> tuple[Path, int]:
-    """A new folder, and the descriptor whose lock marks it as in use."""
-    for parent in (lab.cache_dir() / "scratch", Path("/var/tmp"), Path(tempfile.gettempdir())):
-        with contextlib.suppress(OSError):
-            parent.mkdir(parents=True, exist_ok=True)
-            _clear_abandoned(parent)
-            draft = Path(tempfile.mkdtemp(prefix=".bytelab-", dir=parent))
-            claim = os.open(draft, os.O_RDONLY)
-            fcntl.flock(claim, fcntl.LOCK_EX)
-            return draft.rename(parent / f"bytelab-scratch{draft.name}"), claim
-    raise InputError("no folder for scratch files can be written; set XDG_CACHE_HOME to one")
-
-
-def _clear_abandoned(parent: Path) -> None:
-    for folder in parent.glob("bytelab-scratch*"):
-        with contextlib.suppress(OSError):
-            fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            if os.fstat(fd).st_uid == os.getuid() and _try_lock(fd):
-                shutil.rmtree(folder, ignore_errors=True)
-            os.close(fd)

@@ -1,11 +1,12 @@
 """Where trials run: on the host, or in a guest with a pinned kernel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from bytelab.execute.executor import Executor
 from bytelab.execute.profiler import profile_cells
+from bytelab.execute.turns import run_side_by_side
 from bytelab.host.probe import kernel_config
 from bytelab.kernels.matching import matching_variants
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
@@ -21,7 +22,7 @@ class Target(Protocol):
         """
 
     def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
-        """One round, in order; for a guest, one boot. Yields each trial's samples as it ends.
+        """One round; for a guest, one boot. Yields each trial's samples as it ends.
 
         Every trial yields something: those lost with a guest are `failed` or `timeout`.
         """
@@ -33,7 +34,7 @@ class Target(Protocol):
 class NativeTarget:
     def __init__(self, executor: Executor, name: str = NATIVE) -> None:
         self.name = name
-        self._executor = executor
+        self.executor = executor
 
     def describe(self, run: Path) -> dict[str, Any]:
         if config := kernel_config():
@@ -42,8 +43,14 @@ class NativeTarget:
         return {"accel": "native", "matches": matching_variants()}
 
     def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
-        for cell, trial in trials:
-            yield self._executor.run(cell, trial)
+        return run_together({self.name: self}, trials)
 
     def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
-        return profile_cells(self._executor, cells, self.name, run / "profiles")
+        return profile_cells(self.executor, cells, self.name, run / "profiles")
+
+
+def run_together(
+    targets: Mapping[str, NativeTarget], trials: Sequence[tuple[Cell, Trial]]
+) -> Iterator[list[Sample]]:
+    """One round of targets that share the host, whose cells can therefore take turns."""
+    return run_side_by_side([(targets[t.target].executor, cell, t) for cell, t in trials])

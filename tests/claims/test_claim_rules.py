@@ -56,6 +56,30 @@ def test_a_gain_is_judged_by_its_interval(judge, tmp_path, ratios, verdict):
     assert rejudge(tmp_path / "run", speed_up).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("gain", "size", "label"),
+    [
+        (1.06, "smaller", "reproduced, but smaller"),
+        (2.2, "agrees", "reproduced"),
+        (9, "larger", "reproduced, but larger"),
+    ],
+)
+def test_the_size_of_a_gain_is_judged_in_new_plans_only(judge, tmp_path, gain, size, label):
+    def speed_up(run):
+        for sample in run.samples:
+            sample.ns = round(sample.ns / gain) if sample.cell == "c-offset" else sample.ns
+
+    def as_released(run):
+        speed_up(run)
+        del run.plan.claims[0]["sized"]
+
+    judge("read-offset", World(), noise=0)
+    found = rejudge(tmp_path / "run", speed_up)
+    assert (found.verdict, found.size, found.label) == ("reproduced", size, label)
+    assert "the published 2.68x" in found.reason
+    assert rejudge(tmp_path / "run", as_released).label == "reproduced"
+
+
 def test_the_measured_figure_stands_beside_the_published_one(judge):
     found = judge("read-offset", World({"fsread-languages/c-offset": 20}), noise=0)
     assert found.measured == "c-offset over c: 2.00x (2.00 to 2.00), 20.0 GiB/s against 10.0 GiB/s"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from claim_worlds import CLAIMS, EXPERIMENTS, World, judge_world, references, refers_to
@@ -9,10 +10,12 @@ from claim_worlds import CLAIMS, EXPERIMENTS, World, judge_world, references, re
 from bytelab.experiments.narrow import within_tier
 from bytelab.session import open_session
 from bytelab_analysis.model import Trial
+from bytelab_analysis.perf import layout
 from bytelab_analysis.perf.layout import Instruction
 from bytelab_analysis.summary import matches
 
 KERNELS = ("stock", "no-psi", "no-mitigations")
+ISAS = ("avx512", "avx2", "sse2")
 REP_MOVSB = Instruction(
     "rep_movs_alternative", 74, True, 0.92, 0.99, "rep movsb %ds:(%rsi),%es:(%rdi)"
 )
@@ -64,9 +67,10 @@ AUTHORS = World(
         "memcpy-mix/copy=serenity-shift": 8,
     },
     fields={
+        "memcpy-threshold/size=2113": {"facts": {"rep": 1}},
         "pipe-reuse/direct": {"facts": {"wrong_bytes": 0}},
         "pipe-reuse/spliced": {"facts": {"wrong_bytes": 65536}},
-        **{f"memcpy-fill-isa/{isa}": {"facts": {"rep": 1}} for isa in ("avx512", "avx2", "sse2")},
+        **{f"memcpy-fill-isa/{isa}": {"facts": {"rep": 1}} for isa in ISAS},
     },
     stacks={
         "pipe-ladder/write-read": {"copy": 400, "allocate": 350, "other": 230, "psi": 20},
@@ -121,6 +125,33 @@ def test_each_claim_comes_out_both_ways(judged, claim, verdict):
     judgement = judged[verdict][claim]
     assert judgement.verdict == verdict, judgement
     assert all((judgement.measured, judgement.reason, judgement.evidence))
+
+
+def test_a_glibc_that_avoids_the_rep_instructions_is_given_as_the_reason(tmp_path):
+    cells = ["memcpy-threshold/size=2113", *(f"memcpy-fill-isa/{isa}" for isa in ISAS)]
+    world = World(fields={cell: {"facts": {"rep": 0}} for cell in cells})
+    for name, found in judge_world(tmp_path, world, ids=["memcpy-threshold", "fill-isa"]).items():
+        assert found.verdict == "contradicted", name
+        assert "the library and not the CPU" in found.reason
+
+
+def test_a_cpu_whose_rep_movsb_is_fast_is_not_blamed_on_glibc(judged):
+    assert "glibc" not in judged["contradicted"]["memcpy-threshold"].reason
+
+
+def test_settings_cannot_leave_alone_an_offset_effect_that_is_not_there(tmp_path):
+    [found] = judge_world(
+        tmp_path, World(), ids=["read-settings"], targets=KERNELS, accel="kvm"
+    ).values()
+    assert found.verdict == "not-measured"
+    assert "no effect for a setting to leave alone" in found.reason
+
+
+def test_the_kernels_copy_is_not_judged_by_counts_of_user_space(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "Count", partial(layout.Count, user_only=True))
+    [found] = judge_world(tmp_path, AUTHORS, ids=["read-counters"]).values()
+    assert found.verdict == "not-measured"
+    assert "user" in found.reason
 
 
 def test_all_38_are_declared_and_none_is_in_decimal_units():

@@ -1,6 +1,7 @@
 """`bytelab cliffs`, against a probe that acts out a CPU and against the real one."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -70,6 +71,25 @@ def test_it_prints_a_pattern_as_one_finding_and_names_what_is_clear_or_skipped(b
     assert "skipped: rep-movsb: not on this CPU" in text
 
 
+def test_an_untouched_page_after_the_source_is_a_cliff_of_its_own(bytelab, probe):
+    formula = FLAT + '; if ($5 == "untouched" && ($1 == "write" || $3 % 64)) ns *= 3'
+    absent = """grep -qE '^(rep|write)' "$4" || exit 77"""
+    text = bytelab("cliffs", env=probe(formula, absent)).stdout
+    untouched = ", if the page after the source is untouched: "
+    assert text.count("slower") == 2
+    assert f"rep-movsb: every distance that is not a multiple of 64{untouched}" in text
+    assert f"write: every distance{untouched}" in text
+    assert "workaround:  touch the page after the source once: measured " in text
+
+
+def test_a_slope_is_printed_once_with_the_uncertainty_of_its_edge(bytelab, probe):
+    formula = FLAT + "; if ($3 % 64 && $3 < 1000) ns *= 2.5 - 1.5 * $3 / 1000"
+    text = bytelab("cliffs", env=probe(formula, """grep -q '^read' "$4" || exit 77""")).stdout
+    assert text.count("slower") == 1
+    assert re.search(r"read: distances about 1 to 4\d\d, except multiples of 64: ", text)
+    assert re.search(r"it begins at 1, and ends between \d{3} and \d{3}", text)
+
+
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -104,6 +124,7 @@ def test_a_run_keeps_its_map_and_does_not_search_twice(probe, tmp_path):
 def test_the_real_probe_times_and_verifies_every_operation(bin_dir, tmp_path):
     names = [name for name in OPERATIONS if name != "rep-movsb"]
     lines = [f"{name} 8192 {d}" for name in names for d in (0, 1, 4095)] + ["hybrid 5000 1 2112"]
+    lines += ["memcpy 4096 16 0 untouched", "write 8191 4095 0 untouched"]
     command = [bin_dir / "cliff-probe", "--dir", tmp_path]
     done = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -111,7 +132,14 @@ def test_the_real_probe_times_and_verifies_every_operation(bin_dir, tmp_path):
     assert 0 <= facts["facts"]["malloc_offset"] < 4096
     assert [r["bytes"] // r["ops"] for r in timed] == [int(line.split()[1]) for line in lines]
     assert not list(tmp_path.iterdir())
-    for bad in ("read", "read 1M 0", "read 16384 0", "memcpy 8 4096", "nothing 8 0"):
+    for bad in (
+        "read",
+        "read 1M 0",
+        "read 16384 0",
+        "memcpy 8 4096",
+        "nothing 8 0",
+        "read 8 0 0 x",
+    ):
         assert subprocess.run(command, input=bad, capture_output=True, text=True).returncode == 2
 
 

@@ -147,6 +147,66 @@ def test_single_stepping_sees_the_instructions_that_a_copy_uses(run, copy, dista
 
 
 @on_x86
+@pytest.mark.parametrize(
+    ("where", "rep"),
+    [
+        ("--size 2047 --distance 0", 0),
+        ("--size 2K --distance 64", 1),
+        ("--size 4K --distance 2049", 0),
+        ("--size 8K --distance 2049", 1),
+        ("--size 8K --distance 16", 0),
+        ("--size 16K --distance 0", 0),
+    ],
+)
+def test_the_hybrid_obeys_and_reports_forced_thresholds(run, where, rep):
+    forced = "--hybrid-bits 128 --rep-from 2K --skewed-rep-from 8K --stream-from 16K"
+    (record,) = records(run(f"memcpy-sweep --copy hybrid {forced} {where} --trace --time 1"))
+    chosen = {"hybrid_bits": 128, "rep_from": 2048, "skewed_rep_from": 8192, "stream_from": 16384}
+    assert record["facts"] == chosen | {"vector_bits": 128, "rep": rep}
+
+
+@on_x86
+def test_the_hybrid_runs_what_its_calibration_reports(run):
+    for record in records(run("memcpy-sweep --copy hybrid --size 1K,32K,4M --trace --time 1")):
+        facts, size = record["facts"], record["point"]["size"]
+        rep, stream = (
+            facts[k] != "never" and size >= facts[k] for k in ("rep_from", "stream_from")
+        )
+        assert (facts["vector_bits"], facts["rep"]) == (facts["hybrid_bits"], rep and not stream)
+
+
+@on_x86
+def test_a_threshold_is_read_back_on_both_of_its_sides(run):
+    line = "memcpy-sweep --copy hybrid --rep-from 2K --size 2047,2048 --time 1 --expect-rep-above"
+    assert len(records(run(f"{line} 2047"))) == 2
+    assert "a string instruction ran" in run(f"{line} 2048", SKIP).stderr
+    assert "no string instruction ran" in run(f"{line} 2046", SKIP).stderr
+
+
+def test_the_page_after_the_source_is_present_unless_asked_otherwise(run):
+    """The sweep asks mincore after each point, and gives no record if it is not as labelled."""
+    line = "memcpy-sweep --size 4K,5000 --src 0,4095 --next-page both --time 1"
+    found = [record["point"]["next_page"] for record in records(run(line))]
+    assert sorted(found) == ["present"] * 4 + ["untouched"] * 4
+
+
+def test_every_buffer_has_a_present_page_on_each_side_and_is_itself_untouched(tmp_path):
+    common, source = ROOT / "workloads/common", tmp_path / "neighbours.c"
+    source.write_text("""#include "memory.h"
+        int main(void) {
+            for (size_t size = HUGE_PAGE / 32; size <= HUGE_PAGE; size *= 32) {
+                uint8_t *buffer = map_buffer(size, size == HUGE_PAGE);
+                if (!is_present(buffer - 1) || !is_present(buffer + size) || is_present(buffer))
+                    return 1;
+                unmap_buffer(buffer, size);
+            }
+        }""")
+    files = [source, common / "memory.c", common / "fail.c"]
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-I", common, *files], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 0
+
+
+@on_x86
 def test_a_tunable_that_did_not_take_effect_is_a_skip_with_the_reason(run):
     ignored = "glibc.cpu.hwcaps=-NO_SUCH_FEATURE"
     assert (
@@ -175,6 +235,10 @@ def test_the_kernel_hybrid_touches_no_vector_register_and_calls_no_library():
         "memcpy-sweep --dst 1 --distance 1",
         "memcpy-sweep --dst 16 --stack",
         "memcpy-sweep --src 0..4095 --dst 0..4095",
+        "memcpy-sweep --stack --next-page untouched",
+        "memcpy-sweep --copy libc --rep-from 2K",
+        "memcpy-sweep --copy hybrid --rep-from 8",
+        "memcpy-sweep --copy hybrid --hybrid-bits 64",
         "memcpy-mix --align 0",
         "memcpy-fill --size 0",
         "memcpy-rs --size 0",
@@ -190,6 +254,9 @@ def test_the_experiments_run_with_no_failed_sample(bytelab, tmp_path):
     names = [
         "offsets",
         "threshold",
+        "threshold-published",
+        "next-page",
+        "fill-isa-published",
         "serenity",
         "page",
         "mix",
@@ -205,3 +272,4 @@ def test_the_experiments_run_with_no_failed_sample(bytelab, tmp_path):
     assert ("memcpy-threshold", "size=2113,dst=1") in measured
     assert ("memcpy-map", "copy=hybrid,size=8192,distance=16") in measured
     assert ("memcpy-sizes", "python,size=4096") in measured
+    assert ("memcpy-next-page", "copy=libc,dst=2064,next_page=untouched") in measured

@@ -11,6 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from bytelab.explain.diagnosis import diagnose
+from bytelab.explain.machine import load_machine
+from bytelab.host.load import LoadWatch
+from bytelab.session import open_session
+from bytelab_analysis.cliffs.model import CliffMap
 from made_up_machine import plant
 
 
@@ -48,7 +53,6 @@ def test_a_command_that_fails_makes_explain_fail(bytelab, env):
 
 
 def test_a_child_that_outlives_the_command_is_followed(bytelab, env):
-    """It makes its first call only when it is alone, and strace numbers no more lines."""
     dd = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2000"]
     script = f"import os, time; os.fork() and os._exit(0); time.sleep(0.5); os.execvp('dd', {dd})"
     done = bytelab("explain", "--", sys.executable, "-c", script, env=env)
@@ -66,11 +70,18 @@ def only_tools(folder, *names):
     return {"PATH": str(folder)}
 
 
-def test_strace_is_needed_and_perf_is_not(bytelab, env, tmp_path):
-    without = env | only_tools(tmp_path / "a", "bash", "true")
-    assert "install strace" in bytelab("explain", "true", env=without, status=2).stderr
-    enough = env | only_tools(tmp_path / "b", "bash", "true", "strace")
-    assert "No findings" in bytelab("explain", "true", env=enough).stdout
+def test_neither_perf_nor_strace_nor_binutils_is_needed(bytelab, env, tmp_path):
+    bare = env | only_tools(tmp_path / "bin", "bash", "dd")
+    words = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200")
+    assert "small-io in dd" in bytelab("explain", *words, env=bare).stdout
+
+
+def test_the_command_runs_once_and_finds_the_users_programs(bytelab, env, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").write_text("#!/bin/sh\necho mine >> runs\n")
+    (tmp_path / "bin/python3").chmod(0o755)
+    bytelab("explain", "python3", env=env | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    assert (tmp_path / "runs").read_text() == "mine\n"
 
 
 def test_a_refused_ptrace_is_explained_and_the_command_is_not_run(bytelab, env, tmp_path):
@@ -78,6 +89,16 @@ def test_a_refused_ptrace_is_explained_and_the_command_is_not_run(bytelab, env, 
     done = bytelab("explain", "touch", "ran", env=env, prefix=already_traced, status=2)
     assert "ptrace_scope" in done.stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_kernel_without_counters_gets_every_call_watched_and_a_note(env, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", env["XDG_CACHE_HOME"])
+    monkeypatch.setattr("bytelab.explain.tracer._kernel_keeps", lambda name: name != "io")
+    words = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2500"]
+    diagnosis = diagnose(words, subprocess.DEVNULL, refresh=False, minor=True)
+    assert diagnosis.watched_calls == diagnosis.calls > 5000
+    assert "stopped at every call" in diagnosis.notes[0]
+    assert diagnosis.findings[0].kind == "small-io"
 
 
 def alive(pid):
@@ -109,12 +130,27 @@ def test_an_interruption_leaves_nothing_running(env, number):
 
 
 @pytest.mark.slow
-def test_a_damaged_cache_is_measured_afresh_and_then_used(bytelab, tmp_path):
+@pytest.mark.parametrize("other_cpus", [0, 1.9])
+def test_a_damaged_cache_is_measured_afresh_and_kept_only_if_the_machine_was_quiet(
+    tmp_path, monkeypatch, other_cpus
+):
     env, file = plant(tmp_path / "cache")
     file.write_text('{"costs": {')
-    assert "Measuring this machine" in bytelab("explain", "true", env=env).stderr
-    assert all(cost > 0 for cost in json.loads(file.read_text())["costs"].values())
-    assert "Measuring this machine" not in bytelab("explain", "true", env=env).stderr
+    monkeypatch.setenv("XDG_CACHE_HOME", env["XDG_CACHE_HOME"])
+    load = {"seconds": 1, "cpus": 2, "other_cpus": other_cpus, "steal": 0, "throttled": 0}
+    monkeypatch.setattr(LoadWatch, "so_far", lambda _: load)
+    monkeypatch.setattr("bytelab.explain.machine._ROUNDS", 1)
+    monkeypatch.setattr("bytelab.cliffs.finder.find_cliffs", lambda *_, **__: CliffMap([]))
+    with open_session() as session:
+        machine = load_machine(session.executor, refresh=False)
+        assert all(cost > 0 for cost in machine.costs.values())
+        assert machine.message_ns("tcp", 64) > 0
+        assert machine.file_copies["copy-file-range"] > 0
+        if other_cpus:
+            assert "other programs used" in machine.busy
+            assert file.read_text() == '{"costs": {'
+        else:
+            assert load_machine(session.executor, refresh=False) == machine
 
 
 @pytest.mark.slow
@@ -128,4 +164,4 @@ def test_memory_does_not_grow_with_the_trace(env):
         assert status == 0
         return usage.ru_maxrss
 
-    assert peak_kib(100_000) - peak_kib(1000) < 4096
+    assert peak_kib(1_000_000) - peak_kib(100_000) < 4096

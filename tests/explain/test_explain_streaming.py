@@ -1,97 +1,53 @@
-"""Properties of the trace parser, and of the structures that keep memory bounded."""
+"""Properties of the weights, and of the structures that keep memory bounded."""
 
+from collections import Counter
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bytelab.explain.activity import Process, Watched
+from bytelab.explain.events import Call, File, Gap, Span
 from bytelab.explain.findings import MAX_SUBJECTS, Ledger
-from bytelab.explain.observer import Observer
-from bytelab.explain.parser import Call, Gone, Parser
 from bytelab.explain.ranges import MAX_RANGES, Ranges
+from bytelab.explain.weights import Unwatched, Weigher
 
-numbers = st.integers(0, 2**64 - 1)
-steps = st.tuples(
-    st.sampled_from([7, 4321, 4194303]),
-    st.sampled_from(["read", "pwrite64", "copy_file_range"]),
-    st.lists(numbers, min_size=1, max_size=6),
-    numbers | st.sampled_from(["EPERM", "E2BIG"]),
-)
+SPAN = Span(0, 0, 0, 0, 0)
+FILE = File("file", 3, "/data", inode=7)
 
 
-def raw(number):
-    return hex(number) if number else "0"
+def read(size, file=FILE):
+    call = Call(1, 0, SPAN, SPAN, [0] * 6, "read", size, file=file)
+    return Watched(Process(1, 0, "reader", "", 0), call, None, False, 1000, 0)
 
 
-def events(packets):
-    parser = Parser()
-    return [event for packet in packets for event in parser.feed(packet)]
+def gap(reads, size):
+    counts = Gap(1, 0, SPAN, reads=reads, read_bytes=reads * size)
+    return Unwatched(counts, Counter({("read", FILE): 1000 * reads}))
 
 
-@given(st.lists(steps))
-def test_calls_survive_any_interleaving_of_threads(script):
-    """Each step is half a call: a thread enters one, or leaves the one that it is in."""
-    packets, expected, inside, open_line = [], [], {}, None
-    for tid, name, args, result in script:
-        if open_line not in (None, tid):
-            packets.append(" <unfinished ...>\n")
-        if call := inside.pop(tid, None):
-            resumed = "" if open_line == tid else f"[pid {tid:5}] <... {call.name} resumed>"
-            error, value = (result, 0) if isinstance(result, str) else ("", result)
-            shown = f"-1 {error} (Some (odd) text)" if error else raw(value)
-            packets.append(f"{resumed})      = {shown}\n")
-            expected.append(Call(tid, call.name, call.args, True, value, error))
-            open_line = None
-        else:
-            packets.append(f"[pid {tid:5}] {name}({', '.join(map(raw, args))}")
-            inside[tid] = Call(tid, name, (*args, *[0] * (6 - len(args))))
-            expected.append(inside[tid])
-            open_line = tid
-    assert events(packets) == expected
-    assert events(["".join(packets)]) == expected
+@given(st.lists(st.tuples(st.integers(1, 60), st.integers(0, 10**6)), min_size=1, max_size=8))
+def test_the_weights_of_a_steady_reader_add_up_to_its_calls_and_its_time(stretches):
+    made, released = [], []
+    weigher = Weigher(released.append)
+    for watched, unwatched in stretches:
+        for _ in range(watched):
+            made.append(read(64))
+            weigher.add(made[-1])
+        weigher.add_gap(gap(unwatched, 64))
+    weigher.finish()
+    calls = sum(map(sum, stretches))
+    assert released == made
+    assert sum(watched.weight for watched in released) == pytest.approx(calls)
+    assert sum(watched.ns for watched in released) == pytest.approx(1000 * calls)
 
 
-fragments = st.sampled_from(
-    ["[pid 5] ", "read(", "0x1", ", ", "0", ") = ", "-1 E", "?", "\n", "+++ exited", "strace: "]
-)
-
-
-@given(st.lists(st.lists(fragments | st.text(max_size=3)).map("".join)))
-def test_nonsense_never_gives_a_return_without_an_entry(packets):
-    inside = set()
-    for event in events(packets):
-        if isinstance(event, Call) and event.returned:
-            inside.remove(event.tid)
-        elif isinstance(event, Call):
-            inside.add(event.tid)
-
-
-def test_bytes_of_a_thread_that_was_never_named_count_as_unseen():
-    observer = Observer([])
-    started = ["[pid 9] execve(0x1, 0x2, 0x3) = 0\n", "[pid 9] +++ exited with 0 +++\n"]
-    for event in events([*started, "read(0, 0x10, 0x20) = 0x20\n"]):
-        observer.see(event)
-    assert observer.unseen_bytes == 32
-
-
-def test_restarts_deaths_signals_and_a_last_thread_without_a_number():
-    found = events(
-        [
-            "[pid     9] read(0, 0x10, 0x20",
-            ") = ? ERESTARTSYS (To be restarted if SA_RESTART is set)\n",
-            "[pid     9] --- SIGCHLD {si_signo=SIGCHLD, si_pid=8} ---\n",
-            "[pid     8] write(0x1, 0x10, 0x20",
-            " <unfinished ...>) = ?\n",
-            "[pid     8] +++ killed by SIGKILL +++\n",
-            "close(0x3",
-        ]
-    )
-    assert found[1].error == "ERESTARTSYS"
-    assert found[3:] == [Gone(8), Call(9, "close", (3, 0, 0, 0, 0, 0))]
-
-
-def test_a_thread_that_execs_is_forgotten_with_its_leader():
-    packets = ["[pid 9] execve(0x1", " <unfinished ...>\n"]
-    packets += ["[pid 8] +++ superseded by execve in pid 9 +++\n"]
-    assert events(packets)[1:] == [Gone(8), Gone(9)]
+def test_calls_of_another_size_and_file_do_not_stand_for_a_gap():
+    weigher, start_up = Weigher(lambda _: None), read(8192, File("file", 3, "/config", inode=8))
+    weigher.add(start_up)
+    weigher.add_gap(gap(100_000, 16))
+    weigher.finish()
+    assert (start_up.weight, start_up.ns) == (1, 1000)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 30), st.integers(0, 12))))
@@ -117,7 +73,7 @@ def test_ranges_are_bounded():
 def test_a_ledger_lumps_subjects_beyond_its_bound_and_loses_no_time():
     ledger, count = Ledger(), 5 * MAX_SUBJECTS
     for index in range(count):
-        ledger.at(f"program {index}", f"file {index}").add(1, loss_ns=1)
-    findings = list(ledger.findings("small-io", lambda subject, _: subject, "fix"))
+        ledger.at(f"program {index}", f"file {index}").add(read(1), 1, loss_ns=1)
+    findings = list(ledger.leads("small-io", lambda subject, _: subject, "fix"))
     assert len(findings) <= 2 * MAX_SUBJECTS + 1
-    assert sum(finding.estimated_loss_ns for finding in findings) == count
+    assert sum(finding.loss_ns for finding in findings) == count

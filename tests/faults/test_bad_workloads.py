@@ -74,17 +74,18 @@ def test_a_sweep_gives_a_sample_a_point(tmp_path):
 
 def test_stages_are_pinned_where_the_sample_says(tmp_path):
     script = "import os; print(*os.sched_getaffinity(0), file=open('cpus', 'w'))"
-    [sample] = measure(tmp_path, command=f'"{sys.executable}" -c "{script}"')
+    [sample] = measure(tmp_path, command=f'"{sys.executable}" -c "{script}"', placement="auto")
     assert (tmp_path / "cpus").read_text().strip() == sample.facts["cpus"]
 
 
-@pytest.mark.parametrize("escape", ["", "setsid", "env -i"])
-def test_nothing_that_a_trial_started_outlives_the_run(tmp_path, escape):
+@pytest.mark.parametrize("escape", ["", "setsid", "env -i", "setsid env -i"])
+def test_nothing_that_a_trial_started_outlives_it(tmp_path, escape):
     script = f"{escape} sh -c 'echo $$ >pid; exec sleep 600' & until test -s pid; do :; done"
-    [sample] = measure(tmp_path, command=script, shell=True)
-    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
-    assert sample.status == "ok"
-    assert not stat.exists() or ") Z " in stat.read_text()
+    plan = build_plan(define(tmp_path, command=script, shell=True), rounds=1)
+    with open_session() as session:
+        [sample] = session.executor.run(plan.cells[0], plan.trials[0])
+        assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+    assert (sample.status, sample.facts["left_running"]) in [("ok", "sh"), ("ok", "sleep")]
 
 
 def test_the_run_goes_on_and_exits_1(bytelab, tmp_path):

@@ -7,6 +7,7 @@ import time
 import tty
 
 import pytest
+from fizzbuzz_runs import assert_right, preload, require_cow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,14 +42,14 @@ def reference(start, lines):
     return "".join(f"{word}\n" for word in words).encode()
 
 
-def assert_right(options, start, lines, through=""):
-    """fizzbuzz-verify is the plain reference for lengths at which Python's would be slow."""
-    verify = f"{through} | fizzbuzz-verify --start {start}"
-    done = shell(f"fizzbuzz {options} --start {start} --lines {lines} {verify}")
+@settings(max_examples=20)
+@given(STARTS | st.integers(1, 18).map(lambda digits: 10**digits - 7), st.integers(0, 20_000))
+def test_the_verifier_agrees_with_a_plain_reference(start, lines):
+    done = shell(f"fizzbuzz-verify --start {start}", input=reference(start, lines))
     assert int(done.stdout) == lines
 
 
-def test_the_verifier_agrees_with_a_plain_reference_and_notices_damage():
+def test_the_verifier_notices_damage():
     text = reference(2**63 - 20, 40)
     verify = f"fizzbuzz-verify --start {2**63 - 20}"
     assert shell(verify, input=text).stdout == b"40\n"
@@ -72,24 +73,48 @@ def test_every_change_of_digit_count_is_right(mode, digits):
     assert_right(f"--mode {mode} --threads {threads}", max(1, 10**digits - around), 2 * around)
 
 
-@settings(max_examples=50)
+def maybe(flag, values):
+    return st.just("") | values.map(f"--{flag} {{}}".format)
+
+
+@settings(max_examples=80)
 @given(
-    st.sampled_from(MODES),
+    st.sampled_from([*MODES, "safe --renew cow"]),
     STARTS,
-    st.integers(100_000, 1_500_000),
+    st.integers(100_000, 3_000_000),
     THREADS,
-    st.sampled_from(["auto", "portable"]),
-    st.just("") | st.builds("--blocks {} --slots {}".format, st.integers(1, 12), st.integers(2, 7)),
+    st.tuples(
+        maybe("isa", st.just("portable")),
+        maybe("blocks", st.integers(1, 12)),
+        maybe("slots", st.integers(2, 7)),
+        maybe("loop", st.sampled_from(["store", "add"])),
+        maybe("prefetch", st.integers(0, 65536)),
+        maybe("wait", st.sampled_from(["spin", "eager", "sleep"])),
+        maybe("tune-after", st.integers(0, 1 << 20)),
+    ).map(" ".join),
 )
-def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, isa, tuning):
-    assert_right(f"--mode {mode} --threads {threads} --isa {isa} {tuning}", start, lines)
+def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, tuning):
+    if "cow" in mode:
+        require_cow()
+    assert_right(f"--mode {mode} --threads {threads} {tuning}", start, lines)
 
 
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
-def test_each_instruction_set_carries_through_many_digits(bin_dir, isa):
-    if subprocess.run([bin_dir / "fizzbuzz", "--isa", isa, "--lines=0"]).returncode == 77:
-        pytest.skip(f"this CPU has no {isa}")
-    assert_right(f"--mode reuse --isa {isa}", 2 * 10**18 - 700_000, 1_400_000)
+@pytest.mark.parametrize(
+    "loop",
+    [
+        *(
+            f"--isa {isa} --loop {loop}"
+            for isa in ("portable", "avx2")
+            for loop in ("store", "add")
+        ),
+        "--loop mask256",
+        "--loop mask512",
+    ],
+)
+def test_each_loop_carries_through_many_digits(bin_dir, loop):
+    if subprocess.run([bin_dir / "fizzbuzz", *loop.split(), "--lines=0"]).returncode == 77:
+        pytest.skip(f"this CPU cannot run {loop}")
+    assert_right(f"--mode reuse {loop}", 2 * 10**18 - 700_000, 1_400_000)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 4])
@@ -126,10 +151,9 @@ def test_reuse_mode_is_right_when_the_reader_enlarges_the_pipe_and_then_lags(bin
 
 def test_reuse_mode_fails_if_the_pipe_outgrew_what_it_relied_on(tmp_path):
     """Going past the pipe limit takes a privilege, so a preloaded fcntl pretends."""
-    library = tmp_path / "growing.so"
-    build = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"]
-    subprocess.run(build, input=GROWING_PIPE, text=True, check=True)
-    command = f"LD_PRELOAD={library} fizzbuzz --mode reuse --start {10**9} --lines 3000000"
+    command = (
+        f"{preload(tmp_path, GROWING_PIPE)} fizzbuzz --mode reuse --start {10**9} --lines 3000000"
+    )
     assert b"enlarged in mid-stream" in shell(f"{command} | cat >/dev/null", status=1).stderr
 
 
@@ -180,6 +204,10 @@ def test_it_ends_quietly_when_the_reader_leaves(mode, threads):
         ("fizzbuzz >&-", 1, "write: Bad file descriptor"),
         (f"fizzbuzz --start {2**63 + 1}", 2, "at most 2^63"),
         ("fizzbuzz --start -1", 2, "not a size"),
+        ("fizzbuzz --lines 1 --time 1", 2, "contradict"),
+        ("fizzbuzz --mode reuse --renew cow", 2, "needs --mode safe"),
+        ("fizzbuzz --isa avx2 --loop mask512", 2, "has no --loop"),
+        ("fizzbuzz --time 1000 | true", 1, "closed the pipe early"),
         ("fizzbuzz --threads 0", 2, "from 1 to"),
         (f"{refusing('vmsplice', 'EIO')} fizzbuzz", 1, "vmsplice: Input/output error"),
         (f"{refusing('vmsplice')} fizzbuzz --mode safe", 77, "vmsplice is refused"),

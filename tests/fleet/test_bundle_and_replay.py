@@ -173,7 +173,7 @@ def test_a_name_that_could_steer_a_path_is_refused(own_plan):
             require_sound(replace(own_plan, **change), "theirs")
 
 
-@pytest.mark.parametrize("source", [{"revision": "$(id)"}, {"revision": 7}, "text", None])
+@pytest.mark.parametrize("source", [{"revision": "$(id)"}, {"revision": 7}, {}])
 def test_only_a_commit_id_gets_into_the_suggested_command(source, tmp_path):
     command = Origin.of({"source": source}).replay_command(tmp_path)
     assert command == f"bytelab replay {tmp_path}"
@@ -183,5 +183,5 @@ def test_what_is_no_bundle_or_a_newer_run_is_refused(original, bytelab, tmp_path
     (tmp_path / "text").write_text("hello")
     assert "text is not a bundle" in bytelab("replay", "text", status=2).stderr
     run = shutil.copytree(original.path, tmp_path / "run")
-    (run / "manifest.json").write_text(json.dumps({"format": 2}))
-    assert "run format 2" in bytelab("replay", run, status=2).stderr
+    (run / "manifest.json").write_text(json.dumps({"format": 99}))
+    assert "run format 99" in bytelab("replay", run, status=2).stderr

@@ -1,5 +1,6 @@
 """`bytelab kernel build` and `list`, on a tree whose makefile only pretends to be Linux's."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -9,6 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+
+from bytelab.kernels import store
 
 MAKEFILE = """\
 alldefconfig:
@@ -129,3 +132,66 @@ def test_under_nix_a_kernel_is_the_output_of_the_flake(bytelab, tree, tmp_path):
     nix.chmod(0o755)
     done = bytelab("kernel", "build", "quiet", env={"BYTELAB_FLAKE": "flake"})
     assert "/built/flake#kernel-quiet" in done.stderr
+
+
+def test_lazy_preemption_stands_in_only_where_the_voluntary_kind_is_not_offered(bytelab, tree):
+    (tree / "dropped").write_text("CONFIG_PREEMPT_VOLUNTARY=y\n")
+    lazy = MAKEFILE.replace("echo '#", "echo CONFIG_PREEMPT_LAZY=y; echo '#")
+    (tree / "Makefile").write_text(lazy)
+    bytelab("kernel", "build", "stock@seven", "--source", tree)
+    offered = lazy.replace("echo '#", "echo '# CONFIG_PREEMPT_VOLUNTARY is not set'; echo '#")
+    (tree / "Makefile").write_text(offered)
+    done = bytelab("kernel", "build", "stock@six", "--source", tree, status=1)
+    assert "CONFIG_PREEMPT_VOLUNTARY is n, not y" in done.stderr
+
+
+COUNTABLE = """X86_64 TTY SERIAL_8250 SERIAL_8250_CONSOLE BINFMT_ELF BINFMT_SCRIPT PROC_FS SYSFS
+DEVTMPFS TMPFS FUTEX SIGNALFD UNIX BLK_DEV_INITRD KALLSYMS PSI"""
+
+
+def own_config(path, without="", ending="\n"):
+    lines = [f"CONFIG_{name}=y" for name in COUNTABLE.split() if name != without]
+    path.write_text(ending.join([*lines, "CONFIG_9P_FS=m", ""]))
+    return path
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_users_config_replaces_the_labs_and_is_told_what_it_lacks(bytelab, tree, ending):
+    config = own_config(tree.parent / "my.config", ending=ending)
+    done = bytelab("kernel", "build", "no-psi", "--source", tree, "--config", config)
+    built = Path(done.stderr.rpartition(" is in ")[2].strip(), "config").read_text()
+    assert done.stdout == "no-psi@my.config\n"
+    assert "CONFIG_PSI=n" in built
+    assert "GUP_TEST" not in built
+    assert "only --accel count can boot it" in done.stderr
+    words = ("run", "gup-pin", "--kernel", "quiet@my.config", "--accel", "tcg", "--out", "run")
+    assert "CONFIG_9P_FS=y" in bytelab(*words, status=2).stderr
+
+
+def test_a_config_that_no_guest_could_boot_is_refused_before_it_is_compiled(bytelab, tree):
+    (tree / "compile").write_text("exit 1")
+    config = own_config(tree.parent / "my.config", without="SERIAL_8250_CONSOLE")
+    done = bytelab("kernel", "build", "stock", "--source", tree, "--config", config, status=2)
+    assert "CONFIG_SERIAL_8250_CONSOLE=y for the console" in done.stderr
+
+
+def test_an_image_needs_its_config_which_may_lie_beside_it(bytelab, tree):
+    (tree.parent / "tools/zstd").write_text("#!/bin/sh\n")
+    (tree.parent / "vmlinuz-9").write_bytes(bytes(0x202) + b"HdrS" + bytes(0x1000))
+    words = ("kernel", "build", "stock", "--image")
+    assert "--config" in bytelab(*words, "vmlinuz-9", status=2).stderr
+    own_config(tree.parent / "config-9")
+    assert bytelab(*words, "vmlinuz-9").stdout == "stock@vmlinuz-9\n"
+    assert "not an x86 bzImage" in bytelab(*words, "config-9", status=2).stderr
+
+
+def test_an_image_does_not_wait_for_another_kernels_build(bytelab, tree):
+    (tree.parent / "tools/zstd").write_text("#!/bin/sh\n")
+    (tree.parent / "vmlinuz-9").write_bytes(bytes(0x202) + b"HdrS" + bytes(0x1000))
+    own_config(tree.parent / "config-9")
+    store.store_dir().mkdir(parents=True)
+    with (store.store_dir() / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for _ in range(2):  # the second finds its folder taken
+            bytelab("kernel", "build", "stock", "--image", "vmlinuz-9")
+    assert not list(store.store_dir().glob("staging*"))

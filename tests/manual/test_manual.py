@@ -1,9 +1,10 @@
-"""The README and docs/. A block marked sh is run; one marked console has its words checked."""
+"""The README and docs/. A block marked sh is run; one marked console says why it is not."""
 
 import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -41,10 +42,26 @@ def test_the_examples_run(page, tmp_path):
         assert done.returncode == 0, script + done.stdout + done.stderr
 
 
+def test_the_python_examples_run(tmp_path):
+    program = "\n".join(blocks(ROOT / "docs/python.md", "python"))
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "naps/report/index.html").exists()
+
+
 @pytest.mark.parametrize("page", pages_with("console"))
+def test_a_block_that_is_not_run_here_says_what_it_needs_or_which_test_runs_it(page):
+    for block in blocks(page, "console"):
+        mark = re.match(r"# (?:needs \w.*|run by (tests/\S+))\n", block)
+        assert mark, block
+        assert not mark[1] or (ROOT / mark[1]).is_file()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_commands_that_are_not_run_use_goals_and_options_that_exist(page):
     makefiles = (ROOT / "Makefile").read_text() + (ROOT / "ci/targets.mk").read_text()
-    for line in re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE):
+    in_blocks = re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE)
+    in_prose = re.findall(r"`((?:bytelab|make) [a-z][^`]*)`", page.read_text())
+    for line in in_blocks + in_prose:
         program, *words = shlex.split(line, comments=True)
         if program == "make":
             assert re.search(rf"^{words[0]}:", makefiles, re.MULTILINE), line

@@ -1,3 +1,4 @@
+import json
 import platform
 import re
 import subprocess
@@ -10,6 +11,7 @@ from bytelab.execute.verdicts import NoResult
 from bytelab.experiments import catalogue
 from bytelab.session import open_session
 from pipelines import last_record, shell
+from turn_taking import take_turns
 
 WRITERS = [
     "pipe-write",
@@ -79,6 +81,55 @@ def test_only_lending_into_a_splicing_stage_corrupts_reused_buffers(via, stage, 
     assert (last_record(done)["facts"]["wrong_bytes"] > 0) == corrupt
 
 
+@pytest.mark.parametrize("options", ["", "--busy", "--wide", "--wide --pipe-size 1M"])
+def test_tee_repeats_one_page_however_little_the_reader_takes(options):
+    writer = f"pipe-write --via tee {options} --bytes 9000001 2>/dev/null"
+    done = shell(f"{writer} | pipe-read --buffer 5000 --expect pattern --period 4K")
+    assert last_record(done)["bytes"] == 9_000_001
+
+
+def test_wide_slots_let_a_pipe_hold_more_than_its_size():
+    reader = "(sleep 0.1; pipe-read --buffer 1M --bytes 64M)"
+    done = shell(f"pipe-write --via tee --wide --buffer 1M --pipe-size 64K | {reader}")
+    assert last_record(done)["facts"]["reader_calls"] < (64 << 20) / (64 << 10) / 2
+
+
+@pytest.mark.parametrize(
+    ("via", "corrupt"), [("write", False), ("fresh", False), ("cow", False), ("reuse", True)]
+)
+def test_only_plain_reuse_corrupts_a_changing_stream_behind_a_hoarder(via, corrupt):
+    writer = f"pipe-rewrite --via {via} --bytes"
+    probe = shell(f"{writer} 1 | cat >/dev/null; echo $?")
+    if probe.stdout == b"77\n":
+        pytest.skip(probe.stderr.decode())
+    script = f"{writer} 40M 2>/dev/null | pipe-hoard --aside 24M | pipe-rewrite --verify 2>&1"
+    facts = json.loads(shell(script, status=corrupt).stdout.splitlines()[0])["facts"]
+    assert (facts["checked_bytes"], facts["wrong_bytes"] > 0) == (40 << 20, corrupt)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pipe-write --rewrite --buffer 5000 | pipe-read --expect pattern --time 60000",
+        "pipe-write --via vmsplice --staged --buffer 70000 --time 60000"
+        " | pipe-read --expect pattern --period 70000",
+        "pipe-write --rewrite --buffer 5000 --time 60000 | pipe-read --expect pattern",
+        "pipe-solo --buffer 4K --time 60000",
+        "pipe-ceiling --time 60000",
+    ],
+)
+def test_one_stage_times_each_turn_and_the_stream_goes_on_unbroken(script):
+    records = take_turns(script, 3)
+    assert [2e6 <= record["ns"] < 60e9 for record in records if "ns" in record] == [True] * 3
+
+
+def test_calls_are_counted_for_each_gib_and_spinning_is_declared():
+    script = "pipe-write --buffer 4K --time 60000 | pipe-read --busy"
+    writer, reader = (record["facts"] for record in take_turns(script, 1))
+    assert (writer["writer_calls_per_gib"], "spins" in writer) == (1 << 18, False)
+    assert reader["spins"] is True
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 instructions")
 @pytest.mark.parametrize(
     ("function", "wanted"),
@@ -104,6 +155,9 @@ def test_the_compiler_kept_the_operation_that_each_ceiling_names(bin_dir, functi
         ("pipe-write --pipe-size 100K", "powers of two"),
         ("pipe-write --offset 4K", "below 4096"),
         ("pipe-write >/dev/null", "stdout is not a pipe"),
+        ("pipe-write --wide", "needs --via tee"),
+        ("pipe-write --via tee --buffer 5000", "multiple of 4K"),
+        ("pipe-read --untimed --time 1", "reads to the end"),
         ("pipe-read --bufer 1", "unknown option"),
         ("pipe-ceiling --size", "needs a value"),
     ],
@@ -113,9 +167,9 @@ def test_a_wrong_option_exits_2(command, message):
 
 
 def test_every_workload_has_help(bin_dir):
-    programs = [
-        path for path in bin_dir.iterdir() if path.is_file() and path.stat().st_mode & 0o100
-    ]
+    runners_own = re.compile(r".*\.so|bytelab-.*|count-stage|explain-watch")
+    files = [path for path in bin_dir.iterdir() if not runners_own.fullmatch(path.name)]
+    programs = [path for path in files if path.is_file() and path.stat().st_mode & 0o100]
     assert len(programs) > 10
     for program in programs:
         assert b"usage" in shell(f"{program.name} --help").stdout.lower(), program.name

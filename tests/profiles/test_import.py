@@ -16,6 +16,7 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.hyperfine import parse_hyperfine
 from bytelab_analysis.importing import import_files
 from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.profiles.stacks import Stacks
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary, paired_ratios
 
@@ -158,3 +159,27 @@ def test_any_json_gives_possible_times_or_a_value_error(fields):
         [result] = parse_hyperfine(hyperfine(a={"times": [1]} | fields))
         assert result.runs
         assert all(0 <= run.ns < 1 << 63 for run in result.runs)
+
+
+@pytest.mark.parametrize(
+    ("weights", "share"),
+    [
+        (["0.4"] * 4 + ["0.6"], 16 / 22),
+        (["1.4", "1.4", "1.4", "1.4", "2"], 56 / 76),
+        (["4e-12", ".000000000012", "6.0E-12"], 16 / 22),
+        (["0.30000000000000004", "0.1"], 3 / 4),
+    ],
+)
+def test_fractional_weights_keep_their_shares(tmp_path, weights, share):
+    lines = [f"main;a {weight}" for weight in weights[:-1]] + [f"main;b {weights[-1]}"]
+    [profile] = Profiles(from_bytes(tmp_path, "\n".join(lines).encode())).all
+    for stacks in (profile.stacks, Stacks.from_folded(lines)):
+        assert stacks.share_under("a") == pytest.approx(share)
+
+
+@pytest.mark.parametrize("indent", ["", " ", "    ", "\xa0"])
+@pytest.mark.parametrize("gap", ["\n\n", "\n"])
+def test_perf_script_text_is_read_however_it_is_indented(tmp_path, indent, gap):
+    text = SCRIPT.replace("\t", indent).replace("\n\n", gap)
+    [profile] = Profiles(from_bytes(tmp_path, text.encode())).all
+    assert profile.stacks.folded() == sorted(FOLDED.splitlines())

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -75,12 +76,13 @@ def test_each_end_of_a_pipe_gets_its_own_stacks(access, bytelab, tmp_path):
     mounts = Path("/proc/self/mounts").read_text().count("tracefs")
     bytelab("run", "pipe-ladder", "--where", "name=write-read", "--rounds", "1", "--out", "run")
     profiles = Profiles(load_run(tmp_path / "run"))
-    writer, reader = profiles.select("pipe-ladder")
-    assert [(p.role, p.program) for p in (writer, reader)] == [
-        ("writer", "pipe-write"),
-        ("reader", "pipe-read"),
-    ]
+    stages = profiles.select("pipe-ladder")
+    ends = [("writer", "pipe-write"), ("reader", "pipe-read")]
+    # Both spend so little time in user space that a stage may get no sample there.
+    why = profiles.why_no_stacks("pipe-ladder", "write-read")
+    assert [(p.role, p.program) for p in stages] == [end for end in ends if end[1] not in why]
     if access.kernel_frames:
+        writer, reader = stages
         assert writer.stacks.share_under("(anon_)?pipe_write") > 0.5
         assert reader.stacks.share_under("(anon_)?pipe_write") == 0
         assert writer.stacks.categories["copy"] > 0
@@ -120,7 +122,8 @@ def test_a_command_timed_from_outside_is_profiled_with_its_children(access, prof
 
 def test_a_pipeline_timed_by_pv_is_profiled(access, profiled):
     profiles = profiled(["pipe-write"], ["pv"], timer="pv", bytes=256 << 20)
-    assert [profile.program for profile in profiles.all] == ["pipe-write", "pv"]
+    why = "" if access.kernel_frames else profiles.why_no_stacks("e", "c")
+    assert [p.program for p in profiles.all] == [n for n in ("pipe-write", "pv") if n not in why]
 
 
 def test_a_failing_command_leaves_its_reason_and_no_stacks(access, profiled):
@@ -165,22 +168,37 @@ def test_a_refusal_is_reported_with_its_remedy(profiled, only_taskset):
     assert "perf_event_paranoid" in probe_perf(str(only_taskset)).remedy
 
 
-def test_a_user_without_privileges_gets_what_is_allowed_and_is_told(access, bytelab, tmp_path):
-    if os.getuid() or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 2:
-        pytest.skip("needs root, to give up its privileges, and perf_event_paranoid of 2 or more")
+def test_a_user_without_privileges_gets_user_space_stacks_and_is_told(access, bytelab, tmp_path):
+    if access.kernel_frames:
+        pytest.skip("this user may see into the kernel")
     cell = {"name": "e", "command": f"sh -c '{BUSY}'", "profile": True, "counters": True}
     lines = [f"{key} = {json.dumps(value)}" for key, value in cell.items()]
     (tmp_path / "e.toml").write_text("\n".join(["[[experiment]]", *lines]))
-    powerless = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
-    bytelab("run", "e.toml", "--rounds", "1", "--out", "run", prefix=powerless)
+    said = bytelab("run", "e.toml", "--rounds", "1", "--out", "run").stdout
     profiles = Profiles(load_run(tmp_path / "run"))
-    if not profiles.all:  # as under Debian's perf_event_paranoid=3
-        assert "perf_event_paranoid" in profiles.why_no_stacks("e", "default")
-        return
     [profile] = profiles.all
     assert not profile.kernel_frames
-    assert any("user space only" in warning for warning in profile.warnings)
-    assert profiles.counters("e", "default").value("context-switches") is None
+    assert list(tmp_path.glob("run/report/flamegraphs/*.svg"))
+    if profile.user_only:  # otherwise only the kernel's symbols are hidden
+        assert any("user space only" in warning for warning in profile.warnings)
+        assert "Root would add the kernel's stacks" in said
+        assert profiles.counters("e", "default").value("context-switches") is None
+
+
+@pytest.mark.slow
+def test_these_tests_pass_without_privileges_too(access, tmp_path):
+    """perf goes by capabilities and not by user id: root without them is an ordinary user."""
+    if os.getuid() or Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+        pytest.skip("needs root, to give up its privileges, and perf_event_paranoid of 2")
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    options = ["-q", "-rs", "-pno:cacheprovider", f"--basetemp={tmp_path / 'inner'}"]
+    done = subprocess.run(
+        [*powerless, sys.executable, "-m", "pytest", *options, __file__],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
 
 
 def test_the_hottest_kernel_instruction_is_read_from_the_kernels_text(tmp_path, monkeypatch):

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bytelab_analysis.perf import folded
-from bytelab_analysis.perf.layout import Counters
+from bytelab_analysis.perf.layout import Counters, Recording
 from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.stat import parse_stat
+from bytelab_analysis.perf.tool import complaint
 from bytelab_analysis.profiles import Stacks
 
 
@@ -125,11 +126,45 @@ def test_multiplexed_counters_say_how_long_they_ran(samples):
     assert counters.counts[0].running == pytest.approx(0.1668)
 
 
-def test_counts_of_two_kinds_of_core_are_not_added(samples):
+def test_counts_of_two_kinds_of_core_are_told_apart(samples):
     counters = first_interval(samples / "perf-stat/lkp-hybrid-interval-6.17.csv")
     by_pmu = {c.pmu: c.value for c in counters.counts if c.event == "instructions"}
     assert by_pmu == {"cpu_atom": 244499732, "cpu_core": 21005840710}
-    assert counters.value("instructions") is None
+
+
+def test_a_program_that_ran_on_two_kinds_of_core_gets_what_both_really_counted():
+    """750 instructions in three quarters of the time and 100 in the rest, both scaled up."""
+    text = "400;;cpu_atom/instructions/u;25;25.00;;\n1000;;cpu_core/instructions/u;75;75.00;;"
+    assert Counters(parse_stat(text)).value("instructions") == 850
+
+
+@pytest.mark.parametrize(
+    ("event", "user_only"),
+    [
+        *[(e, True) for e in ("cpu-clock:u", "cycles:uH", "cycles:Pu", "cpu_core/cycles/u")],
+        *[(e, True) for e in ("cpu_atom/cycles/Pu", "cpu_core/cycles:u/", "cpu_core/cycles/:u")],
+        *[
+            (e, False)
+            for e in ("cycles", "cycles:uk", "cpu_core/cycles/", "sched:sched_wakeup", "")
+        ],
+    ],
+)
+def test_every_spelling_of_a_user_only_event_is_recognised(event, user_only):
+    assert Recording(0, "p", "f", event, 1).user_only == user_only
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "Error:\n",
+        "Error:\nFailure to open event 'cpu-clock:u' on PMU 'software' which will be removed.\n",
+        "WARNING: Kernel address maps are restricted,\ncheck kptr_restrict.\n\nError:\n",
+    ],
+)
+def test_the_cause_of_a_refusal_is_found_wherever_perf_puts_it(before):
+    cause = "Access to performance monitoring and observability operations is limited"
+    after = ".\nConsider adjusting it.\nError:\nFailure to open any events for recording.\n"
+    assert complaint(f"{before}{cause}{after}".encode()) == cause
 
 
 def test_a_missing_count_is_not_zero():
@@ -151,3 +186,8 @@ def test_a_missing_count_is_not_zero():
     assert counters.value("instructions") == 800
     assert counters.value("cpu/event=0x3c,umask=1/") == 7
     assert counters.calls == 8
+
+
+def test_io_urings_workers_share_one_root_whatever_their_ids():
+    lines = [f"iou-wrk-{tid} {tid} 1.0: 1 cycles: 1 work (/a)" for tid in (17, 4711)]
+    assert [s.folded() for s in ScriptReader().samples(lines)] == [["iou-wrk", "work"]] * 2

@@ -1,13 +1,12 @@
-import math
 import random
 
 import pytest
 from report_runs import ladder
-from scipy.stats import mannwhitneyu, ttest_ind
+from scipy.stats import mannwhitneyu
 
 from authoring import define
 from bytelab_analysis.compare import compare_runs
-from bytelab_analysis.unpaired import beyond_margin, shift_interval
+from bytelab_analysis.unpaired import shift_interval
 from synthetic import synthetic_run
 
 
@@ -62,7 +61,7 @@ def test_noise_in_many_cells_raises_no_alarm_but_one_real_loss_is_caught(tmp_pat
     old = many_cells(tmp_path / "a", lambda _: jitter.lognormvariate(0, 0.1))
     new = many_cells(tmp_path / "b", lambda n: jitter.lognormvariate(0, 0.1) / (3 if n == 5 else 1))
     changes = compare_runs(old, new, margin=0).changes
-    assert sum(c.ratio.high < 1 or c.ratio.low > 1 for c in changes) > 3
+    assert sum(c.rule.tests > 1 for c in changes) > 3  # these seemed changed, each by itself
     assert [c.candidate.name for c in changes if c.verdict in ("faster", "slower")] == ["n=5"]
 
 
@@ -77,5 +76,12 @@ def test_the_statistics_agree_with_scipy(ours, theirs):
 
     assert p_value(low * (1 - 1e-9)) <= 0.05
     assert p_value(low * (1 + 1e-9)) > 0.04
-    welch = ttest_ind([math.log(v / 1.05) for v in a], [*map(math.log, b)], equal_var=False)
-    assert beyond_margin(a, b, 0.05) == pytest.approx(welch.pvalue, rel=1e-6, abs=0)
+
+
+def test_one_stalled_round_does_not_hide_a_slowdown(tmp_path, bytelab):
+    definitions = define(tmp_path, "matrix.n = [1, 2]", command="true {n}")
+    synthetic_run(tmp_path / "a", definitions, lambda *_: 2, rounds=10)
+    synthetic_run(
+        tmp_path / "b", definitions, lambda _, trial: 0.02 if trial.round == 4 else 1, rounds=10
+    )
+    assert "2 slower" in bytelab("compare", "a", "b", "--fail-on-regression", status=1).stdout

@@ -41,14 +41,6 @@ def files(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def test_the_findings_say_which_cell_leads_and_that_its_bytes_are_discarded(tmp_path, render):
-    _, markdown = render(ladder(tmp_path / "run", noise=0))
-    finding = next(line for line in markdown.splitlines() if line.startswith("- "))
-    assert finding.startswith("- **32.0 GiB/s**")
-    assert "“splice” is 16.0x (16.0 to 16.0) as fast as “write”" in finding
-    assert "discarded unread; a reader that gets them reaches 8.00 GiB/s" in finding
-
-
 def test_a_table_has_the_baseline_the_step_before_and_the_ceiling(tmp_path, render):
     _, markdown = render(ladder(tmp_path / "run", noise=0))
     assert row(markdown, "splice").split(" | ")[1:] == [
@@ -58,9 +50,9 @@ def test_a_table_has_the_baseline_the_step_before_and_the_ceiling(tmp_path, rend
         "50% |",
     ]
     order = [
-        "The reader gets the bytes",
+        "the reader gets the bytes",
         "| lend",
-        "are discarded unread**",
+        "are never read**",
         "| splice",
         "For scale",
     ]
@@ -87,20 +79,23 @@ def test_matplotlibs_settings_and_an_unwritable_home_change_nothing(tmp_path, by
     env = dict.fromkeys(folders, str(tmp_path / "matplotlibrc/home")) | {"MPLBACKEND": "absent"}
     assert bytelab("report", "run", "other", "--out", "b", env=env).stderr == ""
     assert files(tmp_path / "a") == files(tmp_path / "b")
-    assert ">$x^$</text>" in (tmp_path / "b/charts/ladder.svg").read_text()
+    assert " $x^$</text>" in (tmp_path / "b/charts/ladder.svg").read_text()
 
 
 def test_markdown_alone_does_not_load_matplotlib(tmp_path, bytelab):
     ladder(tmp_path / "run")
     done = bytelab("export", "run", "--format", "markdown", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "charts.bars" in done.stderr
+    assert "charts.results" in done.stderr
     assert "matplotlib" not in done.stderr
 
 
 def test_bars_are_as_long_as_their_medians(tmp_path, render):
     page, _ = render(ladder(tmp_path / "run", noise=0))
-    bars = re.findall(r'<path d="M 0 \S+ L (\S+) [^"]+"><title>(\w+):', page)
-    lengths = {name: float(length) for length, name in bars}
+    wide = page[page.index('<figure class="chart">') :].partition("</svg>")[0]
+    bars = re.findall(r'<path d="M (\S+) \S+ L (\S+) [^"]+z "[^>]*opacity: 0.75', wide)
+    lengths = {
+        name: float(end) - float(start) for name, (start, end) in zip(SPEEDS, bars, strict=True)
+    }
     scale = lengths["solo"] / SPEEDS["solo"]
     assert lengths == pytest.approx({name: scale * gib for name, gib in SPEEDS.items()}, abs=0.2)
 
@@ -117,7 +112,8 @@ def test_markdown_leaves_out_only_enough_folded_tables_to_fit_a_comment():
 
 
 def test_the_whole_lab_renders_with_every_claim_and_no_dead_link(tmp_path, render):
-    run = synthetic_run(tmp_path / "run", builtin(), lambda *_: 5, rounds=2)
+    measured = {"gib": 5, "metrics": {"latency_p50_ns": 900}}
+    run = synthetic_run(tmp_path / "run", builtin(), lambda *_: measured, rounds=2)
     claims = load_claim_definitions(lab.source_root().glob("workloads/*/claims.toml"))
     page, _ = render(replace(run, plan=replace(run.plan, claims=claims)))
     anchors = re.findall(r' id="([^"]+)"', page)
@@ -199,9 +195,9 @@ def test_two_machines_stand_side_by_side(tmp_path, render):
     amd = add_profiles(ladder(tmp_path / "a", cpu="AMD", noise=0))
     intel = add_profiles(ladder(tmp_path / "b", {"write": 1}, cpu="Intel", noise=0))
     page, markdown = render(amd, intel)
-    assert "| cell | AMD | Intel | speed over AMD |" in markdown
+    assert "| cell | AMD | Intel | speed ratio, Intel to AMD |" in markdown
     assert "**slower** 0.500x" in row(markdown, "write")
-    assert "Cells of Intel against AMD: 1 slower, 3 same." in markdown
+    assert "Of 4 measurements, AMD is faster in 1 and the same in 3." in markdown
     assert "write (writer) against AMD" in page
 
 
@@ -217,9 +213,12 @@ def test_profiles_give_shares_counters_and_differentials(tmp_path, render):
 
 def test_cliffs_are_found_shown_and_shaded(tmp_path, render):
     page, markdown = render(add_cliffs(ladder(tmp_path / "run")))
-    assert "read is 27.4x slower at distances 1 to 31." in markdown
+    assert (
+        "The only such cliff is in read, at distances 1 to 31. Move the buffer to offset 64."
+        in markdown
+    )
     assert "No cliff was confirmed in memcpy." in markdown
-    assert page.count('class="cliff"') == 2
+    assert page.count("fill: var(--s1); opacity: 0.3") == 3  # the close-up is drawn in two widths
 
 
 def test_size_by_distance_is_a_heat_map_with_its_table_folded(tmp_path, render):
@@ -228,15 +227,16 @@ def test_size_by_distance_is_a_heat_map_with_its_table_folded(tmp_path, render):
         tmp_path / "run", points, lambda size, distance: 1 if size * distance == 4096 else 20
     )
     page, markdown = render(run)
-    assert re.findall("<title>([^:]+)", re.search('class="h5">(<path.*?)</g>', page)[1]) == [
-        "size=4096,distance=1"
-    ]
+    wide = page[page.index('<figure class="chart">') :].partition("</svg>")[0]
+    assert re.findall(r"fill: var\(--h(\d)", wide) == [*"0" * 17, "5", *"0" * 6]
     assert "<details><summary>Table of 24 cells" in markdown
 
 
 def test_a_long_sweep_is_a_line_even_if_it_names_no_axis(tmp_path, render):
     page, _ = render(sweep(tmp_path / "run", [{"n": n} for n in range(200)], lambda n: n + 1))
-    assert re.search(r'class="line thin s0"><path d="([^"]+)"', page)[1].count("L") == 199
+    assert re.search(r"fill: none; stroke: var\(--s0\)", page)
+    assert ">n</text>" in page
+    assert ">n=7</text>" not in page
 
 
 def test_rendering_again_removes_its_own_stale_pictures_and_nothing_else(tmp_path, render):

@@ -40,7 +40,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
     os.close(ours)
     assert lab.returncode == 0
     assert "━" in shown.decode()
-    assert b" left  round 10 of 10" in shown
+    assert b" left  round 8 of 8" in shown
 
 
 def test_help_loads_nothing_heavy(bytelab):
@@ -94,8 +94,8 @@ def test_an_existing_run_is_never_overwritten(bytelab, tmp_path):
 
 
 def test_a_run_of_a_newer_format_is_refused(bytelab, tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format": 2}))
-    assert "run format 2" in bytelab("export", ".", "--format=csv", status=2).stderr
+    (tmp_path / "manifest.json").write_text(json.dumps({"format": 99}))
+    assert "run format 99" in bytelab("export", ".", "--format=csv", status=2).stderr
 
 
 def test_a_run_names_no_person_or_host(bytelab, tmp_path):

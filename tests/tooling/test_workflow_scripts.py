@@ -57,6 +57,16 @@ def test_two_machines_runs_become_one_report_and_a_summary(script, tmp_path, mon
         assert all(name in text for name in ("amd-host", "intel-host"))
     assert "![" not in (tmp_path / "summary").read_text()
 
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept/2001-01-01-000000-amd-host.tar.gz").touch()
+    script("history.sh", AWKWARD, "kept", "history")
+    assert sorted(path.name[18:] for path in (tmp_path / "kept").iterdir()) == [
+        "amd-host.tar.gz",
+        "intel-host.tar.gz",
+    ]
+    assert "2 runs of" in (tmp_path / "summary").read_text()
+    assert "<polyline" in (tmp_path / "history/index.html").read_text()
+
 
 @pytest.mark.slow
 def test_the_report_leaves_out_only_superseded_runs(bytelab, tmp_path):

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define PATTERN_RUN (PATTERN_PERIOD * 16)
 
@@ -13,6 +14,15 @@
 static size_t reserved_size(size_t size)
 {
     return round_up(size, HUGE_PAGE) + 2 * HUGE_PAGE;
+}
+
+/* MADV_DONTDUMP is a flag that the buffer lacks, so smaps still lists the buffer by itself. */
+static void add_neighbour(uint8_t *page, size_t size)
+{
+    madvise(page, size, MADV_DONTDUMP);
+    if (mprotect(page, size, PROT_READ | PROT_WRITE))
+        skip("no memory for the pages around a buffer; free some or raise the limit");
+    touch_page(page);
 }
 
 uint8_t *map_buffer(size_t size, bool huge)
@@ -29,7 +39,31 @@ uint8_t *map_buffer(size_t size, bool huge)
         skip("no memory for a buffer of %zu MiB; free some or raise the limit", usable >> 20);
     /* A kernel without THP refuses both; require_huge() is the judge of what was obtained. */
     madvise(buffer, usable, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+
+    size_t page = (size_t)getpagesize();
+    add_neighbour(buffer - page, page);
+    add_neighbour(buffer + usable, page);
+    if (!huge) /* otherwise the next page comes with the buffer's last huge one */
+        touch_page(buffer + round_up(size, page));
     return buffer;
+}
+
+void fault_in(uint8_t *buffer, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+#ifdef MADV_POPULATE_WRITE
+    madvise(buffer, size, MADV_POPULATE_WRITE); /* saves a trap for each page, from Linux 5.14 */
+#endif
+    for (size_t at = 0; at < size; at += page)
+        touch_page(buffer + at);
+}
+
+bool is_present(const uint8_t *address)
+{
+    unsigned char resident;
+    if (mincore((void *)(address - (uintptr_t)address % (size_t)getpagesize()), 1, &resident))
+        fail_errno("mincore");
+    return resident & 1;
 }
 
 void unmap_buffer(uint8_t *buffer, size_t size)
@@ -51,12 +85,16 @@ static size_t scan_file(const char *path, const char *format, size_t absent)
     return value;
 }
 
-void require_memory(size_t size)
+size_t available_memory(void)
 {
     size_t available = scan_file("/proc/meminfo", "MemAvailable: %zu", SIZE_MAX >> 10) << 10;
     size_t container = scan_file("/sys/fs/cgroup/memory.max", "%zu", SIZE_MAX);
-    if (container < available)
-        available = container;
+    return container < available ? container : available;
+}
+
+void require_memory(size_t size)
+{
+    size_t available = available_memory();
     if (size > available)
         skip("needs %zu MiB of memory and %zu MiB are available; free some or raise the limit",
              size >> 20, available >> 20);

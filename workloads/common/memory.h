@@ -13,13 +13,29 @@ static inline size_t round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+/* Faults in the page of this byte, and leaves its value alone. */
+static inline void touch_page(volatile uint8_t *byte)
+{
+    *byte = *byte;
+}
+
 /*
  * An untouched mapping of its own, aligned to HUGE_PAGE and rounded up to it. It is advised
  * MADV_HUGEPAGE or MADV_NOHUGEPAGE, since distributions' defaults differ. Skips without memory.
+ *
+ * The pages just before and after it are present. Some CPUs' rep movsb looks past the end of its
+ * source, and is several times slower if no page is there.
  */
 uint8_t *map_buffer(size_t size, bool huge);
 void unmap_buffer(uint8_t *buffer, size_t size);
 
+/* Makes every page of a buffer from map_buffer() present. */
+void fault_in(uint8_t *buffer, size_t size);
+/* Whether the page of a mapped address is in memory. */
+bool is_present(const uint8_t *address);
+
+/* In bytes: what the kernel calls available, or the cgroup's limit if that is less. */
+size_t available_memory(void);
 /* Skips unless this much memory is available: better that than the OOM killer. */
 void require_memory(size_t size);
 

@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include "fail.h"
+#include "timed.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,6 +16,12 @@ void records_to(int fd)
     if (!destination)
         fail_errno("--report-fd %d", fd);
     setvbuf(destination, held, _IOFBF, sizeof(held));
+}
+
+void records_flush(void)
+{
+    if (destination && fflush(destination))
+        fail_errno("reporting");
 }
 
 bool records_wanted(void)
@@ -48,14 +55,29 @@ void fact_int(struct record *record, const char *key, uint64_t value)
     append(record->facts, sizeof(record->facts), key, NULL, value);
 }
 
+void fact_bool(struct record *record, const char *key, bool value)
+{
+    size_t used = strlen(record->facts), room = sizeof(record->facts) - used;
+    if ((size_t)snprintf(record->facts + used, room, "%s\"%s\":%s", used ? "," : "", key,
+                         value ? "true" : "false") >= room)
+        fail("no room in the record for '%s'", key);
+}
+
 void fact_text(struct record *record, const char *key, const char *value)
 {
     append(record->facts, sizeof(record->facts), key, value, 0);
 }
 
+void metric_int(struct record *record, const char *key, uint64_t value)
+{
+    append(record->metrics, sizeof(record->metrics), key, NULL, value);
+}
+
 void record_emit(const struct record *record)
 {
     FILE *out = destination ? destination : stderr;
+    if (record->ns)
+        timed_recorded();
     fputc('{', out);
     if (record->point[0])
         fprintf(out, "\"point\":{%s},", record->point);
@@ -65,6 +87,8 @@ void record_emit(const struct record *record)
         fprintf(out, "\"ops\":%" PRIu64 ",", record->ops);
     if (record->start_ns)
         fprintf(out, "\"start_ns\":%" PRIu64 ",", record->start_ns);
+    if (record->metrics[0])
+        fprintf(out, "\"metrics\":{%s},", record->metrics);
     fprintf(out, "\"facts\":{%s}}\n", record->facts);
 }
 

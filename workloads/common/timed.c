@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "fail.h"
+#include "marks.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 static int commands = -1, acks = -1;
+static bool looked, marks;
 
 /* `paths` is "COMMANDS,ACKS". */
 static void open_control(const char *paths)
@@ -33,18 +35,44 @@ static void tell_perf(const char *command)
         fail("perf stat does not answer");
 }
 
-uint64_t timed_begin(void)
+static void read_environment(void)
 {
-    const char *paths = commands < 0 ? getenv("BYTELAB_PERF_CONTROL") : NULL;
+    const char *paths = getenv("BYTELAB_PERF_CONTROL");
     if (paths)
         open_control(paths);
+    /* Both ends of a pipe may bracket their work. The lab lets one of them mark it. */
+    marks = getenv("BYTELAB_COUNT_MARKS") != NULL;
+    /* The first reading binds the symbol and faults in the clock's pages, which is not the work. */
+    now_ns();
+    looked = true;
+}
+
+uint64_t timed_begin(void)
+{
+    if (!looked)
+        read_environment();
     tell_perf("enable\n");
+    if (marks)
+        MARK(MARK_BEGIN);
     return now_ns();
 }
 
 uint64_t timed_end(void)
 {
     uint64_t now = now_ns();
+    if (marks)
+        MARK(MARK_END);
     tell_perf("disable\n");
     return now;
+}
+
+void timed_recorded(void)
+{
+    if (marks)
+        MARK(MARK_RECORD);
+}
+
+bool timed_by_counting(void)
+{
+    return getenv("BYTELAB_COUNTED") != NULL;
 }

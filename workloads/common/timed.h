@@ -1,12 +1,23 @@
 /*
- * Brackets the part of a workload that is measured. In the perf pass this switches the counters of
- * `perf stat` on and off, through the pipes that $BYTELAB_PERF_CONTROL names, so that set-up is not
- * counted. Otherwise both only read the clock.
+ * Brackets the part of a workload that is measured, so that set-up is not counted. In the perf pass
+ * this switches the counters of `perf stat` on and off, through the pipes that
+ * $BYTELAB_PERF_CONTROL names. In a counted guest it switches the instruction counter. Otherwise
+ * both only read the clock.
+ *
+ * A record may have several brackets, which together cover what its `ns` covers. It is emitted
+ * before the next record's first bracket.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Both return now_ns(), read on the inner side of the switch. */
 uint64_t timed_begin(void);
 uint64_t timed_end(void);
+
+/* For record_emit: the brackets since the last call belong to one record. */
+void timed_recorded(void);
+
+/* Whether instructions are being counted. No cache then has a part in the result. */
+bool timed_by_counting(void);

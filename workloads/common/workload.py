@@ -1,8 +1,9 @@
-"""What the Python workloads share: sizes, the byte pattern and records."""
+"""What the Python workloads share: sizes, the byte pattern, records and turns."""
 
 import json
 import os
 import re
+from collections.abc import Iterator
 
 PATTERN_PERIOD = 251
 
@@ -26,3 +27,16 @@ def emit(fd: int | None, **record: object) -> None:
     if fd is None:
         fd = int(os.environ.get("BYTELAB_REPORT_FD", 2))
     os.write(fd, json.dumps(record).encode() + b"\n")
+
+
+def turns(time_ms: int) -> Iterator[tuple[int, int]]:
+    """The nanoseconds to work untimed, then timed, in each turn that the lab hands out (turns.h).
+
+    Run by hand, a workload has one turn, of `time_ms`.
+    """
+    if not (channel := os.environ.get("BYTELAB_TURN_FD")):
+        yield 0, time_ms * 1_000_000
+        return
+    while os.write(int(channel), b"\n") and (line := os.read(int(channel), 64)):
+        warm_ns, timed_ns = map(int, line.split())
+        yield warm_ns, timed_ns

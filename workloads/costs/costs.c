@@ -36,17 +36,34 @@ static void require_moved(ssize_t moved, size_t wanted, const char *call)
         fail("%s moved %zd of %zu bytes", call, moved, wanted);
 }
 
+static uint64_t start_cpu_ns;
+
+/* On a busy machine, CPU time still says roughly what a thing costs. */
+static uint64_t cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint64_t begin(void)
+{
+    start_cpu_ns = cpu_ns();
+    return now_ns();
+}
+
 static void report(const char *cost, uint64_t start_ns, uint64_t ops, uint64_t bytes)
 {
     struct record record = {
         .ns = now_ns() - start_ns, .start_ns = start_ns, .ops = ops, .bytes = bytes};
+    metric_int(&record, "cpu_ns", cpu_ns() - start_cpu_ns);
     point_text(&record, "cost", cost);
     record_emit(&record);
 }
 
 static void time_writes(const char *cost, int fd)
 {
-    uint64_t start = now_ns();
+    uint64_t start = begin();
     for (int i = 0; i < CALLS; i++)
         require_moved(write(fd, buffer, SMALL), SMALL, "write");
     report(cost, start, CALLS, CALLS * SMALL);
@@ -54,7 +71,7 @@ static void time_writes(const char *cost, int fd)
 
 static void time_reads(const char *cost, int fd, size_t length, uint64_t calls)
 {
-    uint64_t start = now_ns();
+    uint64_t start = begin();
     for (uint64_t i = 0; i < calls; i++)
         require_moved(pread(fd, buffer, length, (off_t)(i * length)), length, "pread");
     report(cost, start, calls, calls * length);
@@ -66,7 +83,7 @@ static void time_pipe(void)
     int ends[2];
     if (pipe(ends))
         fail_errno("pipe");
-    uint64_t start = now_ns();
+    uint64_t start = begin();
     for (int i = 0; i < CALLS / 2; i++) {
         require_moved(write(ends[1], buffer, SMALL), SMALL, "write");
         require_moved(read(ends[0], buffer, SMALL), SMALL, "read");
@@ -80,7 +97,7 @@ static void time_faults(void)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     for (int pass = 0; pass < 2; pass++) {
         uint8_t *fresh = map_buffer(size, false);
-        uint64_t start = now_ns();
+        uint64_t start = begin();
         for (size_t at = 0; at < size; at += page)
             fresh[at] = 1;
         keep(fresh);

@@ -6,11 +6,10 @@
 
 #define BLOCK_DIGITS 4 /* those that run from 0000 to 9999 within a block */
 
-void converter_init(struct converter *converter, struct loops loops)
+void converter_init(struct converter *converter)
 {
     uint8_t *seeds = map_buffer(3 * MAX_BLOCK_BYTES, false);
     *converter = (struct converter){
-        .loops = loops,
         .seeds = {seeds, seeds + MAX_BLOCK_BYTES, seeds + 2 * MAX_BLOCK_BYTES},
     };
 }
@@ -38,34 +37,6 @@ static size_t blocks_length(uint64_t first, size_t count)
     return text_length(first * BLOCK_LINES, (first + count) * BLOCK_LINES);
 }
 
-void convert_blocks(struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
-                    size_t count)
-{
-    const struct cycle *cycle = cycle_of(converter, to);
-    while (count) {
-        /* Low digits that agree need no store, and until they wrap the other digits stay put. */
-        uint64_t old = from, new = to, unit = 1;
-        size_t place = (size_t)cycle->digits - BLOCK_DIGITS;
-        for (; old % 10 == new % 10; old /= 10, new /= 10, unit *= 10)
-            place--;
-        size_t run = unit - to % unit < count ? unit - to % unit : count;
-        size_t length = blocks_length(to, run);
-
-        while (old != new) {
-            struct stamp stamp = {.phase = phase_of(cycle, to), .pair = old / 10 != new / 10};
-            for (int i = stamp.pair; i >= 0; i--, old /= 10, new /= 10) {
-                stamp.digits[i] = '0' + new % 10;
-                stamp.place = --place;
-            }
-            converter->loops.stamp(text, length, cycle, stamp);
-        }
-        text += length;
-        from += run;
-        to += run;
-        count -= run;
-    }
-}
-
 /* What must be added to the text of block `from` to give that of block `to`. */
 static void difference(struct pattern *pattern, const struct cycle *cycle, uint64_t from,
                        uint64_t to)
@@ -84,6 +55,41 @@ static void difference(struct pattern *pattern, const struct cycle *cycle, uint6
         memcpy(pattern->bytes + filled, once, wanted - filled < period ? wanted - filled : period);
 }
 
+void convert_blocks(struct converter *converter, uint8_t *text, uint64_t from, uint64_t to,
+                    size_t count)
+{
+    const struct cycle *cycle = cycle_of(converter, to);
+    while (count) {
+        /* Low digits that agree need no store, and until they wrap the other digits stay put. */
+        uint64_t old = from, new = to, unit = 1;
+        size_t place = (size_t)cycle->digits - BLOCK_DIGITS;
+        for (; old % 10 == new % 10; old /= 10, new /= 10, unit *= 10)
+            place--;
+        size_t run = unit - to % unit < count ? unit - to % unit : count;
+        size_t length = blocks_length(to, run);
+
+        if (!converter->loops.stamp) {
+            struct pattern pattern;
+            difference(&pattern, cycle, from, to);
+            converter->loops.add(text, text, length, &pattern, converter->loops.prefetch);
+        }
+        while (converter->loops.stamp && old != new) {
+            struct stamp stamp = {.phase = phase_of(cycle, to),
+                                  .pair = old / 10 != new / 10,
+                                  .prefetch = converter->loops.prefetch};
+            for (int i = stamp.pair; i >= 0; i--, old /= 10, new /= 10) {
+                stamp.digits[i] = '0' + new % 10;
+                stamp.place = --place;
+            }
+            converter->loops.stamp(text, length, cycle, stamp);
+        }
+        text += length;
+        from += run;
+        to += run;
+        count -= run;
+    }
+}
+
 void render_blocks(struct converter *converter, uint8_t *out, uint64_t first, size_t count)
 {
     const struct cycle *cycle = cycle_of(converter, first);
@@ -97,7 +103,7 @@ void render_blocks(struct converter *converter, uint8_t *out, uint64_t first, si
         struct pattern pattern;
         difference(&pattern, cycle, *seed_block, block);
         size_t length = blocks_length(block, 1);
-        converter->loops.add(out, seed, length, &pattern);
+        converter->loops.add(out, seed, length, &pattern, 0);
         out += length;
     }
 }

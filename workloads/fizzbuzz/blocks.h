@@ -6,21 +6,21 @@
  */
 #pragma once
 
-#include "isa.h"
+#include "setting.h"
 #include "text.h"
 
 #define BLOCK_LINES 10000
 #define MAX_BLOCK_BYTES (BLOCK_LINES * MAX_PERIOD / CYCLE_LINES + 2 * TEXT_SLACK)
 
 struct converter {
-    struct loops loops;
+    struct loops loops; /* set by the caller */
     struct cycle cycle;
     /* One formatted block for each value of b % 3, to start from where no older text is at hand. */
     uint64_t seed_blocks[3];
     uint8_t *seeds[3];
 };
 
-void converter_init(struct converter *converter, struct loops loops);
+void converter_init(struct converter *converter);
 
 bool blocks_convertible(uint64_t from, uint64_t to);
 

@@ -7,9 +7,11 @@ import signal
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--start", type=int, default=1, help="the first number")
+    start = parser.parse_args().start
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader leaves
-    for number in itertools.count(1):
+    for number in itertools.count(start):
         if number % 15 == 0:
             print("FizzBuzz")
         elif number % 3 == 0:

@@ -3,10 +3,17 @@
 
 #include <stdio.h>
 
+static uint64_t start = 1;
+
+static const struct option_row options[] = {
+    {"start", "the first number (default: 1)", .size = &start},
+    {0},
+};
+
 int main(int argc, char **argv)
 {
-    parse_options(argc, argv, "Writes FizzBuzz with printf, without end.", &(struct option_row){0});
-    for (unsigned long number = 1; !ferror(stdout); number++) {
+    parse_options(argc, argv, "Writes FizzBuzz with printf, without end.", options);
+    for (unsigned long number = start; !ferror(stdout); number++) {
         if (number % 15 == 0)
             puts("FizzBuzz");
         else if (number % 3 == 0)

@@ -14,7 +14,9 @@
 #include <unistd.h>
 
 #define BACKOFF_NS 1000 /* asking takes the pipe's lock, which the reader needs */
-#define SPIN_NS 200000  /* a reader slower than this is waited for asleep */
+#define EAGER_BACKOFF_NS 200
+#define EAGER_NS 20000 /* how long an eager wait keeps its CPU */
+#define SPIN_NS 200000 /* a reader slower than this is waited for asleep */
 #define MAX_NAP_NS 10000000
 #define USUAL_PIPE_LIMIT (1 << 20) /* any reader may enlarge a pipe this far, at any time */
 #define AUDIT_EVERY 256
@@ -44,25 +46,29 @@ static void count_sent(struct output *output, size_t length)
 
 /* Waking from sleep takes longer than a quick reader does, so a wait begins by spinning. Returns
  * false once it has lasted too long for that. `*began` is 0 at the start of a wait. */
-static bool spin_briefly(uint64_t *began)
+static bool spin_briefly(uint64_t *began, enum wait wait)
 {
-    *began = *began ? *began : now_ns();
-    if (now_ns() - *began > SPIN_NS)
+    uint64_t now = now_ns();
+    *began = *began ? *began : now;
+    if (now - *began > SPIN_NS)
         return false;
-    sched_yield(); /* the reader may share this CPU */
-    spin_for(BACKOFF_NS);
+    bool eager = wait == WAIT_EAGER && now - *began < EAGER_NS;
+    if (!eager)
+        sched_yield(); /* the reader may share this CPU */
+    spin_for(eager ? EAGER_BACKOFF_NS : BACKOFF_NS);
     return true;
 }
 
 /* Returns how much was lent: less than `length` only if the reader is gone or vmsplice forbidden.
  */
-static size_t lend(struct output *output, const uint8_t *text, size_t length)
+static size_t lend(struct output *output, const uint8_t *text, size_t length, enum wait wait)
 {
     size_t done = 0;
     uint64_t full_since = 0;
     while (done < length && output->lends && !output_closed(output)) {
         struct iovec rest = {(void *)(text + done), length - done};
-        ssize_t lent = vmsplice(STDOUT_FILENO, &rest, 1, SPLICE_F_NONBLOCK);
+        ssize_t lent =
+            vmsplice(STDOUT_FILENO, &rest, 1, wait == WAIT_SLEEP ? 0 : SPLICE_F_NONBLOCK);
         if (lent >= 0) {
             done += (size_t)lent;
             count_sent(output, (size_t)lent);
@@ -70,7 +76,7 @@ static size_t lend(struct output *output, const uint8_t *text, size_t length)
         } else if (errno == EPIPE) {
             mark_closed(output);
         } else if (errno == EAGAIN) {
-            if (!spin_briefly(&full_since))
+            if (!spin_briefly(&full_since, wait))
                 poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
         } else if (output->may_decline && (errno == EPERM || errno == ENOSYS)) {
             fputs("fizzbuzz: vmsplice is refused here; using write instead\n", stderr);
@@ -82,9 +88,9 @@ static size_t lend(struct output *output, const uint8_t *text, size_t length)
     return done;
 }
 
-void output_send(struct output *output, const uint8_t *text, size_t length)
+void output_send(struct output *output, const uint8_t *text, size_t length, enum wait wait)
 {
-    size_t done = lend(output, text, length);
+    size_t done = lend(output, text, length, wait);
     if (done == length || output_closed(output))
         return;
     if (write_all(STDOUT_FILENO, text + done, length - done))
@@ -137,12 +143,12 @@ static bool pushed_out(const struct output *output, struct drain *drain, uint64_
     return out;
 }
 
-void output_await(struct output *output, struct drain *drain, uint64_t position)
+void output_await(struct output *output, struct drain *drain, uint64_t position, enum wait wait)
 {
     if (drain->taken >= position || pushed_out(output, drain, position))
         return;
     uint64_t began = 0;
     while ((drain->taken = known_taken(output)) < position && !output_closed(output))
-        if (!spin_briefly(&began))
+        if (!spin_briefly(&began, wait))
             nap(output, (now_ns() - began) / 4);
 }

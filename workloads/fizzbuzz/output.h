@@ -1,6 +1,8 @@
 /* Stdout: how text is handed over, and how much of it the reader has taken. */
 #pragma once
 
+#include "setting.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,7 +18,7 @@ struct output {
 void output_open(struct output *output, size_t pipe_size, bool lend);
 
 /* One thread at a time. */
-void output_send(struct output *output, const uint8_t *text, size_t length);
+void output_send(struct output *output, const uint8_t *text, size_t length, enum wait wait);
 
 /* What one thread knows of the reader's progress. It starts as zeros. */
 struct drain {
@@ -27,7 +29,7 @@ struct drain {
 
 /* Waits until the first `position` bytes of the stream have left the pipe, or the reader has gone.
  * Any thread may call it. */
-void output_await(struct output *output, struct drain *drain, uint64_t position);
+void output_await(struct output *output, struct drain *drain, uint64_t position, enum wait wait);
 
 /* Fails if the pipe has outgrown what earlier answers rested on. Call it after the last of them. */
 void output_audit(struct drain *drain);

@@ -4,43 +4,46 @@
 #include "blocks.h"
 #include "output.h"
 
-#define MAX_SLOTS 24
-
 /* Lines from `first` up to but not including `end`, all of one digit count. */
 struct batch {
     uint64_t first, end;
     uint64_t position; /* of its first byte in the stream */
     size_t length;
-};
-
-enum recycling {
-    RECYCLE_AT_ONCE,    /* write() has copied the text */
-    RECYCLE_WHEN_TAKEN, /* it has left the pipe; whoever spliced it onward sees it change */
-    RECYCLE_NEVER,      /* its pages are given up, and the kernel supplies new ones */
+    struct setting setting;
 };
 
 struct slot {
-    size_t offset;
-    struct batch batch; /* what it holds; length 0 for nothing */
+    size_t offset, length; /* of the text that it holds; length 0 for none */
+    uint64_t first, end, position;
 };
 
 struct ring {
-    enum recycling recycling;
+    const struct choices *choices;
     struct output *output;
     struct converter converter;
+    struct setting setting;
     uint8_t *memory;
     size_t capacity, cursor;
-    size_t fresh_end; /* RECYCLE_NEVER: pages from the cursor up to here have not been lent */
+    uint64_t filled_to; /* the position in the stream after its last batch */
+    size_t fresh_end;   /* RENEW_FRESH: pages from the cursor up to here have not been lent */
+    long faults;        /* RENEW_COW: for pages_were_split() */
     struct drain drain;
-    size_t slot_count, next_slot;
+    int next_slot;
     struct slot slots[MAX_SLOTS];
 };
 
-void ring_init(struct ring *ring, struct output *output, enum recycling recycling,
-               size_t slot_count, size_t blocks_per_batch, struct loops loops);
+/* How the laps of all rings began under RENEW_COW: with their pages protected, or with new ones. */
+extern struct cow_laps {
+    uint64_t kept, replaced;
+} cow_laps;
+
+size_t ring_capacity(enum recycling recycling, struct setting setting);
+void ring_init(struct ring *ring, const struct choices *choices, struct output *output,
+               size_t capacity);
 
 /* Whether this batch's text would come right after the previous one's in memory. */
 bool ring_continues(const struct ring *ring, const struct batch *batch);
 
-/* Returns the batch's text. */
+/* Returns the batch's text. Every earlier batch of this ring that it does not continue must have
+ * been sent. */
 const uint8_t *ring_fill(struct ring *ring, const struct batch *batch);

@@ -11,6 +11,7 @@ struct stamp {
     size_t place; /* of the first digit to set, from the start of a number */
     bool pair;    /* also set the digit after it */
     uint8_t digits[2];
+    size_t prefetch; /* how many bytes ahead to fetch the text; 0 for none */
 };
 
 /* The text is whole lines, a cycle or more. Nothing outside it is written. */
@@ -19,5 +20,5 @@ typedef void stamp_function(uint8_t *text, size_t size, const struct cycle *cycl
 
 stamp_function stamp_portable;
 #ifdef __x86_64__
-stamp_function stamp_avx512;
+stamp_function stamp_mask256, stamp_mask512; /* both need AVX-512 */
 #endif

@@ -2,21 +2,40 @@
 
 #include <string.h>
 
+static const uint64_t powers_of_ten[MAX_DIGITS] = {
+    1u,
+    10u,
+    100u,
+    1000u,
+    10000u,
+    100000u,
+    1000000u,
+    10000000u,
+    100000000u,
+    1000000000u,
+    10000000000u,
+    100000000000u,
+    1000000000000u,
+    10000000000000u,
+    100000000000000u,
+    1000000000000000u,
+    10000000000000000u,
+    100000000000000000u,
+    1000000000000000000u,
+    10000000000000000000u,
+};
+
 int digit_count(uint64_t number)
 {
-    int digits = 1;
-    for (uint64_t power = 10; digits < MAX_DIGITS && number >= power; power *= 10)
-        digits++;
-    return digits;
+    /* 1233 / 4096 is log10(2), so the number's bits leave two counts to choose from. */
+    int fewest = (64 - __builtin_clzll(number | 1)) * 1233 >> 12;
+    return fewest + ((number | 1) >= powers_of_ten[fewest]);
 }
 
 uint64_t next_power_of_ten(uint64_t number)
 {
-    uint64_t power = 10;
-    for (; power <= number; power *= 10)
-        if (power > UINT64_MAX / 10)
-            return UINT64_MAX;
-    return power;
+    int digits = digit_count(number);
+    return digits < MAX_DIGITS ? powers_of_ten[digits] : UINT64_MAX;
 }
 
 void format_digits(uint8_t *out, uint64_t number, int digits)

@@ -5,13 +5,15 @@
 #include "options.h"
 #include "record.h"
 #include "source.h"
+#include "timed.h"
+#include "turns.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #define CACHE_LINE 64
+#define WARM_NS (2 * NS_PER_MS) /* the caches take more than one pass to settle on a small file */
 
 enum { VIA_READ, VIA_MMAP, VIA_POPULATE, VIA_FAULTS };
 enum { BUFFER_PREFAULTED, BUFFER_FRESH };
@@ -84,33 +86,66 @@ static uint64_t faults_so_far(void)
     return (uint64_t)(usage.ru_minflt + usage.ru_majflt);
 }
 
-static void measure(uint64_t offset)
-{
-    struct record record = {0};
-    uint64_t faults = 0;
-    do {
-        ready_source(file, source);
-        if (buffer_kind == BUFFER_FRESH && madvise(mapping, mapping_size, MADV_DONTNEED))
-            fail_errno("MADV_DONTNEED");
-        uint64_t faults_before = faults_so_far(), start = now_ns();
-        pass(mapping + offset);
-        record.ns += now_ns() - start;
-        faults += faults_so_far() - faults_before;
-        if (!record.ops++)
-            record.start_ns = start;
-        if (pages == PAGES_HUGE && (buffer_kind == BUFFER_FRESH || record.ops == 1))
-            require_huge(mapping, chunk);
-    } while (!verify && (now_ns() - record.start_ns) / NS_PER_MS < time_ms);
-    if (verify)
-        return;
+/* What has been measured at one offset. */
+struct tally {
+    uint64_t offset, faults;
+    uint64_t spent_ns; /* with the work between the passes */
+    struct record record;
+};
 
-    record.bytes = record.ops * file.size;
+static void ready(void)
+{
+    ready_source(file, source);
+    if (buffer_kind == BUFFER_FRESH && madvise(mapping, mapping_size, MADV_DONTNEED))
+        fail_errno("MADV_DONTNEED");
+}
+
+static void time_pass(struct tally *tally)
+{
+    uint64_t began = now_ns();
+    ready();
+    uint64_t faults_before = faults_so_far(), start = timed_begin();
+    pass(mapping + tally->offset);
+    tally->record.ns += timed_end() - start;
+    tally->faults += faults_so_far() - faults_before;
+    if (!tally->record.ops++)
+        tally->record.start_ns = start;
+    if (pages == PAGES_HUGE && (buffer_kind == BUFFER_FRESH || tally->record.ops == 1))
+        require_huge(mapping, chunk);
+    tally->spent_ns += now_ns() - began;
+}
+
+static void report(struct tally *tally)
+{
+    struct record *record = &tally->record;
+    record->bytes = record->ops * file.size;
     if (offsets.count)
-        point_int(&record, "offset", offset);
+        point_int(record, "offset", tally->offset);
     if (via == VIA_READ)
-        fact_int(&record, "buffer_offset", (uintptr_t)(mapping + offset) % PAGE);
-    fact_int(&record, "faults_a_pass", faults / record.ops);
-    record_emit(&record);
+        fact_int(record, "buffer_offset", (uintptr_t)(mapping + tally->offset) % PAGE);
+    fact_int(record, "faults_a_pass", tally->faults / record->ops);
+    record_emit(record);
+}
+
+/* The offsets take one pass each in turn, so that drift hits them alike. */
+static void measure(const uint64_t *places, size_t count, uint64_t ns)
+{
+    struct tally *tallies = calloc(count, sizeof(*tallies));
+    if (!tallies)
+        fail_errno("calloc");
+    for (size_t i = 0; i < count; i++)
+        tallies[i].offset = places[i];
+    for (size_t passes = 1; passes;) {
+        passes = 0;
+        for (struct tally *tally = tallies; tally < tallies + count; tally++)
+            if (!tally->record.ops || tally->spent_ns < ns) {
+                time_pass(tally);
+                passes++;
+            }
+    }
+    for (size_t i = 0; i < count && !verify; i++)
+        report(&tallies[i]);
+    free(tallies);
 }
 
 static void check_options(void)
@@ -128,7 +163,6 @@ static void check_options(void)
 
 static void shuffle_offsets(void)
 {
-    srand48((long)seed);
     for (size_t left = offsets.count; seed && left > 1; left--) {
         size_t chosen = (size_t)lrand48() % left;
         uint64_t offset = offsets.items[chosen];
@@ -137,14 +171,18 @@ static void shuffle_offsets(void)
     }
 }
 
-static void prefault(void)
+/*
+ * Otherwise the first pass would find the CPU's caches empty, and in a guest a fresh buffer would
+ * wait for the host to provide its memory.
+ */
+static void warm_up(uint64_t ns)
 {
-    if (via != VIA_READ || buffer_kind == BUFFER_FRESH)
+    if (verify || source == SOURCE_COLD)
         return;
-    memset(mapping, 1, mapping_size);
-    ready_source(file, source);
-    if (source != SOURCE_COLD)
-        pass(mapping); /* or the first offset alone would find the CPU's caches empty */
+    for (uint64_t end = now_ns() + ns + WARM_NS; now_ns() < end;) {
+        ready();
+        pass(mapping);
+    }
 }
 
 int main(int argc, char **argv)
@@ -155,15 +193,23 @@ int main(int argc, char **argv)
     if (!chunk || chunk > file.size)
         chunk = file.size;
     /* Dropping only a part of a huge page would split it for good. */
-    mapping_size = round_up(chunk + PAGE, HUGE_PAGE);
+    mapping_size = round_up(chunk + 2 * PAGE, HUGE_PAGE);
     require_memory(file.size + mapping_size);
     mapping = map_buffer(mapping_size, pages == PAGES_HUGE);
-    prefault();
+    if (via == VIA_READ && buffer_kind == BUFFER_PREFAULTED)
+        fault_in(mapping, round_up(chunk, PAGE) + 2 * PAGE);
 
-    shuffle_offsets();
-    if (!offsets.count)
-        measure(0);
-    for (size_t i = 0; i < offsets.count; i++)
-        measure(offsets.items[i]);
+    srand48((long)seed);
+    for (struct turn turn = {0}; turn_next(&turn, time_ms);) {
+        shuffle_offsets();
+        warm_up(turn.warm_ns);
+        uint64_t ns = verify ? 0 : turn.timed_ns;
+        if (!offsets.count)
+            measure(&(uint64_t){0}, 1, ns);
+        /* Instructions are counted for one record at a time, and do not drift. */
+        size_t together = timed_by_counting() ? 1 : offsets.count;
+        for (size_t i = 0; i < offsets.count; i += together)
+            measure(offsets.items + i, together, ns);
+    }
     return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "copies.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define MAX_COPY ((size_t)1 << 40)
@@ -17,8 +18,10 @@ struct pair {
     size_t size;
 };
 
-/* Room for any pair of up to `size` bytes, in small pages. Skips without memory. */
-uint8_t *map_arena(size_t size);
+/* The bytes that any pair of up to `size` bytes fits in. */
+size_t pair_room(size_t size);
+/* Untouched small pages. Skips without memory. */
+uint8_t *map_arena(size_t room);
 
 /* Buffers at these offsets in their pages, with no page in common. */
 struct pair pair_in_pages(uint8_t *arena, size_t size, size_t src_offset, size_t dst_offset);
@@ -28,8 +31,14 @@ struct pair pair_in_pages(uint8_t *arena, size_t size, size_t src_offset, size_t
  */
 struct pair pair_on_stack(uint8_t *arena, size_t size, size_t src_offset, size_t dst_offset);
 
-/* Fills the source with the pattern from `position` on, and the destination with UNWRITTEN. */
+/*
+ * Fills the source with the pattern from `position` on, and the destination with UNWRITTEN. It also
+ * faults in the pages around both, since a missing one slows some CPUs' rep movsb.
+ */
 void pair_prepare(const struct pair *pair, uint64_t position);
+/* Leaves the page after the source as if it had never been touched. Not for a pair on a stack. */
+void pair_drop_next_page(const struct pair *pair);
+bool pair_has_next_page(const struct pair *pair);
 /* Fails unless the destination now holds that pattern. */
 void pair_verify(const struct pair *pair, uint64_t position, const char *who);
 

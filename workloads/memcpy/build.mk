@@ -1,4 +1,4 @@
-MEMCPY_COPIES := copies.c strings.c serenity.c vectors.c registers.c
+MEMCPY_COPIES := copies.c hybrid.c strings.c serenity.c vectors.c registers.c
 # Otherwise the compiler may turn a copying loop into a call of the very memcpy that it rivals.
 # Aligned code keeps a nanosecond-long copy from changing speed with whatever is linked before it.
 MEMCPY_FLAGS := -fno-builtin -falign-functions=64 -falign-loops=32

@@ -5,6 +5,7 @@
  */
 #include "copies.h"
 #include "fail.h"
+#include "hybrid.h"
 #include "options.h"
 #include "random.h"
 
@@ -71,6 +72,33 @@ static size_t random_offset(uint64_t *state, size_t size)
     return offsets[random_below(state, COUNT_OF(offsets))];
 }
 
+static void check_cases(uint64_t cases, uint64_t state)
+{
+    for (size_t size = 0; size <= EVERY_SIZE; size++)
+        for (int ends = 0; ends < 4; ends++)
+            check(size, ends & 1 ? ROOM - size : 0, ends & 2 ? ROOM - size : 0);
+    while (cases--) {
+        size_t size = random_below(&state, (ROOM / 2) >> random_below(&state, 10));
+        size_t src = random_offset(&state, size), dst = random_offset(&state, size);
+        /* Some implementations take another path at short distances, which chance seldom gives. */
+        size_t near = src + random_below(&state, 2 * MARGIN) - MARGIN;
+        check(size, src, cases % 4 == 0 && near <= ROOM - size ? near : dst);
+    }
+}
+
+/* Another process may calibrate differently, so every width and every path is checked. */
+static void check_hybrids(uint64_t cases, uint64_t state)
+{
+    for (uint64_t bits = 128; bits <= 512; bits *= 2) {
+        if (!(copy = hybrid_of_width(bits)))
+            continue;
+        hybrid = (struct hybrid){bits, NEVER, NEVER, NEVER};
+        check_cases(cases, state);
+        hybrid = (struct hybrid){bits, LEAST_THRESHOLD, LEAST_THRESHOLD, ROOM / 8};
+        check_cases(cases, state);
+    }
+}
+
 int main(int argc, char **argv)
 {
     int copy_index = 0;
@@ -93,15 +121,9 @@ int main(int argc, char **argv)
     if (mprotect(source, ROOM, PROT_READ))
         fail_errno("mprotect");
 
-    for (size_t size = 0; size <= EVERY_SIZE; size++)
-        for (int ends = 0; ends < 4; ends++)
-            check(size, ends & 1 ? ROOM - size : 0, ends & 2 ? ROOM - size : 0);
-    while (cases--) {
-        size_t size = random_below(&state, (ROOM / 2) >> random_below(&state, 10));
-        size_t src = random_offset(&state, size), dst = random_offset(&state, size);
-        /* Some implementations take another path at short distances, which chance seldom gives. */
-        size_t near = src + random_below(&state, 2 * MARGIN) - MARGIN;
-        check(size, src, cases % 4 == 0 && near <= ROOM - size ? near : dst);
-    }
+    if (is_hybrid(copy))
+        check_hybrids(cases, state);
+    else
+        check_cases(cases, state);
     return 0;
 }

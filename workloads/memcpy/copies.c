@@ -1,6 +1,7 @@
 #include "copies.h"
 
 #include "fail.h"
+#include "hybrid.h"
 #include "options.h"
 
 #include <string.h>
@@ -16,7 +17,6 @@
 enum need { ANY_CPU, X86_64, AVX2, AVX512 };
 static const char *const need_names[] = {"", "x86-64", "AVX2", "AVX-512"};
 
-/* Of several rows with one name, the first that this CPU can run is used. */
 static const struct {
     const char *name;
     copy_function *function;
@@ -33,18 +33,15 @@ static const struct {
     {"avx2", ON_X86(copy_forward_32), AVX2},
     {"avx512", ON_X86(copy_forward_64), AVX512},
     {"stream", ON_X86(copy_stream), X86_64},
-    {"hybrid", ON_X86(copy_hybrid_64), AVX512},
-    {"hybrid", ON_X86(copy_hybrid_32), AVX2},
-    {"hybrid", copy_hybrid_16, ANY_CPU},
+    {"hybrid", NULL, ANY_CPU}, /* known once it is calibrated */
     {"hybrid-gpr", copy_hybrid_gpr, ANY_CPU},
 };
 
 const char *const *copy_names(void)
 {
     static const char *names[COUNT_OF(copies) + 1];
-    for (size_t row = 0, count = 0; row < COUNT_OF(copies); row++)
-        if (!row || strcmp(copies[row].name, copies[row - 1].name))
-            names[count++] = copies[row].name;
+    for (size_t row = 0; row < COUNT_OF(copies); row++)
+        names[row] = copies[row].name;
     return names;
 }
 
@@ -52,15 +49,12 @@ copy_function *require_copy(const char *name)
 {
     const bool met[] = {
         [ANY_CPU] = true, [X86_64] = HAS("sse2"), [AVX2] = HAS("avx2"), [AVX512] = HAS("avx512f")};
-    enum need lacking = ANY_CPU;
     for (size_t row = 0; row < COUNT_OF(copies); row++) {
         if (strcmp(copies[row].name, name))
             continue;
-        if (met[copies[row].need])
-            return copies[row].function;
-        lacking = copies[row].need;
+        if (!met[copies[row].need])
+            skip("%s needs a CPU with %s", name, need_names[copies[row].need]);
+        return copies[row].function ? copies[row].function : calibrated_hybrid();
     }
-    if (lacking == ANY_CPU)
-        fail_usage("there is no copy called '%s'; see --help", name);
-    skip("%s needs a CPU with %s", name, need_names[lacking]);
+    fail_usage("there is no copy called '%s'; see --help", name);
 }

@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
-#define PAGE                                                                                       \
-    ((size_t)4096) /* the low 12 bits, by which a CPU matches a load with earlier stores           \
-                    */
+/* The low 12 bits, by which a CPU matches a load with earlier stores. */
+#define PAGE ((size_t)4096)
+#define CACHE_LINE 64
 
 typedef void *copy_function(void *dst, const void *src, size_t size);
 
@@ -23,7 +23,8 @@ copy_function copy_serenity_shift;
 
 #ifdef __x86_64__
 /* vectors.c */
-copy_function copy_forward_32, copy_hybrid_32, copy_forward_64, copy_hybrid_64, copy_stream;
+copy_function copy_forward_32, copy_hybrid_32, copy_forward_64, copy_hybrid_64, copy_stream,
+    copy_rep_lines;
 /* strings.c */
 copy_function copy_rep_movsb, copy_rep_movsq;
 /* serenity.c */

@@ -12,6 +12,7 @@
 
 static uint64_t size = 32 * KIB, time_ms = 100;
 static struct expectation expected;
+static struct trace trace;
 static uint8_t *buffer;
 
 static const struct option_row options[] = {
@@ -35,14 +36,15 @@ int main(int argc, char **argv)
         fail_usage("--size must be from 1 to 1G, and --time from 1 to %d", MAX_TIME_MS);
     require_memory(size);
     buffer = map_buffer(size, false);
-    wake_core(fill, &size);
-
-    pattern_fill(buffer, size, 0);
-    struct record record = time_repeated(fill, &size, time_ms * NS_PER_MS);
-    if (buffer[0] != FILLER || memcmp(buffer, buffer + 1, size - 1))
-        fail("memset left wrong bytes");
-    record.bytes = record.ops * size;
-    trace_calls(&record, fill, &(uint64_t){VECTOR_SIZED}, &size, expected);
-    record_emit(&record);
+    for (struct turn turn = {0}; turn_next(&turn, time_ms);) {
+        wake_core(fill, &size, &turn);
+        pattern_fill(buffer, size, 0);
+        struct record record = time_repeated(fill, &size, turn.timed_ns);
+        if (buffer[0] != FILLER || memcmp(buffer, buffer + 1, size - 1))
+            fail("memset left wrong bytes");
+        record.bytes = record.ops * size;
+        trace_calls(&trace, &record, fill, &(uint64_t){VECTOR_SIZED}, &size, expected);
+        record_emit(&record);
+    }
     return 0;
 }

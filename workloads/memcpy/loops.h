@@ -22,15 +22,22 @@
 /* Up to two blocks. */
 TARGET INLINE void SIZED(move_short_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
+#if WIDTH > 32
+    /* At a few nanoseconds a copy, each taken branch shows, so the usual sizes come first. */
+    if (__builtin_expect(size >= 32 && size <= 64, 1)) {
+        MOVE_ENDS(unit32, dst, src, size);
+        return;
+    }
+    if (__builtin_expect(size > 64 && size <= 128, 1)) {
+        MOVE_ENDS(UNIT, dst, src, size);
+        return;
+    }
+#endif
     if (size <= 16) {
         move_up_to_16(dst, src, size);
 #if WIDTH > 16
     } else if (size <= 32) {
         MOVE_ENDS(unit16, dst, src, size);
-#endif
-#if WIDTH > 32
-    } else if (size <= 64) {
-        MOVE_ENDS(unit32, dst, src, size);
 #endif
     } else if (size <= 2 * WIDTH) {
         MOVE_ENDS(UNIT, dst, src, size);
@@ -138,7 +145,8 @@ TARGET RARE void *SIZED(move_long_at_page_)(uint8_t *dst, const uint8_t *src, si
 TARGET INLINE void *SIZED(move_carefully_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
     if (__builtin_expect(size <= 2 * BLOCK, 1)) {
-        if (straddles_pages(dst, size))
+        /* Whole aligned registers never straddle a page, wherever the copy does. */
+        if (straddles_pages(dst, size) && ((uintptr_t)dst | size) % WIDTH)
             return SIZED(move_short_at_page_)(dst, src, size);
         SIZED(move_short_)(dst, src, size);
     } else {
@@ -160,9 +168,22 @@ TARGET void *SIZED(copy_forward_)(void *dst, const void *src, size_t size)
     return dst;
 }
 
-/* No string instruction, and so none of their microcode's slow paths. */
 TARGET void *SIZED(copy_hybrid_)(void *dst, const void *src, size_t size)
 {
+#if WIDTH > 32
+    /* A load that straddles two pages is slow too, and at these distances narrower ones do not. */
+    if (straddles_pages(src, size) && ((uintptr_t)dst - (uintptr_t)src) % WIDTH == 32 &&
+        size <= PAGE)
+        return copy_hybrid_32(dst, src, size);
+#endif
+    /* Before the thresholds, so that the shortest copies do not pay for them. */
+    if (__builtin_expect(size <= 2 * BLOCK, 1))
+        return SIZED(move_carefully_)(dst, src, size);
+    if (size >= LEAST_THRESHOLD) {
+        copy_function *other = hybrid_alternative(dst, src, size);
+        if (other)
+            return other(dst, src, size);
+    }
     return SIZED(move_carefully_)(dst, src, size);
 }
 #endif

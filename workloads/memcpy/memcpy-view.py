@@ -21,12 +21,21 @@ def elapsed(dst: memoryview, src: memoryview, count: int) -> int:
     return time.perf_counter_ns() - start
 
 
-def measure(size: int, budget_ns: int) -> tuple[int, int]:
+class Buffers:
+    """A source and a destination, each with a present page before and after it."""
+
+    def __init__(self, size: int) -> None:
+        page = mmap.PAGESIZE
+        second = (-(-size // page) + 3) * page
+        flags = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
+        arena = memoryview(mmap.mmap(-1, 2 * second, flags=flags))
+        self.src, self.dst = arena[page : page + size], arena[second : second + size]
+        self.src[:] = self.expected = workload.pattern(size)
+
+
+def measure(buffers: Buffers, budget_ns: int) -> tuple[int, int]:
     """Nanoseconds and copies, after a warm-up."""
-    second = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-    arena = memoryview(mmap.mmap(-1, second + size, flags=mmap.MAP_PRIVATE))
-    src, dst = arena[:size], arena[second:]
-    src[:] = expected = workload.pattern(size)
+    src, dst, size = buffers.src, buffers.dst, len(buffers.src)
     dst[:] = UNWRITTEN * size
     count = 1
     while elapsed(dst, src, count) < budget_ns // BATCHES:
@@ -35,17 +44,17 @@ def measure(size: int, budget_ns: int) -> tuple[int, int]:
     while ns <= budget_ns:
         ns += elapsed(dst, src, count)
         ops += count
-    if bytes(dst) != expected:
+    if bytes(dst) != buffers.expected:
         sys.exit(f"memcpy-view.py: wrong bytes in a copy of {size}")
     return ns, ops
 
 
-def check(chance: random.Random) -> None:
+def check(rng: random.Random) -> None:
     """Random slices arrive whole, and their surroundings stay as they were."""
-    source = chance.randbytes(ROOM)
+    source = rng.randbytes(ROOM)
     for _ in range(500):
-        size = chance.randrange(ROOM >> chance.randrange(12))
-        src, dst = chance.randint(0, ROOM - size), chance.randint(0, ROOM - size)
+        size = rng.randrange(ROOM >> rng.randrange(12))
+        src, dst = rng.randint(0, ROOM - size), rng.randint(0, ROOM - size)
         target = bytearray(ROOM)
         elapsed(memoryview(target)[dst : dst + size], memoryview(source)[src : src + size], 1)
         if target != bytes(dst) + source[src : src + size] + bytes(ROOM - dst - size):
@@ -66,14 +75,17 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.size) < 1 or max(options.size) > 1 << 30 or options.time < 1:
         parser.error("--size must be from 1 to 1G, and --time above 0")
-    chance = random.Random(options.seed)
+    rng = random.Random(options.seed)
     if options.check:
-        check(chance)
+        check(rng)
         return
-    chance.shuffle(options.size)
-    for size in options.size:
-        ns, ops = measure(size, options.time * 1_000_000 // len(options.size))
-        workload.emit(options.report_fd, point={"size": size}, bytes=ops * size, ns=ns, ops=ops)
+    pairs = [Buffers(size) for size in options.size]
+    for warm_ns, timed_ns in workload.turns(options.time):
+        rng.shuffle(pairs)
+        measure(pairs[0], warm_ns)
+        for buffers in pairs:
+            size, (ns, ops) = len(buffers.src), measure(buffers, timed_ns // len(pairs))
+            workload.emit(options.report_fd, point={"size": size}, bytes=ops * size, ns=ns, ops=ops)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,15 @@
 #include "arena.h"
 #include "clock.h"
 #include "fail.h"
+#include "hybrid.h"
+#include "memory.h"
 #include "options.h"
 #include "random.h"
 #include "timing.h"
 
 #define CALLS 20000
 #define LARGEST (4 * PAGE)
+#define VERIFIED 2000 /* of the calls; memcpy-check tries an implementation far harder */
 
 static const struct {
     unsigned percent;
@@ -44,7 +47,7 @@ static uint64_t draw_calls(uint64_t align)
 
 static void verify_calls(const char *name)
 {
-    for (const struct call *call = calls; call < calls + CALLS; call++) {
+    for (const struct call *call = calls; call < calls + VERIFIED; call++) {
         struct pair pair = {pages.dst + call->dst, pages.src + call->src, call->size};
         pair_prepare(&pair, 0);
         pair_copy(&pair, copy, 1);
@@ -60,6 +63,20 @@ static void make_calls(const void *context, uint64_t count)
             copy(base.dst + call->dst, base.src + call->src, call->size);
 }
 
+static void measure(uint64_t align, const char *name, const struct turn *turn, uint64_t ns)
+{
+    uint64_t bytes = draw_calls(align);
+    if (turn->number == 1)
+        verify_calls(name);
+    struct record record = time_repeated(make_calls, &pages, ns);
+    record.bytes = record.ops * bytes;
+    record.ops *= CALLS;
+    point_int(&record, "align", align);
+    if (is_hybrid(copy))
+        report_hybrid(&record);
+    record_emit(&record);
+}
+
 int main(int argc, char **argv)
 {
     int copy_index = 0;
@@ -70,6 +87,7 @@ int main(int argc, char **argv)
          .choices = copy_names()},
         {"align", "offsets are random multiples of each of these (default: 1)", .sizes = &aligns},
         {"time", "milliseconds, shared among the alignments (default: 100)", .size = &time_ms},
+        HYBRID_OPTIONS,
         {0},
     };
     parse_options(argc, argv, "Times a kernel's mix of copies: most small, a few a page or more.",
@@ -78,19 +96,17 @@ int main(int argc, char **argv)
         fail_usage("--time must be from 1 to %d", MAX_TIME_MS);
     const char *name = copy_names()[copy_index];
     copy = require_copy(name);
-    pages = pair_in_pages(map_arena(LARGEST), LARGEST, 0, 0);
-
-    for (size_t i = 0; i < aligns.count; i++) {
+    require_hybrid_if_forced(copy);
+    for (size_t i = 0; i < aligns.count; i++)
         if (!aligns.items[i] || aligns.items[i] > PAGE)
             fail_usage("--align must be from 1 to %zu", PAGE);
-        uint64_t bytes = draw_calls(aligns.items[i]);
-        verify_calls(name);
-        struct record record =
-            time_repeated(make_calls, &pages, time_ms * NS_PER_MS / aligns.count);
-        record.bytes = record.ops * bytes;
-        record.ops *= CALLS;
-        point_int(&record, "align", aligns.items[i]);
-        record_emit(&record);
-    }
+    uint8_t *arena = map_arena(pair_room(LARGEST));
+    fault_in(arena, pair_room(LARGEST));
+    pages = pair_in_pages(arena, LARGEST, 0, 0);
+
+    /* time_repeated() begins with a whole untimed pass, which is warm-up enough. */
+    for (struct turn turn = {0}; turn_next(&turn, time_ms);)
+        for (size_t i = 0; i < aligns.count; i++)
+            measure(aligns.items[i], name, &turn, turn.timed_ns / aligns.count);
     return 0;
 }

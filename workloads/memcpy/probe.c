@@ -32,7 +32,8 @@ struct point {
     enum kind kind;
     copy_function *copy;
     struct pair pair;
-    size_t piece; /* a copy is made in calls of at most this many bytes; 0 for one call */
+    size_t piece;   /* a copy is made in calls of at most this many bytes; 0 for one call */
+    bool untouched; /* the page after the source */
 };
 
 static const char *folder = ".";
@@ -130,6 +131,8 @@ static uint64_t take_turn(struct point point, uint64_t turn, uint64_t *count)
     point.pair.src += turn % PLACEMENTS * PAGE;
     point.pair.dst += turn % PLACEMENTS * 2 * PAGE;
     pair_prepare(&point.pair, turn);
+    if (point.untouched)
+        pair_drop_next_page(&point.pair);
     if (point.kind == READ)
         put(&point);
     uint64_t ns;
@@ -161,8 +164,13 @@ static struct point parse_point(const char *line, size_t number, uint8_t *arena)
 {
     struct point point = {0};
     size_t size, distance;
-    if (sscanf(line, "%31s %zu %zu %zu", point.name, &size, &distance, &point.piece) < 3)
-        fail_usage("line %zu: write a point as OPERATION SIZE DISTANCE [PIECE]", number);
+    char last[16] = "";
+    if (sscanf(line, "%31s %zu %zu %zu %15s", point.name, &size, &distance, &point.piece, last) <
+            3 ||
+        (*last && strcmp(last, "untouched")))
+        fail_usage("line %zu: write a point as OPERATION SIZE DISTANCE [PIECE [untouched]]",
+                   number);
+    point.untouched = *last;
     while (point.kind < COPY && strcmp(point.name, system_calls[point.kind]))
         point.kind++;
     size_t most = point.kind == COPY ? MAX_USER_SIZE : MAX_KERNEL_SIZE;
@@ -200,14 +208,16 @@ int main(int argc, char **argv)
         {"dir", "where read and write keep their file (default: .)", .text = &folder},
         {0},
     };
-    parse_options(argc, argv,
-                  "Times each line of OPERATION SIZE DISTANCE [PIECE]. An operation is read,\n"
-                  "write, pipe-read, pipe-write, memcpy or a --copy of memcpy-sweep.",
-                  options);
+    parse_options(
+        argc, argv,
+        "Times each line of OPERATION SIZE DISTANCE [PIECE [untouched]]. An operation is\n"
+        "read, write, pipe-read, pipe-write, memcpy or a --copy of memcpy-sweep.\n"
+        "`untouched` leaves the page after the source absent.",
+        options);
     FILE *points = path ? fopen(path, "re") : stdin;
     if (!points)
         fail_usage("--points: %s: %m", path);
-    uint8_t *arena = map_arena(MAX_USER_SIZE + PLACEMENTS * PAGE);
+    uint8_t *arena = map_arena(pair_room(MAX_USER_SIZE + PLACEMENTS * PAGE));
     report_malloc();
     char line[128];
     for (size_t number = 1; fgets(line, sizeof(line), points); number++) {

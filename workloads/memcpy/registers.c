@@ -8,7 +8,6 @@
 #include "rep.h"
 
 #define STRING_THRESHOLD 256 /* below it, starting rep movsb costs more than it saves */
-#define LINE 64
 #define MICROCODE_STRIDE 32
 
 /*
@@ -18,7 +17,7 @@
 static inline bool suits_microcode(const void *dst, const void *src)
 {
     uintptr_t ahead = (uintptr_t)dst - (uintptr_t)src;
-    return (ahead - 1) % PAGE >= MICROCODE_STRIDE - 1 && (uint32_t)-ahead >= LINE;
+    return (ahead - 1) % PAGE >= MICROCODE_STRIDE - 1 && (uint32_t)-ahead >= CACHE_LINE;
 }
 #endif
 
@@ -26,7 +25,7 @@ void *copy_hybrid_gpr(void *dst, const void *src, size_t size)
 {
 #ifdef __x86_64__
     if (size >= STRING_THRESHOLD && suits_microcode(dst, src)) {
-        size_t lead = -(uintptr_t)dst % LINE;
+        size_t lead = -(uintptr_t)dst % CACHE_LINE;
         move_short_8(dst, src, lead);
         void *to = (uint8_t *)dst + lead;
         const void *from = (const uint8_t *)src + lead;

@@ -1,13 +1,15 @@
 #include "timing.h"
 
 #include "clock.h"
+#include "timed.h"
 
 #define WAKE_NS (4 * NS_PER_MS)
 #define BATCHES 16 /* about this many are timed, after a warm-up as long as two to four */
 
-void wake_core(repeatable *work, const void *context)
+void wake_core(repeatable *work, const void *context, const struct turn *turn)
 {
-    for (uint64_t count = 1, end = now_ns() + WAKE_NS; now_ns() < end; count += count < 64)
+    uint64_t end = now_ns() + (turns_wanted() ? turn->warm_ns : WAKE_NS);
+    for (uint64_t count = 1; now_ns() < end; count += count < 64)
         work(context, count);
 }
 
@@ -25,7 +27,7 @@ struct record time_repeated(repeatable *work, const void *context, uint64_t ns)
         count *= 2;
 
     struct record record = {0};
-    for (uint64_t start = now_ns(); record.ns <= ns;) {
+    for (uint64_t start = timed_begin(); record.ns <= ns;) {
         work(context, count);
         record.ops += count;
         uint64_t so_far = now_ns() - start;
@@ -34,5 +36,6 @@ struct record time_repeated(repeatable *work, const void *context, uint64_t ns)
             count *= 2;
         record.ns = so_far;
     }
+    timed_end();
     return record;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record.h"
+#include "turns.h"
 
 #include <stdint.h>
 
@@ -10,8 +11,11 @@
 /* Does the work `count` times. */
 typedef void repeatable(const void *context, uint64_t count);
 
-/* Runs for a few milliseconds, so that the core leaves its idle state and powers its vectors up. */
-void wake_core(repeatable *work, const void *context);
+/*
+ * Works through a turn's warm-up, so that the core leaves its idle state and powers its vectors up.
+ * A program that is run by hand gets a few milliseconds.
+ */
+void wake_core(repeatable *work, const void *context, const struct turn *turn);
 
 /* Warms up, then works for about `ns`, and at least once. Sets the record's ns and ops. */
 struct record time_repeated(repeatable *work, const void *context, uint64_t ns);

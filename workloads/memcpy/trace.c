@@ -12,12 +12,7 @@ const char *const rep_choices[] = {"either", "yes", "no", NULL};
 #define TRAP_FLAG 0x100
 #define MAX_STEPS 128 /* a copy has chosen its path long before */
 
-struct seen {
-    unsigned vector_bits;
-    bool rep;
-};
-
-static volatile struct seen seen;
+static volatile struct trace seen;
 static volatile int steps_left;
 
 static bool is_among(uint8_t byte, const char *bytes)
@@ -68,13 +63,13 @@ static void on_step(int signal, siginfo_t *info, void *context)
         registers[REG_EFL] &= ~TRAP_FLAG;
 }
 
-static struct seen step_through(repeatable *work, const void *context)
+static struct trace step_through(repeatable *work, const void *context)
 {
     work(context, 1); /* so that the dynamic linker is not what gets traced */
     struct sigaction before, action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
     if (sigaction(SIGTRAP, &action, &before))
         fail_errno("sigaction");
-    seen = (struct seen){0};
+    seen = (struct trace){0};
     steps_left = MAX_STEPS;
     __asm__ volatile("int3" : : : "memory");
     work(context, 1);
@@ -86,11 +81,15 @@ static struct seen step_through(repeatable *work, const void *context)
     return seen;
 }
 
-void trace_calls(struct record *record, repeatable *work, const void *vector_sized,
-                 const void *timed, struct expectation expected)
+void trace_calls(struct trace *trace, struct record *record, repeatable *work,
+                 const void *vector_sized, const void *timed, struct expectation expected)
 {
-    unsigned bits = step_through(work, vector_sized).vector_bits;
-    bool rep = step_through(work, timed).rep;
+    if (!trace->taken)
+        *trace = (struct trace){.vector_bits = step_through(work, vector_sized).vector_bits,
+                                .rep = step_through(work, timed).rep,
+                                .taken = true};
+    unsigned bits = trace->vector_bits;
+    bool rep = trace->rep;
     if (expected.bits && bits != expected.bits)
         skip(
             "%u-bit vectors ran, not %ju-bit ones: the CPU lacks them, or libc ignores the tunable",
@@ -102,10 +101,10 @@ void trace_calls(struct record *record, repeatable *work, const void *vector_siz
     fact_int(record, "rep", rep);
 }
 #else
-void trace_calls(struct record *record, repeatable *work, const void *vector_sized,
-                 const void *timed, struct expectation expected)
+void trace_calls(struct trace *trace, struct record *record, repeatable *work,
+                 const void *vector_sized, const void *timed, struct expectation expected)
 {
-    (void)record, (void)work, (void)vector_sized, (void)timed;
+    (void)trace, (void)record, (void)work, (void)vector_sized, (void)timed;
     if (expected.bits || expected.rep != REP_EITHER)
         skip("these glibc tunables need a CPU with x86-64");
 }

@@ -28,9 +28,15 @@ struct expectation {
             .choice = &(expected).rep, .choices = rep_choices                                      \
     }
 
+/* What single-stepping saw. It is slow, so the caller keeps this from one turn to the next. */
+struct trace {
+    unsigned vector_bits;
+    bool rep, taken;
+};
+
 /*
  * Adds the facts `vector_bits`, seen in a call of VECTOR_SIZED bytes, and `rep`, seen in the call
  * that is timed. Skips unless they are as expected. Other CPUs add nothing and meet no expectation.
  */
-void trace_calls(struct record *record, repeatable *work, const void *vector_sized,
-                 const void *timed, struct expectation expected);
+void trace_calls(struct trace *trace, struct record *record, repeatable *work,
+                 const void *vector_sized, const void *timed, struct expectation expected);

@@ -1,6 +1,7 @@
 $(eval $(call c-program,pipe,pipe-write,write.c))
 $(eval $(call c-program,pipe,pipe-read,read.c))
 $(eval $(call c-program,pipe,pipe-hoard,hoard.c))
+$(eval $(call c-program,pipe,pipe-rewrite,rewrite.c))
 $(eval $(call c-program,pipe,pipe-solo,solo.c))
 $(eval $(call rust-program,pipe,pipe-write-rs,pipe/rust))
 $(eval $(call rust-program,pipe,pipe-ceiling,pipe/rust))

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,7 +19,7 @@ static const char *const expectations[] = {"anything", "pattern", "zeros", NULL}
 
 static int via, expect;
 static uint64_t buffer_size = 256 * KIB, offset, period;
-static bool huge, busy, touch, tally, staged;
+static bool huge, busy, touch, tally, staged, untimed;
 static struct stage stage;
 static struct meter meter;
 
@@ -35,6 +36,7 @@ static const struct option_row options[] = {
     {"touch", "add up every byte that was read", .flag = &touch},
     {"bytes", "stop after this many bytes", .size = &meter.byte_limit},
     {"time", "stop after this many milliseconds", .size = &meter.time_limit_ms},
+    {"untimed", "report no time, so that the writer's counts", .flag = &untimed},
     {"expect", "check every byte, and fail on a wrong one; splice then goes to a file",
      .choice = &expect, .choices = expectations},
     {"period", "the pattern restarts after this many bytes: the writer's --buffer",
@@ -108,7 +110,7 @@ static ssize_t take_staged(uint8_t *buffer, size_t size, int sink)
         if (got <= 0)
             return got;
         stage.held = (size_t)got;
-        meter.staging_calls++;
+        meter.now.staging_calls++;
     }
     ssize_t moved = take_from(stage.out, buffer, size, sink);
     stage.held -= moved > 0 ? (size_t)moved : 0;
@@ -125,7 +127,7 @@ static ssize_t take(uint8_t *buffer, size_t size, int sink)
     if (moved > 0 && expect && via == VIA_SPLICE && pread(sink, buffer, moved, 0) != moved)
         fail_errno("reading back what was spliced");
     if (moved > 0 && expect)
-        verify(buffer, (size_t)moved, meter.bytes);
+        verify(buffer, (size_t)moved, meter.position);
     if (moved > 0 && touch)
         checksum += add_up(buffer, (size_t)moved);
     return moved;
@@ -159,6 +161,29 @@ static void await_writer(void)
     close(spare[1]);
 }
 
+/* What the writer has sent and we have not taken. */
+static uint64_t backlog(void)
+{
+    int queued;
+    if (ioctl(STDIN_FILENO, FIONREAD, &queued))
+        fail_errno("FIONREAD");
+    return (uint64_t)queued + stage.held;
+}
+
+static void report(struct record record, const uint8_t *buffer)
+{
+    meter_facts(&meter, &record, "reader");
+    fact_int(&record, "pipe_size", require_pipe_size(STDIN_FILENO, 0));
+    fact_int(&record, "reader_cpu", (uint64_t)sched_getcpu());
+    if (via == VIA_READ)
+        fact_int(&record, "reader_offset", (uintptr_t)buffer % 4096);
+    if (tally)
+        fact_int(&record, "wrong_bytes", wrong_bytes);
+    if (busy)
+        fact_bool(&record, "spins", true);
+    record_emit(&record);
+}
+
 int main(int argc, char **argv)
 {
     parse_options(
@@ -169,37 +194,37 @@ int main(int argc, char **argv)
         fail_usage("--buffer must be above 0");
     if (via == VIA_SPLICE && (touch || offset))
         fail_usage("--touch and --offset need --via read");
+    if (untimed && (meter.byte_limit || meter.time_limit_ms))
+        fail_usage("--untimed reads to the end: it takes no --bytes or --time");
     require_pipe_size(STDIN_FILENO, 0);
     int sink = expect ? memfd_create("spliced", 0) : open("/dev/null", O_WRONLY);
     if (sink < 0)
         fail_errno("opening the sink");
 
-    require_memory(offset + buffer_size);
-    uint8_t *mapping = map_buffer(offset + buffer_size, huge), *buffer = mapping + offset;
-    memset(mapping, 1, offset + buffer_size); /* page faults happen here */
+    size_t mapped = offset + buffer_size;
+    if (via == VIA_SPLICE && !expect && !huge)
+        mapped = 4096; /* nothing is copied */
+    require_memory(mapped);
+    uint8_t *mapping = map_buffer(mapped, huge), *buffer = mapping + offset;
+    memset(mapping, 1, mapped); /* page faults happen here */
     if (huge)
-        require_huge(mapping, offset + buffer_size);
+        require_huge(mapping, mapped);
 
     await_writer();
     if (staged) /* the writer has sized the pipe by now */
         stage = stage_open(STDIN_FILENO);
     if (busy && via == VIA_READ && fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK))
         fail_errno("F_SETFL");
-    meter.start_ns = timed_begin();
-    bool finished = drain(buffer, sink);
-    struct record record = meter_record(&meter);
-
-    if (!finished && (meter.byte_limit || meter.time_limit_ms || !meter.bytes))
-        fail("the stream ended early, after %ju bytes", (uintmax_t)meter.bytes);
-    fact_int(&record, "pipe_size", require_pipe_size(STDIN_FILENO, 0));
-    fact_int(&record, "reader_calls", meter_system_calls(&meter));
-    fact_int(&record, "reader_refusals", meter.refusals);
-    fact_int(&record, "reader_cpu", (uint64_t)sched_getcpu());
-    if (via == VIA_READ)
-        fact_int(&record, "reader_offset", (uintptr_t)buffer % 4096);
-    if (tally)
-        fact_int(&record, "wrong_bytes", wrong_bytes);
+    while (meter_next_turn(&meter)) {
+        bool finished = !meter_warm_up(&meter, backlog()) || drain(buffer, sink);
+        if (!untimed)
+            meter_start(&meter);
+        finished = finished && drain(buffer, sink);
+        struct record record = untimed ? (struct record){0} : meter_record(&meter);
+        if (!finished && (meter.byte_limit || meter.time_limit_ms || !meter.position))
+            fail("the stream ended early, after %ju bytes", (uintmax_t)meter.position);
+        report(record, buffer);
+    }
     keep(&checksum);
-    record_emit(&record);
     return 0;
 }

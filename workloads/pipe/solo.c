@@ -58,12 +58,16 @@ int main(int argc, char **argv)
     if (pattern_mismatch(destination, size, 0) != size)
         fail("wrong bytes came back through the pipe");
 
-    meter.start_ns = timed_begin();
-    do
-        round_trip(ends, source, destination, sink, via);
-    while (meter_moved(&meter, size));
-    struct record record = meter_record(&meter);
-    fact_int(&record, "pipe_size", size);
-    record_emit(&record);
+    while (meter_next_turn(&meter)) {
+        for (bool more = meter_warm_up(&meter, 0); more; more = meter_moved(&meter, size))
+            round_trip(ends, source, destination, sink, via);
+        meter_start(&meter);
+        do
+            round_trip(ends, source, destination, sink, via);
+        while (meter_moved(&meter, size));
+        struct record record = meter_record(&meter);
+        fact_int(&record, "pipe_size", size);
+        record_emit(&record);
+    }
     return 0;
 }

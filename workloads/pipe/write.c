@@ -4,6 +4,7 @@
 #include "meter.h"
 #include "options.h"
 #include "stage.h"
+#include "tee.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,14 +13,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { VIA_WRITE, VIA_VMSPLICE };
+enum { VIA_WRITE, VIA_VMSPLICE, VIA_TEE };
 enum { LAYOUT_ONE, LAYOUT_HALVES, LAYOUT_SEPARATE };
-static const char *const vias[] = {"write", "vmsplice", NULL};
+static const char *const vias[] = {"write", "vmsplice", "tee", NULL};
 static const char *const layouts[] = {"one", "halves", "separate", NULL};
 
 static int via, layout;
 static uint64_t buffer_size = 256 * KIB, pipe_size, offset;
-static bool huge, busy, untouched, gift, lock, rewrite, staged;
+static bool huge, busy, untouched, gift, lock, rewrite, staged, wide;
 static struct stage stage;
 static struct meter meter;
 
@@ -35,10 +36,11 @@ static const struct option_row options[] = {
     {"backoff", "nanoseconds to leave the pipe alone after finding it full, with --busy",
      .size = &meter.backoff_ns},
     {"staged", "vmsplice into a private pipe, and splice from there", .flag = &staged},
+    {"wide", "with --via tee, put 32 KiB in each slot of the pipe, not 4", .flag = &wide},
     {"untouched", "never write to the buffers: the stream is zeros", .flag = &untouched},
     {"gift", "pass SPLICE_F_GIFT", .flag = &gift},
     {"lock", "mlock the buffers", .flag = &lock},
-    {"rewrite", "refill a buffer before each turn, so that the stream never repeats",
+    {"rewrite", "refill a buffer before each use, so that the stream never repeats",
      .flag = &rewrite},
     {"bytes", "stop after this many bytes", .size = &meter.byte_limit},
     {"time", "stop after this many milliseconds", .size = &meter.time_limit_ms},
@@ -51,8 +53,9 @@ static uint8_t *prefault(size_t count)
     size_t size = offset + count * buffer_size;
     require_memory(size);
     uint8_t *mapping = map_buffer(size, huge);
-    for (size_t i = 0; i < count && !untouched; i++)
-        pattern_fill(mapping + offset + i * buffer_size, buffer_size, 0);
+    size_t period = via == VIA_TEE ? TEE_PERIOD : buffer_size;
+    for (size_t start = offset; start < size && !untouched; start += period)
+        pattern_fill(mapping + start, period, 0);
     if (lock && mlock(mapping, size))
         skip("mlock of %zu KiB was refused; raise the limit (ulimit -l)", size >> 10);
     if (huge && !untouched)
@@ -74,7 +77,7 @@ static ssize_t offer_staged(const struct iovec *rest, unsigned flags)
         if (lent < 0)
             return lent;
         stage.held = (size_t)lent;
-        meter.staging_calls++;
+        meter.now.staging_calls++;
     }
     ssize_t moved = splice(stage.out, NULL, STDOUT_FILENO, NULL, stage.held, flags);
     stage.held -= moved > 0 ? (size_t)moved : 0;
@@ -87,17 +90,20 @@ static ssize_t offer(const struct iovec *rest)
     unsigned flags = (busy ? SPLICE_F_NONBLOCK : 0) | (gift ? SPLICE_F_GIFT : 0);
     if (via == VIA_WRITE)
         return write(STDOUT_FILENO, rest->iov_base, rest->iov_len);
+    if (via == VIA_TEE)
+        return tee(stage.out, STDOUT_FILENO, rest->iov_len, flags);
     return staged ? offer_staged(rest, flags) : vmsplice(STDOUT_FILENO, rest, 1, flags);
 }
 
 /* The timed loop. False if the reader went away first. */
 static bool pump(uint8_t *const buffers[2])
 {
-    for (int turn = 0;; turn ^= 1) {
-        if (rewrite)
-            pattern_fill(buffers[turn], buffer_size, meter.bytes);
-        for (size_t sent = 0; sent < buffer_size;) {
-            struct iovec rest = {buffers[turn] + sent, meter_allows(&meter, buffer_size - sent)};
+    size_t current = meter.position / buffer_size % 2, sent = meter.position % buffer_size;
+    for (;; current ^= 1, sent = 0) {
+        if (rewrite && !sent)
+            pattern_fill(buffers[current], buffer_size, meter.position);
+        while (sent < buffer_size) {
+            struct iovec rest = {buffers[current] + sent, meter_allows(&meter, buffer_size - sent)};
             ssize_t moved = offer(&rest);
             if (moved >= 0 && !meter_moved(&meter, (size_t)moved))
                 return true;
@@ -108,17 +114,13 @@ static bool pump(uint8_t *const buffers[2])
             else if (errno == EPIPE)
                 return false;
             else if (errno != EINTR)
-                via == VIA_VMSPLICE ? fail_splicing("vmsplice") : fail_errno("write");
+                via == VIA_WRITE ? fail_errno("write") : fail_splicing(vias[via]);
         }
     }
 }
 
-int main(int argc, char **argv)
+static void check_options(void)
 {
-    parse_options(argc, argv,
-                  "Writes to stdout, a pipe, until the reader leaves or a limit is reached.\n"
-                  "Byte i of each buffer is i % 251.",
-                  options);
     if (!buffer_size)
         fail_usage("--buffer must be above 0");
     if (offset >= 4096)
@@ -127,9 +129,24 @@ int main(int argc, char **argv)
         fail_usage("--gift and --staged need --via vmsplice");
     if (rewrite && untouched)
         fail_usage("--rewrite and --untouched contradict each other");
+    if (wide && via != VIA_TEE)
+        fail_usage("--wide needs --via tee");
+    if (via == VIA_TEE && (rewrite || offset || layout != LAYOUT_ONE))
+        fail_usage("--via tee repeats one page: it takes no --rewrite, --offset or --layout");
+    if (via == VIA_TEE && buffer_size % (wide ? WIDE_SLOT : TEE_PERIOD))
+        fail_usage("--buffer must be a multiple of 4K with --via tee, and of 32K with --wide");
+}
+
+int main(int argc, char **argv)
+{
+    parse_options(argc, argv,
+                  "Writes to stdout, a pipe, until the reader leaves or a limit is reached.\n"
+                  "Byte i of each buffer is i % 251; with --via tee, byte i of each 4 KiB.",
+                  options);
+    check_options();
     signal(SIGPIPE, SIG_IGN);
     size_t granted = require_pipe_size(STDOUT_FILENO, pipe_size);
-    if (staged)
+    if (staged || via == VIA_TEE)
         stage = stage_open(STDOUT_FILENO);
     if (busy && via == VIA_WRITE && fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK))
         fail_errno("F_SETFL");
@@ -138,23 +155,32 @@ int main(int argc, char **argv)
     uint8_t *buffers[2] = {first, layout == LAYOUT_ONE      ? first
                                   : layout == LAYOUT_HALVES ? first + buffer_size
                                                             : prefault(1)};
-    meter.start_ns = timed_begin();
-    bool finished = pump(buffers);
-    struct record record = meter_record(&meter);
+    if (wide)
+        stock_with_wide_slots(&stage, first);
+    else if (via == VIA_TEE)
+        stock_with_pages(&stage, first, buffer_size);
+    size_t huge_size = huge_bytes(first), backlog = 2 * (wide ? stage.held : granted);
 
-    if (!finished && (meter.byte_limit || meter.time_limit_ms))
-        fail("the reader closed the pipe early, after %ju bytes", (uintmax_t)meter.bytes);
-    if (!finished && !records_wanted())
-        return 0;
-    if (!meter.bytes)
-        record.ns = 0;
-    fact_int(&record, "pipe_size", granted);
-    fact_int(&record, "writer_bytes", meter.bytes);
-    fact_int(&record, "writer_calls", meter_system_calls(&meter));
-    fact_int(&record, "writer_refusals", meter.refusals);
-    fact_int(&record, "writer_huge_bytes", huge_bytes(first));
-    fact_int(&record, "writer_offset", (uintptr_t)first % 4096);
-    fact_int(&record, "writer_cpu", (uint64_t)sched_getcpu());
-    record_emit(&record);
+    while (meter_next_turn(&meter)) {
+        bool finished = !meter_warm_up(&meter, backlog) || pump(buffers);
+        meter_start(&meter);
+        finished = finished && pump(buffers);
+        struct record record = meter_record(&meter);
+
+        if (!finished && (meter.byte_limit || meter.time_limit_ms))
+            fail("the reader closed the pipe early, after %ju bytes", (uintmax_t)meter.position);
+        if (!finished && !records_wanted())
+            return 0;
+        meter_facts(&meter, &record, "writer");
+        if (!turns_wanted())
+            fact_int(&record, "writer_bytes", meter.position);
+        fact_int(&record, "pipe_size", granted);
+        fact_int(&record, "writer_huge_bytes", huge_size);
+        fact_int(&record, "writer_offset", (uintptr_t)first % 4096);
+        fact_int(&record, "writer_cpu", (uint64_t)sched_getcpu());
+        if (busy)
+            fact_bool(&record, "spins", true);
+        record_emit(&record);
+    }
     return 0;
 }

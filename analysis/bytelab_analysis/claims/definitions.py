@@ -25,6 +25,7 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     statement: str
     published: str = ""
+    sized: bool = False  # its size is judged as well as its direction; set in every new plan
     faster: list[rules.Faster] = []
     no_faster: list[rules.NoFaster] = []
     same: list[rules.Same] = []
@@ -35,7 +36,7 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
     instruction: list[rules.Instruction] = []
 
     def __post_init__(self) -> None:
-        if not self.all_rules:
+        if all(rule.premise for rule in self.all_rules):
             raise ValueError(f"the claim '{self.id}' has no rule")
 
     @property
@@ -62,7 +63,7 @@ def load_claim_definitions(paths: Iterable[Path]) -> list[dict[str, Any]]:
             for claim in article.claim:
                 if claim.id in found:
                     raise InputError(f"{path}: two claims are called '{claim.id}'; rename one")
-                found[claim.id] = msgspec.to_builtins(claim) | {"source": source}
+                found[claim.id] = msgspec.to_builtins(claim) | {"sized": True, "source": source}
     return [found[name] for name in sorted(found)]
 
 

@@ -7,18 +7,22 @@ from typing import Literal
 from bytelab_analysis.claims.rules import Reference
 from bytelab_analysis.model import Params
 from bytelab_analysis.profiles import Counters, Profile, Profiles
+from bytelab_analysis.questions import Question
 from bytelab_analysis.summary import Result, Summary, matches
 
 ClaimVerdict = Literal["reproduced", "contradicted", "inconclusive", "not-measured"]
+Size = Literal["", "agrees", "smaller", "larger", "unclear"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Ruling:
     """What one case of one rule came to."""
 
     verdict: ClaimVerdict
     measured: str
     reason: str
+    size: Size = ""  # beside the published size, where the rule holds and one was published
+    question: Question | None = None  # what more rounds would tell
 
 
 class Missing(Exception):
@@ -65,6 +69,8 @@ class Evidence:
         result = self.result(cell)
         if result.accel == "tcg":
             raise Missing("the guest was emulated, so its timings decide nothing; it needs KVM")
+        if result.accel == "count":
+            raise Missing("the guest was counted, and counts say nothing of speed; it needs KVM")
         return result
 
     def metric(self, cell: Reference) -> str:

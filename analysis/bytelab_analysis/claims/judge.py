@@ -1,15 +1,16 @@
 """Gives each claim in a run's plan its verdict."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from bytelab_analysis.claims import observations, rules, timings
 from bytelab_analysis.claims.definitions import Claim, Source, parse_definition
-from bytelab_analysis.claims.evidence import ClaimVerdict, Evidence, Finding, Missing
+from bytelab_analysis.claims.evidence import ClaimVerdict, Evidence, Missing, Ruling, Size
+from bytelab_analysis.questions import Question
 from bytelab_analysis.rundir import PLAN
 from bytelab_analysis.summary import Summary
 
-__all__ = ["ClaimVerdict", "Judgement", "Source", "judge_claims"]
+__all__ = ["ClaimVerdict", "Judgement", "Source", "judge_claims", "open_claims"]
 
 # A claim needs all of its rules: one that fails refutes it, whatever else is unknown.
 _PRECEDENCE: tuple[ClaimVerdict, ...] = (
@@ -18,6 +19,7 @@ _PRECEDENCE: tuple[ClaimVerdict, ...] = (
     "inconclusive",
     "reproduced",
 )
+_SIZES: tuple[Size, ...] = ("smaller", "larger", "unclear", "agrees", "")  # the first one stands
 _MOST_FIGURES = 3
 
 
@@ -32,51 +34,113 @@ class Judgement:
     measured: str  # this run's figures, the deciding ones first; empty if there are none
     reason: str  # the rule that decided, or what the machine or the run lacks
     evidence: tuple[str, ...]  # names of experiments in the run
+    size: Size = ""  # of a reproduced effect, beside the published one
+
+    @property
+    def label(self) -> str:
+        """The verdict, with the size where that is not the published one."""
+        remarks = {
+            "smaller": ", but smaller",
+            "larger": ", but larger",
+            "unclear": ", size unclear",
+        }
+        return self.verdict + remarks.get(self.size, "")
 
 
 def judge_claims(summary: Summary) -> list[Judgement]:
     """One judgement for each claim that the run's plan holds, in the plan's order."""
-    run, evidence = summary.run, Evidence(summary)
-    claims = [parse_definition(definition, run.path / PLAN) for definition in run.plan.claims]
-    return [_judge(claim, source, evidence, summary) for claim, source in claims]
+    evidence = Evidence(summary)
+    return [_judge(claim, source, evidence, summary) for claim, source in _claims(summary)]
+
+
+def open_claims(summary: Summary) -> Iterator[Question]:
+    """What more rounds could still tell about the claims that are not yet refuted."""
+    evidence = Evidence(summary)
+    for claim, _ in _claims(summary):
+        timed = (*claim.faster, *claim.no_faster, *claim.same, *claim.same_ratio, *claim.fact)
+        rulings = [ruling for _, ruling in _rulings(claim, timed, evidence, summary)]
+        if all(ruling.verdict != "contradicted" for ruling in rulings):
+            for ruling in rulings:
+                if ruling.question and (
+                    ruling.verdict == "inconclusive" or ruling.size == "unclear"
+                ):
+                    yield ruling.question
+
+
+def _claims(summary: Summary) -> list[tuple[Claim, Source]]:
+    return [parse_definition(each, summary.run.path / PLAN) for each in summary.run.plan.claims]
+
+
+def _rulings(
+    claim: Claim, chosen: Iterable[rules.Rule], evidence: Evidence, summary: Summary
+) -> Iterator[tuple[rules.Rule, Ruling]]:
+    booted = {"", *summary.run.plan.targets}
+    for rule in chosen:
+        for cells in rule.cases():
+            if all(cell.kernel in booted for cell in cells):
+                yield rule, _apply(rule, cells, evidence, claim.sized)
+            else:
+                yield rule, _lacking_kernels(_named(claim))
+
+
+def _named(claim: Claim) -> list[rules.Reference]:
+    return [cell for rule in claim.all_rules for cells in rule.cases() for cell in cells]
+
+
+def _deciding(cases: list[tuple[rules.Rule, Ruling]]) -> list[Ruling]:
+    """The rulings that the verdict rests on. Nothing follows from a premise that is not shown."""
+    cases = [(rule, _explained(rule, ruling)) for rule, ruling in cases]
+    doubted = [each for rule, each in cases if rule.premise and each.verdict != "reproduced"]
+    causes = [each for rule, each in cases if rule.because and each.verdict == "contradicted"]
+    rulings = doubted or causes or [each for rule, each in cases if not rule.premise]
+    verdict = min((ruling.verdict for ruling in rulings), key=_PRECEDENCE.index)
+    return [ruling for ruling in rulings if ruling.verdict == verdict]
+
+
+def _explained(rule: rules.Rule, ruling: Ruling) -> Ruling:
+    if rule.premise and ruling.verdict == "inconclusive":
+        return replace(ruling, reason=f"its premise is in doubt: {ruling.reason}")
+    if ruling.verdict != "contradicted":
+        return ruling
+    reason = rule.because or ruling.reason
+    if rule.premise:
+        return replace(ruling, verdict="not-measured", reason=f"its premise is absent: {reason}")
+    return replace(ruling, reason=reason)
 
 
 def _judge(claim: Claim, source: Source, evidence: Evidence, summary: Summary) -> Judgement:
-    cases = [(rule, cells) for rule in claim.all_rules for cells in rule.cases()]
-    named = [cell for _, cells in cases for cell in cells]
-    unbooted = {cell.kernel for cell in named} - {"", *summary.run.plan.targets}
-    findings = [
-        _lacking_kernels(named)
-        if any(cell.kernel in unbooted for cell in cells)
-        else _apply(rule, cells, evidence)
-        for rule, cells in cases
-    ]
-    findings.sort(key=lambda finding: _PRECEDENCE.index(finding.verdict))
-    verdict = findings[0].verdict
-    experiments = dict.fromkeys(cell.experiment for cell in named)
+    cases = list(_rulings(claim, claim.all_rules, evidence, summary))
+    deciding = _deciding(cases)
+    others = sorted((each for _, each in cases), key=lambda each: _PRECEDENCE.index(each.verdict))
+    experiments = dict.fromkeys(cell.experiment for cell in _named(claim))
     return Judgement(
         id=claim.id,
         statement=claim.statement,
         source=source,
         published=claim.published,
         hardware=source.hardware,
-        verdict=verdict,
-        measured=_some(finding.measured for finding in findings),
-        reason=_some(finding.reason for finding in findings if finding.verdict == verdict),
+        verdict=deciding[0].verdict,
+        measured=_some(ruling.measured for ruling in (*deciding, *others)),
+        reason=_some(ruling.reason for ruling in deciding),
         evidence=tuple(name for name in experiments if name in summary.experiments),
+        size=min((ruling.size for ruling in deciding), key=_SIZES.index),
     )
 
 
-def _lacking_kernels(cells: list[rules.Reference]) -> Finding:
+def _lacking_kernels(cells: list[rules.Reference]) -> Ruling:
     options = " ".join(dict.fromkeys(f"--kernel {cell.kernel}" for cell in cells if cell.kernel))
-    return Finding("not-measured", "", f"the run lacks the kernels to compare; use {options}")
+    return Ruling("not-measured", "", f"the run lacks the kernels to compare; use {options}")
 
 
-def _apply(rule: rules.Rule, cells: list[rules.Reference], evidence: Evidence) -> Finding:
+def _apply(
+    rule: rules.Rule, cells: list[rules.Reference], evidence: Evidence, sized: bool
+) -> Ruling:
     try:
         match rule:
+            case rules.Faster(work=True) if evidence.result(cells[0]).accel == "count":
+                return observations.judge_work(rule, cells, evidence)
             case rules.Faster() | rules.NoFaster() | rules.Same():
-                return timings.judge_pair(rule, cells, evidence)
+                return timings.judge_pair(rule, cells, evidence, sized)
             case rules.SameRatio():
                 return timings.judge_same_ratio(rule, cells, evidence)
             case rules.Counter():
@@ -88,7 +152,7 @@ def _apply(rule: rules.Rule, cells: list[rules.Reference], evidence: Evidence) -
             case rules.Instruction():
                 return observations.judge_instruction(rule, cells[0], evidence)
     except Missing as lack:
-        return Finding("not-measured", "", str(lack))
+        return Ruling("not-measured", "", str(lack))
     raise TypeError(f"no judge for {type(rule).__name__}")
 
 

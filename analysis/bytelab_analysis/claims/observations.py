@@ -4,16 +4,21 @@ import math
 import re
 
 from bytelab_analysis.claims import rules
-from bytelab_analysis.claims.evidence import Evidence, Finding, Missing, decide
+from bytelab_analysis.claims.evidence import Evidence, Missing, Ruling, decide
 from bytelab_analysis.claims.rules import Reference
+from bytelab_analysis.figures import format_ratio, format_result
+from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS
+from bytelab_analysis.summary import compare
 from bytelab_analysis.units import format_number
 
 _Z = 1.96
 _FEWEST_SAMPLES = 30
 
 
-def judge_share(rule: rules.Share, cell: Reference, evidence: Evidence) -> Finding:
+def judge_share(rule: rules.Share, cell: Reference, evidence: Evidence) -> Ruling:
     profile = evidence.profile(cell)
+    if profile.counted and not rule.work:
+        raise Missing("the guest was counted, and counts say nothing of time; it needs KVM")
     stacks = profile.stacks.under(rule.under) if rule.under else profile.stacks
     if not stacks.total:
         raise Missing(f"no stack of {cell} goes through {rule.under}, which this kernel may lack")
@@ -22,10 +27,12 @@ def judge_share(rule: rules.Share, cell: Reference, evidence: Evidence) -> Findi
     samples = (profile.samples or 0) * whole * stacks.total / profile.stacks.total
     shown = ", ".join(f"{c} {_percent(stacks.categories[c])}" for c in rule.of + rule.against)
     measured = f"{cell.cell}{cell.kernel and ' on '}{cell.kernel}: {shown}"
-    if samples < _FEWEST_SAMPLES:
-        return Finding("inconclusive", measured, f"only {samples:.0f} samples bear on it")
-
-    low, high = _wilson(ours / whole, samples)
+    if profile.counted:
+        low = high = ours / (whole or 1)
+    elif samples < _FEWEST_SAMPLES:
+        return Ruling("inconclusive", measured, f"only {samples:.0f} samples bear on it")
+    else:
+        low, high = _wilson(ours / whole, samples)
     if rule.above is not None:
         verdict, wanted = (
             decide(low > rule.above, high < rule.above),
@@ -40,56 +47,86 @@ def judge_share(rule: rules.Share, cell: Reference, evidence: Evidence) -> Findi
         verdict, wanted = decide(not ours, ours > 0), "none"
     if rule.interrupts_off and profile.by_timer and verdict != "reproduced":
         raise Missing("a timer cannot sample code that runs with interrupts off; it needs a PMU")
-    base = "of the categories shown" if rule.against else "of the samples"
-    reason = f"{' + '.join(rule.of)} is {_percent(low)} to {_percent(high)} {base}"
-    return Finding(verdict, measured, f"{reason}, and the claim needs {wanted}")
+    everything = "the kernel's instructions" if profile.counted else "the samples"
+    base = "the categories shown" if rule.against else everything
+    reason = f"{' + '.join(rule.of)} is {_between(low, high)} of {base}"
+    return Ruling(verdict, measured, f"{reason}, and the claim needs {wanted}")
 
 
-def judge_instruction(rule: rules.Instruction, cell: Reference, evidence: Evidence) -> Finding:
+def judge_instruction(rule: rules.Instruction, cell: Reference, evidence: Evidence) -> Ruling:
     profile = evidence.profile(cell)
     if not (hottest := profile.hottest):
         raise Missing("the profile has no instruction addresses")
-    measured = f"{_percent(hottest.share)} of the samples at {hottest.function}+{hottest.offset:#x}"
+    base = "the kernel's instructions and iterations" if profile.counted else "the samples"
+    measured = f"{_percent(hottest.share)} of {base} at {hottest.function}+{hottest.offset:#x}"
     if not hottest.text:
-        return Finding("not-measured", measured, f"no disassembly: {hottest.why_no_text}")
+        return Ruling("not-measured", measured, f"no disassembly: {hottest.why_no_text}")
     measured += f": {hottest.text}"
-    if (profile.samples or 0) < _FEWEST_SAMPLES:
-        return Finding("inconclusive", measured, f"only {profile.samples or 0} samples bear on it")
+    if not profile.counted and (profile.samples or 0) < _FEWEST_SAMPLES:
+        return Ruling("inconclusive", measured, f"only {profile.samples or 0} samples bear on it")
     if not (hottest.kernel and re.search(rule.text, hottest.text)):
-        return Finding("contradicted", measured, "another instruction is the hottest")
-    low, high = _wilson(hottest.share, profile.samples or 0)
-    reason = f"its share is {_percent(low)} to {_percent(high)}"
+        return Ruling("contradicted", measured, "another instruction is the hottest")
+    low = high = hottest.share
+    if not profile.counted:
+        low, high = _wilson(hottest.share, profile.samples or 0)
+    reason = f"its share is {_between(low, high)}"
     verdict = decide(low > rule.above, high < rule.above)
-    return Finding(verdict, measured, f"{reason}, and the claim needs over {_percent(rule.above)}")
+    return Ruling(verdict, measured, f"{reason}, and the claim needs over {_percent(rule.above)}")
 
 
-def judge_counter(rule: rules.Counter, cells: list[Reference], evidence: Evidence) -> Finding:
+def judge_work(rule: rules.Faster, cells: list[Reference], evidence: Evidence) -> Ruling:
+    """For counted cells: the first must take that many times fewer kernel instructions."""
+    ours, theirs = map(evidence.result, cells)
+    comparison = compare(ours, theirs, metric=KERNEL_INSTRUCTIONS)
+    if not comparison:
+        raise Missing(f"{cells[0]} and {cells[1]} were not counted in the same rounds")
+    ratio = comparison.ratio
+    figures = " against ".join(format_result(r, KERNEL_INSTRUCTIONS)[0] for r in (ours, theirs))
+    measured = (
+        f"{cells[0].cell} over {cells[1].cell}: "
+        f"{format_ratio(ratio)} fewer kernel instructions, {figures}"
+    )
+    if comparison.note or ratio.low is None or ratio.high is None:
+        return Ruling("inconclusive", measured, comparison.note)
+    verdict = decide(ratio.low > rule.by, ratio.high < rule.by)
+    side = {"reproduced": "lies above", "contradicted": "lies below"}.get(verdict, "spans")
+    reason = f"judged by work done, not by time: the spread {side} the {rule.by:g}x needed"
+    return Ruling(verdict, measured, reason)
+
+
+def judge_counter(rule: rules.Counter, cells: list[Reference], evidence: Evidence) -> Ruling:
     rates = []
     for counters in map(evidence.counters, cells):
         if not (count := counters.value(rule.event)):
             why = counters.why_no_hardware or "this CPU does not count it"
             raise Missing(f"no count of {rule.event}: {why}")
+        if rule.kernel and any(c.user_only for c in counters.counts if c.event == rule.event):
+            raise Missing(
+                f"{rule.event} was counted in user space only, and the work is the kernel's; "
+                "run as root, or lower kernel.perf_event_paranoid to 1"
+            )
         rates.append(count / (counters.bytes or 1))
     ratio = rates[0] / rates[1]
     # One count has no interval, so what lies between "clearly" and "hardly" decides nothing.
     hardly = math.sqrt(rule.by)
-    return Finding(
+    return Ruling(
         decide(ratio > rule.by, ratio < hardly),
         f"{rule.event}, {cells[0].cell} over {cells[1].cell}: {format_number(ratio)}x",
         f"one count each: over {rule.by:g}x holds, and under {format_number(hardly)}x does not",
     )
 
 
-def judge_fact(rule: rules.Fact, cell: Reference, evidence: Evidence) -> Finding:
+def judge_fact(rule: rules.Fact, cell: Reference, evidence: Evidence) -> Ruling:
     samples = evidence.result(cell).ok
     values = [sample.facts[rule.fact] for sample in samples if rule.fact in sample.facts]
     if not values:
         raise Missing(f"{cell} did not report {rule.fact}")
     seen = sum(map(bool, values))
-    return Finding(
+    return Ruling(
         "reproduced" if bool(seen) == rule.seen else "contradicted",
         f"{cell.cell}: {rule.fact} above 0 in {seen} of {len(values)} rounds",
-        f"the claim needs {rule.fact} above 0 in {'some' if rule.seen else 'no'} round",
+        f"{cell.cell} should {'sometimes' if rule.seen else 'never'} report {rule.fact}, "
+        f"and {'did' if seen else 'never did'}",
     )
 
 
@@ -98,6 +135,10 @@ def _wilson(share: float, samples: float) -> tuple[float, float]:
     spread = _Z * math.sqrt(max(0, share * (1 - share)) * samples + _Z**2 / 4)
     middle, weight = share * samples + _Z**2 / 2, samples + _Z**2
     return max(0, middle - spread) / weight, min(1, (middle + spread) / weight)
+
+
+def _between(low: float, high: float) -> str:
+    return _percent(low) if low == high else f"{_percent(low)} to {_percent(high)}"
 
 
 def _percent(share: float) -> str:

@@ -45,6 +45,8 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     CELLS: ClassVar[tuple[str, ...]] = ("cell",)  # the fields that name cells
     each: dict[str, Annotated[list[Value], msgspec.Meta(min_length=1)]] = {}
+    premise: bool = False  # the claim presupposes this, and cannot be judged where it fails
+    because: str = ""  # what it means when this rule fails, given as the reason
 
     def __post_init__(self) -> None:
         if not list(self.cases()):
@@ -70,6 +72,7 @@ class Pair(Rule, frozen=True, kw_only=True):
 class Faster(Pair, frozen=True, kw_only=True):
     by: Factor = 1 + stats.MARGIN
     published: Factor = 1
+    work: bool = False  # the gain is from less work in the kernel, so counts can decide it
 
 
 class NoFaster(Pair, frozen=True, kw_only=True):
@@ -90,6 +93,7 @@ class SameRatio(Pair, frozen=True, kw_only=True):
 class Counter(Pair, frozen=True, kw_only=True):
     event: str
     by: Factor
+    kernel: bool = False  # the work is the kernel's, so a count of user space alone will not do
 
 
 class Share(Rule, frozen=True, kw_only=True):
@@ -102,6 +106,7 @@ class Share(Rule, frozen=True, kw_only=True):
     above: Fraction | None = None
     below: Fraction | None = None  # 0 means not a single sample
     interrupts_off: bool = False  # a timer cannot sample it, so its absence proves nothing
+    work: bool = False  # it is about what runs, not about time, so counts can decide it
 
     def __post_init__(self) -> None:
         super().__post_init__()

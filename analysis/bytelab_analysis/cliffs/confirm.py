@@ -1,16 +1,17 @@
 """Measures candidates afresh against their controls, and says which of them stand."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from bytelab_analysis import stats
+from bytelab_analysis.cliffs.screen import Floats
 
 MIN_SLOWDOWN = 1.3  # anything less is a ripple
-_SURELY_OVER = 1.2  # what the sign test must show
-_ROUNDS = 20
+_SURELY_OVER = 0.2  # the margin that a cliff's interval must clear
+_FIRST_ROUNDS, _MOST_ROUNDS = 20, 60
 _DRAWS = 5  # points of each side in a round
 
 Point = TypeVar("Point")
@@ -25,42 +26,61 @@ class Contrast:
     high: float
     slow_ns: float
     fast_ns: float
-    p_value: float
+    verdict: stats.Verdict  # `faster` if the fast side is surely so, by more than the margin
 
 
 def contrast(
     measure: Callable[[Sequence[Point]], Sequence[float]],
     sides: Sequence[tuple[Sequence[Point], Sequence[Point]]],
-    chance: np.random.Generator,
+    rng: np.random.Generator,
+    margin: float = _SURELY_OVER,
 ) -> list[Contrast]:
-    """Compares each (slow, fast). A round is one call of `measure`, and so one fresh process."""
-    if not sides:
-        return []
-    times = np.empty((_ROUNDS, len(sides), 2))
-    for rounds_times in times:
-        # A pair's points are shuffled among themselves and stay together, so drift hits both.
-        pairs = chance.permutation(len(sides))
-        turns = np.array([chance.permutation([0, 1] * _DRAWS) for _ in pairs])
-        groups = [sides[pair][side] for pair, row in zip(pairs, turns, strict=True) for side in row]
-        ns = np.reshape(
-            measure([group[chance.integers(len(group))] for group in groups]), turns.shape
-        )
-        for side in (0, 1):
-            rounds_times[pairs, side] = np.median(ns[turns == side].reshape(-1, _DRAWS), axis=1)
-    return [_summarise(*pair.T.tolist()) for pair in times.swapaxes(0, 1)]
+    """Compares each (slow, fast), with more rounds for those that are still open.
+
+    The verdicts share a 5% chance of an error.
+    """
+    rule = stats.Rule("sequential", margin, tests=len(sides))
+    times: list[list[Floats]] = [[] for _ in sides]
+    open_ = list(range(len(sides)))
+    for done in range(1, _MOST_ROUNDS + 1):
+        if not open_:
+            break
+        measured = _round(measure, [sides[index] for index in open_], rng)
+        for index, pair in zip(open_, measured, strict=True):
+            times[index].append(pair)
+        if done >= _FIRST_ROUNDS:
+            open_ = [i for i in open_ if _summarise(times[i], rule).verdict == "inconclusive"]
+    return [_summarise(rounds, rule) for rounds in times]
 
 
-def _summarise(slow: list[float], fast: list[float]) -> Contrast:
-    ratios = [a / b for a, b in zip(slow, fast, strict=True)]
-    ratio = stats.ratio_interval(ratios)
-    low, high = ratio.low or min(ratios), ratio.high or max(ratios)
-    p_value = stats.sign_test(ratios, _SURELY_OVER)
-    return Contrast(
-        ratio.median, low, high, float(np.median(slow)), float(np.median(fast)), p_value
-    )
+def _round(
+    measure: Callable[[Sequence[Point]], Sequence[float]],
+    sides: Sequence[tuple[Sequence[Point], Sequence[Point]]],
+    rng: np.random.Generator,
+) -> Floats:
+    """Each pair's slow and fast time, from one call of `measure`, and so one fresh process."""
+    # A pair's points are shuffled among themselves and stay together, so drift hits both.
+    pairs = rng.permutation(len(sides))
+    turns = np.array([rng.permutation([0, 1] * _DRAWS) for _ in pairs])
+    groups = [sides[pair][side] for pair, row in zip(pairs, turns, strict=True) for side in row]
+    ns = np.reshape(measure([group[rng.integers(len(group))] for group in groups]), turns.shape)
+    times = np.empty((len(sides), 2))
+    for side in (0, 1):
+        times[pairs, side] = np.median(ns[turns == side].reshape(-1, _DRAWS), axis=1)
+    return times
+
+
+def _summarise(rounds: list[Floats], rule: stats.Rule) -> Contrast:
+    slow, fast = np.transpose(rounds)
+    ratios = (slow / fast).tolist()
+    alone = replace(rule, tests=1).ratio(ratios)
+    assert alone.low
+    assert alone.high
+    slow_ns, fast_ns = float(np.median(slow)), float(np.median(fast))
+    verdict = rule.verdict(rule.ratio(ratios))
+    return Contrast(alone.median, alone.low, alone.high, slow_ns, fast_ns, verdict)
 
 
 def standing(contrasts: Sequence[Contrast]) -> list[bool]:
-    """Which are cliffs, with at most a 5% chance that any of those is false."""
-    passed = stats.holm([one.p_value for one in contrasts])
-    return [sure and one.ratio >= MIN_SLOWDOWN for sure, one in zip(passed, contrasts, strict=True)]
+    """Which are cliffs, as opposed to noise or ripples."""
+    return [one.verdict == "faster" and one.ratio >= MIN_SLOWDOWN for one in contrasts]

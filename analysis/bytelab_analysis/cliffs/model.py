@@ -14,9 +14,10 @@ from bytelab_analysis.rundir import read_json, write_json
 
 CLIFFS = "cliffs.json"
 PAGE = 4096
+LINE = 64
 OPERATIONS = ("rep-movsb", "memcpy", "read", "pipe-read", "write", "pipe-write")
 
-Axis = Literal["distance", "size"]
+Axis = Literal["distance", "size", "next-page"]  # the last is slow when that page is untouched
 Positive = Annotated[float, Meta(gt=0)]
 
 
@@ -27,13 +28,30 @@ class Band:
     first: int
     last: int
     period: int = PAGE
+    holes: int = 0  # its multiples are not slow; 0 without holes
 
     @property
     def width(self) -> int:
         return (self.last - self.first) % self.period + 1
 
     def contains(self, distance: int) -> bool:
-        return (distance - self.first) % self.period < self.width
+        in_hole = self.holes > 0 and distance % self.holes == 0
+        return (distance - self.first) % self.period < self.width and not in_hole
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Where a soft cliff could as well be said to begin and to end: two distances for each."""
+
+    first: tuple[int, int]
+    last: tuple[int, int]
+
+    def __str__(self) -> str:
+        begins, ends = (
+            f"at {low:,}" if low == high else f"between {low:,} and {high:,}"
+            for low, high in (self.first, self.last)
+        )
+        return f"it begins {begins}, and ends {ends}"
 
 
 @dataclass(frozen=True)
@@ -49,7 +67,7 @@ class Workaround:
 
 @dataclass(frozen=True)
 class Cliff:
-    """Every figure is from the confirmation, never from the screening."""
+    """The screening says where it is. Every ratio and time is from the confirmation."""
 
     operation: str
     axis: Axis
@@ -65,26 +83,40 @@ class Cliff:
     fast_ns: float = 0  # one call of its control
     sufferers: str = ""
     workaround: Workaround | None = None  # None when nothing that was tried helped
+    holes: Annotated[int, Meta(ge=0)] = 0  # distances that are multiples of this are not slow
+    edges: Edges | None = None  # None when `first` and `last` are sharp
 
     def contains(self, value: int) -> bool:
         """Whether a size, or a distance (any whole number), is slow."""
         if self.axis == "size":
             return self.first <= value <= self.last
-        return Band(self.first, self.last, self.period or PAGE).contains(value)
+        return Band(self.first, self.last, self.period or PAGE, self.holes).contains(value)
 
     @property
     def where(self) -> str:
         """Such as `distances 1 to 31`."""
-        span = (
-            f" {self.first:,}" if self.first == self.last else f"s {self.first:,} to {self.last:,}"
-        )
         if self.axis == "size":
-            return f"size{span} B, at distance {self.distance or 0:,}"
+            return f"size{self._span} B, at distance {self.distance or 0:,}"
+        if self.axis == "next-page":
+            return f"{self._distances}, if the page after the source is untouched"
+        return self._distances
+
+    @property
+    def _span(self) -> str:
+        if self.first == self.last:
+            return f" {self.first:,}"
+        return f"s {'about ' * bool(self.edges)}{self.first:,} to {self.last:,}"
+
+    @property
+    def _distances(self) -> str:
+        but = f", except multiples of {self.holes:,}" * bool(self.holes)
         if self.period in (0, PAGE):
-            return f"distance{span}" + (" (through 0)" if self.first > self.last else "")
+            return f"distance{self._span}{' (through 0)' * (self.first > self.last)}{but}"
+        if (self.first, self.last) == (0, self.period - 1):
+            return "every distance"
         if (self.first, self.last) == (1, self.period - 1):
             return f"every distance that is not a multiple of {self.period:,}"
-        return f"distance{span} in every {self.period:,}"
+        return f"distance{self._span} in every {self.period:,}{but}"
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,14 @@ def sweep(
     measure: Measure,
     points: Integers,
     passes: int,
-    chance: np.random.Generator,
+    rng: np.random.Generator,
     known: Floats | None = None,
 ) -> Floats:
     """Each point's log time. With `known`, earlier estimates, the result is on their scale.
 
     Every pass has its own order, so whatever neighbours in time have in common is drift.
     """
-    orders = np.array([chance.permutation(len(points)) for _ in range(passes)])
+    orders = np.array([rng.permutation(len(points)) for _ in range(passes)])
     times = np.log(np.asarray(measure(points[orders.ravel()].tolist()))).reshape(orders.shape)
 
     def levels(values: Floats) -> Floats:
@@ -38,6 +38,19 @@ def sweep(
 
     residuals = times - (levels(times) if known is None else known)[orders]
     return levels(times - _running_median(residuals.ravel()).reshape(times.shape))
+
+
+def run_around(values: Floats, peak: int, level: float) -> Integers:
+    """The distances around `peak` over which the values exceed `level` by most in all.
+
+    So one stray point neither splits a run nor extends it. A value of -inf ends it.
+    """
+    onwards = np.arange(len(values) // 2)
+    before, after = (
+        int(np.cumsum(values[(peak + way * onwards) % len(values)] - level).argmax())
+        for way in (-1, 1)
+    )
+    return np.arange(peak - before, peak + after + 1) % len(values)
 
 
 def _running_median(values: Floats) -> Floats:

@@ -29,15 +29,15 @@ class Step:
     fast: int
 
 
-def screen_sizes(measure: Measure, chance: np.random.Generator) -> tuple[Floats, list[Step]]:
+def screen_sizes(measure: Measure, rng: np.random.Generator) -> tuple[Floats, list[Step]]:
     """The nanoseconds at each of SIZES, and the candidates."""
-    curve = sweep(measure, SIZES, _PASSES, chance)
+    curve = sweep(measure, SIZES, _PASSES, rng)
     jumps = _jumps(SIZES, curve)
     gaps = [int(g) for g in np.argsort(-np.abs(jumps))[:_MAX_STEPS] if abs(jumps[g]) >= _FLOOR]
     edges = {
         gap: edge
         for gap in sorted(gaps)
-        if (edge := _narrow(measure, SIZES[gap : gap + 2], int(np.sign(jumps[gap])), chance))
+        if (edge := _narrow(measure, SIZES[gap : gap + 2], int(np.sign(jumps[gap])), rng))
     }
     steps: list[Step] = []
     for gap, edge in edges.items():
@@ -51,17 +51,17 @@ def screen_sizes(measure: Measure, chance: np.random.Generator) -> tuple[Floats,
 
 
 def _jumps(sizes: Integers, curve: Floats) -> Floats:
-    """For each gap: how far the time rises beyond its share of bytes, or how far it falls."""
+    """For each gap, the change in a byte's time. It is 0 where a call's fixed cost explains it."""
     change, growth = np.diff(curve), np.diff(np.log(sizes))
-    jumps = np.where(change > 0, np.maximum(change - growth, 0), change)
+    jumps = np.where(change > 0, np.maximum(change - growth, 0), change - growth)
     return np.where(np.abs(np.diff(np.exp(curve))) >= _MIN_NS, jumps, 0)
 
 
-def _narrow(measure: Measure, ends: Integers, sign: int, chance: np.random.Generator) -> int | None:
+def _narrow(measure: Measure, ends: Integers, sign: int, rng: np.random.Generator) -> int | None:
     """The first size past the step between `ends`, or None if it turns out to be a slope."""
     while True:
         sizes = np.unique(np.linspace(ends[0], ends[1], _FAN + 1).astype(np.int64))
-        curve = sweep(measure, sizes, _PASSES, chance)
+        curve = sweep(measure, sizes, _PASSES, rng)
         # The split with the least variance on its two sides; single gaps are too noisy to go by.
         left = np.arange(1, len(sizes))
         lift = np.cumsum(curve.mean() - curve)[:-1] / np.sqrt(left * (len(sizes) - left))

@@ -1,22 +1,25 @@
-"""Bencher Metric Format: each healthy cell's median and interval."""
+"""Bencher Metric Format: each healthy cell's median and interval, in every metric that it shows."""
 
 import json
 from typing import TextIO
 
+from bytelab_analysis.figures import shown_metric
 from bytelab_analysis.model import NATIVE
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result, Summary
 
+_MEASURES = {"time": "latency"}  # where Bencher has a name of its own
+
 
 def _name(result: Result) -> str:
     """A guest's figures never join the history of the host's, nor emulated ones that of KVM's."""
     where = "" if result.target == NATIVE else f" on {result.target}"
-    how = {"native": "", "kvm": " (kvm)", "tcg": " (emulated)"}[result.accel]
+    how = {"native": "", "kvm": " (kvm)", "tcg": " (emulated)", "count": " (counted)"}[result.accel]
     return f"{result.experiment}/{result.name}{where}{how}"
 
 
-def _metric(estimate: Estimate) -> dict[str, float]:
+def _values(estimate: Estimate) -> dict[str, float]:
     fields = {"value": estimate.median, "lower_value": estimate.low, "upper_value": estimate.high}
     return {key: value for key, value in fields.items() if value is not None}
 
@@ -25,11 +28,13 @@ def write(run: Run, out: TextIO) -> None:
     summary = Summary(run)
     benchmarks = {}
     for name, experiment in summary.experiments.items():
+        further = summary.further_metrics(experiment)
         for result in summary.select(name):
             if result.status != "ok":
                 continue
-            if experiment.metric == "throughput" and result.throughput:
-                benchmarks[_name(result)] = {"throughput": _metric(result.throughput)}
-            elif result.time:
-                benchmarks[_name(result)] = {"latency": _metric(result.time)}
+            benchmarks[_name(result)] = {
+                _MEASURES.get(metric.name, metric.name): _values(estimate)
+                for metric in (shown_metric(result, summary.metric(result)), *further)
+                if (estimate := result.estimate(metric))
+            }
     out.write(json.dumps(benchmarks, indent=1) + "\n")

@@ -3,6 +3,8 @@
 import re
 from typing import TextIO
 
+from bytelab_analysis.metrics import METRICS, Metric
+from bytelab_analysis.model import Sample
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Result, Summary
 
@@ -21,6 +23,13 @@ def _name(result: Result) -> str:
     return "Benchmark" + re.sub(r"-(\d+)$", r"%2D\1", name)  # or it would be read as GOMAXPROCS
 
 
+def _unit(metric: Metric, sample: Sample) -> str:
+    """benchstat tells metrics apart by their units alone: `user-time-ns`."""
+    if metric.is_speed:
+        return "ns/op" if metric.name == "time" else metric.unit
+    return f"{metric.label.replace(' ', '-')}-{metric.unit_of(sample)}"
+
+
 def write(run: Run, out: TextIO) -> None:
     summary = Summary(run)
     place = None
@@ -29,10 +38,11 @@ def write(run: Run, out: TextIO) -> None:
             place = result.target, result.accel
             out.write(f"target: {_word(result.target)}\naccel: {result.accel}\n")
         experiment = summary.experiments.get(result.experiment)
-        name, per_operation = _name(result), experiment and experiment.metric == "time"
+        further = summary.further_metrics(experiment) if experiment else []
+        metrics = [summary.metric(result), *further]
+        speeds = ["time"] * (metrics[0].name == "time" or not result.moves_bytes) + ["throughput"]
+        metrics = [*(METRICS[name] for name in speeds), *(m for m in metrics if not m.is_speed)]
         for sample in result.ok:
-            count = sample.ops or 1
-            values = [f"{sample.speed:.9g} B/s"] if sample.bytes else []
-            if per_operation or not sample.bytes:
-                values.insert(0, f"{sample.ns / count:.9g} ns/op")
-            out.write(f"{name} {count} {' '.join(values)}\n")
+            read = ((metric.read(sample), _unit(metric, sample)) for metric in metrics)
+            values = " ".join(f"{value:.9g} {unit}" for value, unit in read if value is not None)
+            out.write(f"{_name(result)} {sample.ops or 1} {values}\n")

@@ -1,14 +1,23 @@
 """Everything that the analysis concludes about a run, as one JSON object."""
 
 import json
+from dataclasses import asdict
 from typing import Any, TextIO
 
 import msgspec
 
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
+from bytelab_analysis.figures import how_far
+from bytelab_analysis.metrics import SPEED
+from bytelab_analysis.quality import judge_quality
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
+
+_NO_SPEED = dict.fromkeys(("ratio", "low", "high")) | {
+    "verdict": "inconclusive",
+    "note": "counted, so there is no speed; the verdicts are under `metrics`",
+}
 
 
 def _cell(summary: Summary, result: Result) -> dict[str, Any]:
@@ -26,10 +35,24 @@ def _cell(summary: Summary, result: Result) -> dict[str, Any]:
         "share_of_ceiling": ceiling.ratio if ceiling else None,
         "delivery": result.planned.delivery if result.planned else "",
         "facts": result.facts,
+        "metrics": {
+            metric.name: asdict(estimate) | {"unit": metric.unit_of(result.ok[0])}
+            for metric in result.metrics
+            if (estimate := result.estimate(metric))
+        },
     }
 
 
+def _judged(comparison: Comparison) -> dict[str, Any]:
+    ratio = comparison.ratio
+    ends = {"low": ratio.low, "high": ratio.high}
+    return {"ratio": ratio.median, **ends, "verdict": comparison.verdict, "note": comparison.note}
+
+
 def _comparison(comparison: Comparison) -> dict[str, Any]:
+    """Its own ratio and verdict are those of speed, and a count is never shown as that."""
+    speed = comparison.by(SPEED)
+    shared = [m for m in comparison.candidate.metrics if m in comparison.baseline.metrics]
     return {
         "experiment": comparison.candidate.experiment,
         "kind": comparison.kind,
@@ -37,13 +60,12 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "target": comparison.candidate.target,
         "baseline": comparison.baseline.name,
         "baseline_target": comparison.baseline.target,
-        "ratio": comparison.ratio.median,
-        "low": comparison.ratio.low,
-        "high": comparison.ratio.high,
+        **(_judged(speed) if speed else _NO_SPEED),
         "rounds": comparison.ratio.n,
-        "verdict": comparison.verdict,
-        "note": comparison.note,
         "paired": comparison.paired,
+        "margin": comparison.rule.margin,
+        "how_far": how_far(comparison),
+        "metrics": {m.name: _judged(other) for m in shared if (other := comparison.by(m))},
     }
 
 
@@ -53,6 +75,8 @@ def write(run: Run, out: TextIO) -> None:
     document = {
         "manifest": run.manifest,
         "partial": run.partial,
+        "kind": run.plan.kind,
+        "quality": judge_quality(summary),
         "cells": [_cell(summary, result) for result in summary.results],
         "comparisons": [_comparison(comparison) for comparison in summary.comparisons],
         "claims": judge_claims(summary),

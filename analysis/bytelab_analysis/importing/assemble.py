@@ -1,11 +1,11 @@
 """Builds the run: hyperfine's runs become samples, and stacks become profiles."""
 
-import tempfile
 from collections.abc import Callable, Container, Sequence
 from itertools import count
 from pathlib import Path
 
-from bytelab_analysis.errors import InputError, cannot_create
+from bytelab_analysis.atomic import TemporaryFolder, drafting, plain_folder
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.hyperfine import HyperfineResult, HyperfineRun, parse_hyperfine
 from bytelab_analysis.importing.sources import open_source
 from bytelab_analysis.importing.stacks import Folded, fold_folded, fold_script
@@ -60,17 +60,13 @@ def import_files(
     manifest: Manifest,
     search_path: str,
     hide: Callable[[str], str],
+    temporary: TemporaryFolder = plain_folder,
 ) -> list[str]:
     """Creates `out` whole or not at all, and returns warnings. `hide` takes out private text."""
     require_unused(out)
     out = out.resolve()
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        staging = tempfile.TemporaryDirectory(prefix=".bytelab-import-", dir=out.parent)
-    except OSError as error:
-        raise cannot_create(out, error) from error
-    with staging:
-        draft = _Draft(Path(staging.name, "run"), hide)
+    with drafting(out, out.parent, temporary) as folder:
+        draft = _Draft(folder / "run", hide)
         for file in files:
             try:
                 draft.add(file, search_path)
@@ -117,7 +113,9 @@ class _Draft:
         log.append(self._samples)
         log.close()
         rounds = max((sample.round + 1 for sample in self._samples), default=0)
-        write_plan(self.path, Plan(0, rounds, list(self._experiments.values()), [], []))
+        write_plan(
+            self.path, Plan(0, rounds, list(self._experiments.values()), [], [], kind="import")
+        )
         write_json(self.path / MANIFEST, {"format": FORMAT, **manifest, "imported": self._files})
 
     def _text(self, text: str) -> str:
@@ -157,6 +155,10 @@ class _Draft:
             recordings = [Recording(0, file, stacks.name, event, samples, folded.lost)]
             profile = CellProfile(_PROFILES.name, cell, NATIVE, {"name": cell}, recordings)
             write_profile(self.path / FOLDER, profile)
+        if folded.scale > 1:
+            self.warnings.append(
+                f"{file}: its weights have fractions, so all are multiplied by {folded.scale:,}"
+            )
         if folded.ignored:
             self.warnings.append(f"{file}: lines that are no part of a sample: {folded.ignored:,}")
 

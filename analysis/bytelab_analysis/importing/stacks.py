@@ -18,6 +18,7 @@ class Folded:
     samples: dict[str, int | None] = field(default_factory=dict)  # by event
     lost: int | None = None
     ignored: int = 0
+    scale: int = 1  # by which fractional weights were made whole
 
     def lines(self, event: str) -> Iterator[str]:
         prefix = f"{event};"
@@ -50,5 +51,5 @@ def fold_folded(lines: Iterable[str]) -> Folded:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     if not any(folder.lines()):
-        raise ValueError("no stack has a weight of 1 or more; scale the weights up")
-    return Folded(folder, {"": None})
+        raise ValueError("no stack has a weight above 0")
+    return Folded(folder, {"": None}, scale=folder.scale())

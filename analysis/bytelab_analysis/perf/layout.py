@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bytelab_analysis.atomic import replacing
 from bytelab_analysis.model import Params, digest
+from bytelab_analysis.perf.events import parse_event
 
 FOLDER = "profiles"
 KERNEL_MARK = "_[k]"  # ends the name of a kernel frame, as flamegraph tools expect
@@ -40,6 +41,11 @@ class Recording:
     hottest: Instruction | None = None
     stages: int = 1  # in its pipeline
 
+    @property
+    def user_only(self) -> bool:
+        """perf took no samples in the kernel."""
+        return parse_event(self.event).user_only
+
 
 @dataclass(frozen=True)
 class Count:
@@ -63,9 +69,18 @@ class Counters:
     why_no_hardware: str = ""
 
     def value(self, event: str) -> float | None:
-        """None if not counted, or counted on two kinds of core, whose figures cannot be added."""
-        values = [c.value for c in self.counts if c.event == event and c.value is not None]
-        return values[0] if len(values) == 1 else None
+        """None if it was not counted.
+
+        A hybrid CPU has a count for each kind of core, and perf scales each up to the whole time.
+        So they are not added, but averaged by the share of the time in which each was counting.
+        """
+        counted = [
+            (c.value, c.running) for c in self.counts if c.event == event and c.value is not None
+        ]
+        if len(counted) == 1:
+            return counted[0][0]
+        running = sum(share for _, share in counted)
+        return sum(value * share for value, share in counted) / running if running else None
 
     @property
     def calls(self) -> int | None:

@@ -17,11 +17,14 @@ _EVENT = r"(?:(?P<period>\d{1,20})(?:\s++|$))?(?:(?P<event>\S+):(?:\s++|$))"
 _TIMED = re.compile(rf"{_TASK}(?P<time>\d{{1,12}}\.\d{{1,9}}):\s*+{_EVENT}?(?P<rest>.*)")
 _UNTIMED = re.compile(rf"{_TASK}(?P<time>){_EVENT}(?P<rest>.*)")
 _ADDRESS = re.compile(r"([0-9a-f]{1,16})(?:\s+|$)")
+# Pasting loses the indentation. A frame then needs more than a first word such as "add" or "12".
+_BARE_FRAME = re.compile(r"(?=[0-9a-f]*\d|f{8})[0-9a-f]{3,16}(?:\s|$)|[0-9a-f]+\s.*[)\]]$")
 _OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"\$(?:u([2-7][0-9a-f])|(LT|GT|LP|RP|RF|BP|SP|C))\$")
 _RUST_SIGNS = dict(zip(("LT", "GT", "LP", "RP", "RF", "BP", "SP", "C"), "<>()&*@,", strict=True))
 _FORK = re.compile(r"PERF_RECORD_FORK\((\d+):\d+\):\((\d+):")
+_IO_URING = re.compile(r"iou-(?:wrk|sqp)-\d+")
 _LOST = re.compile(r"PERF_RECORD_LOST\w* lost (\d{1,20})")
 
 
@@ -44,7 +47,9 @@ class StackSample:
 
     def folded(self) -> list[str]:
         names = [frame.name for frame in reversed(self.frames)]
-        return [clean_frame(self.comm).replace(" ", "_"), *(names or ["[unknown]"])]
+        # io_uring names its threads after an id that changes from run to run.
+        comm = self.comm.rstrip("0123456789")[:-1] if _IO_URING.fullmatch(self.comm) else self.comm
+        return [clean_frame(comm).replace(" ", "_"), *(names or ["[unknown]"])]
 
 
 class ScriptReader:
@@ -83,7 +88,7 @@ class ScriptReader:
             yield _finished(sample, rest)
 
     def _learn(self, line: str, text: str) -> Frame | None:
-        frame = _parse_frame(text) if line[0].isspace() else None
+        frame = _parse_frame(text) if line[0].isspace() or _BARE_FRAME.match(text) else None
         if frame and len(line) <= _CACHED_LINE_LENGTH:
             if len(self._known) == _CACHED_LINES:
                 self._known.clear()

@@ -2,15 +2,13 @@
 
 import re
 
+from bytelab_analysis.perf.events import parse_event
 from bytelab_analysis.perf.layout import Count
 
 _ROW = re.compile(
     r"\s*(?P<value>\d{1,20}(?:\.\d+)?|<not (?:counted|supported)>);(?P<unit>[^;]*);(?P<event>[^;]+)"
     r";\d+;(?P<running>\d{1,3}(?:\.\d+)?)"
 )
-_HYBRID = re.compile(r"(cpu_\w+)/(.+)/([A-Za-z]*)")
-_MODIFIED = re.compile(r"(.+):([ukhHGp]+)")
-_ALIASES = {"cpu-cycles": "cycles", "cs": "context-switches"}
 # These happen inside the kernel, so a counter limited to user space always reads 0.
 _KERNEL_ONLY = ("context-switches", "cpu-migrations")
 
@@ -21,13 +19,7 @@ def parse_stat(text: str) -> list[Count]:
 
 
 def _count(row: re.Match[str]) -> Count:
-    event, pmu, modifiers = row["event"], "", ""
-    if hybrid := _HYBRID.fullmatch(event):
-        pmu, event, modifiers = hybrid.groups()
-    if modified := _MODIFIED.fullmatch(event):
-        event, modifiers = modified.groups()
-    event = _ALIASES.get(event, event)
-    user_only = "u" in modifiers and "k" not in modifiers
+    event, pmu, user_only = parse_event(row["event"])
     value = None
     if row["value"][0] != "<" and not (user_only and event in _KERNEL_ONLY):
         value = float(row["value"]) * (1e6 if row["unit"] == "msec" else 1)

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PLAIN_ENV = {"LC_ALL": "C", "PERF_CONFIG": os.devnull, "DEBUGINFOD_URLS": "", "PERF_PAGER": "cat"}
-_CHATTER = re.compile(r"(Error:|Warning:|Events \w+|\[ perf record.*|)")
+_CHATTER = re.compile(
+    r"(Error:|Warning:|Events \w+|\[ perf record.*|Failure to open (any )?events? .*|)"
+)
 
 
 class PerfError(Exception):
@@ -16,9 +18,13 @@ class PerfError(Exception):
 
 
 def complaint(stderr: bytes) -> str:
-    """perf says what is wrong first, and then advises at length."""
-    lines = (" ".join(line.split()) for line in stderr[:8192].decode(errors="replace").splitlines())
-    line = next((line for line in lines if not _CHATTER.fullmatch(line)), "no message")
+    """perf names the event, says what is wrong with it, and then advises at length."""
+    text = stderr[:8192].decode(errors="replace")
+    if error := re.search(r"^Error:", text, re.MULTILINE):  # warnings may come before it
+        text = text[error.end() :]
+    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    causes = [line for line in lines if not _CHATTER.fullmatch(line)]
+    line = causes[0] if causes else lines[-1] if lines else "no message"
     return "".join(filter(str.isprintable, line))[:200].rstrip(".")
 
 

@@ -20,9 +20,15 @@ Category = Literal[
     "cgroup",
     "PSI",
     "mitigations",
+    "network",
+    "io_uring",
     "other",
 ]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+_INTERRUPT = r"""
+    asm_(sysvec_\w+|common_interrupt) | (apic_timer|common)_interrupt | ret_from_intr | do_IRQ
+    | el[01][ht]?_(64_)?irq\w*"""
 
 # Each pattern must match a whole name, less its leading underscores. The first match counts.
 _NAMES: dict[Category, str] = {
@@ -62,16 +68,22 @@ _NAMES: dict[Category, str] = {
     "lock": r"""
         (rt_)?mutex_\w+ | osq_\w+ | rwsem_\w+ | (down|up)_(read|write)\w* | pipe_(double_|un)?lock
         | pthread_(mutex|spin|rwlock)_\w+ | lll_lock_\w+""",
+    "network": r"""
+        (tcp|udp|ip|ipv4|ip6|ipv6|inet6?|unix|sock|sk|skb|scm|netif|napi|nf|nft|loopback)_\w+
+        | (alloc|kfree|consume)_skb\w* | (lock|release)_sock\w* | net_[rt]x_action | process_backlog
+        | dev_(queue|hard_start)_xmit | (x64_|arm64_|se_|do_)?sys_(send|recv)(to|from|m?msg)""",
+    "io_uring": r"io_(?!serial|apic|watchdog)\w+ | \w*sys_io_uring_\w+ | create_io_\w+",
     # An interrupt's work has nothing to do with the code that it interrupted.
-    "other": r"""
-        asm_(sysvec_\w+|common_interrupt) | (apic_timer|common)_interrupt | ret_from_intr | do_IRQ
-        | el[01][ht]?_(64_)?irq\w* | handle_softirqs | do_softirq | softirqentry_text_start""",
+    "other": _INTERRUPT + "| handle_softirqs | do_softirq | softirqentry_text_start",
 }
 _PATTERNS = {category: re.compile(names, re.VERBOSE) for category, names in _NAMES.items()}
 _SPINLOCK = re.compile(r"(do_)?raw_(spin|read|write)_\w+|\w*queued_(spin|read|write)_\w+")
 # A pipe's own spinlock is the _irq kind. The _irqsave kind right below pipe code is a wait queue's,
 # whose wake-up function has left the stack by a tail call.
 _WAIT_QUEUE = re.compile(r"\w*(pipe|splice)\w*;_raw_spin_(lock_irqsave|unlock_irqrestore)")
+_INTERRUPTS = re.compile(_INTERRUPT, re.VERBOSE)
+# What io_uring asks of a file is the work that read and write ask of it too.
+_FILE_WORK = re.compile(r"\w+_(read|write)_iter|(iomap|filemap|blk|ext4|xfs|btrfs|shmem)_\w+")
 _CLONE = re.compile(r"(\.(constprop|isra|part|cold|llvm|lto_priv)(\.\d+)?)+$|@.*")
 
 
@@ -88,6 +100,10 @@ def _kind(frame: str) -> Category | Literal["spinlock"] | None:
     return next((kind for kind, pattern in _PATTERNS.items() if pattern.fullmatch(name)), None)
 
 
+def _any_is(pattern: re.Pattern[str], frames: Sequence[str]) -> bool:
+    return any(pattern.fullmatch(function_name(frame).lstrip("_")) for frame in frames)
+
+
 def categorise(stack: Sequence[str]) -> Category:
     """`stack` goes from the root to the leaf."""
     fallback: Category = "other"
@@ -98,6 +114,10 @@ def categorise(stack: Sequence[str]) -> Category:
             if _WAIT_QUEUE.fullmatch(call):
                 return "wake and schedule"
             fallback = "lock"
+        elif kind == "network" and _any_is(_INTERRUPTS, stack[:depth]):
+            return "other"  # a network card's traffic; loopback receives inside the sender's call
+        elif kind == "io_uring" and _any_is(_FILE_WORK, stack[depth:]):
+            return fallback
         elif kind:
             return kind
     return fallback

@@ -12,6 +12,30 @@ from bytelab_analysis.text import printable
 
 _PROGRAM = "inferno-flamegraph"
 _NARROWEST_PERCENT = 0.05
+# Inferno's search is nearly invisible, throws on text that is no regular expression, and keeps its
+# share after a zoom. On a phone its title covers the buttons.
+_MENDS = rb"""<style>
+#search, #unzoom { opacity: 1; font-weight: bold; fill: #00568a; text-decoration: underline; }
+@media (max-width: 700px) { #title { display: none; } }
+</style><script><![CDATA[
+(() => {
+  const searchOnce = search;
+  let last;
+  search = term => {
+    try { RegExp(term); } catch { term = term.replace(/\W/g, "\\$&"); }
+    searchOnce((last = term));
+    if (searching) return;
+    matchedtxt.classList.remove("hide");
+    matchedtxt.firstChild.nodeValue = "No match";
+  };
+  const thenSearch = move => node => {
+    move(node);
+    if (searching) { reset_search(); search(last); }
+  };
+  zoom = thenSearch(zoom);
+  unzoom = thenSearch(unzoom);
+})();
+]]></script>"""
 
 
 class NoFlamegraph(Exception):
@@ -25,21 +49,27 @@ def write_flamegraph(profile: Profile, path: Path, title: str, subtitle: str = "
 
 
 def write_differential(
-    before: Profile, after: Profile, path: Path, title: str, subtitle: str = ""
+    before: Profile,
+    after: Profile,
+    path: Path,
+    title: str,
+    subtitle: str = "",
+    earlier: bool = False,
 ) -> None:
-    """The shape of `after`: red where a function's own share grew, blue where it shrank.
+    """Red where a function's own share grew, blue where it shrank. Raises NoFlamegraph.
 
-    Stacks that only `before` has cannot be seen; swap the two for those. Raises NoFlamegraph.
+    It has the shape of `after`, where stacks that vanished have no width. With `earlier` it has
+    the shape of `before`, which shows them.
     """
     if before.event != after.event:
         raise NoFlamegraph(f"samples of {before.event} and of {after.event} cannot be compared")
-    old, new = before.stacks, after.stacks
+    old, new = (after.stacks, before.stacks) if earlier else (before.stacks, after.stacks)
     scale = new.total / (old.total or 1)
     lines = [
         f"{';'.join(stack)} {round(old.weights.get(stack, 0) * scale)} {new.weights.get(stack, 0)}"
         for stack in sorted({*old.weights, *new.weights})
     ]
-    _draw(lines, path, title, subtitle, [f"--countname={_unit(after)}"])
+    _draw(lines, path, title, subtitle, [f"--countname={_unit(after)}", *["--negate"] * earlier])
 
 
 def _unit(profile: Profile) -> str:
@@ -68,4 +98,5 @@ def _draw(lines: list[str], path: Path, title: str, subtitle: str, options: list
     if done.returncode:
         raise NoFlamegraph(f"{_PROGRAM} failed: {done.stderr.decode(errors='replace')[-200:]}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(done.stdout)
+    drawing, end, _ = done.stdout.rpartition(b"</svg>")
+    path.write_bytes(drawing + _MENDS + end)

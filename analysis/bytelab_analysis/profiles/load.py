@@ -11,6 +11,7 @@ from bytelab_analysis.profiles.stacks import Stacks
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.text import open_text
 
+COUNTED_EVENT = "kernel-instructions"
 _INTERRUPTS_ON = r"finish_task_switch|_raw_spin_unlock_irq(restore)?"
 
 
@@ -50,9 +51,14 @@ class Profile(Recording):
         return self.event.startswith(("cpu-clock", "task-clock"))
 
     @property
+    def counted(self) -> bool:
+        """Its weights are exact counts of the whole guest's kernel instructions, and not time."""
+        return self.event == COUNTED_EVENT
+
+    @property
     def warnings(self) -> list[str]:
         """What a reader of its flamegraph or shares should know, as sentences."""
-        found = []
+        found = ["Shares are of the kernel's instructions, not of time."] if self.counted else []
         if self.samples is not None and self.samples < 400:
             found.append(f"Only {self.samples} samples: shares can be off by over 5 points.")
         if self.lost:
@@ -64,8 +70,11 @@ class Profile(Recording):
                 f"{late:.0%} fell where interrupts come back on: a timer cannot see the code "
                 "before that, PSI's and the scheduler's among it."
             )
-        if "u" in self.event.partition(":")[2] and not self.kernel_frames:
-            found.append("Time in the kernel is left out: perf could sample user space only.")
+        if self.user_only and not self.kernel_frames:
+            found.append(
+                "Time in the kernel is left out: perf could sample user space only. "
+                "Root would add the kernel stacks."
+            )
         return found
 
 

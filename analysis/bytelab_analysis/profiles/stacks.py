@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from bytelab_analysis.perf.folded import clean_frame, parse_folded_line
+from bytelab_analysis.perf.folded import Weight, clean_frame, parse_folded_line, whole_scale
 from bytelab_analysis.perf.layout import KERNEL_MARK
 from bytelab_analysis.profiles.categories import CATEGORIES, Category, categorise, function_name
 
@@ -26,10 +26,11 @@ class Stacks:
     @classmethod
     def from_folded(cls, lines: Iterable[str]) -> "Stacks":
         """Raises ValueError."""
-        weights: Counter[Stack] = Counter()
+        weights: defaultdict[Stack, Weight] = defaultdict(int)
         for frames, weight in filter(None, map(parse_folded_line, lines)):
             weights[tuple(sys.intern(clean_frame(frame)) for frame in frames)] += weight
-        return cls(+weights)
+        scale = whole_scale(weights.values())
+        return cls(+Counter({stack: round(weight * scale) for stack, weight in weights.items()}))
 
     def folded(self) -> list[str]:
         return sorted(f"{';'.join(stack)} {weight}" for stack, weight in self.weights.items())
@@ -74,10 +75,15 @@ class Stacks:
             sums[categorise(stack)] += weight
         return {category: weight / (self.total or 1) for category, weight in sums.items()}
 
-    def top_functions(self, count: int) -> list[tuple[str, float]]:
-        """By the share spent in their own code."""
+    @cached_property
+    def own_shares(self) -> dict[str, float]:
+        """Of each function, without what it calls. The largest comes first."""
         own: Counter[str] = Counter()
         for stack, weight in self.weights.items():
             own[function_name(stack[-1])] += weight
         ranked = sorted(own.items(), key=lambda entry: (-entry[1], entry[0]))
-        return [(name, weight / self.total) for name, weight in ranked[:count]]
+        return {name: weight / self.total for name, weight in ranked}
+
+    def top_functions(self, count: int) -> list[tuple[str, float]]:
+        """By the share spent in their own code."""
+        return list(self.own_shares.items())[:count]

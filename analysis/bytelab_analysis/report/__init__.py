@@ -4,32 +4,56 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bytelab_analysis.errors import cannot_create
+from bytelab_analysis.atomic import TemporaryFolder, drafting, plain_folder
 from bytelab_analysis.rundir import Run
 
+_INDEX = "index.html"
 _PICTURE = re.compile(rb'href="((?:charts|flamegraphs)/[\w-]+\.svg)"')
 
 
-def render_report(runs: Sequence[Run], out: Path, notices: Sequence[str] = ()) -> None:
-    """Write index.html, report.md and their pictures into `out`. `notices` head the page."""
+def render_report(
+    runs: Sequence[Run],
+    out: Path,
+    notices: Sequence[str] = (),
+    temporary: TemporaryFolder = plain_folder,
+) -> None:
+    """Write index.html, report.md and their pictures into `out`. `notices` head the page.
+
+    An earlier report stays as it is until the new one is complete.
+    """
     from bytelab_analysis.report.outline import build_document
-    from bytelab_analysis.report.to_html import chart_files, html
+    from bytelab_analysis.report.to_html import html_files
     from bytelab_analysis.report.to_markdown import markdown
 
+    with drafting(out, out, temporary) as draft:
+        document = build_document(runs, notices, draft)
+        for file, text in html_files(document):
+            (draft / file).parent.mkdir(exist_ok=True)
+            (draft / file).write_bytes(text.encode())
+        (draft / "report.md").write_bytes(markdown(document).encode())
+        _publish(draft, out)
+
+
+def _publish(draft: Path, out: Path) -> None:
+    """File by file, since `out` may hold the user's own files too. The page goes last."""
+    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+    names.sort(key=lambda name: name == Path(_INDEX))
+    stale = _pictures(out / _INDEX) - _pictures(draft / _INDEX)
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+
+    def move() -> None:
+        for name in names:
+            if (draft / name).exists():
+                (draft / name).replace(out / name)
+        for picture in stale:
+            (out / picture).unlink(missing_ok=True)
+
     try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_create(out, error) from error
-    index = out / "index.html"
-    before = _pictures(index)
-    document = build_document(runs, notices, out)
-    for file, text in chart_files(document):
-        (out / file).parent.mkdir(exist_ok=True)
-        (out / file).write_bytes(text.encode())
-    (out / "report.md").write_bytes(markdown(document).encode())
-    index.write_bytes(html(document).encode())
-    for stale in before - _pictures(index):
-        (out / stale).unlink(missing_ok=True)
+        move()
+    except KeyboardInterrupt:  # stopping now would leave half of each report
+        move()
+        raise
 
 
 def _pictures(page: Path) -> set[str]:

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from bytelab_analysis.model import digest
 from bytelab_analysis.report.charts.model import Chart
+
+Links = Sequence[tuple[str, str]]  # text, and the anchor that it leads to
 
 
 @dataclass(frozen=True)
@@ -17,21 +20,24 @@ class Entry:
     detail: str = ""  # smaller, such as an interval
     tag: str = ""  # a verdict or a status
     share: float | None = None  # from 0 to 1, drawn as a small bar
-    code: bool = False
-    links: Sequence[tuple[str, str]] = ()  # text, and the anchor that it leads to
+    code: Literal["", "name", "command"] = ""  # a command can be copied
+    links: Links = ()
+    lead: str = ""  # a figure that stands over a ratio
+    remark: str = ""  # what a reader would otherwise wonder at
 
 
 @dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[Entry] | str]  # a string is a heading for the rows after it
-    prose: bool = False  # sentences rather than figures: set flush left, and stacked on a phone
+    prose: bool = False  # sentences rather than figures: set flush left
 
 
 @dataclass(frozen=True)
 class Text:
     text: str
     tone: str = ""  # "note" is quieter, and "warning" louder
+    links: Links = ()
 
 
 @dataclass(frozen=True)
@@ -40,16 +46,18 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Headline:
     figure: str
-    sentence: str
+    sentence: str  # what was compared
     anchor: str
     topic: str = ""
+    advice: str = ""  # what to do
+    interval: str = ""  # of the figure
 
 
 @dataclass(frozen=True)
-class Findings:
-    items: Sequence[Finding]
+class Headlines:
+    items: Sequence[Headline]
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,7 @@ class Fold:
     blocks: Sequence["Block"]
     open: bool = False
     minor: bool = False  # among the first to go where there is no room
+    anchor: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class Section:
     label: str = ""  # the short name that commands use
 
 
-Block = Table | Text | Command | Findings | Figure | Flamegraph | Fold | Section
+Block = Table | Text | Command | Headlines | Figure | Flamegraph | Fold | Section
 
 
 @dataclass(frozen=True)
@@ -115,6 +124,10 @@ def experiment_anchor(name: str) -> str:
     return f"experiment-{slug(name)}"
 
 
+def profile_anchor(experiment: str, *cell: str) -> str:
+    return f"profile-{slug(experiment, *cell)}"
+
+
 def without_empty_columns(table: Table) -> Table:
     rows = [row for row in table.rows if not isinstance(row, str)]
     blank = Entry()
@@ -124,13 +137,3 @@ def without_empty_columns(table: Table) -> Table:
         [row if isinstance(row, str) else [row[i] for i in used] for row in table.rows],
         table.prose,
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(words: Sequence[str], most: int = 6) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
-    shown = [*words[: most - 1], f"{len(words) - most + 1:,} more"] if len(words) > most else words
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

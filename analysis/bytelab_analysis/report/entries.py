@@ -1,13 +1,27 @@
-"""Results and comparisons as cells of a table."""
+"""Results and comparisons as cells of a table, and the notes that say how to read them."""
 
-from bytelab_analysis.compare import Change
-from bytelab_analysis.figures import format_interval, format_result
-from bytelab_analysis.report.document import Entry
+import math
+from collections.abc import Iterator, Sequence
+
+from bytelab_analysis.figures import format_comparison, format_result, how_far, shown_metric
+from bytelab_analysis.metrics import Metric
+from bytelab_analysis.report.document import Entry, Text
+from bytelab_analysis.report.words import sentence
 from bytelab_analysis.summary import Comparison, Result
-from bytelab_analysis.units import format_number
+from bytelab_analysis.units import format_number, format_percent
+
+_PUZZLING = 1.05  # a ratio this far from the quotient of the medians looks like a mistake
+BY_ROUND = (
+    "A ratio is the median of the ratios within each round, which cancels drift, so it need not "
+    "be the quotient of the two medians."
+)
+_OVER_PAIRS = (
+    "Between sides that share no rounds, a ratio is the median over all pairs of samples, so it "
+    "need not be the quotient of the two medians."
+)
 
 
-def result_entry(result: Result | None, metric: str) -> Entry:
+def result_entry(result: Result | None, metric: Metric) -> Entry:
     if result is None:
         return Entry()
     if not result.ok:
@@ -19,11 +33,85 @@ def result_entry(result: Result | None, metric: str) -> Entry:
     return Entry(median, f"{interval}; {counts}", tag=result.status)
 
 
-def ratio_entry(comparison: Comparison | Change | None) -> Entry:
+def ratio_figures(comparison: Comparison, invert: bool = False) -> tuple[str, str]:
+    """The ratio and its interval. An end gets more digits where it would round to the margin."""
+    ratio, edge = comparison.ratio, 1 + comparison.rule.margin
+    power = -1 if invert != _is_inverted(comparison.metric) else 1
+
+    def spelt(end: float) -> str:
+        for places in range(2 if end >= 1 else 3, 8):
+            if round(end, places) not in (round(edge, places), round(1 / edge, places)):
+                break
+        return format_number(end) if places == (2 if end >= 1 else 3) else f"{end:.{places}f}"
+
+    ends = sorted(end**power for end in (ratio.low, ratio.high) if end)
+    return f"{format_number(ratio.median**power)}x", " to ".join(map(spelt, ends)) or "no interval"
+
+
+def _is_inverted(metric: Metric) -> bool:
+    """Any metric but speed is shown as its own amount: `0.5x less`."""
+    return not metric.is_speed and metric.better == "lower"
+
+
+def ratio_entry(comparison: Comparison | None, lead: str = "") -> Entry:
     if comparison is None:
-        return Entry()
-    ratio, tag = comparison.ratio, "" if comparison.note else comparison.verdict
-    return Entry(f"{format_number(ratio.median)}x", format_interval(ratio), tag)
+        return Entry(lead=lead)
+    remarks = [] if comparison.note else [how_far(comparison)]
+    if comparison.rule.tests > 1 and comparison.ratio.low:
+        remarks.append(f"widened for {comparison.rule.tests:,} comparisons")
+    if quotient := _puzzling_quotient(comparison):
+        remarks.append(
+            f"taken {_way(comparison)}; the medians alone give {format_number(quotient)}x"
+        )
+    verdict, remark = format_comparison(comparison)[1], "; ".join(filter(None, remarks))
+    return Entry(*ratio_figures(comparison), verdict, lead=lead, remark=remark)
+
+
+def why_not_the_quotient(*comparisons: Comparison | None) -> str:
+    """A sentence to follow two medians whose quotient is far from their ratio, or nothing."""
+    for comparison in comparisons:
+        if comparison and _puzzling_quotient(comparison):
+            return f" The ratio is taken {_way(comparison)}, and not from the two medians."
+    return ""
+
+
+def _way(comparison: Comparison) -> str:
+    return "round by round" if comparison.paired else "over all pairs"
+
+
+def _puzzling_quotient(comparison: Comparison) -> float | None:
+    """That of the two medians, where the ratio is far from it."""
+    metric = comparison.metric
+    ours, theirs = (side.estimate(metric) for side in (comparison.candidate, comparison.baseline))
+    if not (ours and theirs and min(ours.median, theirs.median) > metric.floor):
+        return None
+    quotient = ours.median / theirs.median
+    shown = comparison.ratio.median ** (-1 if _is_inverted(metric) else 1)
+    return quotient if abs(math.log(shown / quotient)) > math.log(_PUZZLING) else None
+
+
+def verdict_rule(margin: float) -> str:
+    return (
+        f"At a margin of {format_percent(margin)}, a verdict needs the whole interval above "
+        f"{1 + margin:g}x or below 1/{1 + margin:g} (about {1 / (1 + margin):.4g}x), or between "
+        "the two for “same”."
+    )
+
+
+def ratio_notes(comparisons: Sequence[Comparison]) -> Iterator[Text]:
+    """For the table that shows these."""
+    notes = [sentence(c.note) if c.note else verdict_rule(c.rule.margin) for c in comparisons]
+    if any(c.rule.tests > 1 for c in comparisons):
+        notes.append("Among many comparisons some seem to change by chance; widening prevents it.")
+    notes += [BY_ROUND if c.paired else _OVER_PAIRS for c in comparisons if not c.metric.counted]
+    if notes:
+        yield Text(" ".join(dict.fromkeys(notes)), "note")
+
+
+def common_metric(results: Sequence[Result], wanted: Metric) -> Metric:
+    """The one in which all can be drawn: time, unless every result counts its bytes."""
+    shown = [shown_metric(result, wanted) for result in results if result.ok]
+    return next((metric for metric in shown if metric != wanted), wanted)
 
 
 def percent(share: float) -> str:

@@ -3,26 +3,30 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab_analysis.report.document import Document, Section, Text, counted, listed
+from bytelab_analysis.report.document import Document, Section
+from bytelab_analysis.report.sections.between import between_section, program_warnings
 from bytelab_analysis.report.sections.claims import claims_section
 from bytelab_analysis.report.sections.cliffs import cliffs_section
+from bytelab_analysis.report.sections.counts import counts_section
 from bytelab_analysis.report.sections.experiments import family_sections
 from bytelab_analysis.report.sections.findings import findings_section
-from bytelab_analysis.report.sections.machine import machine_section, noise_section
+from bytelab_analysis.report.sections.glossary import TERMS, glossary_section, with_definitions
+from bytelab_analysis.report.sections.machine import machine_section
 from bytelab_analysis.report.sections.problems import problems_section
 from bytelab_analysis.report.sections.profiles import profiles_section
-from bytelab_analysis.report.subjects import Subject, load_subjects, prefixed
+from bytelab_analysis.report.sections.revisions import revisions_section
+from bytelab_analysis.report.sections.transports import transports_section
+from bytelab_analysis.report.sections.trust import method_section, noise_section, trust_section
+from bytelab_analysis.report.subjects import Subject, cpu_name, load_subjects
+from bytelab_analysis.report.words import counted, listed, prefixed
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stats import MARGIN, MIN_ROUNDS
 
-_METHOD = (
-    "A round runs every cell once, as a fresh process, in shuffled order. A figure is the median "
-    "of the rounds, and the range beside it is its exact 95% interval. No outlier is dropped.",
-    "A ratio is of speeds, so above 1x is faster, also where times are shown. Within a run it is "
-    f"taken round by round. It is faster or slower when its whole interval clears {MARGIN:.0%}, "
-    "same when the interval lies inside that margin, and otherwise inconclusive.",
-    "Every measured size and speed is binary: a GiB is 1,073,741,824 bytes.",
-)
+_TITLES = {
+    "measure": "How these commands compare",
+    "gate": "Did this change make anything worse?",
+    "bisect": "Which commit made it worse?",
+    "import": "Imported results",
+}
 
 
 def build_document(
@@ -30,41 +34,59 @@ def build_document(
 ) -> Document:
     """Flamegraphs are drawn into `out`, and left out without it."""
     subjects = load_subjects(runs)
-    own = any(run.plan.trials for run in runs)  # as opposed to imported
-    method = [Text(text, "note") for text in _METHOD if own]
-    sections = [
+    trust, between = trust_section(subjects), between_section(subjects)
+    body = [
+        revisions_section(subjects),
+        *([between, trust] if len(runs) > 1 else [trust, between]),
         findings_section(subjects),
-        machine_section(subjects),
-        noise_section(subjects),
+        counts_section(subjects),
         claims_section(subjects),
         cliffs_section(subjects),
         *family_sections(subjects),
         profiles_section(subjects, out),
         problems_section(subjects),
-        Section("method", "How to read this", method),
+        machine_section(subjects),
+        noise_section(subjects),
+        method_section(subjects),
     ]
-    title = f"How fast {'these runs' if len(runs) > 1 else 'this machine'} moved bytes"
+    body.append(transports_section(subjects))
+    undefined = dict(TERMS)
+    sections: list[Section] = [with_definitions(section, undefined) for section in body]
+    sections.insert(-1, glossary_section(body))
+    warnings = [prefixed(s.label, text) for s in subjects for text in _warnings(s)]
     return Document(
-        title if own else "Imported results",
+        _title(subjects),
         [prefixed(subject.label, _subtitle(subject)) for subject in subjects],
-        [*notices, *(prefixed(s.label, text) for s in subjects for text in _warnings(s))],
+        [*notices, *warnings, *program_warnings(subjects)],
         [section for section in sections if section.blocks],
     )
 
 
+def _title(subjects: Sequence[Subject]) -> str:
+    if len(subjects) > 1:
+        return f"{len(subjects)} runs, side by side"
+    usual = "How fast this machine moves bytes"
+    if subjects[0].accels == {"count"}:
+        usual = "How many instructions it takes to move bytes"
+    return _TITLES.get(subjects[0].run.plan.kind, usual)
+
+
 def _subtitle(subject: Subject) -> str:
-    facts, plan = subject.columns[0].facts, subject.run.plan
-    kernels = [
-        str(c.facts["kernel.release"]) for c in subject.columns if "kernel.release" in c.facts
-    ]
+    facts = subject.columns[0].facts
+    kernels = {str(c.facts.get("kernel.release") or "") for c in subject.columns} - {""}
+    rounds = sorted({len(r.samples) for r in subject.summary.results if r.ok})
+    times = " to ".join(f"{count:,}" for count in dict.fromkeys(rounds[:1] + rounds[-1:]))
     revision = str(facts.get("source.revision") or "")[:10]
     parts = [
-        str(facts.get("cpu.model") or ""),
-        f"Linux {listed([*dict.fromkeys(kernels)])}" if kernels else "",
+        cpu_name(facts.get("cpu.model")),
+        counted(facts["cpu.topology.cpus"], "CPU") if "cpu.topology.cpus" in facts else "",
+        f"Linux {listed(sorted(kernels))}" if kernels else "",
         str(facts.get("started") or "").replace("T", " ").replace("Z", " UTC"),
-        counted(plan.rounds, "round") if plan.trials else "imported",
-        revision and f"revision {revision}{' with changes' if facts.get('source.dirty') else ''}",
+        f"each measured {'once' if rounds == [1] else f'{times} times'}" * bool(rounds),
+        revision and f"bytelab {revision}{' with changes' if facts.get('source.dirty') else ''}",
     ]
+    if not subject.run.plan.trials:
+        parts[-2] = "imported"
     return " · ".join(part for part in parts if part and part != subject.label)
 
 
@@ -82,5 +104,6 @@ def _warnings(subject: Subject) -> Iterator[str]:
             f"Emulated: {listed(emulated)}. Such timings show that the workloads run; "
             "they say nothing about real hardware and get no verdict."
         )
-    if run.plan.trials and run.plan.rounds < MIN_ROUNDS:
-        yield f"Under {MIN_ROUNDS} rounds there is no 95% interval, and so no verdict."
+    results = [result for result in subject.summary.results if result.ok]
+    if run.plan.trials and results and all(len(r.ok) < r.rule.fewest for r in results):
+        yield f"No comparison has a verdict: {results[0].rule.too_few}."

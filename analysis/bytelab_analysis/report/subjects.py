@@ -1,17 +1,25 @@
 """The runs that a report is about, with everything that its sections look up."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bytelab_analysis.claims.definitions import parse_definition
+from bytelab_analysis.claims.evidence import Evidence, Missing
 from bytelab_analysis.claims.judge import Judgement, judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.compare import Change, RunComparison, compare_summaries
 from bytelab_analysis.differences import flatten
-from bytelab_analysis.model import NATIVE, Experiment
+from bytelab_analysis.metrics import Metric
+from bytelab_analysis.model import NATIVE, Accel, Experiment
 from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.report.cell_words import reworded
+from bytelab_analysis.report.clashes import Clash, find_clashes
+from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary
 
@@ -27,6 +35,7 @@ class Subject:
         self.summary = Summary(run)
         self.cliffs = load_cliffs(run.path)
         self.profiles = Profiles(run)
+        self.accels: set[Accel] = {sample.accel for sample in run.samples}
         self._against = {(id(c.candidate), c.kind): c for c in self.summary.comparisons}
 
     def against(self, result: Result, kind: Kind) -> Comparison | None:
@@ -36,6 +45,8 @@ class Subject:
     def experiments(self) -> list[Experiment]:
         """By family: first those whose headline tells a story in steps, last those with none."""
         planned = self.run.plan.experiments
+        if self.run.manifest.get("format") == 1 and self.run.plan.kind != "import":
+            planned = [*map(reworded, planned)]
         headlines = sorted((e for e in planned if e.headline), key=lambda e: not e.chain)
         families = [*dict.fromkeys(experiment.family for experiment in [*headlines, *planned])]
         return sorted(planned, key=lambda experiment: families.index(experiment.family))
@@ -43,6 +54,22 @@ class Subject:
     @cached_property
     def claims(self) -> list[Judgement]:
         return judge_claims(self.summary)
+
+    @cached_property
+    def claimed(self) -> dict[str, list[list[Result]]]:
+        """For each claim, the results that each case of its rules is about."""
+        evidence, found = Evidence(self.summary), defaultdict(list)
+        for definition in self.run.plan.claims:
+            claim, _ = parse_definition(definition, self.run.path)
+            for case in (case for rule in claim.all_rules for case in rule.cases()):
+                with suppress(Missing):
+                    results = [*map(evidence.result, case)]
+                    found[claim.id].append(results)
+        return dict(found)
+
+    @cached_property
+    def clashes(self) -> list[Clash]:
+        return list(find_clashes(self.summary, self.claimed))
 
     @cached_property
     def controls(self) -> dict[tuple[str, str], list[Comparison]]:
@@ -56,7 +83,10 @@ class Subject:
 
     @cached_property
     def against_first(self) -> RunComparison | None:
-        return compare_summaries(self.first.summary, self.summary) if self.first else None
+        if not self.first:
+            return None
+        margin = max(self.first.run.plan.margin, self.run.plan.margin)
+        return compare_summaries(self.first.summary, self.summary, margin)
 
     @cached_property
     def changes(self) -> dict[int, Change]:
@@ -96,9 +126,24 @@ class Column:
     def results(self, experiment: str) -> list[Result]:
         return self.subject.summary.select(experiment, target=self.target)
 
+    def metric(self, experiment: str) -> Metric:
+        results = self.results(experiment)
+        return common_metric(results, self.subject.summary.metric(results[0]))
+
+    def across(self, result: Result) -> Comparison | None:
+        """Against the run's first kernel or build, which is paired; else against the first run."""
+        if self.target != self.subject.run.plan.targets[0]:
+            return self.subject.against(result, "kernel") or self.subject.against(result, "build")
+        change = self.subject.changes.get(id(result))
+        return change if change and change.baseline.accel == result.accel else None
+
 
 def _under(flat: dict[str, Any], prefix: str) -> dict[str, Any]:
     return {key.removeprefix(prefix): v for key, v in flat.items() if key.startswith(prefix)}
+
+
+def cpu_name(model: object) -> str:
+    return re.sub(r"\((R|TM)\)| (CPU(?= @)|Processor)\b", "", str(model or ""))
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:
@@ -107,7 +152,7 @@ def _labels(runs: Sequence[Run]) -> list[str]:
         return [""]
     manifests = [flatten(run.manifest) for run in runs]
     choices = (
-        [str(manifest.get("machine.cpu.model") or "") for manifest in manifests],
+        [cpu_name(each.get("machine.cpu.model")) for each in manifests],
         [str(manifest.get("machine.kernel.release") or "") for manifest in manifests],
         [run.name for run in runs],
     )
@@ -126,7 +171,3 @@ def load_subjects(runs: Sequence[Run]) -> list[Subject]:
 
 def all_columns(subjects: Sequence[Subject]) -> list[Column]:
     return [column for subject in subjects for column in subject.columns]
-
-
-def prefixed(label: str, text: str) -> str:
-    return f"{label}: {text}" if label else text

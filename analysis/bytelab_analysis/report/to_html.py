@@ -1,37 +1,47 @@
 """A document as one page that needs no network, and its charts as files."""
 
+import re
+import textwrap
 from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from bytelab_analysis.report.charts.model import legal
+from bytelab_analysis.report.charts.drawing import picture
 from bytelab_analysis.report.document import Document, Figure, walk
+from bytelab_analysis.report.words import legal
+
+_PHONE, _DESKTOP = 360, 800  # pixels; several panels stand abreast, so they are always narrow
+_FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]{0,24}")
 
 
-@cache
-def _template(name: str) -> str:
-    return files("bytelab_analysis.report").joinpath("templates", name).read_text(encoding="utf-8")
+def _prose(text: str) -> Markup:
+    """Escaped, and marked so that no line breaks at the hyphens of a flag."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text))))
 
 
-@cache
-def _compiled(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True)
-    return environment.from_string(_template(name))
-
-
-def html(document: Document) -> str:
-    style = Markup(_template("chart.css") + _template("page.css"))
-    return legal(_compiled("page.html").render(document=document, style=style))
-
-
-def chart_files(document: Document) -> Iterator[tuple[Path, str]]:
+def html_files(document: Document) -> Iterator[tuple[Path, str]]:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("bytelab_analysis.report"),
+        autoescape=True,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["prose"] = _prose
+    pictures = {}
     for block in walk(document.sections):
         if isinstance(block, Figure):
-            from bytelab_analysis.report.charts.sheet import standalone
-
-            style = _template("chart.css")
-            yield block.file, standalone(block.chart, _compiled("sheet.svg"), style)
+            panels = block.chart.panels
+            widths = [_PHONE] if len(panels) > 1 else [_DESKTOP, _PHONE]
+            pictures[block.name] = drawn = [
+                (panel.title, [picture(panel, width, f"{block.name} {place}") for width in widths])
+                for place, panel in enumerate(panels)
+            ]
+            sheet = templates.get_template("sheet.svg")
+            yield (
+                block.file,
+                legal(sheet.render(chart=block.chart, panels=drawn, wrap=textwrap.wrap)),
+            )
+    page = templates.get_template("page.html")
+    yield Path("index.html"), legal(page.render(document=document, pictures=pictures))

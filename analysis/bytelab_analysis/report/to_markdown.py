@@ -4,21 +4,20 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from html import escape
 
-from bytelab_analysis.report.charts.model import legal
 from bytelab_analysis.report.document import (
     Block,
     Command,
     Document,
     Entry,
-    Finding,
-    Findings,
     Fold,
+    Headline,
+    Headlines,
+    Links,
     Section,
     Table,
     Text,
-    counted,
-    walk,
 )
+from bytelab_analysis.report.words import counted, legal, prefixed
 
 COMMENT_LIMIT = 65_536  # characters in a comment on GitHub
 _SYNTAX = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)")
@@ -30,11 +29,7 @@ def markdown(document: Document) -> str:
     whole = _written(document, set())
     if len(whole) <= COMMENT_LIMIT:
         return whole
-    folds = [
-        block
-        for block in walk(document.sections)
-        if isinstance(block, Fold) and not block.open and _holds_only_tables(block)
-    ]
+    folds = [fold for fold in _closed_folds(document.sections) if any(_blocks(fold.blocks, 2, ()))]
     saved = {id(f): len("\n\n".join(_blocks([f], 2, ()))) - len(_absence(f)) for f in folds}
     excess = len(whole) + len(_apology(len(folds))) + 2 - COMMENT_LIMIT
     omitted = set()
@@ -46,12 +41,16 @@ def markdown(document: Document) -> str:
     return whole
 
 
-def _holds_only_tables(fold: Fold) -> bool:
-    return {type(block) for block in fold.blocks} - {Text} == {Table}
+def _closed_folds(blocks: Iterable[Block]) -> Iterator[Fold]:
+    for block in blocks:
+        if isinstance(block, Fold) and not block.open:
+            yield block
+        elif isinstance(block, Fold | Section):
+            yield from _closed_folds(block.blocks)
 
 
 def _absence(fold: Fold) -> str:
-    return f"*Left out: {_plain(fold.summary)}.*"
+    return f"{_anchor(fold)}*Left out: {plain(fold.summary)}.*"
 
 
 def _apology(count: int) -> str:
@@ -62,8 +61,8 @@ def _apology(count: int) -> str:
 
 
 def _written(document: Document, omitted: set[int]) -> str:
-    parts = [f"# {_plain(document.title)}", *map(_plain, document.subtitles)]
-    parts += [f"> **{_plain(notice)}**" for notice in document.notices]
+    parts = [f"# {plain(document.title)}", *map(plain, document.subtitles)]
+    parts += [f"> **{plain(notice)}**" for notice in document.notices]
     parts += [_apology(len(omitted))] if omitted else []
     return "\n\n".join([*parts, *_blocks(document.sections, 2, omitted)]) + "\n"
 
@@ -72,7 +71,7 @@ def _one_line(text: str) -> str:
     return legal(" ".join(text.split()))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", _one_line(text)))
 
 
@@ -82,29 +81,41 @@ def _blocks(blocks: Iterable[Block], level: int, omitted: Container[int]) -> Ite
             case Section():
                 if inside := list(_blocks(block.blocks, level + 1, omitted)):
                     title = f"{block.title} ({block.label})" if block.label else block.title
-                    yield f'{"#" * level} <a id="{block.anchor}"></a>{_plain(title)}'
+                    yield f"{'#' * level} {_anchor(block)}{plain(title)}"
                     yield from inside
             case Text():
-                yield ("> " if block.tone == "warning" else "") + _plain(block.text)
+                words = [plain(block.text), *_links(block.links)]
+                yield ("> " if block.tone == "warning" else "") + " ".join(words)
             case Command():
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
                 yield f"{fence}\n{legal(block.text)}\n{fence}"
-            case Findings():
-                yield "\n".join(map(_finding, block.items))
+            case Headlines():
+                yield "\n".join(map(_headline, block.items))
             case Fold() if id(block) in omitted:
                 yield _absence(block)
             case Fold():
                 if inside := list(_blocks(block.blocks, level, omitted)):
-                    summary = f"<summary>{escape(_one_line(block.summary))}</summary>"
+                    summary = (
+                        f"<summary>{_anchor(block)}{escape(_one_line(block.summary))}</summary>"
+                    )
                     folded = [f"<details>{summary}", *inside, "</details>"]
                     yield from inside if block.open else folded
             case Table():
                 yield "\n".join(_table(block))
 
 
-def _finding(finding: Finding) -> str:
-    topic = f" ({_plain(finding.topic)})" if finding.topic else ""
-    return f"- **{_plain(finding.figure)}**{topic}: {_plain(finding.sentence)}"
+def _anchor(block: Fold | Section) -> str:
+    return f'<a id="{block.anchor}"></a>' if block.anchor else ""
+
+
+def _links(links: Links) -> list[str]:
+    return [f"[{plain(words)}](#{anchor})" for words, anchor in links]
+
+
+def _headline(item: Headline) -> str:
+    interval = f" ({plain(item.interval)})" if item.interval else ""
+    text = prefixed(item.topic, f"{item.sentence} {item.advice}")
+    return f"- **{plain(item.figure)}**{interval}. {plain(text)}"
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -112,17 +123,17 @@ def _table(table: Table) -> Iterator[str]:
         return f"| {' | '.join(cells)} |"
 
     others = len(table.headers) - 1
-    yield line(map(_plain, table.headers))
+    yield line(map(plain, table.headers))
     yield line(["---", *["---" if table.prose else "---:"] * others])
     for row in table.rows:
         yield line(
-            [f"**{_plain(row)}**", *[""] * others] if isinstance(row, str) else map(_entry, row)
+            [f"**{plain(row)}**", *[""] * others] if isinstance(row, str) else map(_entry, row)
         )
 
 
 def _entry(entry: Entry) -> str:
-    text = f"<code>{_plain(entry.text)}</code>" if entry.code else _plain(entry.text)
-    parts = [entry.tag and f"**{_plain(entry.tag)}**", text]
-    parts += [f"({_plain(entry.detail)})"] if entry.detail else []
-    parts += [f"[{_plain(words)}](#{anchor})" for words, anchor in entry.links]
+    text = f"<code>{plain(entry.text)}</code>" if entry.code else plain(entry.text)
+    parts = [plain(entry.lead), entry.tag and f"**{plain(entry.tag)}**", text]
+    parts += [f"({plain(entry.detail)})"] if entry.detail else []
+    parts += [entry.remark and f"*{plain(entry.remark)}*", *_links(entry.links)]
     return " ".join(filter(None, parts))

@@ -5,6 +5,7 @@ import io
 import shutil
 import tarfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +17,7 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.units import format_size
 
 _MAX_INDEX_BYTES = 1 << 20
+_REPACKED = "if it was decompressed or packed again on its way, unpack it and name the folder"
 _NAME_MAX = 255
 _READ_AHEAD = 64 << 10
 _HEADER_BYTES = 8 << 10  # of one member, with a long name and padding
@@ -25,7 +27,7 @@ class _Refused(Exception):
     """What is wrong with a bundle, as the rest of a sentence about it."""
 
 
-def write_archive(folder: Path, out: Path) -> None:
+def write_archive(folder: Path, out: Path, label: Path | None = None) -> None:
     """Adds the checksums. The same files give the same bytes: no owner and no time is stored."""
     checksums = "".join(f"{file_sha256(folder / name)}  {name}\n" for name in _names(folder))
     (folder / layout.CHECKSUMS).write_text(checksums, encoding="utf-8")
@@ -36,23 +38,18 @@ def write_archive(folder: Path, out: Path) -> None:
             if not _in_closure(name):
                 tally.admit(name, (folder / name).stat().st_size)
     except _Refused as refusal:
-        raise InputError(f"{out} would be refused by replay: it {refusal}") from None
+        raise InputError(f"{label or out} would be refused by replay: it {refusal}") from None
 
-    with out.open("xb") as raw:
-        try:
-            with (
-                gzip.GzipFile("", "wb", 6, raw, mtime=0) as compressed,
-                tarfile.open(fileobj=compressed, mode="w|", encoding="utf-8") as archive,
-            ):
-                for name in names:
-                    member = tarfile.TarInfo(f"{layout.TOP}/{name}")
-                    member.size = (folder / name).stat().st_size
-                    with (folder / name).open("rb") as content:
-                        archive.addfile(member, content)
-            raw.flush()
-        except BaseException:
-            out.unlink()
-            raise
+    with (
+        out.open("xb") as raw,
+        gzip.GzipFile("", "wb", 6, raw, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w|", encoding="utf-8") as archive,
+    ):
+        for name in names:
+            member = tarfile.TarInfo(f"{layout.TOP}/{name}")
+            member.size = (folder / name).stat().st_size
+            with (folder / name).open("rb") as content:
+                archive.addfile(member, content)
 
 
 def unpack(bundle: Path, folder: Path) -> None:
@@ -64,11 +61,27 @@ def unpack(bundle: Path, folder: Path) -> None:
     try:
         with raw, gzip.GzipFile(fileobj=raw) as stream:
             _extract(_Rationed(stream), folder)
-        _verify(folder)
+        _verify(folder, lambda name: name != layout.CHECKSUMS)
     except _Refused as refusal:
         raise InputError(f"{bundle} {refusal}") from None
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError):
-        raise InputError(f"{bundle} is not a bundle, or is cut short or damaged") from None
+        problem = "is not a bundle, or is cut short or damaged"
+        raise InputError(f"{bundle} {problem}; {_REPACKED}") from None
+
+
+def verify_unpacked(folder: Path) -> None:
+    """Holds a bundle that the user unpacked to its checksums."""
+    try:
+        _require_known_format(folder / layout.INDEX)
+        _verify(folder, _is_evidence)
+    except _Refused as refusal:
+        raise InputError(f"{folder} {refusal}; unpack the bundle again") from None
+
+
+def _is_evidence(name: str) -> bool:
+    """Whether the lab would read such a file. Notes and a file manager's droppings do no harm."""
+    read = name.startswith((f"{layout.RUN}/", "source/")) and "/." not in name
+    return read and not name.startswith(f"{layout.RUN}/report/")
 
 
 class _Rationed(io.RawIOBase):
@@ -114,7 +127,8 @@ def _extract(stream: _Rationed, folder: Path) -> None:
         for place, member in enumerate(archive):
             top, _, name = member.name.partition("/")
             if place == 0 and (top, name) != (layout.TOP, layout.INDEX):
-                raise _Refused(f"is not a bundle: it does not begin with {layout.INDEX}")
+                problem = f"is not a bundle: it does not begin with {layout.INDEX}"
+                raise _Refused(f"{problem}; {_REPACKED}")
             if top != layout.TOP:
                 raise _Refused(f"holds {member.name[:200]!r}, which is outside its folder")
             if _in_closure(name):
@@ -148,7 +162,7 @@ def _require_known_format(index: Path) -> None:
     try:
         with index.open("rb") as file:
             version = msgspec.json.decode(file.read(_MAX_INDEX_BYTES), type=_Versioned).format
-    except msgspec.MsgspecError:
+    except (FileNotFoundError, msgspec.MsgspecError, UnicodeError):
         version = 0
     if version > layout.FORMAT:
         raise _Refused(
@@ -158,19 +172,20 @@ def _require_known_format(index: Path) -> None:
         raise _Refused(f"is damaged: its {layout.INDEX} has no format version")
 
 
-def _verify(folder: Path) -> None:
+def _verify(folder: Path, needs_checksum: Callable[[str], bool]) -> None:
     if not (folder / layout.CHECKSUMS).is_file():
         raise _Refused(f"is cut short or damaged: it has no {layout.CHECKSUMS}")
-    actual = {
-        name: file_sha256(folder / name) for name in _names(folder) if name != layout.CHECKSUMS
-    }
-    with (folder / layout.CHECKSUMS).open(encoding="utf-8") as file:
+    present = set(_names(folder))
+    with (folder / layout.CHECKSUMS).open(encoding="utf-8", errors="replace") as file:
         while line := file.readline(2 * layout.MAX_NAME_LENGTH):
             checksum, _, name = line.rstrip("\n").partition("  ")
-            if not _in_closure(name) and actual.pop(name, None) != checksum:
+            if _in_closure(name):
+                continue
+            if name not in present or file_sha256(folder / name) != checksum:
                 raise _Refused(f"is damaged: {name!r} is missing or does not match its checksum")
-    if actual:
-        raise _Refused(f"is damaged: {min(actual)!r} has no checksum")
+            present.remove(name)
+    if unlisted := sorted(filter(needs_checksum, present)):
+        raise _Refused(f"is damaged: {unlisted[0]!r} has no checksum")
 
 
 def _in_closure(name: str) -> bool:

@@ -8,6 +8,7 @@ TOP = "bytelab-bundle"
 INDEX = "bundle.json"  # always first, so that a newer format is refused before anything is written
 CHECKSUMS = "SHA256SUMS"
 README = "README.txt"
+README_START = "A bytelab run, measured with"
 RUN = "run"
 REPORT = "report"
 LOCK = "source/flake.lock"

@@ -10,7 +10,7 @@ from typing import Self
 
 from bytelab import lab
 from bytelab.bundles import layout
-from bytelab.fingerprint import source_fingerprint
+from bytelab.fingerprint import source_fingerprint, tree_fingerprint
 from bytelab.git import git
 from bytelab_analysis.model import Manifest
 
@@ -29,13 +29,13 @@ class Origin:
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
         """Anything but a digest counts as unknown: these end up in commands."""
-        source = manifest.get("source")
-        source = source if isinstance(source, dict) else {}
+        source = manifest.get("source", {})
 
         def digest(key: str) -> str | None:
             value = source.get(key)
-            valid = isinstance(value, str) and re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", value)
-            return value if valid else None
+            if isinstance(value, str) and re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", value):
+                return value
+            return None
 
         dirty = bool(source.get("dirty"))
         return cls(digest("revision"), dirty, digest("fingerprint"), digest("lock_sha256"))
@@ -56,31 +56,48 @@ class Origin:
             return f"{apply} && nix run . -- {replay}"
         return f'nix run "git+file://$PWD?rev={self.revision}" -- {replay}'
 
-    def lock(self) -> bytes | None:
-        """The flake.lock that the run recorded, from this copy or from its history."""
-        path = lab.source_root() / "flake.lock"
-        candidates = [path.read_bytes() if path.is_file() else None]
-        candidates += [_ask_checkout("show", f"{self.revision}:flake.lock")]
+    def lock(self, checkouts: list[Path]) -> bytes | None:
+        """The flake.lock that the run recorded, from this copy or from a checkout's history."""
+        paths = [root / "flake.lock" for root in (lab.source_root(), *checkouts)]
+        candidates: list[bytes | None] = [path.read_bytes() for path in paths if path.is_file()]
+        candidates += [git(root, "show", f"{self.revision}:flake.lock") for root in checkouts]
         wanted = self.lock_sha256
         return next((c for c in candidates if c and hashlib.sha256(c).hexdigest() == wanted), None)
 
-    def patch(self) -> bytes | None:
-        """The change to tracked files, if the checkout still holds what was measured."""
-        if not self.revision or not self.is_this_copy():
-            return None
-        return _ask_checkout(*_DIFF.split(), self.revision, *_NOT_RUNS)
+    def measured_tree(self, checkouts: list[Path]) -> Path | None:
+        """The checkout that still holds what was measured. Nix saw only its tracked files."""
+        for root in checkouts:
+            tracked = {root / name for name in _listed(root)}
+            if self.fingerprint in (tree_fingerprint(root), tree_fingerprint(root, tracked)):
+                return root
+        return None
+
+    def patch(self, checkout: Path) -> bytes | None:
+        """The change to tracked files."""
+        return git(checkout, *_DIFF.split(), self.revision, *_NOT_RUNS) if self.revision else None
 
 
 def patch_printer(path: Path) -> str:
     return f"tar -xzOf {shlex.quote(str(path))} {layout.TOP}/{layout.PATCH}"
 
 
-def untracked_files() -> list[str]:
-    listed = _ask_checkout("ls-files", "-z", "--others", "--exclude-standard", *_NOT_RUNS)
+def checkouts_near(run: Path) -> list[Path]:
+    """The clones of the lab that hold this copy, the current folder and the run.
+
+    A copy that Nix or pip installed has no history, so the last two are all that it has.
+    """
+    folders = [lab.source_root(), lab.checkout(), *run.resolve().parents]
+    return [
+        root
+        for root in dict.fromkeys(folders)
+        if root and (root / ".git").exists() and (root / "runner/bytelab/lab.py").is_file()
+    ]
+
+
+def untracked_files(checkout: Path) -> list[str]:
+    return _listed(checkout, "--others", "--exclude-standard")
+
+
+def _listed(checkout: Path, *options: str) -> list[str]:
+    listed = git(checkout, "ls-files", "-z", *options, *_NOT_RUNS)
     return os.fsdecode(listed or b"").split("\0")[:-1]
-
-
-def _ask_checkout(*words: str) -> bytes | None:
-    """An installed copy has no history, and a repository further up is somebody else's."""
-    root = lab.source_root()
-    return git(root, *words) if (root / ".git").exists() else None

@@ -4,26 +4,29 @@ import os
 import shlex
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 from bytelab.bundles import layout
 from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
-from bytelab.bundles.origin import Origin, patch_printer, untracked_files
+from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
+from bytelab.drafts import guarded_folder
 from bytelab.privacy import hide_home
+from bytelab_analysis.atomic import drafting
 from bytelab_analysis.cliffs.model import CLIFFS
-from bytelab_analysis.errors import InputError, cannot_create
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
 from bytelab_analysis.text import printable
 
-_RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "kernels", "profiles")
+_RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "gate.json", "bisect.json", "kernels", "profiles")
+# The lab's own, but not this run's evidence: a bisection's steps, and what a replay started from.
+_NOT_SENT = ("report", "steps", "original", "replay.json")
 _NAMES_SHOWN = 8
 
 
-def write_bundle(run: Run, out: Path, closure: bool) -> str:
-    """Returns an account of what went in."""
+def write_bundle(run: Run, out: Path, closure: bool, earlier: Path | None = None) -> str:
+    """Returns an account of what went in. `earlier` is the unpacked bundle that `run` is from."""
     if os.path.lexists(out):
         raise InputError(f"{out} exists already; choose another --out")
     origin = Origin.of(run.manifest)
@@ -31,15 +34,10 @@ def write_bundle(run: Run, out: Path, closure: bool) -> str:
         raise InputError(
             f"--closure: {run.path} was not measured with these sources; bundle it from {origin}"
         )
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        staging = tempfile.TemporaryDirectory(prefix=".bytelab-", dir=out.parent)
-    except OSError as error:
-        raise cannot_create(out, error) from error
-    with staging:
-        folder = Path(staging.name)
+    with drafting(out, out.parent, guarded_folder) as draft:
+        folder = draft / layout.TOP
         _add_run(run, folder)
-        gaps = _add_sources(origin, folder) + ["The run is partial."] * run.partial
+        gaps = _add_sources(origin, run, folder, earlier) + ["The run is partial."] * run.partial
         _warn_of_private_text(run, folder)
         paths = export_closure(run.plan, folder / layout.CLOSURE) if closure else []
         name = Path(out.name)
@@ -49,30 +47,42 @@ def write_bundle(run: Run, out: Path, closure: bool) -> str:
         write_json(folder / layout.INDEX, index)
         account = _account(origin, index, folder, name)
         (folder / layout.README).write_text(account, encoding="utf-8")
-        write_archive(folder, out)
+        write_archive(folder, draft / "archive", out)
+        (draft / "archive").rename(out)
     return account
 
 
-def _add_run(run: Run, folder: Path) -> None:
+def copy_run(run: Run, folder: Path) -> list[str]:
+    """Copies what the analysis reads. Returns the names of the other files."""
     left_out = []
     for path in sorted(run.path.rglob("*")):
         name = path.relative_to(run.path)
-        if name.parts[0] == "report" or (path.is_dir() and not path.is_symlink()):
+        if name.parts[0] in _NOT_SENT or (path.is_dir() and not path.is_symlink()):
             continue
         hidden = any(part.startswith(".") for part in name.parts)
         if name.parts[0] not in _RUN_ENTRIES or hidden or path.is_symlink() or not path.is_file():
             left_out.append(str(name))
             continue
-        (folder / layout.RUN / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / layout.RUN / name)
-    _warn("left out, as no part of a run", left_out)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
+    return left_out
+
+
+def _add_run(run: Run, folder: Path) -> None:
+    _warn("left out, as no part of a run", copy_run(run, folder / layout.RUN))
     render_report([load_run(folder / layout.RUN)], folder / layout.REPORT)
 
 
-def _add_sources(origin: Origin, folder: Path) -> list[str]:
+def _add_sources(origin: Origin, run: Run, folder: Path, earlier: Path | None) -> list[str]:
     """Returns what could not be had."""
     gaps = []
-    lock, patch = origin.lock(), origin.patch() if origin.dirty else b""
+    checkouts = checkouts_near(run.path)
+    measured = origin.measured_tree(checkouts) if origin.dirty else None
+    lock, patch = origin.lock(checkouts), None if origin.dirty else b""
+    if measured:
+        patch = origin.patch(measured)
+    if earlier:
+        lock, patch = _read(earlier / layout.LOCK) or lock, _read(earlier / layout.PATCH) or patch
     for name, content in ((layout.LOCK, lock), (layout.PATCH, patch)):
         if content:
             (folder / name).parent.mkdir(exist_ok=True)
@@ -83,10 +93,16 @@ def _add_sources(origin: Origin, folder: Path) -> list[str]:
         gaps.append("The run's flake.lock was not at hand.")
     if patch is None:
         gaps.append("The uncommitted changes that were measured were no longer at hand.")
-    elif origin.dirty and (untracked := untracked_files()):
+        if not checkouts:
+            _warn("for the patch, bundle it inside the clone that measured", [str(run.path)])
+    elif measured and (untracked := untracked_files(measured)):
         gaps.append(f"Files that git did not track are left out: {len(untracked)}.")
         _warn("untracked, so left out; `git add -N` any that the run needs", untracked)
     return gaps
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
 
 
 def _warn_of_private_text(run: Run, folder: Path) -> None:
@@ -110,6 +126,8 @@ def _warn(what: str, names: list[str]) -> None:
 def _account(origin: Origin, index: layout.Index, folder: Path, name: Path) -> str:
     contents = {
         layout.RUN: "the machine's description, the plan with every command, and the samples",
+        f"{layout.RUN}/gate.json": "the gate's outcome",
+        f"{layout.RUN}/bisect.json": "the bisection's steps and outcome",
         f"{layout.RUN}/kernels": "the kernel configs",
         f"{layout.RUN}/profiles": "stacks and counters",
         layout.REPORT: "the report: open index.html",
@@ -117,7 +135,7 @@ def _account(origin: Origin, index: layout.Index, folder: Path, name: Path) -> s
         layout.PATCH: "every uncommitted change to a tracked file",
         layout.CLOSURE: "a Nix binary cache of the lab and all that it needs",
     }
-    lines = [f"A bytelab run, measured with {origin}.", ""]
+    lines = [f"{layout.README_START} {origin}.", ""]
     lines += [
         f"  {entry:26}{what}" for entry, what in contents.items() if (folder / entry).exists()
     ]

@@ -2,15 +2,16 @@
 
 import contextlib
 import shlex
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bytelab import lab
 from bytelab.bundles import layout
-from bytelab.bundles.archive import unpack
 from bytelab.bundles.origin import Origin, patch_printer
+from bytelab.bundles.pack import copy_run
+from bytelab.bundles.reading import open_run_or_bundle
+from bytelab.drafts import guarded_folder
 from bytelab.privacy import hide_home
 from bytelab.terminal.comparison import print_comparison
 from bytelab.terminal.console import print_table
@@ -18,12 +19,21 @@ from bytelab.terminal.results import print_results
 from bytelab.trust.soundness import require_sound
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.compare import compare_summaries
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.errors import writing
 from bytelab_analysis.model import Plan
 from bytelab_analysis.report import render_report
-from bytelab_analysis.rundir import Run, load_run
-from bytelab_analysis.stats import MARGIN
+from bytelab_analysis.rundir import Run, load_run, read_json, write_json
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.text import printable
+
+_ORIGINAL = "original"
+_NOTE = "replay.json"
+
+
+@dataclass(frozen=True)
+class _Note:
+    label: str  # the original, as the user named it
+    source_notice: str
 
 
 @dataclass(frozen=True)
@@ -35,47 +45,57 @@ class Original:
 @contextlib.contextmanager
 def open_original(path: Path) -> Iterator[Original]:
     """From a bundle, an unpacked bundle or a run directory."""
-    with tempfile.TemporaryDirectory(prefix="bytelab-replay-") as scratch:
-        if not path.is_dir():
-            unpack(path, folder := Path(scratch))
-            if not (folder / layout.RUN).is_dir():
-                raise InputError(f"{path} is damaged: it holds no run")
-            run_path, patch = (folder / layout.RUN).rename(folder / "original"), patch_printer
-        else:
-            folder, patch = path, _unpacked_patch_printer
-            run_path = path / layout.RUN if (path / layout.INDEX).is_file() else path
-        try:
-            run = load_run(run_path)
-            require_sound(run.plan, str(path))
-            judge_claims(Summary(run))  # damage shows now, and not after the measuring
-        except InputError as error:
-            raise InputError(str(error).replace(f"{scratch}/original", str(path))) from error
-        printer = patch(path.absolute()) if (folder / layout.PATCH).is_file() else None
-        yield Original(run, _source_notice(Origin.of(run.manifest), path, printer))
+    with open_run_or_bundle(path) as opened:
+        run, patch = opened.run, None
+        require_sound(run.plan, str(path))
+        judge_claims(Summary(run))  # damage shows now, and not after the measuring
+        if opened.bundle and (file := opened.bundle.absolute() / layout.PATCH).is_file():
+            unpacked = f"cat {shlex.quote(str(file))}"
+            patch = unpacked if path.is_dir() else patch_printer(path.absolute())
+        yield Original(run, _source_notice(Origin.of(run.manifest), path, patch))
 
 
 def plan_again(plan: Plan, cpus: list[int], folder: Path | None) -> Plan:
-    """The same trials in the same order, a search's finalists included."""
+    """The same trials in the same order, finalists and a budget's further rounds included."""
     cwd = hide_home(str(folder.absolute()), "@{home}") if folder else ""
     cells = [replace(cell, cwd=cwd) if cell.cwd and cwd else cell for cell in plan.cells]
     return replace(plan, cells=cells, trials=list(plan.trials), cpus=cpus or plan.cpus)
 
 
-def show_replay(original: Original, label: Path, again: Run) -> int:
+def keep_original(original: Original, label: Path, replay: Path) -> None:
+    """Before the first trial, so that a replay that is resumed still has something to compare."""
+    with writing(replay / _ORIGINAL):
+        copy_run(original.run, replay / _ORIGINAL)
+    notice = _printable_lines(hide_home(original.source_notice, "@{home}"))
+    write_json(replay / _NOTE, _Note(printable(hide_home(str(label))), notice))
+
+
+def is_replay(path: Path) -> bool:
+    return (path / _NOTE).is_file()
+
+
+def show_replay(again: Run) -> int:
     """Prints the comparison and renders both runs as one report. Returns the exit status."""
+    note = read_json(again.path / _NOTE, _Note)
+    notice = _printable_lines(note.source_notice.replace("@{home}", str(Path.home())))
+    original, label = Original(load_run(again.path / _ORIGINAL), notice), Path(note.label)
     old, new = Summary(original.run), Summary(again)
-    comparison = compare_summaries(old, new)
-    print_comparison(comparison, replace(original.run, path=label), again, round(MARGIN * 100))
+    comparison = compare_summaries(old, new, again.plan.margin)
+    print_comparison(comparison, replace(original.run, path=label), again, again.plan.margin * 100)
     if not comparison.changes:
         print("No cell was measured in both runs, so nothing has been reproduced.")
     _print_claims(old, new)
     print_results(new, experiments=[])  # the skips and failures, with their reasons
     notices = [original.source_notice.partition("\n")[0]] if original.source_notice else []
-    render_report([original.run, again], again.path / "report", notices)
+    render_report([original.run, again], again.path / "report", notices, guarded_folder)
     if original.source_notice:
         print(f"\n{original.source_notice}")
     print(f"\nRun:    {again.path}\nReport: {again.path / 'report/index.html'}")
     return int(again.failed)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _print_claims(old: Summary, new: Summary) -> None:
@@ -87,10 +107,6 @@ def _print_claims(old: Summary, new: Summary) -> None:
     if rows:
         print()
         print_table(["claim", "A", "B", ""], rows)
-
-
-def _unpacked_patch_printer(path: Path) -> str:
-    return f"cat {shlex.quote(str(path / layout.PATCH))}"
 
 
 def _source_notice(theirs: Origin, path: Path, patch: str | None) -> str:

@@ -24,6 +24,12 @@ class Point(NamedTuple):
     size: int
     distance: int
     piece: int = 0  # copy in calls of at most this many bytes
+    untouched: bool = False  # the page after the source
+
+    @property
+    def line(self) -> str:
+        last = " untouched" * self.untouched
+        return f"{self.operation} {self.size} {self.distance} {self.piece}{last}\n"
 
 
 class _Record(msgspec.Struct):
@@ -40,8 +46,7 @@ class Probe:
 
     def measure(self, points: Sequence[Point]) -> list[float]:
         """The nanoseconds of one call at each point, from a fresh process. Raises NoResult."""
-        lines = (f"{name} {size} {distance} {piece}\n" for name, size, distance, piece in points)
-        (self._executor.scratch / _POINTS).write_text("".join(lines))
+        (self._executor.scratch / _POINTS).write_text("".join(point.line for point in points))
         launch = replace(self._executor.launch(_CELL, _CELL.command), reports=True)
         report = self._executor.execute(launch).exits[0].report
         try:

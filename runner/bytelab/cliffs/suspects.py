@@ -2,14 +2,15 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bytelab.cliffs.next_page import screen_next_page
 from bytelab.cliffs.probe import Point, Probe
 from bytelab_analysis.cliffs.bands import Candidate, screen_distances
-from bytelab_analysis.cliffs.model import PAGE, Cliff, Curve
+from bytelab_analysis.cliffs.model import PAGE, Band, Cliff, Curve
 from bytelab_analysis.cliffs.screen import Floats
 from bytelab_analysis.cliffs.steps import SIZES, Step, screen_sizes
 from bytelab_analysis.cliffs.sufferers import who_suffers
@@ -34,12 +35,12 @@ class Suspect:
 
 
 def screen(
-    probe: Probe, operation: str, chance: np.random.Generator, passes: int
+    probe: Probe, operation: str, rng: np.random.Generator, passes: int
 ) -> tuple[list[Curve], list[Suspect]]:
     size = PAGE if operation in _COPIES else _CALL_SIZE
     found = screen_distances(
         lambda distances: probe.measure([Point(operation, size, d) for d in distances]),
-        chance,
+        rng,
         passes,
     )
     curves = [Curve(operation, "distance", _compact(found.ns), size=size)]
@@ -48,19 +49,22 @@ def screen(
         # A threshold matters most where the algorithm behind it is at its worst.
         worst = found.candidates[0].slow if found.candidates else [1]
         for distance in dict.fromkeys((worst[len(worst) // 2], found.refuge)):
-            ns, steps = _screen_sizes(probe, operation, distance, chance)
+            ns, steps = _screen_sizes(probe, operation, distance, rng)
             curves.append(Curve(operation, "size", _compact(ns), SIZES.tolist(), distance=distance))
             suspects += [_step_suspect(operation, distance, step, found.refuge) for step in steps]
+    source_is_ours = not operation.endswith("read")
+    if source_is_ours and (slow := screen_next_page(probe, operation, size, found.usual, rng)):
+        suspects.append(_next_page_suspect(operation, size, *slow))
     return curves, suspects
 
 
 def _screen_sizes(
-    probe: Probe, operation: str, distance: int, chance: np.random.Generator
+    probe: Probe, operation: str, distance: int, rng: np.random.Generator
 ) -> tuple[Floats, list[Step]]:
     def measure(sizes: Sequence[int]) -> list[float]:
         return probe.measure([Point(operation, size, distance) for size in sizes])
 
-    return screen_sizes(measure, chance)
+    return screen_sizes(measure, rng)
 
 
 def _compact(ns: Floats) -> list[float]:
@@ -89,7 +93,17 @@ def _band_suspect(
     cliff = Cliff(
         operation, "distance", band.first, band.last, 1, 1, 1, band.period, size, sufferers=victims
     )
+    cliff = replace(cliff, holes=band.holes, edges=found.edges)
     return Suspect(cliff, slow, fast, [_move(slow[0], refuge)])
+
+
+def _next_page_suspect(operation: str, size: int, band: Band, present: list[Point]) -> Suspect:
+    victims = "a source that ends where the touched memory does, as at the end of a heap or mapping"
+    cliff = Cliff(
+        operation, "next-page", band.first, band.last, 1, 1, 1, band.period, size, sufferers=victims
+    )
+    slow = [point._replace(untouched=True) for point in present]
+    return Suspect(cliff, slow, present, [Remedy("touch the page after the source once", present)])
 
 
 def _step_suspect(operation: str, distance: int, step: Step, refuge: int) -> Suspect:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +20,24 @@ def _cpu_list(ctx: click.Context, param: click.Parameter, text: str | None) -> l
         raise click.BadParameter(f"'{text}' is not a list of CPUs such as 2,3 or 4-7") from None
 
 
+def _fraction(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) <= 1000:
+            return percent / 100
+    raise click.BadParameter(f"'{text}' is not a percentage from 0 to 1000, such as 5 or 0.5")
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < (seconds := float(text.removesuffix("s"))) < math.inf:
+            return seconds
+    raise click.BadParameter(f"'{text}' is not a number of seconds above 0, such as 30")
+
+
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),
@@ -28,7 +48,25 @@ rounds = click.option(
     "--rounds",
     type=click.IntRange(1, 10_000),
     metavar="N",
-    help="Fresh processes for each cell; 6 is the fewest that give a 95% interval.",
+    help="A fixed number of fresh processes for each cell, in place of a budget. "
+    "6 is the fewest that give a 95% interval.",
+)
+margin = click.option(
+    "--margin",
+    metavar="PERCENT",
+    callback=_fraction,
+    help="The smallest change that counts. Default: 5, and 1 for counted kernels.",
+)
+budget = click.option(
+    "--budget",
+    metavar="SECONDS",
+    callback=_seconds,
+    help="The most time to spend on trials. They stop sooner once every verdict is known.",
+)
+fail_on_regression = click.option(
+    "--fail-on-regression",
+    is_flag=True,
+    help="Exit 1 if anything is shown to be slower than its baseline.",
 )
 cpus = click.option(
     "--cpus",
@@ -51,11 +89,11 @@ _kernel = click.option(
     metavar="NAME",
     help="Run in a microVM with this kernel variant. Repeat it to compare kernels.",
 )
-_accel = click.option(
+accel = click.option(
     "--accel",
-    type=click.Choice(["auto", "kvm", "tcg"]),
+    type=click.Choice(["auto", "kvm", "tcg", "count"]),
     default="auto",
-    help="How guests run. auto tries KVM, and else emulates.",
+    help="How guests run. auto tries KVM, and else emulates; count counts instructions.",
 )
 _no_profile = click.option("--no-profile", is_flag=True, help="Leave out the perf pass.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and run nothing.")
@@ -63,6 +101,6 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and run n
 
 def planning(function: F) -> F:
     """The options of bytelab.launcher.Request."""
-    for option in (_dry_run, out, _accel, _kernel, _no_profile, seed, cpus, rounds):
+    for option in (_dry_run, out, accel, _kernel, _no_profile, seed, cpus, rounds, budget, margin):
         function = option(function)
     return function

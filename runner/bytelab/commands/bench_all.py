@@ -8,8 +8,8 @@ from bytelab.commands import _options
 
 
 @click.command("bench-all")
-@click.option("--quick", is_flag=True, help="The main experiments in 6 rounds: about a minute.")
-@click.option("--full", is_flag=True, help="Every experiment in 20 rounds.")
+@click.option("--quick", is_flag=True, help="The main experiments, in about a minute.")
+@click.option("--full", is_flag=True, help="Every experiment, in at least 20 rounds.")
 @click.option(
     "--only",
     multiple=True,
@@ -22,7 +22,7 @@ def command(quick: bool, full: bool, only: tuple[str, ...], **options: Any) -> i
     from bytelab import lab
     from bytelab.experiments import catalogue, narrow
     from bytelab.launcher import Request
-    from bytelab.publish import mark_for_nix, show_run
+    from bytelab.publish import show_run
     from bytelab_analysis.model import NATIVE, Tier
 
     if quick and full:
@@ -32,11 +32,10 @@ def command(quick: bool, full: bool, only: tuple[str, ...], **options: Any) -> i
     definitions = narrow.within_tier(catalogue.resolve(only or ["*"]), tier)
     if not definitions:
         raise click.UsageError(f"--only leaves nothing in the {tier} tier; see `bytelab list`.")
-    plan = request.plan(definitions, tier)
+    plan = request.plan(definitions, tier, "bench-all")
+    plan.headlines_only = not only
     plan.cliffs = NATIVE in plan.targets and not only
     if not request.dry_run:
         lab.bin_dir(full=full)  # an installed copy builds its workloads here
-    if not (run := request.carry_out(plan, label=tier)):
-        return 0
-    mark_for_nix(run.path)
-    return show_run(run, headlines_only=True)
+    run = request.carry_out(plan, label=tier)
+    return show_run(run) if run else 0

@@ -23,8 +23,8 @@ def command(path: Path, out: Path | None, closure: bool) -> None:
     the kernel configs, checksums, and the command that reproduces it.
     """
     from bytelab.bundles.pack import write_bundle
-    from bytelab_analysis.rundir import load_run
+    from bytelab.bundles.reading import open_run_or_bundle
 
-    run = load_run(path)
-    out = out or Path(f"{run.name}.tar.gz")
-    print(f"{write_bundle(run, out, closure)}\nBundle: {out}")
+    with open_run_or_bundle(path) as opened:
+        out = out or Path(f"{opened.run.name}.tar.gz")
+        print(f"{write_bundle(opened.run, out, closure, opened.bundle)}\nBundle: {out}")

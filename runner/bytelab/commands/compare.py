@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from bytelab.commands import _options
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.stats import MARGIN
 
@@ -16,28 +17,25 @@ from bytelab_analysis.stats import MARGIN
     is_flag=True,
     help="Exit 1 if a cell is slower in CANDIDATE, or fails only there.",
 )
-@click.option(
-    "--margin",
-    type=click.IntRange(0, 1000),
-    default=round(MARGIN * 100),
-    show_default=True,
-    metavar="PERCENT",
-    help="The smallest change that counts.",
-)
-def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: int) -> int:
-    """Compare two runs cell by cell, after listing what differs between their environments."""
+@_options.margin
+def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: float | None) -> int:
+    """Compare two runs or bundles cell by cell, after listing how their environments differ."""
+    from dataclasses import replace
+
+    from bytelab.bundles.reading import open_runs
     from bytelab.terminal.comparison import print_comparison
     from bytelab_analysis.compare import compare_runs
-    from bytelab_analysis.rundir import load_run
 
-    old, new = load_run(baseline), load_run(candidate)
-    comparison = compare_runs(old, new, margin / 100)
+    margin = MARGIN if margin is None else margin
+    with open_runs([baseline, candidate]) as (old, new):
+        comparison = compare_runs(old, new, margin)
     if not comparison.changes and not comparison.broken:
         raise InputError(
             f"{baseline} and {candidate} measured no cell in common; "
             "run the same experiments, on the same targets, in both"
         )
-    print_comparison(comparison, old, new, margin)
+    old, new = replace(old, path=baseline), replace(new, path=candidate)
+    print_comparison(comparison, old, new, margin * 100)
     if fail_on_regression and not comparison.regressed and not comparison.judged:
         notes = "; ".join(dict.fromkeys(change.note for change in comparison.changes))
         raise InputError(f"--fail-on-regression could judge no cell: {notes}")

@@ -15,11 +15,11 @@ def command() -> None:
 
     machine = describe_machine()
     print(f"{machine['cpu']['model']}, Linux {machine['kernel']['release']}, {machine['libc']}")
-    for title, findings in (("what can be measured", abilities), ("noise", noise_sources)):
+    for title, checks in (("what can be measured", abilities), ("noise", noise_sources)):
         rows = []
-        for finding in findings():
-            rows.append([finding.subject, "!" if finding.remedy else "ok", finding.state])
-            if finding.remedy:
-                rows.append(["", "", f"remedy: {finding.remedy}"])
+        for check in checks():
+            rows.append([check.subject, "!" if check.remedy else "ok", check.state])
+            if check.remedy:
+                rows.append(["", "", f"remedy: {check.remedy}"])
         print()
         print_table([title, "", ""], rows)

@@ -14,7 +14,8 @@ from bytelab_analysis.export import FORMATS, export_run
     "--format", "format_name", type=click.Choice(FORMATS), required=True, help="What to print."
 )
 def command(run: Path, format_name: str) -> None:
-    """Print a run in another tool's format."""
-    from bytelab_analysis.rundir import load_run
+    """Print a run or a bundle in another tool's format."""
+    from bytelab.bundles.reading import open_run
 
-    export_run(load_run(run), format_name, sys.stdout)
+    with open_run(run) as opened:
+        export_run(opened, format_name, sys.stdout)

@@ -1,68 +1,70 @@
 """`bytelab gate`."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
-from bytelab.commands import _options
+from bytelab.commands import _options, _revisions
 
 
 @click.command("gate")
 @click.argument("base", metavar="BASE")
 @click.argument("head", metavar="[HEAD]", required=False)
+@_revisions.build
 @click.option(
     "--only",
     multiple=True,
-    metavar="EXPERIMENT",
-    help="These experiments, families, patterns or files. Default: those of bench-all --quick.",
+    metavar="FILE.toml|EXPERIMENT",
+    help="What to measure. Default, in the lab's repository: the cells of bench-all --quick.",
 )
-@click.option("--where", multiple=True, metavar="KEY=VALUE", help="Keep only these cells.")
-@click.option(
-    "--margin",
-    type=click.IntRange(0, 1000),
-    default=5,
-    show_default=True,
-    metavar="PERCENT",
-    help="How much longer the same work may take.",
-)
+@_revisions.where
+@_revisions.metric
+@_options.margin
+@_options.budget
+@_options.rounds
 @_options.cpus
 @_options.seed
-@_options.out
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="RUN",
+    help="The run directory to create. Default: a new one under results/, or with --build in "
+    "the cache.",
+)
 def command(
     base: str,
     head: str | None,
+    build: str | None,
     only: tuple[str, ...],
     where: tuple[str, ...],
-    margin: int,
-    cpus: list[int],
-    seed: int | None,
     out: Path | None,
+    **options: Any,
 ) -> int:
-    """Fail if the workloads got slower between two revisions.
+    """Fail if a repository got slower between two revisions.
 
-    Builds BASE and HEAD (default: the work tree) of the current repository and runs them in turn.
-    It exits 1 only on a slowdown beyond the margin that fresh samples confirm.
+    Builds BASE and HEAD (default: the work tree), each in a tree of its own, and runs them in
+    turns. It exits 1 only on a confirmed slowdown beyond the margin, and 2 if a build fails.
     """
-    from bytelab.experiments import catalogue, narrow
-    from bytelab.gate import builds
-    from bytelab.gate.judge import judge
-    from bytelab.gate.measure import measure, plan_gate
-    from bytelab.gate.schedule import BASE, HEAD
+    from bytelab import lab
+    from bytelab.gate.planning import Settings
+    from bytelab.gate.running import run_gate
     from bytelab.gate.verdict import print_verdict
     from bytelab.host.placement import Placer
     from bytelab.publish import default_run_path
-    from bytelab_analysis.rundir import require_unused, write_json
+    from bytelab_analysis.quality import is_busy, load_sentences
+    from bytelab_analysis.rundir import require_unused
 
     path = out or default_run_path("gate")
+    if not out and build is not None:  # results/ would be in the user's work tree
+        path = lab.cache_dir() / "runs" / f"{path.name}-{os.getpid()}"
     require_unused(path)
-    Placer.for_this_process(cpus)  # refuses a CPU that cannot be had
-    repository = builds.current_repository()
-    with builds.open_tree(repository, base) as old, builds.open_tree(repository, head) as new:
-        definitions = narrow.where(catalogue.resolve(only or ["*"], new.root), where)
-        plan = plan_gate(narrow.within_tier(definitions, "full" if only else "quick"), seed, cpus)
-        run = measure(plan, {BASE: old, HEAD: new}, margin / 100, path)
-    findings = judge(run.plan, run.samples, margin / 100)
-    sides = {BASE: old.revision, HEAD: new.revision}
-    write_json(path / "gate.json", sides | {"margin": margin / 100, "cells": findings})
-    print(f"Base: {old.revision}\nHead: {new.revision}\nRun:  {path}\n")
-    return print_verdict(findings, margin / 100)
+    settings = Settings(**options)
+    Placer.for_this_process(settings.cpus)  # refuses a CPU that cannot be had
+    run, outcome = run_gate(base, head, build, only, where, settings, path)
+    print(f"Base: {outcome.base}\nHead: {outcome.head}\nRun:  {path}")
+    if is_busy(load := run.manifest.get("load", {})):
+        print(*load_sentences(load))
+    print()
+    return print_verdict(outcome)

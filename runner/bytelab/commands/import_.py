@@ -24,17 +24,19 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
     from importlib.metadata import version
 
     from bytelab import lab
+    from bytelab.drafts import guarded_folder
     from bytelab.manifest import now
     from bytelab.privacy import scrub
     from bytelab.publish import default_run_path, show_run
     from bytelab_analysis.importing import import_files
+    from bytelab_analysis.model import Manifest
     from bytelab_analysis.profiles import Profiles
     from bytelab_analysis.rundir import load_run
     from bytelab_analysis.text import printable
 
     out = out or default_run_path("import")
-    manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}
-    for warning in import_files(files, out, manifest, lab.tool_path(), scrub):
+    manifest: Manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}
+    for warning in import_files(files, out, manifest, lab.tool_path(), scrub, guarded_folder):
         print(printable(f"warning: {warning}"), file=sys.stderr)
     run = load_run(out)
     profiles = Profiles(run).all

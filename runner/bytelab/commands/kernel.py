@@ -30,13 +30,34 @@ def list_kernels() -> None:
     "--source",
     metavar="TARBALL|TREE",
     type=click.Path(exists=True, path_type=Path),
-    help="Build from this source. The kernel is then called NAME@TAG; "
-    "unless NAME has a tag already, the tag is the source's file name.",
+    help="Build from this source.",
 )
-def build(name: str, source: Path | None) -> None:
-    """Build variant NAME, unless it is cached, and print the name to give to --kernel."""
-    from bytelab.kernels.build import build_kernel
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Use this .config in place of the lab's. With --image, the one it was built with.",
+)
+@click.option(
+    "--image",
+    metavar="BZIMAGE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Take this ready kernel, and build nothing.",
+)
+def build(name: str, source: Path | None, config: Path | None, image: Path | None) -> None:
+    """Build variant NAME, unless it is cached, and print the name to give to --kernel.
 
-    kernel = build_kernel(name, source, lambda news: click.echo(news, err=True))
-    click.echo(f"{kernel.name} is in {kernel.folder}", err=True)
+    With any of the options the kernel is called NAME@TAG. Unless NAME has a tag already, the tag is
+    the name of the file given.
+    """
+    from bytelab.kernels.build import add_image, build_kernel
+
+    def say(news: str) -> None:
+        click.echo(news, err=True)
+
+    if image and source:
+        raise click.UsageError("--image is built already; leave out --source")
+    kernel = (
+        add_image(name, image, say, config) if image else build_kernel(name, source, say, config)
+    )
+    say(f"{kernel.name} is in {kernel.folder}")
     click.echo(kernel.name)

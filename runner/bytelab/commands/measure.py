@@ -1,11 +1,12 @@
 """`bytelab measure`."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from bytelab.commands import _options
+from bytelab.commands._options import F
 from bytelab.host.placement import PLACEMENTS
 from bytelab_analysis.units import size_or_none
 
@@ -17,9 +18,68 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int:
     return size
 
 
+def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
+    words = f"{when} Untimed; give it once, or once for each command."
+    return click.option(short, name, multiple=True, metavar="CMD", help=words)
+
+
 @click.command("measure")
 @click.argument("commands", nargs=-1, required=True, metavar="'COMMAND'...")
+@_options.margin
+@_options.budget
 @_options.rounds
+@click.option("-r", "--runs", type=click.IntRange(1, 10_000), metavar="N", help="Same as --rounds.")
+@click.option(
+    "-w",
+    "--warmup",
+    type=click.IntRange(0, 100_000),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Untimed runs of each command, before its first timed one.",
+)
+@_untimed("-s", "--setup", "Run before a command's first run.")
+@_untimed("-p", "--prepare", "Run before every run.")
+@_untimed("-c", "--cleanup", "Run after a command's last run.")
+@click.option(
+    "--cold", multiple=True, metavar="FILE", help="Evict it from the page cache before every run."
+)
+@click.option("--input", "stdin", metavar="FILE", help="The commands' stdin. Default: /dev/null.")
+@click.option(
+    "--output",
+    "stdout",
+    type=click.Choice(["null", "pipe"]),
+    default="null",
+    help="Where stdout is thrown away. Some programs do less when it is /dev/null, the default.",
+)
+@click.option(
+    "-n", "--command-name", "names", multiple=True, metavar="NAME", help="Name the next command."
+)
+@click.option(
+    "-L",
+    "--parameter-list",
+    "lists",
+    nargs=2,
+    multiple=True,
+    metavar="KEY A,B,C",
+    help="Put each value in place of {KEY}. Repeat it for every combination.",
+)
+@click.option(
+    "-P",
+    "--parameter-scan",
+    "scan",
+    nargs=3,
+    metavar="KEY MIN MAX",
+    help="Put each number in place of {KEY}, and draw a chart.",
+)
+@click.option("-D", "--parameter-step-size", "step", metavar="STEP", help="For -P. Default: 1.")
+@click.option("-i", "--ignore-failure", is_flag=True, help="Time a run whatever its exit status.")
+@click.option(
+    "-S", "--shell", metavar="SHELL", help="A shell, or none. Default: bash, where one is needed."
+)
+@click.option("-N", "no_shell", is_flag=True, help="Same as --shell none.")
+@click.option("--json", "as_json", is_flag=True, help="Print the JSON export alone on stdout.")
+@_options.fail_on_regression
 @click.option(
     "--into",
     type=click.Choice(["read", "splice", "pv"]),
@@ -35,7 +95,7 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int:
 @click.option(
     "--placement",
     type=click.Choice(PLACEMENTS),
-    help="Default: auto, a CPU a stage, or free where a shell is needed. Threads need free.",
+    help="Default: free, on any allowed CPU. auto pins each stage to a CPU of its own.",
 )
 @click.option(
     "--timeout",
@@ -50,23 +110,38 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int:
 @_options.seed
 @_options.out
 def command(
-    commands: tuple[str, ...],
-    rounds: int | None,
-    cpus: list[int],
-    seed: int | None,
-    out: Path | None,
-    **options: Any,
+    commands: tuple[str, ...], as_json: bool, fail_on_regression: bool, **options: Any
 ) -> int:
     """Compare commands or pipelines. The first is the baseline.
 
-    They run interleaved and pinned, after a warm-up, with stdin and stdout on /dev/null. Short
-    commands get up to 100 rounds, and long ones 10.
+    They take turns, after a warm-up, until every verdict is known or 20 s are spent. Options that
+    hyperfine has too are spelt as it spells them.
     """
+    from bytelab.launcher import Request
     from bytelab.measure.cells import Settings
-    from bytelab.measure.comparison import run_comparison
-    from bytelab.publish import show_run
+    from bytelab.measure.comparison import compare_commands
+    from bytelab.measure.parameters import axes
+    from bytelab.measure.shells import NO_SHELL
 
-    run = run_comparison(commands, Settings(**options), rounds, cpus, seed, out)
-    show_run(run)
-    # A command that was asked for and could not be measured is a failure here, even if skipped.
-    return int(any(sample.status != "ok" for sample in run.samples))
+    take = options.pop
+    runs = take("runs")
+    request = Request(
+        rounds=take("rounds") or runs,
+        cpus=take("cpus"),
+        seed=take("seed"),
+        no_profile=not options["profile"],
+        kernels=(),
+        accel="auto",
+        out=take("out"),
+        dry_run=False,
+        margin=take("margin"),
+        budget=take("budget"),
+    )
+    if take("no_shell"):
+        options["shell"] = NO_SHELL
+    for key, default in (("shell", "default"), ("stdin", "null")):  # hyperfine's words for them
+        if options[key] == default:
+            options[key] = None
+    parameters = axes(take("lists"), take("scan"), take("step"))
+    settings = Settings(**options, axes=parameters)
+    return compare_commands(commands, settings, request, as_json, fail_on_regression)

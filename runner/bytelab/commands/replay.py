@@ -32,10 +32,11 @@ def command(
 
     Any command that is not one of the lab's own workloads is shown, and needs your consent.
     """
-    import shutil
+
+    from functools import partial
 
     from bytelab import lab
-    from bytelab.bundles.replay import open_original, plan_again, show_replay
+    from bytelab.bundles.replay import keep_original, open_original, plan_again, show_replay
     from bytelab.driver import start_run
     from bytelab.host.placement import Placer
     from bytelab.publish import default_run_path, with_resume_hint
@@ -56,7 +57,6 @@ def command(
             return 0
         consent.require_consent(plan, allow_commands)
         lab.bin_dir(full=plan.tier == "full")  # an installed copy builds its workloads here
-        again = with_resume_hint(target, lambda: start_run(plan, target))
-        if not path.is_dir():
-            shutil.copytree(original.run.path, target / "original")
-        return show_replay(original, path, again)
+        keep = partial(keep_original, original, path)
+        again = with_resume_hint(target, lambda: start_run(plan, target, attach=keep))
+    return show_replay(again)

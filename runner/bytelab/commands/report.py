@@ -15,9 +15,11 @@ import click
     help="The folder for index.html, report.md and their charts.",
 )
 def command(runs: tuple[Path, ...], out: Path) -> None:
-    """Render one run, or several side by side."""
+    """Render one run or bundle, or several side by side."""
+    from bytelab.bundles.reading import open_runs
+    from bytelab.drafts import guarded_folder
     from bytelab_analysis.report import render_report
-    from bytelab_analysis.rundir import load_run
 
-    render_report([load_run(path) for path in runs], out)
+    with open_runs(runs) as opened:
+        render_report(opened, out, temporary=guarded_folder)
     print(out / "index.html")

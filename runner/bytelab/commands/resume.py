@@ -11,17 +11,22 @@ from bytelab.commands import _options
 @click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
 @_options.allow_commands
 def command(path: Path, allow_commands: bool) -> int:
-    """Finish an interrupted run.
+    """Finish an interrupted run or bisection.
 
     It refuses if the machine, the tools or the workloads have changed.
     """
+    from bytelab.bisect.journal import is_unfinished
+    from bytelab.bisect.showing import resume_bisection
+    from bytelab.bundles.reading import require_run_directory
+    from bytelab.bundles.replay import is_replay, show_replay
     from bytelab.driver import resume_run
-    from bytelab.publish import mark_for_nix, show_run, with_resume_hint
+    from bytelab.publish import show_run, with_resume_hint
     from bytelab.trust.resuming import require_resumable
     from bytelab_analysis.rundir import load_run
 
+    if is_unfinished(path):
+        return resume_bisection(path)
+    require_run_directory(path)
     require_resumable(load_run(path), allow_commands)
     run = with_resume_hint(path, lambda: resume_run(path))
-    if run.plan.cliffs:  # only bench-all looks for cliffs
-        mark_for_nix(path)
-    return show_run(run, headlines_only=run.plan.cliffs)
+    return show_replay(run) if is_replay(path) else show_run(run)

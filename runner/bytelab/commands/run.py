@@ -16,7 +16,10 @@ from bytelab.commands import _options
     help="Keep only these cells. A named cell's key is `name`.",
 )
 @_options.planning
-def command(experiments: tuple[str, ...], where: tuple[str, ...], **options: Any) -> int:
+@_options.fail_on_regression
+def command(
+    experiments: tuple[str, ...], where: tuple[str, ...], fail_on_regression: bool, **options: Any
+) -> int:
     """Run the lab's experiments, or your own.
 
     An EXPERIMENT is a name from `bytelab list`, a family such as pipe, or a pattern such as
@@ -29,4 +32,4 @@ def command(experiments: tuple[str, ...], where: tuple[str, ...], **options: Any
     request = Request(**options)
     definitions = narrow.where(catalogue.resolve(experiments), where)
     run = request.carry_out(request.plan(definitions), label=definitions[0].experiment.name)
-    return show_run(run) if run else 0
+    return show_run(run, fail_on_regression) if run else 0

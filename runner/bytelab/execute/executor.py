@@ -1,25 +1,30 @@
 """Turns a planned trial into samples. Whatever the workload does, it returns at least one."""
 
+import contextlib
 import os
-import re
-import shutil
-import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bytelab.execute import resolver, suspension
 from bytelab.execute.guard import Guard
-from bytelab.execute.process import Launch, Outcome, Stage, run_pipeline
+from bytelab.execute.preparations import Preparations
+from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record, parse_records, reported_facts
+from bytelab.execute.running import Running
+from bytelab.execute.samples import notices, sample_of
+from bytelab.execute.staging import Staging
 from bytelab.execute.timers import ADAPTERS, Timing
+from bytelab.execute.usage import with_usage
 from bytelab.execute.verdicts import NoResult, require_success
-from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab.execute.warm_up import skipped_work, warm_up
+from bytelab.host.placement import Placer
 from bytelab.privacy import scrub
-from bytelab_analysis.model import Accel, Cell, Params, Pipeline, Sample, Status, Trial, cell_name
+from bytelab_analysis.model import Accel, Cell, Params, Pipeline, Sample, Status, Trial
 
-_TOKEN = re.compile(r"@\{(scratch|home|ms|bytes|seed)\}")
+MAX_TRIES = 5  # of a trial that keeps being suspended
 _EMULATION_SHRINK = 64
 _EMULATION_PATIENCE = 4
 _MAX_TIMEOUTS = 2  # of one cell, before its remaining trials are given up
@@ -33,163 +38,174 @@ class Executor:
         cpus: Sequence[int] = (),
         accel: Accel = "native",
         guard: Guard | None = None,
+        tree: Path | None = None,
+        notify: Callable[[str], None] = lambda _: None,
+        preparations: Preparations | None = None,
     ) -> None:
+        """`tree` is the value of @{tree}. Executors with one scratch share `preparations`."""
         self.search_path = search_path
         self.scratch = scratch
         self.accel = accel
+        self.tree = tree
         self.placer = Placer.for_this_process(cpus)
         self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
+        self.preparations = preparations or Preparations(scratch, self.run_untimed, notify)
+        self._staging = Staging(self)
         self._guard = guard
-        self._untimed: dict[str, Params | NoResult] = {}
+        self._notify = notify
+        self._warmed: dict[tuple[str, str], Params] = {}
         self._given_up: dict[str, NoResult] = {}
         self._timeouts: Counter[str] = Counter()
 
     def run(self, cell: Cell, trial: Trial) -> list[Sample]:
-        try:
-            records = self._measure(cell, seed=int(trial.id, 16) % (1 << 31))
-        except NoResult as problem:
-            self._remember(cell, problem)
-            return [self.unmeasured(cell, trial, problem.status, str(problem))]
-        return [self._sample(cell, trial, record, len(records)) for record in records]
+        """One process, run once from start to end; again if the lab was suspended meanwhile."""
+        for _ in range(MAX_TRIES):
+            began, suspensions = time.monotonic_ns(), suspension.count()
+            result: list[Record] | NoResult
+            try:
+                result = self._measure(cell, trial)
+            except NoResult as problem:
+                result = problem
+            if suspension.count() == suspensions:
+                break
+        else:
+            result = NoResult("failed", f"it was suspended in each of {MAX_TRIES} tries")
+        return self.samples(cell, trial, result, time.monotonic_ns() - began)
+
+    def close(self) -> None:
+        """Runs the cells' clean-ups, and ends what their preparations started."""
+        self.preparations.close()
+
+    def samples(
+        self, cell: Cell, trial: Trial, result: list[Record] | NoResult, cost_ns: int
+    ) -> list[Sample]:
+        if isinstance(result, NoResult):
+            self._remember(cell, result)
+            samples = [self.unmeasured(cell, trial, result.status, str(result))]
+        else:
+            samples = [sample_of(cell, trial, self.accel, record, len(result)) for record in result]
+        for notice in notices(samples[0]):
+            self._notify(notice)
+        samples[0].cost_ns = cost_ns
+        return samples
 
     def unmeasured(self, cell: Cell, trial: Trial, status: Status, reason: str) -> Sample:
-        sample = self._sample(cell, trial, Record(), 1)
+        sample = sample_of(cell, trial, self.accel, Record())
         return replace(sample, status=status, reason=self.scrub(reason))
 
     def scrub(self, reason: str) -> str:
         """Fit for a run directory, and the same whichever scratch folder was used."""
-        return scrub(reason.replace(str(self.scratch), "SCRATCH"))
+        text = reason.replace(str(self.scratch), "SCRATCH")
+        return scrub(os.fsencode(text).decode(errors="replace"))
 
     def ready(self, cell: Cell) -> Params:
-        """Make the cell's inputs and pass its check, once each. Returns the facts they observed."""
-        facts: Params = {}
-        for purpose, pipeline in (("preparing", cell.prepare), ("the check", cell.check)):
-            if pipeline:
-                facts |= self._run_untimed(cell, pipeline, purpose)
-        return facts
+        """Make the cell's inputs and pass its check. Returns the facts they observed."""
+        return self._staging.ready(cell)
 
-    def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0) -> Launch:
+    def stands_alone(self, cell: Cell) -> bool:
+        """Whether making another cell ready could undo what this one needs while it runs."""
+        return self._staging.stands_alone(cell)
+
+    def stage(self, cell: Cell, trial: Trial) -> tuple[Launch, Params]:
+        """Does all that precedes a trial. Returns what to start, and the facts known so far."""
+        if problem := self._given_up.get(cell.id):
+            raise NoResult(problem.status, str(problem))
+        adapter = ADAPTERS[cell.timer]
+        if adapter.tool:
+            self.find(adapter.tool)
+        facts = self.ready(cell)
+        seed = int(trial.id, 16) % (1 << 31)
+        launch = adapter.adjust(self.launch(cell, cell.command, seed), self.timing(cell))
+        if cell.placement != "free":
+            facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}
+        return launch, facts
+
+    def resolver(self, cell: Cell, seed: int = 0) -> resolver.Resolver:
+        scratch, moved = self._staging.scratch(cell), self.timing(cell).bytes
+        return resolver.Resolver(cell, self.search_path, scratch, self.tree, moved, seed)
+
+    def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0, strict: bool = True) -> Launch:
         """One of the cell's pipelines, with its tokens, programs and CPUs resolved."""
-        tokens = {
-            "scratch": str(self.scratch),
-            "home": os.path.expanduser("~").rstrip("/"),
-            "ms": str(cell.duration_ms),
-            "bytes": str(self.timing(cell).bytes),
-            "seed": str(seed),
-        }
-
-        def fill(text: str) -> str:
-            return _TOKEN.sub(lambda match: tokens[match[1]], text)
-
-        try:
-            cpus = self.placer.place(cell.placement, len(pipeline), cell.min_cpus)
-        except NoSuchPlacement as error:
-            raise NoResult("skipped", str(error)) from None
-        cwd = fill(cell.cwd) or None
-        if cwd and not os.path.isdir(cwd):
-            raise NoResult("skipped", f"its folder, {cwd}, is not on this machine; create it")
-        self.find("taskset")
-        stages = [
-            Stage(
-                Path(words[0]).name,
-                [*self._program(fill(words[0]), cwd), *map(fill, words[1:])],
-                on,
-            )
-            for words, on in zip(pipeline, cpus, strict=True)
-        ]
-        env = os.environ | {"PATH": self.search_path, "BYTELAB_SCRATCH": str(self.scratch)}
-        env |= {name: fill(value) for name, value in cell.env.items()}
-        env |= self._guard.mark if self._guard else {}
-        env.pop("BYTELAB_REPORT_FD", None)
-        patience = _EMULATION_PATIENCE if self.accel == "tcg" else 1
-        return Launch(stages, env, cwd, cell.timeout_s * patience)
+        timed, resolving = pipeline is cell.command, self.resolver(cell, seed)
+        launch = resolving.launch(
+            pipeline, self.placer, strict and not (timed and cell.before_each)
+        )
+        launch.env.update(self._guard.mark if self._guard else {})
+        if self.accel == "tcg":
+            launch = replace(launch, timeout_s=launch.timeout_s * _EMULATION_PATIENCE)
+        if not timed:
+            return launch
+        return replace(
+            launch,
+            stdin=os.path.join(launch.cwd or "", resolving.fill(cell.stdin or os.devnull)),
+            drain_stdout=cell.stdout == "pipe",
+            ignore_failure=cell.ignore_failure,
+            setting=lambda: self._staging.around_run(cell),
+        )
 
     def timing(self, cell: Cell) -> Timing:
         if self.accel == "tcg" and cell.sized_by_bytes:
             return Timing(-(-cell.bytes // _EMULATION_SHRINK), self.scratch)
         return Timing(cell.bytes, self.scratch)
 
-    def execute(self, launch: Launch) -> Outcome:
-        """Raises NoResult unless every stage did well."""
-        began = time.monotonic_ns()
+    def start(self, launch: Launch) -> Running:
+        """The caller closes it, and sees to `launch.setting`."""
         try:
-            outcome = run_pipeline(launch, self._guard)
-        except (OSError, ValueError) as error:
-            raise NoResult("failed", f"could not start {launch.stages[0].name}: {error}") from None
-        finally:
-            self.busy_ns += time.monotonic_ns() - began
-        require_success(outcome)
-        return outcome
+            return Running(launch, self._guard)
+        except OSError as error:
+            about = f"{error.filename}: " if error.filename else ""
+            why = f"{about}{error.strerror}"
+        except ValueError as error:
+            why = str(error)
+        raise NoResult("failed", f"could not start {launch.stages[0].name}: {why}")
+
+    def wait(self, running: Running) -> bool:
+        began = time.monotonic_ns()
+        asked = running.wait()
+        self.busy_ns += time.monotonic_ns() - began
+        return asked
+
+    def execute(self, launch: Launch) -> Outcome:
+        """Raises NoResult unless every stage did well. Nothing of it is left running."""
+        with launch.setting(), contextlib.closing(self.start(launch)) as running:
+            self.wait(running)
+        require_success(running.outcome, launch.ignore_failure)
+        return running.outcome
+
+    def run_untimed(self, launch: Launch) -> tuple[Running, Params]:
+        """Returns its facts. What it left running stays until the caller closes it."""
+        with contextlib.ExitStack() as stack:
+            running = self.start(replace(launch, reports=True, lasting=True))
+            stack.callback(running.close)
+            self.wait(running)
+            if not running.outcome.left:
+                running.close()
+            require_success(running.outcome)
+            records = [record for stage in running.outcome.exits for record in parse_records(stage)]
+            if running.outcome.left:
+                running.discard_output()
+            stack.pop_all()
+        return running, reported_facts([record for record in records if not record.ns])
 
     def find(self, name: str, cwd: str | None = None) -> str:
-        """The path of a program; a missing one is a skip."""
-        path = shutil.which(
-            os.path.join(cwd or ".", name) if "/" in name else name, path=self.search_path
-        )
-        if not path:
-            remedy = "build it, and make it executable" if "/" in name else "install or build it"
-            raise NoResult("skipped", f"{name} was not found; {remedy} (see `bytelab doctor`)")
-        return os.path.abspath(path)
+        """The path of one of the lab's workloads or tools; a missing one is a skip."""
+        return resolver.find(name, self.search_path, cwd)
 
-    def _program(self, name: str, cwd: str | None) -> list[str]:
-        """Python workloads get the lab's interpreter, since a shim would be timed too."""
-        path = self.find(name, cwd)
-        return [sys.executable, path] if name.endswith(".py") and "/" not in name else [path]
-
-    def _measure(self, cell: Cell, seed: int) -> list[Record]:
-        if problem := self._given_up.get(cell.id):
-            raise NoResult(problem.status, str(problem))
-        adapter, timing = ADAPTERS[cell.timer], self.timing(cell)
-        if adapter.tool:
-            self.find(adapter.tool)
-        facts = self.ready(cell)
-        launch = adapter.adjust(self.launch(cell, cell.command, seed), timing)
-        records = adapter.read(self.execute(launch), timing)
-        if cell.placement != "free":
-            facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}
+    def _measure(self, cell: Cell, trial: Trial) -> list[Record]:
+        launch, facts = self.stage(cell, trial)
+        key, piped = (cell.experiment, cell.name), None
+        if key not in self._warmed:
+            self._warmed[key] = {}
+            piped = warm_up(cell, launch, self.execute)
+        outcome = self.execute(launch)
+        records = with_usage(ADAPTERS[cell.timer].read(outcome, self.timing(cell)), cell, outcome)
+        if piped:
+            self._warmed[key] = skipped_work(piped, outcome, launch, self.execute)
+        facts = facts | self._warmed[key]
         return [replace(record, facts=facts | record.facts) for record in records]
-
-    def _run_untimed(self, cell: Cell, pipeline: Pipeline, purpose: str) -> Params:
-        key = repr((pipeline, cell.env, cell.cwd, cell.min_cpus, cell.placement, cell.bytes))
-        if key not in self._untimed:
-            try:
-                outcome = self.execute(replace(self.launch(cell, pipeline), reports=True))
-                records = [record for stage in outcome.exits for record in parse_records(stage)]
-                self._untimed[key] = reported_facts([r for r in records if not r.ns])
-            except NoResult as problem:
-                prefix = "" if problem.status == "skipped" else f"{purpose} failed: "
-                self._untimed[key] = NoResult(problem.status, f"{prefix}{problem}")
-        result = self._untimed[key]
-        if isinstance(result, NoResult):
-            raise NoResult(result.status, str(result))
-        return result
 
     def _remember(self, cell: Cell, problem: NoResult) -> None:
         self._timeouts[cell.id] += problem.status == "timeout"
         if self._timeouts[cell.id] == _MAX_TIMEOUTS and cell.id not in self._given_up:
             reason = f"not tried again after {_MAX_TIMEOUTS} timeouts: {problem}"
             self._given_up[cell.id] = NoResult("timeout", reason)
-
-    def _sample(self, cell: Cell, trial: Trial, record: Record, of: int) -> Sample:
-        point = {k: v for k, v in record.point.items() if k not in cell.params}
-        names = ([cell.name] if cell.params or not point else []) + (
-            [cell_name(point)] if point else []
-        )
-        return Sample(
-            trial=trial.id,
-            experiment=cell.experiment,
-            cell=",".join(names),
-            round=trial.round,
-            status="skipped" if record.skip else "ok",
-            bytes=record.bytes,
-            ns=record.ns,
-            ops=record.ops,
-            params=cell.params | point,
-            facts={k: scrub(v) if isinstance(v, str) else v for k, v in record.facts.items()},
-            reason=scrub(record.skip),
-            target=trial.target,
-            accel=self.accel,
-            control=cell.control,
-            screen=trial.screen,
-            of=of,
-        )

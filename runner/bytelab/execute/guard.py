@@ -1,8 +1,8 @@
 """A process that outlives a killed lab just long enough to clean up after it.
 
-The lab holds the only write end of the guard's stdin, so any death, SIGKILL included, shows as end
+Only the lab and its keepers hold the guard's stdin, so any death, SIGKILL included, shows as end
 of file. The guard then ends every process that carries the lab's mark in its environment, and the
-process group last announced (for a program that clears its environment), and removes the scratch
+process groups announced (for a program that clears its environment), and removes the scratch
 folder. It runs as a script, and imports nothing of the lab.
 """
 
@@ -32,14 +32,41 @@ class Guard:
             start_new_session=True,
         )
 
-    def watch(self, group: int) -> None:
-        """Announce the process group that is running now; 0 when there is none."""
+    @property
+    def lifeline(self) -> int:
+        """The clean-up waits for every process that holds this descriptor."""
         assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(b"%d\n" % group)
+        return self._process.stdin.fileno()
+
+    def keep_folder(self) -> None:
+        self._send(0)
+
+    def watch(self, group: int) -> None:
+        """Announces a process group that must not outlive the lab."""
+        self._send(group)
+
+    def release(self, group: int) -> None:
+        """Withdraws a group that has ended, since its id may be used again."""
+        self._send(-group)
 
     def close(self) -> None:
         self._process.communicate()
+
+    def _send(self, number: int) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(b"%d\n" % number)
+
+
+def remove_tree(path: str) -> None:
+    """Builds leave folders that cannot be written to, and those must be opened first."""
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.isdir(path) and not os.path.islink(path):
+        with contextlib.suppress(OSError):
+            os.chmod(path, 0o700)
+            for entry in list(os.scandir(path)):
+                remove_tree(entry.path)
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _kill_marked(name: str) -> bool:
@@ -55,16 +82,19 @@ def _kill_marked(name: str) -> bool:
 def _clean_up_at_end_of_input(name: str, scratch: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    group = 0
-    for line in sys.stdin:
-        group = int(line)
-    if group:
+    groups: set[int] = set()
+    keep = False
+    for number_sent in map(int, sys.stdin):
+        keep |= not number_sent
+        groups = groups | {number_sent} if number_sent > 0 else groups - {-number_sent}
+    for group in groups:
         with contextlib.suppress(OSError):
             os.killpg(group, signal.SIGKILL)
     deadline = time.monotonic() + 5
     while _kill_marked(name) and time.monotonic() < deadline:
         time.sleep(0.01)
-    shutil.rmtree(scratch, ignore_errors=True)
+    if not keep:
+        remove_tree(scratch)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Finds out what perf may do here by trying it: settings alone do not tell."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -51,7 +53,7 @@ def probe_perf(search_path: str | None = None) -> PerfAccess:
         kernel_frames=kernel_frames,
         hardware_counters=bool(hardware_events(perf)),
         tracepoints=tracing_command(perf) is not None,
-        reason="" if kernel_frames else "perf may not see into the kernel",
+        reason="" if kernel_frames else "user space only: perf may not see into the kernel",
         remedy="" if kernel_frames else ALLOW,
     )
 
@@ -67,11 +69,27 @@ def usual_sampling(perf: str, frequency: int) -> list[str]:
     return [f"--event={event}", f"--freq={frequency}"]
 
 
-def record_command(perf: str, output: Path, sampling: list[str]) -> list[str]:
-    """Build ids and BPF events would add up to a second to every recording."""
+@contextlib.contextmanager
+def recording(
+    perf: str, output: Path, sampling: list[str], env: Mapping[str, str]
+) -> Iterator[None]:
+    """Records this thread and what it starts. Raises PerfError.
+
+    Where perf may not sample the kernel it falls back to user space by itself, but still asks for
+    the kernel's part of each stack, which current kernels refuse.
+    """
     sampling = [*sampling, "-g", "--inherit", "--clockid=monotonic"]
-    lean = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
-    return [perf, "record", f"--output={output}", *sampling, *lean]
+    lean = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]  # each would add up to a second
+    command = [perf, "record", f"--output={output}", *sampling, *lean]
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(attached(command, env))
+        except PerfError as error:
+            if not _REFUSED.search(str(error)):
+                raise
+            output.unlink(missing_ok=True)  # or perf would keep it as .old
+            stack.enter_context(attached([*command, "--user-callchains"], env))
+        yield
 
 
 @cache
@@ -112,7 +130,7 @@ def _try_counting(command: list[str], events: str) -> list[Count]:
 def _records_kernel_frames(perf: str) -> bool:
     with tempfile.TemporaryDirectory(prefix="bytelab-perf-") as folder:
         data = Path(folder, "perf.data")
-        with attached(record_command(perf, data, usual_sampling(perf, 1999)), os.environ):
+        with recording(perf, data, usual_sampling(perf, 1999), os.environ):
             _work_on_both_sides()
         samples = list(ScriptReader().samples(script_lines(perf, data)))
     if not samples:

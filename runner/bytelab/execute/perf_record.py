@@ -10,8 +10,7 @@ from pathlib import Path
 
 from bytelab.execute.executor import Executor
 from bytelab.execute.hottest import hottest_instruction
-from bytelab.execute.perf_access import record_command
-from bytelab.execute.perf_attach import attached
+from bytelab.execute.perf_access import recording
 from bytelab.execute.perf_run import Observed, observed_launch, run_observed
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.process import Launch
@@ -98,7 +97,7 @@ def record_cells(
     try:
         with (
             sampler.ticking(perf, budget.frequency) as sampling,
-            attached(record_command(perf, data, sampling), env),
+            recording(perf, data, sampling, env),
         ):
             for stem, (cell, launch) in prepared.items():
                 began_ns = time.monotonic_ns()
@@ -162,7 +161,7 @@ def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget)
 def _wanted(
     reader: ScriptReader, samples: Iterator[StackSample], runs: list[Observed]
 ) -> Iterator[tuple[int, StackSample]]:
-    """Each sample with its stage, without those of the lab, of taskset and of set-up."""
+    """Each sample with its stage, without those of the lab, of the keeper and of set-up."""
     stages = {stage.pid: n for run in runs for n, stage in enumerate(run.outcome.exits)}
     windowed = all(run.windows for run in runs)
     windows = sorted(window for run in runs for window in run.windows)
@@ -171,7 +170,7 @@ def _wanted(
             at = bisect(windows, sample.time_ns, key=lambda window: window[0])
             if not at or sample.time_ns >= windows[at - 1][1]:
                 continue
-        elif sample.pid in stages and reader.execs.get(sample.pid, 0) < 2:
+        elif sample.pid in stages and reader.execs.get(sample.pid, 0) < 1:
             continue
         pid, seen = sample.pid, set()
         while pid not in stages and pid in reader.parents and pid not in seen:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.perf_access import INSTALL, remedy_for
+from bytelab.execute.perf_access import ALLOW, INSTALL, remedy_for
 from bytelab.execute.perf_record import Recorded, record_cells
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.perf_stat import count_cell
@@ -38,11 +38,13 @@ def profile_cells(
         lacking = {s: c for s, c in batch if not c.control and not s.with_suffix(".json").exists()}
         wanted = {stem: cell for stem, cell in lacking.items() if cell.profile}
         recorded = _record(executor, wanted, sampler or Sampler())
+        taken = [stages for stages in recorded.values() if isinstance(stages, list)]
+        user_only = any(recording.user_only for stages in taken for recording in stages)
         for stem, cell in batch:
             if lacking.get(stem) is cell:
                 profile = CellProfile(cell.experiment, cell.name, target, cell.params)
                 if cell.profile:
-                    profile = _with_stacks(profile, executor, cell, recorded[stem])
+                    profile = _with_stacks(profile, executor, cell, recorded[stem], user_only)
                 if cell.counters:
                     profile = _with_counters(profile, executor, cell)
                 write_profile(folder, profile)
@@ -59,13 +61,15 @@ def _record(
 
 
 def _with_stacks(
-    profile: CellProfile, executor: Executor, cell: Cell, recorded: Recorded
+    profile: CellProfile, executor: Executor, cell: Cell, recorded: Recorded, user_only: bool
 ) -> CellProfile:
     if isinstance(recorded, Exception):
         return replace(profile, why_no_stacks=_reason(executor, recorded))
     sampled = {recording.stage for recording in recorded}
     idle = [Path(words[0]).name for n, words in enumerate(cell.command) if n not in sampled]
     why = f"{' and '.join(idle)} used too little CPU time to be sampled" if idle else ""
+    if why and user_only:
+        why += f" in user space, which is all that perf may see; {ALLOW}"
     return replace(profile, recordings=recorded, why_no_stacks=why)
 
 

@@ -2,7 +2,10 @@
 
 import json
 import math
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from bytelab.execute.process import Exit, Outcome
@@ -12,7 +15,7 @@ from bytelab_analysis.model import Params, cell_name
 
 MAX_RECORDS = 100_000
 _COUNTS = ("bytes", "ns", "ops", "start_ns")
-_KEYS = (*_COUNTS, "point", "facts", "skip")
+_KEYS = (*_COUNTS, "point", "facts", "skip", "metrics")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Record:
     point: Params = field(default_factory=dict)
     facts: Params = field(default_factory=dict)
     skip: str = ""
+    metrics: dict[str, int | float] = field(default_factory=dict)
 
 
 def parse_records(stage: Exit) -> list[Record]:
@@ -52,6 +56,11 @@ def _record(data: Any) -> Record:
             isinstance(value, dict) and all(map(_is_value, (*value, *value.values())))
         ):
             raise ValueError(f"{key} must map names to numbers or short texts")
+        if key == "metrics" and not (
+            isinstance(value, dict)
+            and all(_is_value(k) and _is_amount(v) for k, v in value.items())
+        ):
+            raise ValueError("metrics must map names to numbers that are not negative")
         if key == "skip" and not (isinstance(value, str) and _is_value(value)):
             raise ValueError("skip must be a short text")
     if ("bytes" in data or "ns" in data) and not data.get("ns"):
@@ -69,6 +78,10 @@ def _is_value(value: object) -> bool:
     return isinstance(value, int) and abs(value) < 1 << 63
 
 
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1 << 63
+
+
 def reported_facts(records: list[Record]) -> Params:
     """What the records without a point say."""
     return {k: v for record in records if not record.point for k, v in record.facts.items()}
@@ -78,12 +91,53 @@ def measurements(outcome: Outcome) -> list[Record]:
     """The last stage that timed anything is believed; every stage adds its facts."""
     stages = [parse_records(stage) for stage in outcome.exits]
     facts = reported_facts([record for records in stages for record in records])
+    return _with_facts(_timed(stages, outcome).values(), facts, outcome)
+
+
+def middle_turns(outcome: Outcome, marks: list[list[int]]) -> list[Record]:
+    """Each point's middle turn by speed. The first turn only warms up, and is left out.
+
+    `marks` has the length of each stage's report at each request for a turn. Facts and skips count
+    whenever they were reported.
+    """
+    edges = [[0] * len(outcome.exits), *marks, [len(stage.report) for stage in outcome.exits]]
+    parts = [
+        [
+            parse_records(Exit(stage.name, report=stage.report[start:end]))
+            for stage, start, end in zip(outcome.exits, starts, ends, strict=True)
+        ]
+        for starts, ends in pairwise(edges)
+    ]
+    points: dict[str, list[Record]] = defaultdict(list)
+    for stages in parts[2:-1]:
+        facts = reported_facts([record for records in stages for record in records])
+        for name, record in _timed(stages, outcome).items():
+            points[name].append(replace(record, facts=facts | record.facts) if facts else record)
+    chosen = {name: sorted(turns, key=_pace)[len(turns) // 2] for name, turns in points.items()}
+    untimed = [r for stages in parts for records in stages for r in records if not r.ns]
+    chosen |= {cell_name(record.point): record for record in untimed if record.skip}
+    return _with_facts(chosen.values(), reported_facts(untimed), outcome)
+
+
+def _timed(stages: list[list[Record]], outcome: Outcome) -> dict[str, Record]:
+    """Those of the last stage that has any, by point."""
     for records, stage in zip(reversed(stages), reversed(outcome.exits), strict=True):
-        timed = [replace(r, facts=facts | r.facts) for r in records if r.ns or r.skip]
-        if len({cell_name(record.point) for record in timed}) < len(timed):
+        timed = [record for record in records if record.ns or record.skip]
+        by_point = {cell_name(record.point): record for record in timed}
+        if len(by_point) < len(timed):
             raise NoResult("failed", f"{stage.name} reported one point twice")
-        if any(record.ns > 2 * outcome.wall_ns for record in timed):
+        if timed and max(record.ns for record in timed) > 2 * outcome.wall_ns:
             raise NoResult("failed", f"{stage.name} reported more time than it ran for")
         if timed:
-            return timed
-    raise NoResult("failed", f"{outcome.exits[-1].name} reported no measurement")
+            return by_point
+    return {}
+
+
+def _with_facts(records: Collection[Record], facts: Params, outcome: Outcome) -> list[Record]:
+    if not records:
+        raise NoResult("failed", f"{outcome.exits[-1].name} reported no measurement")
+    return [replace(record, facts=facts | record.facts) for record in records]
+
+
+def _pace(record: Record) -> float:
+    return record.ns / (record.bytes or record.ops or 1)

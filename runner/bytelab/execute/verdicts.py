@@ -1,5 +1,6 @@
 """Decides from a pipeline's exits whether its output may be believed."""
 
+import os
 import signal
 
 from bytelab.execute.process import MAX_OUTPUT, Exit, Outcome
@@ -17,14 +18,17 @@ class NoResult(Exception):
         self.status = status
 
 
-def require_success(outcome: Outcome) -> None:
+def require_success(outcome: Outcome, ignore_failure: bool = False) -> None:
     """Raises NoResult. A stage may die of SIGPIPE only because a later one finished its work."""
     for stage in outcome.exits:
-        if stage.code == EXIT_SKIP:
+        if stage.start_errno:
+            why = os.strerror(stage.start_errno)
+            raise NoResult("failed", f"could not start {stage.name}: {why}")
+        if stage.code == EXIT_SKIP and not ignore_failure:
             raise NoResult("skipped", _last_words(stage) or f"{stage.name} cannot run here")
     for stage in outcome.exits:
         cut_off = stage.code == -signal.SIGPIPE and stage is not outcome.exits[-1]
-        if stage.ended_ns and stage.code and not cut_off:
+        if stage.ended_ns and stage.code and not (cut_off or (ignore_failure and stage.code > 0)):
             said = _last_words(stage).removeprefix(f"{stage.name}: ")
             raise NoResult("failed", f"{stage.name} {_fate(stage.code)}{said and ': '}{said}")
     if outcome.flooded:
@@ -34,9 +38,10 @@ def require_success(outcome: Outcome) -> None:
         )
     if outcome.timed_out:
         hung = " and ".join(stage.name for stage in outcome.exits if not stage.ended_ns)
-        raise NoResult(
-            "timeout", f"{hung or 'a child process'} did not end within {outcome.timeout_s:g} s"
-        )
+        limit = f"{outcome.timeout_s:g} s (--timeout, or timeout_s in a file)"
+        raise NoResult("timeout", f"{hung or 'a child process'} did not end within {limit}")
+    if not (outcome.began_ns and all(stage.ended_ns for stage in outcome.exits)):
+        raise NoResult("failed", "the process that timed it was killed")
 
 
 def _fate(code: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bytelab.execute import tokens
 from bytelab.experiments import template
 from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
 from bytelab.experiments.validate import validate
@@ -16,6 +17,7 @@ from bytelab_analysis.units import size_or_none
 
 MAX_CELLS = 10_000
 _DURATION_MS = 100
+_TEXTS = ("command", "check", "prepare", "before_each", "cleanup", "stdin")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
         headline=spec.headline or not family,
         show=spec.show,
         source="" if family else path.name,
+        also=spec.also,
+        labels=spec.labels,
+        advice=spec.advice,
     )
     return Definition(experiment, cells)
 
@@ -84,6 +89,10 @@ def _selected(selection: Selection | None, params: Params) -> bool:
 
 
 def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell:
+    texts = [*params.values(), *settings.vars.values(), *settings.env, *settings.env.values()]
+    texts += [*(settings.cold or []), *(getattr(settings, key) or "" for key in _TEXTS)]
+    if any("\0" in str(text) for text in texts):
+        raise ValueError("a NUL character cannot be passed to a program")
     values: Params = {**template.TOKENS, **params}
     for key, value in settings.vars.items():
         values.setdefault(key, template.fill(value, values) if isinstance(value, str) else value)
@@ -91,12 +100,16 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
     def pipeline(key: str) -> Pipeline:
         fill = template.fill_shell if settings.shell else template.fill_pipeline
         try:
-            return fill(text, values) if (text := getattr(settings, key)) else []
+            stages = fill(text, values) if (text := getattr(settings, key)) else []
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from error
+        return [[template.for_plan(word) for word in words] for words in stages]
+
+    def filled(text: str) -> str:
+        return template.for_plan(template.fill(text, values))
 
     def count(key: str) -> int:
-        text = template.fill(str(getattr(settings, key) or 0), values)
+        text = filled(str(getattr(settings, key) or 0))
         terms = [size_or_none(term) for term in text.split("+")]
         if None in terms or (total := sum(filter(None, terms))) >> 62:
             raise ValueError(f"{key}: '{text}' is not a size; write it like 4096, 0x20 or 256K")
@@ -110,9 +123,9 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         timer=settings.timer or ("wall" if cwd else "self"),
         check=pipeline("check"),
         prepare=pipeline("prepare"),
-        env={key: template.fill(spell(value), values) for key, value in settings.env.items()},
-        cwd=cwd,
-        placement=template.fill(settings.placement or "auto", values),
+        env={key: filled(spell(value)) for key, value in settings.env.items()},
+        cwd=tokens.literal(cwd),
+        placement=filled(settings.placement or ("free" if cwd else "auto")),
         min_cpus=count("min_cpus") or 1,
         duration_ms=settings.duration_ms or _DURATION_MS,
         bytes=count("bytes"),
@@ -120,6 +133,15 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         profile=_selected(settings.profile, params),
         counters=_selected(settings.counters, params),
         delivery=settings.delivery or "",
-        ceiling=template.fill(settings.ceiling or "", values),
+        ceiling=filled(settings.ceiling or ""),
         reference=bool(settings.reference),
+        turn_ms=settings.turn_ms or 0,
+        settle_ms=settings.settle_ms or 0,
+        before_each=pipeline("before_each"),
+        cleanup=pipeline("cleanup"),
+        warmup=settings.warmup or 0,
+        cold=[filled(path) for path in settings.cold or []],
+        stdin=filled(settings.stdin or ""),
+        stdout=settings.stdout or "null",
+        ignore_failure=bool(settings.ignore_failure),
     )

@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from bytelab_analysis.model import Delivery, Params, Tier, Timer, Value
 
+MAX_WARMUP = 100_000
+
 Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", max_length=80)]
 # True for every cell, or for those that have all the parameters of one of the tables.
 Selection = bool | list[Params]
@@ -30,6 +32,15 @@ class Settings(Struct, kw_only=True):
     ceiling: str | None = None
     reference: bool | None = None
     tier: Tier | None = None
+    turn_ms: Annotated[float, Meta(ge=0, le=10_000)] | None = None
+    settle_ms: Annotated[float, Meta(ge=0, le=60_000)] | None = None
+    before_each: str | None = None
+    cleanup: str | None = None
+    warmup: Annotated[int, Meta(ge=0, le=MAX_WARMUP)] | None = None
+    cold: list[str] | None = None
+    stdin: str | None = None
+    stdout: Literal["null", "pipe"] | None = None
+    ignore_failure: bool | None = None
     # A cell's tables are laid over its experiment's.
     matrix: dict[str, Annotated[list[Value], Meta(min_length=1)]] = {}
     vars: Params = {}
@@ -47,12 +58,15 @@ class ExperimentSpec(Settings, kw_only=True):
     baseline: str | Params = {}
     chain: bool = False
     x: str = ""
-    metric: Literal["throughput", "time"] = "throughput"
+    metric: str = "throughput"
     search: Annotated[int, Meta(ge=0)] = 0
     headline: bool = False
     show: list[str] = []
     exclude: list[Params] = []
     cell: list[CellSpec] = []
+    also: list[str] = []
+    labels: dict[str, str] = {}
+    advice: dict[str, str] = {}
 
 
 class ExperimentFile(Struct):

@@ -4,18 +4,19 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 
+from bytelab.execute import tokens
+from bytelab.experiments import shell
 from bytelab_analysis.errors import suggest
 from bytelab_analysis.model import Pipeline, Value, spell
 
 # Left for the executor to fill in, since they depend on the machine or on the trial.
-TOKENS = {name: f"@{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
+# Until `for_plan`, they begin with a character that a user's text cannot hold.
+_PENDING = "\0"
+TOKENS = {name: f"{_PENDING}{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
 
 _FIELD = re.compile(r"\{\{(\*?\w+)\}\}|(?<!\$)\{(\*?)([A-Za-z_]\w*)\}")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _SHELL_SYNTAX = re.compile(rf"{_QUOTED}|(\|\|?|[;&<>`]|\$[\w({{]|(?<!{{)\*|(?<!\S)~/)", re.DOTALL)
-# What opens or closes something, by what is open. Escapes and comments are matched to be skipped.
-_BARE_MARKS = re.compile(r"""\\.|(?<=\s)#[^\n]*|['"()]""", re.DOTALL)
-_MARKS = {"'": re.compile("'"), '"': re.compile(r'\\.|\$\(|"', re.DOTALL)}
 
 
 def _substitute(text: str, values: Mapping[str, Value], wrap: Callable[[str, bool], str]) -> str:
@@ -70,31 +71,16 @@ def shell_pipeline(script: str) -> Pipeline:
 
 
 def fill_shell(script: str, values: Mapping[str, Value]) -> Pipeline:
-    """Each value is quoted for where it stands: bare, in either kind of quotes, or in `$(...)`."""
-    open_marks: list[str] = []
+    found: list[tuple[str, bool]] = []
 
-    def quoted(value: str, star: bool) -> str:
-        quote = open_marks[-1] if open_marks and open_marks[-1] in "'\"" else ""
-        words = shlex.split(value) if star and not quote else [value]
-        joined = " ".join(map(shlex.quote, words))
-        return quote + joined.replace(TOKENS["scratch"], "'\"$BYTELAB_SCRATCH\"'") + quote
+    def hole(value: str, star: bool) -> str:
+        found.append((value, star))
+        return shell.HOLE
 
-    filled, done = [], 0
-    for match in _FIELD.finditer(script):
-        _follow_quotes(script[done : match.start()], open_marks)
-        filled += [script[done : match.start()], _substitute(match[0], values, quoted)]
-        done = match.end()
-    return shell_pipeline("".join([*filled, script[done:]]))
+    with_holes = _substitute(script, values, hole)
+    return shell_pipeline(shell.Script(TOKENS["scratch"]).fill(with_holes, found))
 
 
-def _follow_quotes(text: str, open_marks: list[str]) -> None:
-    """Brings the stack of open quotes and parentheses up to the end of `text`."""
-    while text:
-        inside = open_marks[-1] if open_marks else ""
-        if not (match := _MARKS.get(inside, _BARE_MARKS).search(text)):
-            return
-        mark, text = match[0], text[match.end() :]
-        if mark == {"(": ")"}.get(inside, inside):
-            open_marks.pop()
-        elif mark in ("'", '"', "(", "$("):
-            open_marks.append(mark[-1])
+def for_plan(text: str) -> str:
+    """Filled text as a cell holds it: only the placeholders become the executor's tokens."""
+    return tokens.literal(text).replace(_PENDING, "@")

@@ -6,6 +6,7 @@ from pathlib import Path
 from bytelab.experiments.schema import ExperimentSpec
 from bytelab.host.placement import PLACEMENTS
 from bytelab_analysis.errors import suggest
+from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.model import Cell, Params
 from bytelab_analysis.summary import matches
 from bytelab_analysis.units import canonical
@@ -14,6 +15,9 @@ from bytelab_analysis.units import canonical
 def validate(spec: ExperimentSpec, cells: list[Cell], baseline: Params) -> None:
     if not cells:
         raise ValueError("exclude: no cell is left")
+    for key, names in (("metric", [spec.metric]), ("also", spec.also)):
+        for name in set(names) - METRICS.keys():
+            raise ValueError(f"{key}: unknown metric '{name}'; {suggest(name, METRICS)}")
     spelt = Counter(tuple(map(canonical, cell.params.values())) for cell in cells)
     for cell in cells:
         _validate_cell(cell)
@@ -44,6 +48,12 @@ def _validate_cell(cell: Cell) -> None:
         raise ValueError("set `bytes`: the pv timer and {bytes} need it")
     if cell.timer == "hyperfine" and len(cell.command) > 1:
         raise ValueError("hyperfine times one program; set shell = true for a pipeline")
+    if cell.timer == "hyperfine" and (cell.before_each or cell.cold or cell.stdin):
+        raise ValueError(
+            "before_each, cold and stdin do not reach hyperfine's runs; drop the timer"
+        )
+    if cell.counters and (cell.before_each or cell.cold):
+        raise ValueError("counters would count before_each and cold as well; use profile instead")
     if cell.timer == "pv" and Path(cell.command[-1][0]).name != "pv":
         raise ValueError("with the pv timer, the last stage of the command must be pv")
 

@@ -1,24 +1,47 @@
-"""From a command to its ranked findings."""
+"""From a command to the account of its time, and the findings that explain the largest shares."""
 
-import contextlib
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from bytelab.explain import sites
+from bytelab.explain.account import Account, Accounts, ProcessTime
+from bytelab.explain.advice import fix_for
+from bytelab.explain.detectors.base import Detector
 from bytelab.explain.detectors.copy_through import CopyThrough
 from bytelab.explain.detectors.failed_tuning import FailedTuning
+from bytelab.explain.detectors.frequent_sync import FrequentSync
+from bytelab.explain.detectors.metadata import Metadata
+from bytelab.explain.detectors.nagle import Nagle
 from bytelab.explain.detectors.offset_cliff import OffsetCliff
 from bytelab.explain.detectors.page_faults import PageFaults
+from bytelab.explain.detectors.reread import Reread
+from bytelab.explain.detectors.sleeping import Sleeping
 from bytelab.explain.detectors.small_io import SmallIo
 from bytelab.explain.detectors.small_pipe import SmallPipe
+from bytelab.explain.detectors.user_copy import UserCopy
 from bytelab.explain.detectors.vmsplice_reuse import VmspliceReuse
-from bytelab.explain.findings import Finding, amount, least_loss_ns, rank
+from bytelab.explain.findings import Finding, Lead, amount, rank
 from bytelab.explain.machine import Machine, load_machine
 from bytelab.explain.observer import Observer
-from bytelab.explain.tracer import Tracer, find_strace
+from bytelab.explain.tracer import Tracer
 from bytelab.session import open_session
 
 INTERRUPTED = 128 + signal.SIGINT
+_LEAST_LOSS_NS = 1_000_000
+_SHORT_ACCOUNT_NS = 200_000_000
+_LEAST_SHARE = 0.1  # of the time of the program, or of a busier one that runs beside it
+_COMPUTING = 0.6  # the share of its time from which a program is simply computing
+_SITES_NAMED = 24  # of the worst findings; each new binary takes a run of readelf
+_LIMITS = {
+    "io_uring": "The command uses io_uring, which hides what it reads and writes: the account has "
+    "its time in io_uring_enter, but no finding can cover it, nor the kernel's workers.",
+    "aio": "The command uses AIO, which hides what it reads and writes from the findings.",
+    "foreign": "A 32-bit program was stopped at every call, which is slow, and its calls have no "
+    "names, so it gets an account but no findings.",
+    "unasked": "nagle could not be looked for: that needs pidfd_getfd, which this kernel lacks or "
+    "this container forbids.",
+}
 
 
 @dataclass(frozen=True)
@@ -31,42 +54,122 @@ class Diagnosis:
     bytes_read: int
     bytes_written: int
     machine_measured: str
+    watched_calls: int
+    wall_ns: int  # without what tracing added
+    unexplained_ns: int  # by the findings, or by waiting for a CPU
+    bottleneck: str | None
+    computing: str | None  # the program that sets the pace, if it mostly runs its own code
+    processes: list[ProcessTime]  # the one that sets the pace first
 
 
-def diagnose(command: Sequence[str], stdout: int, refresh: bool, minor: bool) -> Diagnosis:
+def diagnose(
+    command: Sequence[str], stdout: int, refresh: bool, minor: bool, prove: bool = False
+) -> Diagnosis:
     """An interruption ends the command, and what was seen until then is judged."""
-    strace = find_strace()
     with open_session() as session:  # tracing would spoil another lab's timings
+        tracer = Tracer(command, stdout, session.guard.mark)
         machine = load_machine(session.executor, refresh)
-        with contextlib.closing(Tracer(strace, command, stdout, session.guard.mark)) as tracer:
-            detectors = [
-                OffsetCliff(machine),
-                SmallIo(machine),
-                SmallPipe(machine),
-                PageFaults(machine),
-                CopyThrough(machine, tracer.await_return),
-                VmspliceReuse(),
-                FailedTuning(),
-            ]
-            observer, status = Observer(detectors), None
-            with contextlib.suppress(KeyboardInterrupt):
-                for event in tracer.events():
-                    observer.see(event)
-                status = tracer.wait()
+        accounts = Accounts(machine.costs["fault"])
+        detectors = _detectors(machine, accounts)
+        observer = Observer(detectors, accounts)
+        for event in tracer.events():
+            observer.see(event)
+    status = None if tracer.interrupted else observer.status
 
-    found = rank(finding for detector in detectors for finding in detector.findings())
-    least = 0 if minor else least_loss_ns(observer.user_ns, observer.calls)
-    shown = [f for f in found if f.estimated_loss_ns is None or f.estimated_loss_ns >= least]
+    found = (lead for detector in detectors for lead in detector.leads())
+    leads = rank(_bounded(lead, accounts, machine) for lead in found)
+    bottleneck = accounts.bottleneck()
+    shown = [lead for lead in leads if minor or _matters(lead, accounts, bottleneck)]
+    findings = [_finding(lead, accounts, n < _SITES_NAMED) for n, lead in enumerate(shown)]
+    if prove:
+        from bytelab.explain.proof import Traced, with_proofs  # slow to import
+
+        traced = Traced(command, status, accounts.wall_ns, observer.met, observer.files_written)
+        findings = with_proofs(findings, traced, machine)
+
+    ordered = sorted(accounts.all, key=lambda a: (a is not bottleneck, -a.times.own_ns))
+    explained_ns = sum(finding.estimated_loss_ns or 0 for finding in findings)
+    explained_ns += sum(account.times["waiting", "cpu"] for account in ordered[:1])
+    computing = [a.program for a in ordered[:1] if _is_computing(a, findings)]
     return Diagnosis(
-        findings=shown,
-        minor_findings=len(found) - len(shown),
-        notes=_notes(machine, observer, status),
+        findings=findings,
+        minor_findings=len(leads) - len(shown),
+        notes=tracer.notes + _notes(machine, observer, status),
         exit_status=status,
-        calls=observer.calls,
+        calls=round(observer.calls),
         bytes_read=observer.moved["read"],
         bytes_written=observer.moved["write"],
         machine_measured=machine.measured,
+        watched_calls=observer.watched_calls,
+        wall_ns=accounts.wall_ns,
+        unexplained_ns=max(0, accounts.wall_ns - explained_ns),
+        bottleneck=bottleneck.program if bottleneck else None,
+        computing=next(iter(computing), None),
+        processes=[
+            a.shown(sites.hottest(a.mappings, a.spots) if computing and a is ordered[0] else {})
+            for a in ordered
+        ],
     )
+
+
+def _detectors(machine: Machine, accounts: Accounts) -> list[Detector]:
+    return [
+        OffsetCliff(machine),
+        SmallIo(machine),
+        SmallPipe(machine, accounts.stdin),
+        PageFaults(machine),
+        CopyThrough(machine),
+        VmspliceReuse(),
+        FailedTuning(),
+        FrequentSync(),
+        Sleeping(accounts),
+        Nagle(),
+        Reread(machine),
+        Metadata(),
+        UserCopy(machine, accounts),
+    ]
+
+
+def _bounded(lead: Lead, accounts: Accounts, machine: Machine) -> Lead:
+    """No loss exceeds the time spent. A short account is rougher than a quiet machine's costs."""
+    spent_ns = sum(a.wall_ns - a.times["waiting", "cpu"] for a in accounts.of(lead.program))
+    if spent_ns < _SHORT_ACCOUNT_NS and not machine.busy:
+        return lead
+    return replace(lead, loss_ns=lead.loss_ns and min(lead.loss_ns, spent_ns))
+
+
+def _matters(lead: Lead, accounts: Accounts, bottleneck: Account | None) -> bool:
+    """A small pipe in front of gzip does not: its loss would drown in gzip's work."""
+    own_ns = sum(account.times.own_ns for account in accounts.of(lead.program))
+    beside_ns = [account.times.own_ns for account in accounts.beside(lead.program)]
+    # A program's processes may run side by side, and their times then overlap.
+    busiest_ns = min(max([own_ns, *beside_ns]), accounts.wall_ns)
+    least_ns = max(_LEAST_LOSS_NS, _LEAST_SHARE * busiest_ns)
+    if lead.loss_ns is None:
+        return True
+    if bottleneck and bottleneck.program != lead.program and lead.kind not in ("nagle", "sleeping"):
+        # Mending another stage spares the bottleneck some time in the kernel, and no more.
+        fixed_ns = bottleneck.times.own_ns - bottleneck.times.of("kernel")
+        ours = accounts.of(lead.program)
+        if all(a.streams and a.overlaps(bottleneck) and a.times.own_ns < fixed_ns for a in ours):
+            return False
+    return lead.loss_ns >= least_ns
+
+
+def _finding(lead: Lead, accounts: Accounts, with_site: bool) -> Finding:
+    executable = next((account.executable for account in accounts.of(lead.program)), "")
+    fix = fix_for(lead.kind, lead.advice, sites.language_of(executable))
+    site = sites.call_site(lead.site) or sites.call_site(lead.nearby) if with_site else None
+    return Finding(
+        lead.kind, lead.program, lead.evidence, fix, lead.loss_ns, lead.correctness, site
+    )
+
+
+def _is_computing(account: Account, findings: list[Finding]) -> bool:
+    losses = (f.estimated_loss_ns or 0 for f in findings if f.program == account.program)
+    running_ns = account.wall_ns - account.times["waiting", "cpu"]
+    mostly = account.times.of("user") >= _COMPUTING * running_ns > _LEAST_LOSS_NS
+    return mostly and bool(account.spots) and sum(losses) < (1 - _COMPUTING) * running_ns
 
 
 def _notes(machine: Machine, observer: Observer, status: int | None) -> list[str]:
@@ -74,14 +177,21 @@ def _notes(machine: Machine, observer: Observer, status: int | None) -> list[str
         f"Cliffs of {skip.operation} are unknown: {skip.reason}. --refresh tries again."
         for skip in machine.unprobed
     ]
+    if machine.busy:
+        notes.append(
+            f"The machine was busy while its costs were measured ({machine.busy}). They are rough, "
+            "and were not kept; on a busy machine, only --refresh looks for cliffs."
+        )
+    notes += [note for limit, note in _LIMITS.items() if limit in observer.met]
     if observer.unseen_bytes:
         notes.append(
-            f"{amount(observer.unseen_bytes)} could not be judged: /proc did not show where they "
-            "went. That happens when a process makes itself undumpable or changes its user."
+            f"{amount(observer.unseen_bytes)} or more could not be judged: /proc did not show "
+            "where they went. That happens when a process makes itself undumpable or changes "
+            "its user."
         )
     if status is None:
         notes.append("Interrupted: this covers only what the command had done by then.")
-    elif not observer.programs:
+    elif not observer.started:
         notes.append("The command could not be started, so nothing was judged.")
     elif status:
         notes.append(f"The command failed with status {status}: its work may be incomplete.")

@@ -3,15 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
+from bytelab.explain.activity import Site, Watched
 from bytelab_analysis.units import format_number
 
 MAX_SUBJECTS = 2000  # of one ledger; further ones are lumped together
 _SUBJECTS_SHOWN = 2
 _NOTABLE = 0.01  # of the worst subject's loss
-_LEAST_LOSS_NS = 1_000_000
-_LEAST_SHARE = 0.1  # of the command's own computing
-_TRACING_USER_NS = 10_000  # an upper bound on the user time that tracing adds to one call
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What came of trying a fix from outside."""
+
+    outcome: Literal["confirmed", "did not help", "inconclusive", "not tried"]
+    detail: str
+    change: str = ""
+    measured_gain_ns: int | None = None
+    ratio: float | None = None  # the speed with the change over that without
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -22,18 +34,47 @@ class Finding:
     fix: str
     estimated_loss_ns: int | None  # None where the harm is not a matter of measurable time
     correctness: bool = False
+    call_site: str | None = None
+    proof: Proof | None = None
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A finding whose site and fix are yet to be looked up, which is done only if it is shown."""
+
+    kind: str
+    program: str
+    evidence: str
+    loss_ns: int | None
+    site: Site | None
+    advice: str = ""  # what holds in any language
+    correctness: bool = False
+    nearby: Site | None = None  # stands in where the site is within a runtime's scheduler
 
 
 @dataclass
 class Tally:
-    calls: int = 0
-    bytes: int = 0
+    calls: float = 0
+    bytes: float = 0
     loss_ns: float = 0
+    site: Site | None = None
+    nearby: Site | None = None
+    sampled: bool = False  # some of its calls were not watched
 
-    def add(self, moved: int, loss_ns: float = 0, calls: int = 1) -> None:
-        self.calls += calls
-        self.bytes += moved
+    @property
+    def count(self) -> str:
+        """`511`, or `about 29,000`."""
+        if not self.sampled:
+            return f"{self.calls:,.0f}"
+        return f"about {float(f'{self.calls:.2g}'):,.0f}"
+
+    def add(self, watched: Watched, moved: int, loss_ns: float = 0, calls: int = 1) -> None:
+        """`moved` and `calls` are of the one call, and `loss_ns` of all that it stands for."""
+        self.calls += calls * watched.weight
+        self.bytes += moved * watched.weight
         self.loss_ns += loss_ns
+        self.sampled |= watched.weight > 1
+        self.site = (watched.site if calls else None) or self.site
 
 
 class Ledger:
@@ -49,35 +90,35 @@ class Ledger:
             key = "other programs" if crowded else program, "calls on further files"
         return self._tallies[key]
 
-    def findings(
+    def leads(
         self,
         kind: str,
         describe: Callable[[str, Tally], str],
-        fix: str,
+        advice: str = "",
         correctness: bool = False,
-    ) -> Iterator[Finding]:
+        least_calls: int = 0,
+    ) -> Iterator[Lead]:
         """One a program, with its worst subjects as the evidence."""
         programs: dict[str, list[tuple[str, Tally]]] = defaultdict(list)
         for (program, subject), tally in self._tallies.items():
             programs[program].append((subject, tally))
         for program, entries in programs.items():
+            if sum(tally.calls for _, tally in entries) < least_calls:
+                continue
             entries.sort(key=lambda entry: (-entry[1].loss_ns, -entry[1].bytes))
             notable = [e for e in entries if e[1].loss_ns >= _NOTABLE * entries[0][1].loss_ns]
             parts = [describe(*entry) for entry in notable[:_SUBJECTS_SHOWN]]
             if more := len(notable) - len(parts):
                 parts.append(f"and {more:,} more like these")
             loss = None if correctness else round(sum(tally.loss_ns for _, tally in entries))
-            yield Finding(kind, program, "; ".join(parts) + ".", fix, loss, correctness)
+            site = next((tally.site for _, tally in notable if tally.site), None)
+            evidence, nearby = "; ".join(parts) + ".", notable[0][1].nearby
+            yield Lead(kind, program, evidence, loss, site, advice, correctness, nearby)
 
 
-def rank(findings: Iterable[Finding]) -> list[Finding]:
+def rank(leads: Iterable[Lead]) -> list[Lead]:
     """Risks to correctness first, then by the estimated loss."""
-    return sorted(findings, key=lambda f: (not f.correctness, -(f.estimated_loss_ns or 0)))
-
-
-def least_loss_ns(user_ns: int, calls: int) -> float:
-    """A loss below this would drown in the rest of the command's work."""
-    return max(_LEAST_LOSS_NS, _LEAST_SHARE * (user_ns - calls * _TRACING_USER_NS))
+    return sorted(leads, key=lambda lead: (not lead.correctness, -(lead.loss_ns or 0)))
 
 
 def amount(size: float) -> str:

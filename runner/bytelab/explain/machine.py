@@ -4,26 +4,30 @@ import secrets
 import statistics
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bytelab import lab
 from bytelab.execute.executor import Executor
 from bytelab.experiments.catalogue import load_file
+from bytelab.host.load import LoadWatch
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import read_choice
 from bytelab.manifest import now
 from bytelab.plan import build_plan
-from bytelab_analysis.cliffs.model import Cliff, Skipped
+from bytelab_analysis.cliffs.model import Cliff, CliffMap, Skipped
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Sample, digest
+from bytelab_analysis.quality import describe_load, is_busy
 from bytelab_analysis.rundir import read_json, write_json
 from bytelab_analysis.units import size_or_none
 
 COSTS = ("copy", "fault", "file-read", "file-write", "pipe-call", "device-call")
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
+_EXPERIMENTS = ("costs/experiments.toml", "explain/calibration.toml")
 _OPERATIONS = ("read", "pipe-read", "write", "pipe-write")
 _ROUNDS = 7
+_BUSY_ROUNDS = 2  # after which a busy machine is given up on
 _WORTHWHILE = 1.2  # how much slower than the best a pipe's size must be
 
 
@@ -35,15 +39,30 @@ class Machine:
     cliffs: list[Cliff]
     unprobed: list[Skipped]  # operations whose cliffs are unknown
     huge_pages: bool
+    streams: dict[str, dict[int, float]] = field(default_factory=dict)  # ns a message, by its size
+    file_copies: dict[str, float] = field(default_factory=dict)  # nanoseconds a byte, by the way
+    busy: str = ""  # what else the machine was doing; such figures are used once, and not kept
 
     def __post_init__(self) -> None:
         if missing := set(COSTS) - set(self.costs):
             raise ValueError(f"the cost of {missing.pop()} is missing")
 
     def call_ns(self, kind: str, direction: str) -> float:
-        """A socket is taken to be no dearer than a pipe."""
+        """The least that a call costs: nobody is woken, and a socket is no dearer than a pipe."""
         names = {"file": f"file-{direction}", "device": "device-call"}
         return self.costs[names.get(kind, "pipe-call")]
+
+    def bulk_ns_per_byte(self, via: str) -> float:
+        """In the largest messages that were measured, or for `read-write` between files."""
+        if sizes := self.streams.get(via):
+            return sizes[max(sizes)] / max(sizes)
+        return self.file_copies.get(via, self.costs["copy"])
+
+    def message_ns(self, via: str, size: int) -> float:
+        """What sending one message costs beyond its bytes; 0 if that way was not measured."""
+        sizes = self.streams.get(via, {})
+        nearest = min(sizes, key=lambda other: max(other / size, size / other), default=0)
+        return max(0, sizes[nearest] - nearest * self.bulk_ns_per_byte(via)) if nearest else 0
 
     @property
     def best_pipe_size(self) -> int:
@@ -74,8 +93,8 @@ def load_machine(executor: Executor, refresh: bool) -> Machine:
         except InputError as error:
             print(f"warning: {error}", file=sys.stderr)
     print("Measuring this machine's costs and cliffs, once...", file=sys.stderr)
-    machine = _measure(executor)
-    if any(skip.failed for skip in machine.unprobed):
+    machine = _measure(executor, refresh)
+    if machine.busy or any(skip.failed for skip in machine.unprobed):
         return machine
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -86,36 +105,61 @@ def load_machine(executor: Executor, refresh: bool) -> Machine:
     return machine
 
 
-def _measure(executor: Executor) -> Machine:
+def _measure(executor: Executor, refresh: bool) -> Machine:
+    """The search for cliffs takes longest, so a busy machine gets it only with `refresh`."""
     from bytelab.cliffs.finder import find_cliffs  # slow to import, and needed only once
 
-    costs: dict[str, list[float]] = defaultdict(list)
-    pipes: dict[int, list[float]] = defaultdict(list)
-    for sample in _cost_samples(executor):
-        if cost := str(sample.params.get("cost", "")):
-            costs[cost].append(sample.ns / (sample.bytes if cost == "copy" else sample.ops))
-        elif size := size_or_none(sample.params["size"]):
-            pipes[size].append(sample.ns / sample.bytes)
-    found = find_cliffs(executor, secrets.randbits(32), operations=_OPERATIONS)
+    watch = LoadWatch()
+    samples = _cost_samples(executor, watch)
+    load = watch.so_far()  # a burst during the costs would vanish in the average over the cliffs
+    found = CliffMap([])
+    if refresh or not is_busy(load):
+        found = find_cliffs(executor, secrets.randbits(32), operations=_OPERATIONS)
+        load = load if is_busy(load) else watch.so_far()
+
+    def typical(experiment: str, key: str, **where: str) -> dict[str, float]:
+        """Nanoseconds an operation, or a byte. Under load, the least CPU time is the best guess."""
+        values: dict[str, list[float]] = defaultdict(list)
+        for sample in samples:
+            if sample.experiment == experiment and where.items() <= sample.params.items():
+                name = str(sample.params[key])
+                by_byte = name == "copy" or experiment in ("costs-pipes", "costs-file-copies")
+                ns = sample.metrics.get("cpu_ns", sample.ns) if is_busy(load) else sample.ns
+                values[name].append(min(ns, sample.ns) / (sample.bytes if by_byte else sample.ops))
+        return {k: min(v) if is_busy(load) else statistics.median(v) for k, v in values.items()}
+
+    def by_size(experiment: str, **where: str) -> dict[int, float]:
+        found = typical(experiment, "size", **where).items()
+        return dict(sorted((size_or_none(size) or 0, ns) for size, ns in found))
+
     return Machine(
         measured=now(),
-        costs={name: statistics.median(values) for name, values in costs.items()},
-        pipes={size: statistics.median(values) for size, values in sorted(pipes.items())},
+        costs=typical("costs-units", "cost"),
+        pipes=by_size("costs-pipes"),
         cliffs=[cliff for cliff in found.cliffs if cliff.axis == "distance"],
         unprobed=found.skipped,
         huge_pages=read_choice("/sys/kernel/mm/transparent_hugepage/enabled")
         in ("always", "madvise"),
+        streams={via: by_size("costs-streams", via=via) for via in typical("costs-streams", "via")},
+        file_copies=typical("costs-file-copies", "via"),
+        busy=describe_load(load) if is_busy(load) else "",
     )
 
 
-def _cost_samples(executor: Executor) -> list[Sample]:
-    """A pipe size that the kernel refuses is left out. Nothing else may be missing."""
-    definitions = load_file(lab.source_root() / "workloads/costs/experiments.toml", "costs")
-    plan = build_plan(definitions, _ROUNDS)
-    cells = {cell.id: cell for cell in plan.cells if not cell.control}
-    samples = [s for t in plan.trials if t.cell in cells for s in executor.run(cells[t.cell], t)]
+def _cost_samples(executor: Executor, watch: LoadWatch) -> list[Sample]:
+    """A pipe size or a transport that the kernel refuses is left out, but no unit cost."""
+    files = [lab.source_root() / "workloads" / name for name in _EXPERIMENTS]
+    definitions = [definition for file in files for definition in load_file(file, "costs")]
+    plan = build_plan(definitions, _ROUNDS, controls=False)
+    cells = {cell.id: cell for cell in plan.cells}
+    samples: list[Sample] = []
+    for number in range(_ROUNDS):
+        if number == _BUSY_ROUNDS and is_busy(watch.so_far()):
+            break
+        for trial in plan.trials:
+            samples += executor.run(cells[trial.cell], trial) if trial.round == number else []
     measured = [sample for sample in samples if sample.status == "ok"]
-    for sample in samples:
-        if not any(other.experiment == sample.experiment for other in measured):
-            raise InputError(f"this machine's costs cannot be measured: {sample.reason}")
+    if not any(sample.experiment == "costs-units" for sample in measured):
+        reason = next(sample.reason for sample in samples if sample.experiment == "costs-units")
+        raise InputError(f"this machine's costs cannot be measured: {reason}")
     return measured

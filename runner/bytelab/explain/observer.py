@@ -1,119 +1,248 @@
-"""Follows threads and descriptors through a trace, and tells the detectors what happened."""
+"""Follows threads through the events, adds up their time, and tells the detectors what happened."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from bytelab.explain import procfs
-from bytelab.explain.activity import Direction, Process, Transfer
+from bytelab.explain import events, syscalls
+from bytelab.explain.account import Accounts
+from bytelab.explain.activity import Direction, Process, Site, Times, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.parser import Call, Gone
+from bytelab.explain.events import CODE_REACH, real_name, shown_name
+from bytelab.explain.overhead import Overhead
+from bytelab.explain.weights import Sampled, Unwatched, Weigher
 
-_VECTORED = ("readv", "writev", "vmsplice")
-_BUFFERED: dict[str, Direction] = {
-    **dict.fromkeys(("read", "pread64", "readv", "recvfrom"), "read"),
-    **dict.fromkeys(("write", "pwrite64", "writev", "sendto", "vmsplice"), "write"),
-}
-# The places among the arguments of the source, the destination and the length.
-_IN_KERNEL = {"splice": (0, 2, 4), "copy_file_range": (0, 2, 4), "sendfile": (1, 0, 3)}
-_CALLS_PER_CLOCK_READ = 256
+_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+_SYSCALL_INSTRUCTION = "0f05"
+_USER: Sampled = ("", None)
+_RETURNING: Sampled = ("entering and leaving calls", None)
+_MAX_STREAMS = 64
+_MAX_FILES = 64
+
+
+@dataclass
+class _Thread:
+    process: Process
+    weigher: Weigher
+    times: Times = field(default_factory=Times)
+    moved_bytes: bool = False
+    after_gap: bool = False
+    user_wait_ns: float = 0  # asleep between two watched calls
+    site: Site | None = None  # of its next call or sample
+    stops: int = 0  # for samples, since its last call or gap
+    running: Counter[Sampled] = field(default_factory=Counter)
+    waiting: Counter[Sampled] = field(default_factory=Counter)
 
 
 class Observer:
-    def __init__(self, detectors: Sequence[Detector]) -> None:
-        self.calls = 0
-        self.programs = 0
-        self.moved: dict[Direction, int] = {"read": 0, "write": 0}
+    def __init__(self, detectors: Sequence[Detector], accounts: Accounts) -> None:
+        self.status: int | None = None
+        self.started = False
+        self.calls = 0.0
+        self.watched_calls = 0
+        self.moved: Counter[Direction] = Counter()
         self.unseen_bytes = 0  # moved through descriptors that /proc would not show
-        self._detectors = detectors
-        self._pids: dict[int, int] = {}  # by thread
+        self.met: set[str] = set()  # things that limit what can be seen, or tried
+        self.files_written: set[str] = set()
+        self._detectors, self._accounts = detectors, accounts
+        self._overhead = Overhead()
+        self._threads: dict[int, _Thread] = {}
         self._processes: dict[int, Process] = {}
-        self._iovecs: dict[int, list[tuple[int, int]]] = {}  # of each thread's call in progress
-        self._user_ns: dict[int, int] = {}
-        self._ended_user_ns = 0
 
-    @property
-    def user_ns(self) -> int:
-        """CPU time outside the kernel, of all processes together."""
-        return self._ended_user_ns + sum(self._user_ns.values())
-
-    def see(self, event: Call | Gone) -> None:
-        if isinstance(event, Gone):
-            self._forget(event.tid)
-        elif not event.tid:  # the wrapper, or a thread that strace never named
-            self.unseen_bytes += event.value if self.programs and event.name in _BUFFERED else 0
-        elif event.returned:
-            self._returned(event, self._process(event.tid))
-        else:
-            self._entered(event, self._process(event.tid))
-
-    def _process(self, tid: int) -> Process:
-        if tid not in self._pids:
-            self._pids[tid] = procfs.process_of(tid)
-        pid = self._pids[tid]
-        if pid not in self._processes:
-            self._processes[pid] = Process(pid, procfs.program(pid))
-        return self._processes[pid]
-
-    def _forget(self, tid: int) -> None:
-        for table in (self._pids, self._processes, self._iovecs):
-            table.pop(tid, None)
-        self._ended_user_ns += self._user_ns.pop(tid, 0)
-
-    def _entered(self, call: Call, process: Process) -> None:
-        self.calls += 1
-        process.calls += 1
-        due = call.name == "exit_group" or not process.calls % _CALLS_PER_CLOCK_READ
-        if due and (spent := procfs.user_ns(process.pid)):
-            self._user_ns[process.pid] = spent
-        if call.name in _VECTORED:
-            self._iovecs[call.tid] = procfs.iovecs(call.tid, *call.args[1:3])
-        elif call.name == "close":  # by its return, another thread may have reused the number
-            process.descriptors.pop(call.args[0], None)
-        for detector in self._detectors:
-            detector.entered(call, process)
-
-    def _returned(self, call: Call, process: Process) -> None:
-        if call.value and (call.name in _BUFFERED or call.name in _IN_KERNEL):
-            for transfer in self._transfers(call, process):
-                self.moved[transfer.direction] += transfer.moved
+    def see(self, event: events.Event) -> None:
+        if isinstance(event, events.Born):
+            return self._born(event)
+        if isinstance(event, events.Status):
+            self.status = event.status
+            return None
+        thread = self._threads[event.tid]
+        process = thread.process
+        match event:
+            case events.Call():
+                self._called(event, thread)
+            case events.Running():
+                self._sampled(event, thread)
+            case events.Waiting():
+                thread.waiting[event.name, _lasting(event.file)] += event.ns
+            case events.Gap():
+                self._gap(event, thread)
+            case events.Maps():
+                process.mappings = event.mappings
+            case events.Stack():
+                thread.site = Site(process.executable, process.mappings, event)
+            case events.Stall():
+                process.stalled_ns += event.ns
                 for detector in self._detectors:
-                    detector.transferred(transfer)
+                    detector.stalled(process, event)
+            case events.Unasked():
+                self.met.add("unasked")
+            case events.Exec():
+                self._exec(event, thread)
+            case events.Ended():
+                if event.major_faults:  # without any, it only slept because the tracer was late
+                    thread.times.add("waiting", "storage", thread.user_wait_ns)
+                process.faults += event.faults
+                process.system_ns += (event.system_ticks + 1) * _TICK_NS
+                self._leave(self._threads.pop(event.tid), event.at_ns)
+        return None
+
+    def _born(self, event: events.Born) -> None:
+        if not (process := self._processes.get(event.pid)):
+            process = Process(
+                event.pid, event.parent, "?", "", self._overhead.clock_ns(event.at_ns)
+            )
+            if parent := self._processes.get(event.parent):
+                process.program = process.launcher = parent.program
+                process.executable, process.mappings = parent.executable, parent.mappings
+            process.forked = True
+        self._join(event.tid, process)
+
+    def _join(self, tid: int, process: Process) -> None:
+        self._processes[process.pid] = process
+        process.threads += 1
+        process.living += 1
+        self._threads[tid] = _Thread(process, Weigher(self._release))
+
+    def _leave(self, thread: _Thread, at_ns: int) -> None:
+        process = thread.process
+        thread.weigher.finish()
+        process.absorb(thread.times, thread.moved_bytes)
+        process.living -= 1
+        if not process.living:
+            if self._processes.get(process.pid) is process:
+                del self._processes[process.pid]
+            if self.started:
+                account = self._accounts.close(process, self._overhead.clock_ns(at_ns))
+                for detector in self._detectors:
+                    detector.ended(process, account)
+
+    def _exec(self, event: events.Exec, thread: _Thread) -> None:
+        """A child that only sets up its descriptors and execs is one process, not two."""
+        old = process = thread.process
+        if not self.started or not old.forked or thread.moved_bytes:
+            self._leave(thread, event.at_ns)
+            now_ns = self._overhead.clock_ns(event.at_ns)
+            process = Process(old.pid, old.parent, "", "", now_ns, old.launcher)
+            self._join(event.tid, process)
+        process.program, process.executable = shown_name(event.program), real_name(event.executable)
+        process.forked, process.spots = False, {}
+        self.started = True
+        if event.foreign:
+            self.met.add("foreign")
+
+    def _called(self, call: events.Call, thread: _Thread) -> None:
+        overhead, site = self._overhead, thread.site
+        overhead.learn(call, idle=not self.started)
+        if not self.started:
             return
+        began_ns = call.at_ns - call.span.wall_ns
+        user = overhead.untraced(call.before, 1 + thread.stops, True, began_ns)
+        real = overhead.untraced(call.span, 1, not call.instant, call.at_ns, in_call=True)
+        times = thread.times
+        times.add("user", "code", user.cpu_ns)
+        times.add("kernel", syscalls.describe(call.name, call.file), real.cpu_ns)
+        times.add("waiting", "cpu", user.queued_ns + real.queued_ns)
+        thread.user_wait_ns += user.wait_ns
+        if real.wait_ns:
+            cached = call.name == "splice" and call.other and not call.fetched
+            file = call.other if cached and call.file and call.file.kind == "file" else call.file
+            times.add("waiting", syscalls.awaited(call.name, file, call.result), real.wait_ns)
+        self._count(call, thread)
+        thread.weigher.add(
+            Watched(
+                thread.process,
+                call,
+                site,
+                thread.after_gap,
+                real.cpu_ns,
+                real.wait_ns,
+                user_ns=user.cpu_ns,
+            )
+        )
+        thread.site, thread.stops, thread.after_gap = None, 0, False
+
+    def _count(self, call: events.Call, thread: _Thread) -> None:
+        self.watched_calls += 1
+        if call.name in syscalls.HIDING:
+            self.met.add("io_uring" if "uring" in call.name else "aio")
+        elif call.name in syscalls.SYNCS:
+            self.met.add("sync")
+        elif call.result > 0 and call.name in syscalls.READS | syscalls.WRITES | syscalls.SPLICES:
+            self.unseen_bytes += 0 if call.file else call.result
+            thread.moved_bytes |= bool(call.file and call.file.kind != "other")
+
+    def _sampled(self, sample: events.Running, thread: _Thread) -> None:
+        thread.stops += 1
+        where: Sampled = sample.name, _lasting(sample.file)
+        if not sample.name and sample.code[: 2 * CODE_REACH].endswith(_SYSCALL_INSTRUCTION):
+            where = _RETURNING  # the kernel takes no interrupt on its way out, so it lands here
+        elif not sample.name:
+            spot = thread.process.spot(sample.ip, sample.code)
+            spot.samples += 1
+            spot.site = thread.site or spot.site
+        elif sample.name in syscalls.SYNCS:
+            self.met.add("sync")
+        thread.site = None
+        thread.running[where] += sample.cpu_ns
+
+    def _gap(self, gap: events.Gap, thread: _Thread) -> None:
+        """The kernel says how long the thread ran and slept, and the samples say where."""
+        real = self._overhead.untraced(gap.span, thread.stops, bool(thread.waiting), gap.at_ns)
+        running = +thread.running or Counter({_USER: 1})
+        in_calls = Counter({k: ns for k, ns in running.items() if k not in (_USER, _RETURNING)})
+        if in_calls:
+            running += _scaled(in_calls, running.pop(_RETURNING, 0))
+        unwatched = Unwatched(
+            gap, _scaled(running, real.cpu_ns), _scaled(thread.waiting, real.wait_ns)
+        )
+        unwatched.user_ns = unwatched.kernel_ns.pop(_USER, 0)
+        thread.times.add("user", "code", unwatched.user_ns)
+        thread.times.add("waiting", "cpu", real.queued_ns)
+        for (name, file), ns in unwatched.kernel_ns.items():
+            thread.times.add("kernel", syscalls.describe(name, file), ns)
+        for (name, file), ns in unwatched.wait_ns.items():
+            thread.times.add("waiting", syscalls.awaited(name, file), ns)
+        self._add_totals(thread.process, gap.reads + gap.writes, gap.read_bytes, gap.written_bytes)
+        thread.weigher.add_gap(unwatched)
+        thread.running, thread.waiting = Counter(), Counter()
+        thread.stops, thread.after_gap = 0, True
+
+    def _add_totals(self, process: Process, calls: float, read: float, written: float) -> None:
+        self.calls += calls
+        process.calls += calls
+        for moved in (self.moved, process.moved):
+            moved["read"] += round(read)
+            moved["write"] += round(written)
+
+    def _release(self, watched: Watched) -> None:
+        process, name = watched.process, watched.call.name
+        # The kernel's own counts of a gap are exact, so weights serve only where it has none.
+        calls = 1 if name in syscalls.COUNTED_READS | syscalls.COUNTED_WRITES else watched.weight
+        self._add_totals(process, calls, 0, 0)
+        process.faults -= round(watched.call.faults * watched.weight)
+        process.mapped += round(watched.mapped * watched.weight)
         for detector in self._detectors:
-            detector.returned(call, process)
-        if call.name in ("dup2", "dup3"):
-            process.descriptors.pop(call.args[1], None)
-        elif call.name == "close_range":
-            process.descriptors.clear()
-        elif call.name in ("execve", "execveat") and not call.error:
-            self.programs += 1
-            del self._processes[process.pid]
-
-    def _transfers(self, call: Call, process: Process) -> Iterator[Transfer]:
-        ends: list[tuple[int, Direction]]
-        buffers: list[tuple[int, int]] = []
-        if call.name in _IN_KERNEL:
-            source, destination, asked = (call.args[place] for place in _IN_KERNEL[call.name])
-            ends = [(source, "read"), (destination, "write")]
-        else:
-            ends = [(call.args[0], _BUFFERED[call.name])]
-            vectored = call.name in _VECTORED
-            offered = self._iovecs.pop(call.tid, []) if vectored else [(call.args[1], call.args[2])]
-            asked, buffers = sum(size for _, size in offered), _first_bytes(offered, call.value)
-        for fd, direction in ends:
-            descriptor = process.descriptor(call.tid, fd)
-            if not descriptor or not asked:
-                self.unseen_bytes += call.value
-                continue
-            if descriptor.access == os.O_RDONLY:  # vmsplice goes either way
-                direction = "read"
-            yield Transfer(process, call, direction, descriptor, asked, call.value, buffers)
+            detector.called(watched)
+        for transfer in watched.transfers():
+            moved, file = transfer.moved * calls, transfer.file
+            reads = transfer.direction == "read"
+            self._add_totals(process, 0, moved * reads, moved * (not reads))
+            if file.kind in ("pipe", "socket") and len(process.streams) < _MAX_STREAMS:
+                process.streams.add(file.identity if file.kind == "pipe" else (0, 0))
+            if file.kind == "file" and not reads and len(self.files_written) < _MAX_FILES:
+                self.files_written.add(real_name(file.path))
+            if reads and file.kind != "file" and file.identity == self._accounts.stdin:
+                self.met.add("stdin")
+            for detector in self._detectors:
+                detector.transferred(transfer)
 
 
-def _first_bytes(buffers: list[tuple[int, int]], count: int) -> list[tuple[int, int]]:
-    taken = []
-    for address, size in buffers:
-        if part := min(size, count):
-            taken.append((address, part))
-        count -= part
-    return taken
+def _lasting(file: events.File | None) -> events.File | None:
+    """Without what changes from call to call, so that samples of one file add up."""
+    return file and events.File(file.kind, file.fd, file.path, file.device, file.inode)
+
+
+def _scaled(samples: Counter[Sampled], total_ns: float) -> Counter[Sampled]:
+    scale = total_ns / (samples.total() or 1)
+    return +Counter({key: round(ns * scale) for key, ns in samples.items()})

@@ -1,1 +1,1 @@
-"""The regression gate: two builds of the workloads, interleaved on one machine."""
+"""The regression gate: two revisions, each built in its own tree, taking turns on one machine."""

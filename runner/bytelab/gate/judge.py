@@ -1,101 +1,60 @@
-"""Decides which cells got slower: a cheap screening, then fresh pairs for the suspects alone.
+"""Reads a gate's outcomes off the run's comparisons, and says which of those need more rounds.
 
-The suspects are tested at a few fixed points, so that a clear case ends early and a noisy one gets
-more pairs. The chance of any false alarm is shared out over those points, and at each of them over
-the suspects by Holm's correction. Screening only chooses what to test, so it adds none.
+The gate asks one thing of a cell: is it beyond the margin on the slow side? Whether a cell that is
+not has also become faster is worth no time.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
 
-from bytelab.gate.schedule import BASE, HEAD, SIDES, pairs
-from bytelab_analysis import stats
+from bytelab.sampling import more_rounds
+from bytelab_analysis.figures import how_far
 from bytelab_analysis.model import Plan, Sample, Trial
-from bytelab_analysis.rundir import Run
-from bytelab_analysis.summary import Result, Summary, paired_ratios
-
-SCREENING_ROUNDS = 6
-LOOKS = (12, 24, 48)  # the rounds of fresh pairs after which the suspects are tested
-
-Outcome = Literal["slower", "unconfirmed", "cleared", "not compared", "passed"]
-_Key = tuple[str, str]
-_Sides = dict[str, Result]
+from bytelab_analysis.questions import Question, question_of
+from bytelab_analysis.revisions.gate import CellOutcome, Outcome
+from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios, why_no_verdict
 
 
-@dataclass(frozen=True)
-class Finding:
-    experiment: str
-    cell: str
-    planned: str  # Cell.id, which the points of a sweep share
-    outcome: Outcome
-    ratio: stats.Estimate | None = None  # head's speed over base's
-    reason: str = ""
+def next_trials(plan: Plan, samples: list[Sample]) -> list[Trial]:
+    return more_rounds(plan, samples, _open_questions)
 
 
-def judge(plan: Plan, samples: Sequence[Sample], margin: float) -> list[Finding]:
-    screened = _sides(plan, [replace(s, screen=False) for s in samples if s.screen])
-    findings = {key: _screen(sides, margin) for key, sides in screened.items()}
-    suspects = [key for key, finding in findings.items() if finding.outcome == "unconfirmed"]
-    measured = max((s.round + 1 for s in samples if not s.screen), default=0)
-    for look in (look for look in LOOKS if look <= measured):
-        fresh = _sides(plan, [s for s in samples if not s.screen and s.round < look])
-        ratios = [_ratios(fresh.get(key, {})) for key in suspects]
-        p_values = [stats.sign_test([1 / ratio for ratio in r], 1 + margin) for r in ratios]
-        confirmed = stats.holm(p_values, stats.ALPHA / len(LOOKS))
-        for key, seen, slower in zip(suspects, ratios, confirmed, strict=True):
-            if findings[key].outcome != "unconfirmed":
-                continue
-            if not seen:
-                findings[key] = _not_compared(findings[key], fresh.get(key, {}))
-                continue
-            doubt: Outcome = "unconfirmed" if _suspicious(seen, margin) else "cleared"
-            findings[key] = replace(
-                findings[key],
-                outcome="slower" if slower else doubt,
-                ratio=stats.ratio_interval(seen),
-            )
-    return list(findings.values())
+def _open_questions(summary: Summary) -> Iterator[Question]:
+    for comparison in summary.comparisons:
+        if _outcome(comparison) == "unconfirmed" and (question := question_of(comparison)):
+            yield replace(question, thresholds=[min(question.thresholds)])
 
 
-def next_trials(plan: Plan, samples: Sequence[Sample], margin: float) -> list[Trial]:
-    """The pairs up to the next look, for the cells that are still in doubt."""
-    done = max((trial.round + 1 for trial in plan.trials if not trial.screen), default=0)
-    until = next((look for look in LOOKS if look > done), done)
-    doubtful = {f.planned for f in judge(plan, samples, margin) if f.outcome == "unconfirmed"}
-    return list(pairs(plan.seed, sorted(doubtful), range(done, until)))
+def judge(summary: Summary) -> list[CellOutcome]:
+    """Of a run with two targets: the second against the first."""
+    compared = {(c.candidate.experiment, c.candidate.name): c for c in summary.comparisons}
+    sides: dict[tuple[str, str], list[Result]] = {}
+    for result in summary.results:
+        sides.setdefault((result.experiment, result.name), []).append(result)
+    outcomes = []
+    for key, results in sides.items():
+        metric, planned = summary.metric(results[0]), results[0].planned
+        name = "speed" if metric.is_speed else metric.name
+        cell = CellOutcome(*key, planned.id if planned else "", "not compared", metric=name)
+        reasons = "; ".join(f"{r.target} {r.status}: {r.reasons[0]}" for r in results if r.reasons)
+        if not (comparison := compared.get(key)):
+            reason = reasons or f"the two builds do not both report its {metric.label}"
+        elif not (
+            reason := why_no_verdict(comparison.candidate, comparison.baseline, comparison.metric)
+        ):
+            cell = replace(cell, outcome=_outcome(comparison), ratio=comparison.ratio)
+            progress = comparison.note or how_far(comparison)
+            reason = reasons or (progress if cell.outcome == "unconfirmed" else "")
+        outcomes.append(replace(cell, reason=reason))
+    return outcomes
 
 
-def _sides(plan: Plan, samples: list[Sample]) -> dict[_Key, _Sides]:
-    cells: dict[_Key, _Sides] = {}
-    for result in Summary(Run(Path(), {}, plan, samples)).results:
-        cells.setdefault((result.experiment, result.name), {})[result.target] = result
-    return cells
-
-
-def _ratios(sides: _Sides) -> list[float]:
-    if len(sides) < len(SIDES) or bool(sides[HEAD].throughput) != bool(sides[BASE].throughput):
-        return []
-    return paired_ratios(sides[HEAD], sides[BASE])
-
-
-def _suspicious(ratios: list[float], margin: float) -> bool:
-    """At least half of the pairs are slower by more than the margin."""
-    return 2 * sum(1 / ratio > 1 + margin for ratio in ratios) >= len(ratios)
-
-
-def _screen(sides: _Sides, margin: float) -> Finding:
-    result = next(iter(sides.values()))
-    assert result.planned
-    finding = Finding(result.experiment, result.name, result.planned.id, "passed")
-    if not (ratios := _ratios(sides)):
-        return _not_compared(finding, sides)
-    outcome: Outcome = "unconfirmed" if _suspicious(ratios, margin) else "passed"
-    return replace(finding, outcome=outcome, ratio=stats.ratio_interval(ratios))
-
-
-def _not_compared(finding: Finding, sides: _Sides) -> Finding:
-    reasons = [f"{side} {r.status}: {r.reasons[0]}" for side, r in sides.items() if r.reasons]
-    reason = "; ".join(reasons) or "the two builds do not report the same thing"
-    return replace(finding, outcome="not compared", ratio=None, reason=reason)
+def _outcome(comparison: Comparison) -> Outcome:
+    if comparison.verdict == "slower":
+        return "slower"
+    edge, low = 1 / (1 + comparison.rule.margin), comparison.ratio.low
+    if low is None or low < edge:
+        return "unconfirmed"
+    ratios = paired_ratios(comparison.candidate, comparison.baseline, comparison.metric)
+    return "cleared" if statistics.median(ratios[: comparison.rule.fewest]) < edge else "passed"

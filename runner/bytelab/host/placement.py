@@ -67,7 +67,7 @@ class Placer:
                 "widen --cpus or the cpuset, or use a larger machine"
             )
         if placement == "free":
-            return [self.pool] * stages
+            return [_from(self.pool, stage) for stage in range(stages)]
         if placement == "auto":
             return [[self.pool[stage % len(self.pool)]] for stage in range(stages)]
         pair = self._pair(placement)
@@ -78,9 +78,22 @@ class Placer:
             )
         return [[pair[stage % 2].number] for stage in range(stages)]
 
+    def unpinned(self, stages: int) -> list[list[int]]:
+        """Every CPU that a command would have had."""
+        allowed = set(self.pool) if self._given else os.sched_getaffinity(0)
+        order = [*self.pool, *(cpu.number for cpu in self.cpus if cpu.number not in self.pool)]
+        cpus = [number for number in order if number in allowed] or self.pool
+        return [_from(cpus, stage) for stage in range(stages)]
+
     def _pair(self, placement: str) -> tuple[Cpu, Cpu] | None:
         related = _PAIRS[placement][0]
         return next(((a, b) for a in self.cpus for b in self.cpus if related(a, b)), None)
+
+
+def _from(cpus: list[int], stage: int) -> list[int]:
+    """The same CPUs, led by the one that the stage starts on."""
+    first = stage % len(cpus)
+    return cpus[first:] + cpus[:first]
 
 
 def _merit(cpu: Cpu) -> tuple[bool, bool, int, bool, int]:

@@ -8,13 +8,11 @@ import subprocess
 from bytelab import lab
 
 PURPOSES = {
-    "taskset": "pinning trials to CPUs",
     "pv": "the rows that write into pv",
     "hyperfine": "timing whole programs",
     "sysbench": "the memory reference row",
     "perf": "profiles and counters",
     "inferno-flamegraph": "flamegraphs",
-    "strace": "`bytelab explain`",
 }
 
 

@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bytelab.kernels import store
@@ -19,6 +20,8 @@ from bytelab_analysis.errors import InputError
 
 # Set by the flake's wrapper to the flake that it came from.
 _FLAKE_VARIABLE = "BYTELAB_FLAKE"
+# A folder that holds NAME/bzImage and NAME/config, for where Nix cannot be called, as in a build.
+_FOLDER_VARIABLE = "BYTELAB_KERNELS"
 _TAG = re.compile(r"\w[\w.-]{0,39}", re.ASCII)
 
 
@@ -27,6 +30,7 @@ class Kernel:
     variant: Variant
     tag: str
     folder: Path
+    own_config: bool = False  # the user's, in place of the lab's fragments
 
     @property
     def name(self) -> str:
@@ -37,9 +41,16 @@ class Kernel:
         return self.folder / "bzImage"
 
     @property
+    def config(self) -> Path:
+        return self.folder / "config"
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        return parse_options(self.config.read_text())
+
+    @property
     def compiler(self) -> str:
-        options = parse_options((self.folder / "config").read_text())
-        return options.get("CONFIG_CC_VERSION_TEXT", "an unknown compiler")
+        return self.options.get("CONFIG_CC_VERSION_TEXT", "an unknown compiler")
 
 
 @dataclass(frozen=True)
@@ -58,10 +69,10 @@ def list_kernels() -> list[Listing]:
         Listing(v.name, v.version, _state(v, packaged[v.version]), v.description) for v in variants
     ]
     tagged = [
-        Listing(f"{variant.name}@{tag}", _built_version(folder), "built", variant.description)
+        Listing(kernel.name, _built_version(kernel.folder), "built", _described(kernel))
         for tag, digest in store.source_tags().items()
         for variant in variants
-        if (folder := store.build_dir(digest, variant.guest_options)).is_dir()
+        if (kernel := _built(variant, tag, digest))
     ]
     return plain + tagged
 
@@ -80,15 +91,33 @@ def under_nix() -> bool:
 def find_kernel(name: str) -> Kernel:
     """Nix builds what it lacks; the lab's own cache is filled by `bytelab kernel build` alone."""
     variant, tag = parse_name(name)
+    if (given := os.environ.get(_FOLDER_VARIABLE)) and Path(given, name, "bzImage").is_file():
+        return Kernel(variant, tag, Path(given, name).absolute())
     if under_nix() and not tag:
         return Kernel(variant, tag, _nix_build(variant))
     digest = store.source_tags().get(tag) if tag else _packaged_digest(variant.version)
-    if digest and (folder := store.build_dir(digest, variant.guest_options)).is_dir():
-        return Kernel(variant, tag, folder)
+    if digest and (kernel := _built(variant, tag, digest)):
+        return kernel
     command = f"bytelab kernel build {name}" + (" --source TARBALL|TREE" if tag else "")
     raise InputError(
         f"kernel '{name}' is not built; run `{command}`, or choose from `bytelab kernel list`"
     )
+
+
+def _built(variant: Variant, tag: str, digest: str) -> Kernel | None:
+    """With the user's own configuration, which is part of the digest, only the variant's options
+    beyond `stock` tell one build from another."""
+    for options, own_config in ((variant.guest_options, False), (variant.own_options, True)):
+        if (folder := store.build_dir(digest, options)).is_dir():
+            return Kernel(variant, tag, folder, own_config)
+    return None
+
+
+def _described(kernel: Kernel) -> str:
+    if not kernel.own_config:
+        return kernel.variant.description
+    is_plain = not (kernel.variant.boot or kernel.variant.own_options)
+    return "Your own configuration" + ("" if is_plain else f"; {kernel.variant.description}")
 
 
 def _packaged_digest(version: str) -> str | None:

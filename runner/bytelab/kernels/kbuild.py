@@ -3,11 +3,11 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from bytelab.kernels.kconfig import format_options, lost_options, parse_options
+from bytelab.kernels.kconfig import format_options, parse_options
 
 IMAGE = "arch/x86/boot/bzImage"
 _LOG_TAIL_LINES = 15
@@ -25,19 +25,23 @@ class BuildError(ChildProcessError):
     """The kernel did not build, or not with the options that were asked for."""
 
 
-def compile_kernel(tree: Path, objects: Path, options: Mapping[str, str], log: Path) -> None:
-    """Leave `.config` and `IMAGE` in `objects`, and everything that make prints in `log`."""
+def compile_kernel(
+    tree: Path,
+    objects: Path,
+    options: Mapping[str, str],
+    log: Path,
+    vet: Callable[[Mapping[str, str]], None],
+) -> None:
+    """Leave `.config` and `IMAGE` in `objects`, and everything that make prints in `log`.
+
+    `vet` gets the final options before anything is compiled: Kconfig drops an option whose
+    dependencies are unmet, and still succeeds.
+    """
     objects.mkdir(parents=True, exist_ok=True)
     wanted = objects / "wanted.config"
     wanted.write_text(format_options(options))
     _make(tree, objects, log, f"KCONFIG_ALLCONFIG={wanted}", "alldefconfig")
-    # Kconfig drops an option whose dependencies are unmet, and still succeeds.
-    lost = lost_options(options, parse_options((objects / ".config").read_text()))
-    if lost:
-        raise BuildError(
-            f"the final configuration lost options: {'; '.join(lost)}. Add what they depend on "
-            "to a fragment in kernels/config, or use a source that has them"
-        )
+    vet(parse_options((objects / ".config").read_text()))
     _make(tree, objects, log, f"-j{len(os.sched_getaffinity(0))}", "bzImage")
 
 

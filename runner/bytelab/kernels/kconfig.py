@@ -21,5 +21,11 @@ def lost_options(wanted: Mapping[str, str], actual: Mapping[str, str]) -> list[s
     return [
         f"{name} is {actual.get(name, 'n')}, not {value}"
         for name, value in sorted(wanted.items())
-        if actual.get(name, "n") != value
+        if actual.get(name, "n") != value and not _is_succeeded(name, value, actual)
     ]
+
+
+def _is_succeeded(name: str, value: str, actual: Mapping[str, str]) -> bool:
+    """From Linux 7.0, x86 offers lazy preemption in place of the voluntary kind."""
+    is_gone = (name, value) == ("CONFIG_PREEMPT_VOLUNTARY", "y") and name not in actual
+    return is_gone and actual.get("CONFIG_PREEMPT_LAZY") == "y"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.kconfig import lost_options
@@ -30,6 +31,8 @@ def host_matches(variant: Variant, running: RunningKernel) -> bool:
 def guest_differences(kernel: Kernel, running: RunningKernel) -> list[str]:
     """A guest must have every option as well. A tagged source may be of any series."""
     variant = kernel.variant
+    if kernel.own_config:
+        variant = replace(variant, guest_options=kernel.options)
     wrong_series = not kernel.tag and _series(running.release) != variant.version
     return [
         *([f"it is Linux {running.release}, not {variant.version}"] if wrong_series else []),
@@ -37,6 +40,15 @@ def guest_differences(kernel: Kernel, running: RunningKernel) -> list[str]:
         *(f"the command line lacks {word}" for word in variant.boot if word not in running.cmdline),
         *_setting_differences(variant, running),
     ]
+
+
+def preemption(running: RunningKernel) -> str:
+    """The model that was configured, unless the command line chose another."""
+    models = {"PREEMPT_RT": "rt", "PREEMPT": "full", "PREEMPT_LAZY": "lazy"}
+    models["PREEMPT_VOLUNTARY"] = "voluntary"
+    built = (model for name, model in models.items() if running.config.get(f"CONFIG_{name}") == "y")
+    is_dynamic = running.config.get("CONFIG_PREEMPT_DYNAMIC") == "y"
+    return (is_dynamic and _boot_value(running.cmdline, "preempt")) or next(built, "none")
 
 
 def settings(running: RunningKernel) -> dict[str, str]:
@@ -53,12 +65,17 @@ def settings(running: RunningKernel) -> dict[str, str]:
 def _promised_settings(variant: Variant) -> dict[str, str]:
     options, boot = variant.guest_options, variant.boot
     psi = "n" if options.get("CONFIG_PSI_DEFAULT_DISABLED") == "y" else "y"
-    thp = "always" if options.get("CONFIG_TRANSPARENT_HUGEPAGE_ALWAYS") == "y" else "madvise"
+    modes = ("always", "madvise")
+    built = (
+        mode for mode in modes if options.get(f"CONFIG_TRANSPARENT_HUGEPAGE_{mode.upper()}") == "y"
+    )
+    thp = next(built, "never")
+    can_mitigate = options.get("CONFIG_CPU_MITIGATIONS") != "n"
     return {
         "psi": _switch(
             options.get("CONFIG_PSI") == "y" and (_boot_value(boot, "psi") or psi) in _YES
         ),
-        "mitigations": _switch(_boot_value(boot, "mitigations") != "off"),
+        "mitigations": _switch(can_mitigate and _boot_value(boot, "mitigations") != "off"),
         "init_on_alloc": _init_on_alloc(options, boot),
         "thp": _boot_value(boot, "transparent_hugepage") or thp,
         "hidden": _boot_value(boot, "clearcpuid") or "nothing",

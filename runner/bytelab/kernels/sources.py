@@ -3,7 +3,7 @@
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bytelab_analysis.errors import InputError
@@ -20,9 +20,12 @@ def source_digest(source: Path) -> str:
     if not source.is_dir():
         with source.open("rb") as tarball:
             return hashlib.file_digest(tarball, "sha256").hexdigest()
+    return _tree_digest((name, *_read(source / name)) for name in _source_files(source))
+
+
+def _tree_digest(files: Iterable[tuple[str, str, bytes]]) -> str:
     digest = hashlib.sha256()
-    for name in _source_files(source):
-        kind, content = _read(source / name)
+    for name, kind, content in files:
         digest.update(b"%b\0%b %d\0" % (os.fsencode(name), kind.encode(), len(content)))
         digest.update(content)
     return digest.hexdigest()
@@ -45,24 +48,30 @@ def unpack(tarball: Path, folder: Path) -> Path:
     raise InputError(f"{tarball}: it holds no Linux source; give a Linux tarball or tree")
 
 
-def mirror(tree: Path, copy: Path) -> None:
-    """Make `copy` equal to `tree`, touching only what differs, so make rebuilds just that."""
+def mirror(tree: Path, copy: Path) -> str:
+    """Make `copy` equal to `tree`, touching only what differs, so make rebuilds just that.
+
+    Returns the digest of what was copied.
+    """
     names = _source_files(tree)
     for stale in set(_walk(copy)).difference(names):
         (copy / stale).unlink()
-    for name in names:
-        kind, content = _read(tree / name)
-        target = copy / name
-        if os.path.lexists(target) and not _is_folder(target):
-            if _read(target) == (kind, content):
-                continue
-            target.unlink()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if kind == "link":
-            target.symlink_to(os.fsdecode(content))
-        else:
-            target.write_bytes(content)
-            target.chmod(0o755 if kind == "program" else 0o644)
+    return _tree_digest((name, *_copy(tree / name, copy / name)) for name in names)
+
+
+def _copy(source: Path, target: Path) -> tuple[str, bytes]:
+    kind, content = _read(source)
+    if os.path.lexists(target) and not _is_folder(target):
+        if _read(target) == (kind, content):
+            return kind, content
+        target.unlink()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if kind == "link":
+        target.symlink_to(os.fsdecode(content))
+    else:
+        target.write_bytes(content)
+        target.chmod(0o755 if kind == "program" else 0o644)
+    return kind, content
 
 
 def _is_linux(tree: Path) -> bool:

@@ -5,11 +5,10 @@ A build appears by one rename, so a folder that exists is a finished build.
 
 import hashlib
 import os
-import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bytelab.kernels.kbuild import IMAGE
 from bytelab.kernels.kconfig import format_options
 from bytelab.lab import cache_dir
 
@@ -27,21 +26,26 @@ def build_dir(source_digest: str, options: Mapping[str, str]) -> Path:
     return store_dir() / "builds" / f"{source_digest[:16]}-{options_digest(options)}"
 
 
-def publish(objects: Path, folder: Path) -> None:
-    """Keep what is needed of a finished object tree."""
-    staging = store_dir() / "staging"
-    staging.mkdir(parents=True, exist_ok=True)
-    for built, name in ((IMAGE, "bzImage"), (".config", "config")):
-        with (objects / built).open("rb") as source, (staging / name).open("wb") as copy:
-            shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-    folder.parent.mkdir(exist_ok=True)
-    staging.rename(folder)
+def publish(image: bytes, config: bytes, folder: Path) -> None:
+    """Needs no lock: if another process is first, its folder stays."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="staging.", dir=store_dir()) as temporary:
+        staging = Path(temporary, "build")
+        staging.mkdir()
+        for name, content in (("bzImage", image), ("config", config)):
+            with (staging / name).open("wb") as copy:
+                copy.write(content)
+                copy.flush()
+                os.fsync(copy.fileno())
+        try:
+            staging.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
 
 
 def source_tags() -> dict[str, str]:
-    """The digest of each source that was given with `--source`, by the tag that names it."""
+    """The digest of what the user gave (a source, a configuration or an image), by its tag."""
     return {tag.name: tag.read_text() for tag in sorted((store_dir() / "tags").glob("*"))}
 
 

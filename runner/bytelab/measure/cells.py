@@ -2,29 +2,33 @@
 
 import os
 import re
-import shlex
-import shutil
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from bytelab import lab
+from bytelab.execute.tokens import literal
 from bytelab.experiments.expand import Definition
-from bytelab.experiments.template import shell_pipeline
+from bytelab.measure import shells
+from bytelab.measure.parameters import Axes, combinations, substitute
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Cell, Delivery, Experiment, Pipeline, Timer
+from bytelab_analysis.model import (
+    Cell,
+    Delivery,
+    Experiment,
+    Params,
+    Pipeline,
+    Timer,
+    Value,
+    cell_name,
+)
 from bytelab_analysis.text import printable
+from bytelab_analysis.units import size_or_none
 
 EXPERIMENT = "measure"
 MAX_COMMANDS = 100
-
-_LITERAL = r"""(?:[\w@%+=:,./ \t-]|'[^']*'|"[^"$`\\]*")+"""  # a shell would only split this
-_SHELLS = ("sh", "bash", "dash", "zsh")
-# A stage that dies of SIGPIPE has not failed if something later has finished. The pattern is that
-# of the last pipeline's statuses; after && it would hide that the rest never ran.
-_FORGIVE_SIGPIPE = '\nset -- $? "${{PIPESTATUS[*]}}"; [[ $2 =~ ^{statuses}$ ]] || exit $1'
+_ALSO = ["user_ns", "system_ns", "peak_rss_bytes"]
 
 
 @dataclass(frozen=True)
@@ -34,81 +38,171 @@ class Settings:
     placement: str | None = None
     timeout_s: float = Cell.timeout_s
     profile: bool = False
+    # Each of these four is given once for all, once for each command, or once for each cell.
+    names: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    prepare: Sequence[str] = ()
+    cleanup: Sequence[str] = ()
+    warmup: int = 1
+    cold: Sequence[str] = ()
+    stdin: str | None = None
+    stdout: Literal["null", "pipe"] = "null"
+    ignore_failure: bool = False
+    shell: str | None = None
+    axes: Axes = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """One command with one combination of the parameters."""
+
+    position: int  # among all variants
+    command: int
+    values: dict[str, str]
 
 
 def define(commands: Sequence[str], settings: Settings) -> Definition:
-    """Either every command gets a shell or none does, so that none pays for one alone."""
-    if len(commands) > MAX_COMMANDS:
-        raise InputError(f"{len(commands):,} commands are over the limit of {MAX_COMMANDS}")
-    if settings.into == "pv" and not settings.bytes:
-        raise InputError("--into pv needs --bytes, the amount after which pv stops")
-    pipelines = [_plain_pipeline(command) for command in commands]
-    direct = all(pipelines)
-    if not direct:
-        pipelines = [_in_shell(command, into=bool(settings.into)) for command in commands]
-    scripted = any(Path(words[0]).name in _SHELLS for p in pipelines for words in p)
+    _require_sense(commands, settings)
+    pairs = [(n, values) for values in combinations(settings.axes) for n in range(len(commands))]
+    variants = [_Variant(position, *pair) for position, pair in enumerate(pairs)]
+
+    def each(option: str, given: Sequence[str]) -> list[str]:
+        if len(given) not in (0, 1, len(commands), len(variants)):
+            raise InputError(
+                f"give {option} once, or once for each of the {len(commands)} commands"
+            )
+        # The command changes fastest, so this finds its own whichever way they were given.
+        return [
+            substitute(given[v.position % len(given)], v.values) if given else "" for v in variants
+        ]
+
+    def untimed(option: str, given: Sequence[str]) -> list[Pipeline]:
+        texts = each(option, given)
+        pipelines = {text: shells.untimed(text, settings.shell) for text in set(texts)}
+        return [_literal(pipelines[text]) for text in texts]
+
+    built = bool(settings.setup or settings.prepare)
+    timed = shells.timed(each("", commands), settings.shell, bool(settings.into), built)
+    setups, prepares = untimed("--setup", settings.setup), untimed("--prepare", settings.prepare)
+    cleanups = untimed("--cleanup", settings.cleanup)
+    labels = [*settings.names, *commands[len(settings.names) :]]
+    names = _names(each("-n", labels), variants)
+    by_command = _numbered(labels if len(labels) == len(commands) else commands)
+    command_key = "command" if "name" in settings.axes else "name"
     reader, timer, delivery = _reader(settings)
-    cells = [
-        Cell(
+
+    def cell(variant: _Variant) -> Cell:
+        at = variant.position
+        params: Params = {key: _value(text) for key, text in variant.values.items()}
+        if len(commands) > 1 or not params:
+            params = {command_key: by_command[variant.command]} | params
+        return Cell(
             experiment=EXPERIMENT,
-            name=name,
-            params={"name": name},
-            command=pipeline + reader,
+            name=names[at],
+            params=params,
+            command=_literal(timed[at]) + reader,
             timer=timer,
-            cwd=os.getcwd(),
-            placement=settings.placement or ("free" if scripted else "auto"),
+            prepare=setups[at],
+            before_each=prepares[at],
+            cleanup=cleanups[at],
+            cwd=literal(os.getcwd()),
+            placement=settings.placement or "free",
             bytes=settings.bytes,
             timeout_s=settings.timeout_s,
             profile=settings.profile,
             delivery=delivery,
+            warmup=settings.warmup,
+            cold=[_file("--cold", path, variant, built) for path in settings.cold],
+            stdin=_file("--input", settings.stdin, variant, built) if settings.stdin else "",
+            stdout=settings.stdout,
+            ignore_failure=settings.ignore_failure,
         )
-        for name, pipeline in zip(_names(commands), pipelines, strict=True)
-    ]
-    experiment = Experiment(
+
+    baseline: Params = {command_key: by_command[0]} if len(commands) > 1 else {}
+    experiment = _experiment(settings, baseline, len(variants))
+    return Definition(experiment, [(cell(variant), "default") for variant in variants])
+
+
+def _require_sense(commands: Sequence[str], settings: Settings) -> None:
+    if len(commands) > MAX_COMMANDS:
+        raise InputError(f"{len(commands):,} commands are over the limit of {MAX_COMMANDS}")
+    if settings.into == "pv" and not settings.bytes:
+        raise InputError("--into pv needs --bytes, the amount after which pv stops")
+    if settings.into and settings.stdout == "pipe":
+        raise InputError("--into already reads the output from a pipe; leave --output out")
+
+
+def _experiment(settings: Settings, baseline: Params, count: int) -> Experiment:
+    numeric = [key for key, values in settings.axes.items() if all(map(_is_number, values))]
+    return Experiment(
         name=EXPERIMENT,
         family=EXPERIMENT,
-        title="Commands compared" if len(commands) > 1 else "One command",
+        title="Commands compared" if count > 1 else "One command",
+        baseline=baseline,
+        x=numeric[-1] if numeric else "",
         metric="throughput" if settings.bytes or settings.into else "time",
         headline=True,
         source="the command line",
+        also=["first_byte_ns"] * (settings.into in ("read", "splice")) + _ALSO,
     )
-    return Definition(experiment, [(cell, "default") for cell in cells])
 
 
-def _names(commands: Sequence[str]) -> list[str]:
-    """Each command's own text, numbered where it repeats."""
-    names: list[str] = []
+def _literal(pipeline: Pipeline) -> Pipeline:
+    return [[literal(word) for word in words] for words in pipeline]
+
+
+def _file(option: str, template: str, variant: _Variant, built: bool) -> str:
+    path = substitute(template, variant.values)
+    if not os.path.exists(path) and not built:
+        raise InputError(f"{option}: {printable(path)} does not exist")
+    if option == "--input" and os.path.exists(path) and not _can_be_read_again(path):
+        raise InputError(
+            f"--input: {printable(path)} cannot be read afresh by each run; use a file"
+        )
+    return literal(path)
+
+
+def _can_be_read_again(path: str) -> bool:
+    return Path(path).is_file() or Path(path).is_char_device()
+
+
+def _value(text: str) -> Value:
+    if re.fullmatch(r"0|-?[1-9]\d{0,17}", text, re.ASCII):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?\d{1,9}\.\d{1,9}", text, re.ASCII) else _shown(text)
+
+
+def _is_number(text: str) -> bool:
+    return not isinstance(_value(text), str) or size_or_none(text) is not None
+
+
+def _shown(text: str) -> str:
+    """A byte that is not UTF-8 is shown as its escape."""
+    return printable(os.fsencode(text).decode(errors="backslashreplace"))
+
+
+def _names(labels: list[str], variants: list[_Variant]) -> list[str]:
+    """A label that several combinations share is followed by each one's parameters."""
+    copies = Counter(labels)
+    return _numbered(
+        [
+            f"{label} ({cell_name(v.values)})" if v.values and copies[label] > 1 else label
+            for label, v in zip(labels, variants, strict=True)
+        ]
+    )
+
+
+def _numbered(labels: Sequence[str]) -> list[str]:
+    """Each label's own text, numbered where it repeats."""
+    names: dict[str, None] = {}
     copies: Counter[str] = Counter()
-    for command in commands:
-        name = text = printable(command).strip()
+    for label in labels:
+        name = text = _shown(label).strip() or "(unnamed)"
         while name in names:
             copies[text] += 1
             name = f"{text} (#{copies[text] + 1})"
-        names.append(name)
-    return names
-
-
-def _plain_pipeline(command: str) -> Pipeline:
-    """The stages, if they are nothing but programs and literal words; otherwise empty."""
-    if not re.fullmatch(rf"{_LITERAL}(?:\|{_LITERAL})*", command):
-        return []
-    stages = [shlex.split(stage) for stage in re.findall(_LITERAL, command)]
-    path = lab.search_path()
-    return stages if all(words and shutil.which(words[0], path=path) for words in stages) else []
-
-
-def _in_shell(command: str, into: bool) -> Pipeline:
-    if not command.strip():
-        raise InputError("a command is empty; to time doing nothing, write 'true'")
-    syntax = subprocess.run(["bash", "-nc", command], capture_output=True, errors="replace")
-    if syntax.returncode:
-        said = syntax.stderr.strip().partition("\n")[0].removeprefix("bash: -c: ")
-        raise InputError(f"'{printable(command)}' is not a shell command: {said}")
-    if "&&" in command or not (into or "|" in command):
-        return shell_pipeline(command)
-    # With a reader, that is the later stage, and it checks for itself that it got enough.
-    statuses = "((0|141) )*(0|141)" if into else "((0|141) )+0"
-    return shell_pipeline(command + _FORGIVE_SIGPIPE.format(statuses=statuses))
+        names[name] = None
+    return list(names)
 
 
 def _reader(settings: Settings) -> tuple[Pipeline, Timer, Delivery]:

@@ -1,63 +1,64 @@
-"""Warms the commands up, learns from that how many rounds can be afforded, and runs them."""
+"""Runs an experiment made of command lines, and shows what came of it."""
 
+import contextlib
+import re
 import sys
-import time
 from collections.abc import Sequence
-from pathlib import Path
 
-from bytelab.experiments.expand import Definition
+from bytelab.driver import default_targets, start_run
 from bytelab.launcher import Request
 from bytelab.measure.cells import EXPERIMENT, Settings, define
-from bytelab.plan import ROUNDS
-from bytelab.session import open_session
-from bytelab_analysis.model import Trial
-from bytelab_analysis.rundir import Run, require_unused
+from bytelab.publish import default_run_path, show_run, with_resume_hint
+from bytelab.session import Session
+from bytelab.targets import Target
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.export import export_run
+from bytelab_analysis.model import Plan
 
-# Pairs of a number of rounds and the seconds that may be spent to reach it. A short command is the
-# noisiest, and its rounds are the cheapest.
-_BUDGETS = ((100, 1.5), (30, 15.0))
+# As a command's last stage, with its output left alone, and not asked to be quiet anyway.
+_GREP = re.compile(
+    r"(?:^|[|;&])\s*(?:\w+=\S*\s+)*(?:\S*/)?[efz]?grep\s(?:'[^']*'|\"[^\"]*\"|[^|;&>'\"])*$"
+)
+_QUIET = re.compile(r"\s(-[a-zA-Z]*q|--quiet|--silent)")
 
 
-def run_comparison(
+def compare_commands(
     commands: Sequence[str],
     settings: Settings,
-    rounds: int | None = None,
-    cpus: Sequence[int] = (),
-    seed: int | None = None,
-    out: Path | None = None,
-) -> Run:
+    request: Request,
+    as_json: bool = False,
+    fail_on_regression: bool = False,
+) -> int:
+    """Returns the exit status."""
     definition = define(commands, settings)
-    if out:
-        require_unused(out)
-    if not settings.placement and definition.cells[0][0].placement == "auto":
-        print("Each program is pinned to one CPU; threads need --placement free.", file=sys.stderr)
-    round_s = _warm_up(definition, cpus)
-    request = Request(
-        rounds=rounds or affordable_rounds(round_s),
-        cpus=list(cpus),
-        seed=seed,
-        no_profile=not settings.profile,
-        kernels=(),
-        accel="auto",
-        out=out,
-        dry_run=False,
-    )
-    run = request.carry_out(request.plan([definition]), label=EXPERIMENT)
-    assert run, "only a dry run gives none"
-    return run
+    if fail_on_regression and len(definition.cells) < 2:
+        raise InputError("--fail-on-regression needs a second command to compare with the first")
+    plan = request.plan([definition], kind="measure")
+    path = request.out or default_run_path(EXPERIMENT)
+    sessions: list[Session] = []
+
+    def targets(plan: Plan, session: Session) -> Sequence[Target]:
+        sessions.append(session)
+        _warn_of_grep(commands, settings)
+        return default_targets(plan, session)
+
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        run = with_resume_hint(path, lambda: start_run(plan, path, targets))
+    if as_json:
+        export_run(run, "json", sys.stdout)
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        status = show_run(run, fail_on_regression)
+    # A command that was asked for and could not be measured is a failure here, even if skipped.
+    unmeasured = any(sample.status != "ok" for sample in run.samples)
+    return status or int(unmeasured or bool(sessions[0].executor.preparations.failed_cleanups))
 
 
-def _warm_up(definition: Definition, cpus: Sequence[int]) -> float:
-    """The seconds that one round will take. A failure is left for the run to record."""
-    seconds = []
-    with open_session(cpus) as session:
-        for cell, _ in definition.cells:
-            began = time.monotonic()
-            session.executor.run(cell, Trial(cell.id, cell.id, round=0))
-            seconds.append(time.monotonic() - began)
-    return sum(seconds) + seconds[0]  # the first runs twice, as the A/A control
-
-
-def affordable_rounds(round_s: float) -> int:
-    """Fixed before anything is timed: stopping when the verdict looks good would bias it."""
-    return max(ROUNDS["default"], *(min(most, int(s / round_s)) for most, s in _BUDGETS))
+def _warn_of_grep(commands: Sequence[str], settings: Settings) -> None:
+    """The warm-up finds any such program, but only where it skips milliseconds."""
+    greps = (match[0] for command in commands if (match := _GREP.search(command)))
+    if settings.stdout == "null" and not settings.into and any(not _QUIET.search(g) for g in greps):
+        print(
+            "note: GNU grep stops at the first match when its output is /dev/null, so it may be "
+            "skipping its work; add --output pipe",
+            file=sys.stderr,
+        )

@@ -4,6 +4,12 @@ from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap
 from bytelab_analysis.text import printable
 from bytelab_analysis.units import format_number, format_time
 
+_CONTROLS = {
+    "distance": "at other distances",
+    "size": "a byte away",
+    "next-page": "with that page present",
+}
+
 
 def _ratio(value: float, word: str, low: float, high: float) -> str:
     return f"{format_number(value)}x {word} ({format_number(low)} to {format_number(high)})"
@@ -15,9 +21,11 @@ def _headline(cliff: Cliff) -> str:
 
 
 def _details(cliff: Cliff) -> list[str]:
-    control = "at other distances" if cliff.axis == "distance" else "a byte away"
+    control = _CONTROLS[cliff.axis]
     times = f"{format_time(cliff.slow_ns)}, against {format_time(cliff.fast_ns)} {control}"
     lines = [f"{cliff.size:,} B take {times}"]
+    if cliff.edges:
+        lines.append(f"it is a slope, with no exact edge: {cliff.edges}")
     if cliff.operation.endswith("write") and cliff.period == PAGE:
         first, last = -cliff.last % PAGE, -cliff.first % PAGE
         lines.append(f"the buffer is the source, so its page offset is {first:,} to {last:,}")

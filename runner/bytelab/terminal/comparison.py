@@ -6,12 +6,12 @@ from itertools import groupby
 from bytelab.terminal.console import print_table
 from bytelab_analysis.compare import CAVEAT, Change, RunComparison
 from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.figures import format_ratio, format_result, result_label
+from bytelab_analysis.figures import format_comparison, format_result, result_label
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.text import printable
 
 
-def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: int) -> None:
+def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: float) -> None:
     for side, run in (("A", old), ("B", new)):
         print(printable(f"{side}: {run.path}{' (partial)' if run.partial else ''}"))
     print()
@@ -22,10 +22,13 @@ def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: int)
         print("Nothing that the runs recorded about their environments differs.")
 
     metrics = {experiment.name: experiment.metric for experiment in old.plan.experiments}
-    for name, changes in groupby(comparison.changes, lambda change: change.baseline.experiment):
+    for name, group in groupby(comparison.changes, lambda change: change.baseline.experiment):
+        changes = list(group)
+        metric = changes[0].metric
+        shown = metrics.get(name, "throughput") if metric.is_speed else metric.name
+        headers = [printable(name), "A", "B", f"{metric.label} of B over A", ""]
         print()
-        rows = [_row(change, metrics.get(name, "throughput")) for change in changes]
-        print_table([printable(name), "A", "B", "speed of B over A", ""], rows, numeric=(1, 2, 3))
+        print_table(headers, [_row(change, shown) for change in changes], numeric=(1, 2, 3))
 
     print()
     for result in comparison.broken:
@@ -38,8 +41,9 @@ def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: int)
     for note in dict.fromkeys(change.note for change in comparison.changes if change.note):
         print(note)
     print(CAVEAT)
-    tests = len(comparison.judged)
-    print(f"{comparison.tally} (margin {margin}%, cells corrected for: {tests:,})")
+    if (tests := max((c.rule.tests for c in comparison.changes), default=1)) > 1:
+        print(f"Where a cell seemed changed, its interval is widened for all {tests:,} cells.")
+    print(f"{comparison.tally} (margin {margin:g}%)")
 
 
 def _row(change: Change, metric: str) -> list[str]:
@@ -47,6 +51,5 @@ def _row(change: Change, metric: str) -> list[str]:
         result_label(change.candidate),
         format_result(change.baseline, metric)[0],
         format_result(change.candidate, metric)[0],
-        format_ratio(change.ratio),
-        "" if change.note else change.verdict,
+        *format_comparison(change),
     ]

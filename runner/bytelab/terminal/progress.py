@@ -4,22 +4,26 @@ It draws only between trials and has no thread, so it never runs while something
 """
 
 import time
-from collections import Counter, deque
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import rich.progress
 
 from bytelab.terminal.console import console
+from bytelab_analysis.costs import budget_left
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.text import printable
 
 # First guesses, in seconds, until the real thing has been seen.
 _TRIAL_OVERHEAD = 0.03
+_TURNS = 8
 _CLIFFS = 12.0
 _PROFILE = 1.0
 _REDRAW_EVERY = 0.25
+_LOGGED_ROUNDS = 20
+_LOG_EVERY = 10.0  # after those, as there may be thousands
 
 
 class Progress:
@@ -37,18 +41,27 @@ class Progress:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", left="")
-        self._cost = {cell.id: cell.duration_ms / 1000 + _TRIAL_OVERHEAD for cell in plan.cells}
+        self._cost = {
+            cell.id: (cell.turn_ms * _TURNS or cell.duration_ms) / 1000 + _TRIAL_OVERHEAD
+            for cell in plan.cells
+        }
+        self._budget_left = budget_left(plan, run.samples)
         self._cell_of: dict[str, str] = {}
         self._pending: Counter[str] = Counter()
+        # A guest counts all of a cell's rounds at once, and no guess at its time would be close.
+        self._counting = plan.accel == "count"
+        self._to_count: set[tuple[str, str]] = set()
         done = run.finished_trials
         self._expect(trial for trial in plan.trials if trial.id not in done)
         profiled = sum(cell.profile + cell.counters for cell in plan.cells) * plan.profile
         self._profiles_left = profiled * len(plan.targets) * _PROFILE
         self._cliffs_left = _CLIFFS * plan.cliffs
         self._stage = self._phase = ""
-        self._logged: deque[str] = deque(maxlen=2)  # a gate's two builds take turns all the time
+        self._open = 0
+        self._logged = ""
+        self._builds = {target for target in plan.targets if plan.kind_of(target) == "build"}
         self._reported: set[tuple[str, str]] = set()
-        self._began = self._last_step = self._last_draw = time.monotonic()
+        self._began = self._last_log = self._last_draw = time.monotonic()
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -62,33 +75,50 @@ class Progress:
         for trial in trials:
             self._cell_of[trial.id] = trial.cell
             self._pending[trial.cell] += 1
+            self._to_count.add((trial.cell, trial.target))
+        self._all_to_count = len(self._to_count)
 
-    def begin_confirming(self, trials: Iterable[Trial]) -> None:
+    def expect_more(self, trials: Sequence[Trial]) -> None:
         self._stage = "confirming, "
+        self._open = len({trial.cell for trial in trials})
         self._expect(trials)
 
     def begin_round(self, first: Trial) -> None:
-        phase = f"{self._stage}round {first.round + 1}"
-        phase += f" of {self._rounds}" * (first.round < self._rounds)
+        if self._counting:
+            self._begin("counting")
+            return
+        added = first.round >= self._rounds and not first.screen
         if first.screen:
             phase = f"screening, pass {first.round + 1}"
-        self._begin(phase if first.target == NATIVE else f"{phase} under {first.target}")
+        elif added:
+            phase = f"round {first.round + 1}" + f", for {self._open} open cells" * (self._open > 1)
+        else:
+            phase = f"{self._stage}round {first.round + 1}"
+            phase += f" of {self._rounds}" * (self._rounds > 1 or self._budget_left <= 0)
+        if first.target not in (NATIVE, *self._builds):
+            phase += f" under {first.target}"
+        self._begin(phase, _LOG_EVERY if added or first.round >= _LOGGED_ROUNDS else 0)
 
     def begin_cliffs(self) -> None:
+        self._budget_left = 0
         self._begin("looking for cliffs")
         self._cliffs_left = 0
 
     def begin_profiles(self, target: str) -> None:
-        self._begin("profiling" if target == NATIVE else f"profiling under {target}")
+        self._budget_left = 0
+        if not self._counting:
+            self._begin("profiling" if target == NATIVE else f"profiling under {target}")
 
     def measured(self, samples: list[Sample]) -> None:
         first, moment = samples[0], time.monotonic()
         cell = self._cell_of[first.trial]
         self._pending[cell] -= 1
-        self._cost[cell], self._last_step = moment - self._last_step, moment
+        self._to_count.discard((cell, first.target))
+        self._cost[cell] = first.cost_ns / 1e9
+        self._budget_left -= self._cost[cell]
         if first.status in ("failed", "timeout") and (cell, first.reason) not in self._reported:
             self._reported.add((cell, first.reason))
-            self._say(f"{first.status}: {first.experiment} {first.cell}: {first.reason}")
+            self.say(f"{first.status}: {first.experiment} {first.cell}: {first.reason}")
         if moment - self._last_draw > _REDRAW_EVERY:
             self._draw(first.experiment)
 
@@ -97,33 +127,42 @@ class Progress:
         self._draw(cell.experiment)
 
     def _seconds_left(self) -> float:
+        """With a budget this is the most that it can take."""
         trials = sum(self._cost[cell] * count for cell, count in self._pending.items())
-        return trials + self._cliffs_left + max(self._profiles_left, 0)
+        return max(trials, self._budget_left) + self._cliffs_left + max(self._profiles_left, 0)
 
-    def _begin(self, phase: str) -> None:
-        self._phase = phase
+    def _left(self) -> str:
+        if self._counting:
+            return f"{len(self._to_count)} of {self._all_to_count} cells left"
+        bound = "up to" if self._budget_left > 0 else "about"
+        return f"{bound} {_clock(self._seconds_left())} left"
+
+    def _begin(self, phase: str, at_most_every: float = 0) -> None:
+        self._phase, moment = phase, time.monotonic()
         if self._console.is_terminal:
-            self._draw("")
-        elif phase not in self._logged:
-            self._logged.append(phase)
-            self._say(f"{phase}; about {_clock(self._seconds_left())} left")
-        self._last_step = time.monotonic()
+            if not at_most_every:
+                self._draw("")
+        elif phase != self._logged and moment - self._last_log >= at_most_every:
+            self._logged, self._last_log = phase, moment
+            self.say(f"{phase}; {self._left()}")
 
     def _draw(self, detail: str) -> None:
         self._last_draw = time.monotonic()
         if not self._console.is_terminal:
             return
         spent, left = self._last_draw - self._began, self._seconds_left()
+        if self._counting:
+            spent, left = self._all_to_count - len(self._to_count), len(self._to_count)
         self._bar.update(
             self._task,
             total=spent + left,
             completed=spent,
-            left=f"{_clock(left)} left",
+            left=self._left(),
             description=f"{self._phase}  {detail}",
             refresh=True,
         )
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         self._console.print(printable(line), soft_wrap=True)
 
 

@@ -1,8 +1,10 @@
 """Shows whatever a plan would run beyond the lab's own workloads, and asks first."""
 
+import hashlib
 import shlex
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -10,10 +12,14 @@ from bytelab.experiments import catalogue
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Plan
 
+# The effects of version 0.1.0's own cells, so that its bundles replay without a question.
+_RELEASED = Path(__file__).with_name("released-cells.txt")
+
 
 def foreign_cells(plan: Plan) -> list[Cell]:
     """A program's name proves nothing: its options, environment and folder can do harm too."""
     own = {_effect(cell) for definition in catalogue.builtin() for cell, _ in definition.cells}
+    own |= set(_RELEASED.read_text().split())
     return list({e: cell for cell in plan.cells if (e := _effect(cell)) not in own}.values())
 
 
@@ -37,9 +43,10 @@ def require_consent(plan: Plan, given: bool) -> None:
 
 
 def _effect(cell: Cell) -> str:
-    """Everything that decides what is started, and for how long."""
-    what = cell.command, cell.check, cell.prepare, sorted(cell.env.items()), cell.cwd, cell.timer
-    return repr((what, cell.bytes, cell.duration_ms, float(cell.timeout_s)))
+    """A digest of everything that decides what is started, and for how long."""
+    what = cell.pipelines, sorted(cell.env.items()), cell.cwd, cell.timer, cell.stdin, cell.cold
+    how_long = cell.bytes, cell.duration_ms, float(cell.timeout_s), cell.warmup
+    return hashlib.sha256(ascii((what, how_long)).encode()).hexdigest()[:24]
 
 
 def _describe(cell: Cell) -> Iterator[str]:
@@ -48,10 +55,14 @@ def _describe(cell: Cell) -> Iterator[str]:
         yield f"    folder:  {shlex.quote(cell.cwd)}"
     for name, value in cell.env.items():
         yield f"    env:     {shlex.quote(name)}={shlex.quote(value)}"
-    pipelines = {"prepare:": cell.prepare, "check:": cell.check, "command:": cell.command}
-    for label, pipeline in pipelines.items():
-        if pipeline:
-            yield f"    {label:9}{' | '.join(map(shlex.join, pipeline))}"
+    for field, pipeline in cell.pipelines.items():
+        yield f"    {field + ':':8} {' | '.join(map(shlex.join, pipeline))}"
+    if cell.stdin:
+        yield f"    stdin:   {shlex.quote(cell.stdin)}"
+    if cell.cold:
+        yield f"    evicts:  {shlex.join(cell.cold)}"
+    if cell.warmup:
+        yield f"    warmup:  {cell.warmup} runs"
     yield f"    timer:   {cell.timer}; @{{bytes}} is {cell.bytes} and @{{ms}} is {cell.duration_ms}"
 
 

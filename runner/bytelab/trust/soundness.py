@@ -5,22 +5,22 @@ from collections.abc import Iterator
 
 import msgspec
 
-from bytelab.experiments.schema import Name
-from bytelab.gate.schedule import SIDES
+from bytelab.experiments.schema import MAX_WARMUP, Name
 from bytelab.host.placement import PLACEMENTS
 from bytelab.kernels.catalogue import parse_name
-from bytelab.plan import MAX_TRIALS
+from bytelab.plan import MAX_ROUNDS, MAX_TRIALS
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import NATIVE, Cell, Plan
 from bytelab_analysis.rundir import Run
 
-_MAX_ROUNDS = 10_000
 _MAX_SECONDS = 86_400
+_MAX_TURN_MS = 60_000
 
 
 def require_sound(plan: Plan, label: str) -> None:
-    if plan.targets == list(SIDES):
-        raise InputError(f"{label} compares two builds, which are gone; run `bytelab gate` again")
+    if plan.kind in ("gate", "bisect"):
+        remedy = f"run `bytelab {plan.kind}` again"
+        raise InputError(f"{label} compares two builds, which are gone; {remedy}")
     if not plan.trials:
         raise InputError(f"{label} has no trials to run; was it imported?")
     if fault := next(_faults(plan), None):
@@ -34,10 +34,12 @@ def require_no_links(run: Run) -> None:
 
 
 def _faults(plan: Plan) -> Iterator[str]:
-    if len(plan.trials) > MAX_TRIALS or not 0 < plan.rounds <= _MAX_ROUNDS:
-        yield f"the limits are {MAX_TRIALS:,} trials and {_MAX_ROUNDS:,} rounds"
-    if plan.accel not in ("auto", "kvm", "tcg"):
+    if len(plan.trials) > MAX_TRIALS or not 0 < plan.rounds <= MAX_ROUNDS:
+        yield f"the limits are {MAX_TRIALS:,} trials and {MAX_ROUNDS:,} rounds"
+    if plan.accel not in ("auto", "kvm", "tcg", "count"):
         yield f"accel is {plan.accel!r}"
+    if not plan.targets:
+        yield "it has no targets"
     yield from (f"no kernel is called {name!r}" for name in plan.targets if not _is_target(name))
     for experiment in plan.experiments:
         if not _is_name(experiment.name) or not _is_name(experiment.family):
@@ -51,9 +53,7 @@ def _faults(plan: Plan) -> Iterator[str]:
         yield "a cell or a trial appears twice"
     for trial in plan.trials:
         known = trial.cell in cells and trial.target in plan.targets
-        if not (
-            known and 0 <= trial.round < _MAX_ROUNDS and re.fullmatch("[0-9a-f]{12}", trial.id)
-        ):
+        if not (known and 0 <= trial.round < MAX_ROUNDS and re.fullmatch("[0-9a-f]{12}", trial.id)):
             yield f"the trial {trial.id!r} is malformed"
 
 
@@ -73,8 +73,9 @@ def _is_target(name: str) -> bool:
 
 
 def _can_run(cell: Cell) -> bool:
-    stages = [*cell.command, *cell.check, *cell.prepare]
+    stages = [words for pipeline in cell.pipelines.values() for words in pipeline]
     texts = [cell.cwd, *cell.env, *cell.env.values(), *(word for s in stages for word in s)]
+    texts += [cell.stdin, *cell.cold]
     return (
         bool(cell.command)
         and all(stages)
@@ -82,4 +83,6 @@ def _can_run(cell: Cell) -> bool:
         and cell.placement in PLACEMENTS
         and 0 < cell.timeout_s <= _MAX_SECONDS
         and min(cell.bytes, cell.duration_ms) >= 0
+        and 0 <= cell.warmup <= MAX_WARMUP
+        and all(0 <= ms <= _MAX_TURN_MS for ms in (cell.turn_ms, cell.settle_ms))
     )

@@ -9,17 +9,28 @@ from typing import IO
 
 import bytelab
 import bytelab_analysis
+from bytelab.vm.protocol import MKFS_OPTIONS
 from bytelab.vm.qemu import program
 
 _SECTOR = 512
 _SCRATCH_BYTES = 16 << 30  # sparse: it takes only what the guest writes
 
 
-def boot_script(folder: Path) -> IO[bytes]:
-    """What the guest's shell runs as init: this very interpreter, on this copy of the lab."""
+def python_command(python: str, code: str) -> list[str]:
+    """On this copy of the lab, with nothing from the environment."""
     roots = [str(Path(package.__path__[0]).parent) for package in (bytelab, bytelab_analysis)]
-    code = f"import sys; sys.path += {roots!a}; from bytelab.vm.inside.agent import main; main()"
-    command = shlex.join([sys.executable, "-I", "-S", "-B", "-X", "utf8", "-c", code])
+    return [python, "-I", "-S", "-X", "utf8", "-c", f"import sys; sys.path += {roots!a}\n{code}"]
+
+
+def agent_command(python: str, module: str) -> str:
+    """For the guest's shell. `module` is one of bytelab.vm.inside."""
+    words = python_command(python, f"from bytelab.vm.inside.{module} import main; main()")
+    return shlex.join([python, "-B", *words[1:]])
+
+
+def boot_script(folder: Path) -> IO[bytes]:
+    """What the guest's shell runs as init."""
+    command = agent_command(sys.executable, "agent")
     script = f"{command}\nexit\n".encode(errors="surrogateescape")
     disk = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     disk.write(script + b"\n" * (-len(script) % _SECTOR))
@@ -27,12 +38,10 @@ def boot_script(folder: Path) -> IO[bytes]:
 
 
 def scratch_disk(folder: Path) -> IO[bytes]:
-    """Empty ext4, with no journal or lazy initialisation to wake up during a trial."""
     disk = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     disk.truncate(_SCRATCH_BYTES)
-    options = ["-q", "-F", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-E", "nodiscard"]
     mkfs = subprocess.run(
-        [program("mke2fs"), *options, f"/proc/self/fd/{disk.fileno()}"],
+        [program("mke2fs"), *MKFS_OPTIONS, f"/proc/self/fd/{disk.fileno()}"],
         pass_fds=[disk.fileno()],
         capture_output=True,
         text=True,

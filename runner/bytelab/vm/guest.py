@@ -8,10 +8,11 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from typing import Any, Literal, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 import msgspec
 
+from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.privacy import scrub
 from bytelab.session import Session
@@ -76,11 +77,18 @@ class Guest:
 
     def ask(self, request: Request, result: type[T], patience_s: float) -> T:
         """`patience_s` is the silence allowed beyond the time limit of a running program."""
+        try:
+            self._channel.settimeout(patience_s)
+            self._channel.sendall(pickle.dumps(request))
+        except OSError as error:
+            raise self._lost(error, patience_s) from None
+        return self.next_result(result, patience_s)
+
+    def next_result(self, result: type[T], patience_s: float) -> T:
         limit = patience_s
         try:
-            self._channel.settimeout(limit)
-            self._channel.sendall(pickle.dumps(request))
             while True:
+                self._channel.settimeout(limit)
                 line = self._replies.readline(_MAX_REPLY)
                 if not line.endswith(b"\n"):
                     raise EOFError
@@ -88,9 +96,16 @@ class Guest:
                 if reply.busy_s is None:
                     return msgspec.convert(reply.result, result)
                 limit = reply.busy_s + patience_s
-                self._channel.settimeout(limit)
-        except (OSError, EOFError, ValueError) as error:
+        except (OSError, EOFError, ValueError, msgspec.MsgspecError) as error:
             raise self._lost(error, limit) from None
+
+    def huge_page_backing(self, memory_mib: int) -> str:
+        """How much of the guest's memory lies in the host's huge pages: all, some or none."""
+        field = read_fields(f"/proc/{self._qemu.pid}/smaps_rollup").get("AnonHugePages")
+        if field is None:
+            return "unknown"
+        share = int(field.split()[0]) / (memory_mib << 10)
+        return "all" if share > 0.95 else "some" if share > 0.05 else "none"
 
     def _start_pinned(self, cpus: list[int]) -> None:
         """Pinning inside a guest pins nothing on the host, so each vCPU's thread gets a CPU."""
@@ -115,16 +130,20 @@ class Guest:
             self._qemu.wait(0 if hung else _EXIT_S)
         except subprocess.TimeoutExpired:
             self._qemu.kill()
-        size = os.fstat(self._console.fileno()).st_size
-        tail = os.pread(self._console.fileno(), _CONSOLE_TAIL, max(0, size - _CONSOLE_TAIL))
-        console = scrub(tail.decode(errors="replace").replace("\r", ""))
+        console = console_tail(self._console)
         self.close()
         if hung:
             return GuestLost("timeout", f"the guest hung, silent for {waited_s:.0f} s", console)
-        return GuestLost("failed", _cause(console, self._qemu.returncode), console)
+        return GuestLost("failed", why_ended(console, self._qemu.returncode), console)
 
 
-def _cause(console: str, code: int) -> str:
+def console_tail(console: IO[bytes]) -> str:
+    size = os.fstat(console.fileno()).st_size
+    tail = os.pread(console.fileno(), _CONSOLE_TAIL, max(0, size - _CONSOLE_TAIL))
+    return scrub(tail.decode(errors="replace").replace("\r", ""))
+
+
+def why_ended(console: str, code: int) -> str:
     panic = _PANIC.search(console)
     if not panic:
         complaint = re.search(r"^qemu-system\S*: (?!warning)(.*)", console, re.MULTILINE)

@@ -1,28 +1,19 @@
 """Boots guests, one at a time, and proves that each runs the kernel that was asked for."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from bytelab.host.sysfs import read_int
 from bytelab.host.topology import Cpu
 from bytelab.kernels.catalogue import Kernel
-from bytelab.kernels.matching import guest_differences
-from bytelab.kernels.running import RunningKernel
 from bytelab.session import Session
+from bytelab.vm.facts import Facts, require_as_asked
 from bytelab.vm.guest import Guest, GuestLost
 from bytelab.vm.protocol import Setup
 from bytelab.vm.qemu import Machine
 
 _BOOT_S = 90
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a guest saw from inside."""
-
-    running: RunningKernel
-    machine: dict[str, Any]
-    config: str | None
 
 
 class Launcher:
@@ -31,11 +22,29 @@ class Launcher:
         self.session = session
         self._spare: tuple[Kernel, Guest] | None = None
 
-    def inspect(self, kernel: Kernel) -> Facts:
-        """The guest is kept, unused, in case the next one wanted is of the same kernel."""
+    def inspect(self, kernel: Kernel) -> tuple[Facts, dict[str, Any]]:
+        """What the guest saw, and what it cannot see of the host under it.
+
+        The guest is kept, unused, in case the next one wanted is of the same kernel.
+        """
         guest, facts = self._boot(kernel)
         self._spare = (kernel, guest)
-        return facts
+        host: dict[str, Any] = {"host_cpus": self.machine.cpus}
+        if self.machine.accel == "kvm":
+            host |= {
+                "host_topology": [
+                    {
+                        "vcpu": cpu.number,
+                        "core": cpu.core,
+                        "l3": cpu.l3,
+                        "efficiency": cpu.efficiency,
+                    }
+                    for cpu in self._topology()
+                ],
+                "host_halt_poll_ns": read_int("/sys/module/kvm/parameters/halt_poll_ns"),
+                "host_huge_pages": guest.huge_page_backing(self.machine.memory_mib),
+            }
+        return facts, host
 
     def fresh_guest(self, kernel: Kernel) -> Guest:
         """The caller closes it."""
@@ -48,21 +57,25 @@ class Launcher:
         if self._spare:
             self._spare[1].close()
             self._spare = None
+        pool = self.session.executor.placer.pool
         setup = Setup(
             accel=self.machine.accel,
             search_path=self.session.executor.search_path,
             env=dict(os.environ),
             cwd=os.getcwd(),
             topology=self._topology(),
+            pool=[vcpu for vcpu, cpu in enumerate(self.machine.cpus) if cpu in pool],
         )
         try:
             guest = Guest(kernel, self.machine, self.session)
         except OSError as error:
             raise GuestLost("failed", f"QEMU could not be started: {error}", "") from error
         facts = guest.ask(setup, Facts, _BOOT_S)
-        if differences := guest_differences(kernel, facts.running):
+        try:
+            require_as_asked(kernel, facts)
+        except GuestLost:
             guest.close()
-            raise GuestLost("failed", f"the guest is not as asked: {'; '.join(differences)}", "")
+            raise
         return guest, facts
 
     def _topology(self) -> list[Cpu]:

@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
+from bytelab.host.placement import PLACEMENTS, NoSuchPlacement, Placer
 from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.session import Session
@@ -15,6 +17,7 @@ from bytelab_analysis.units import size_or_none
 _MAX_VCPUS = 16
 _MAX_EMULATED_VCPUS = 4
 _DEFAULT_MEMORY_MIB = 3000
+_COUNTED_MEMORY_MIB = 1500
 _MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
 _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
 # A working KVM needs well under a second. Whoever insists on it can wait longer for a "no".
@@ -22,9 +25,9 @@ _TRIAL_BOOT_S = {"auto": 2.5, "kvm": 20}
 
 
 def choose_machine(kernel: Kernel, accel: str, session: Session) -> Machine:
-    if os.uname().machine != "x86_64":
-        raise InputError("--kernel needs an x86-64 host, as guests run the host's own programs")
-    machine = Machine("kvm", session.executor.placer.pool[:_MAX_VCPUS], _memory_mib())
+    _require_x86()
+    placer = session.executor.placer
+    machine = Machine("kvm", choose_cpus(placer), _memory_mib())
     if accel != "tcg":
         problem = _kvm_problem(kernel, machine, _TRIAL_BOOT_S[accel])
         if not problem:
@@ -36,17 +39,49 @@ def choose_machine(kernel: Kernel, accel: str, session: Session) -> Machine:
             "timings describe the emulator: they get no verdict.",
             file=sys.stderr,
         )
-    return replace(machine, accel="tcg", cpus=machine.cpus[:_MAX_EMULATED_VCPUS])
+    return replace(machine, accel="tcg", cpus=placer.pool[:_MAX_EMULATED_VCPUS])
+
+
+def counting_machine() -> Machine:
+    """The same on every host. With two vCPUs, how their turns fell would decide the counts."""
+    _require_x86()
+    return Machine("count", [0], _memory_given() or _COUNTED_MEMORY_MIB)
+
+
+def choose_cpus(placer: Placer) -> list[int]:
+    """The CPUs that `auto` hands out first, and those of every placement that the host offers.
+
+    On a large host the first alone would all be separate cores of one L3.
+    """
+    named: list[int] = []
+    for placement in PLACEMENTS:
+        with suppress(NoSuchPlacement):
+            named += [cpus[0] for cpus in placer.place(placement, 2)]
+    wanted = list(dict.fromkeys(named + placer.pool))[:_MAX_VCPUS]
+    return [cpu for cpu in dict.fromkeys(placer.pool + named) if cpu in wanted]
+
+
+def _require_x86() -> None:
+    if os.uname().machine != "x86_64":
+        raise InputError("--kernel needs an x86-64 host, as guests run the host's own programs")
 
 
 def _memory_mib() -> int:
-    if given := os.environ.get("BYTELAB_GUEST_MEMORY"):
-        mib = (size_or_none(given) or 0) >> 20
-        if mib < _MIN_MEMORY_MIB:
-            raise InputError(f"BYTELAB_GUEST_MEMORY is {given}; give {_MIN_MEMORY_MIB}M or more")
-    else:
-        host_mib = int(read_fields("/proc/meminfo")["MemTotal"].split()[0]) >> 10
-        mib = max(_MIN_MEMORY_MIB, min(_DEFAULT_MEMORY_MIB, host_mib // 2))
+    host_mib = int(read_fields("/proc/meminfo")["MemTotal"].split()[0]) >> 10
+    fitting = max(_MIN_MEMORY_MIB, min(_DEFAULT_MEMORY_MIB, host_mib // 2))
+    return _memory_given() or _bootable(fitting)
+
+
+def _memory_given() -> int | None:
+    if not (given := os.environ.get("BYTELAB_GUEST_MEMORY")):
+        return None
+    mib = (size_or_none(given) or 0) >> 20
+    if mib < _MIN_MEMORY_MIB:
+        raise InputError(f"BYTELAB_GUEST_MEMORY is {given}; give {_MIN_MEMORY_MIB}M or more")
+    return _bootable(mib)
+
+
+def _bootable(mib: int) -> int:
     return mib + 2 if mib == _HANGING_MEMORY_MIB else mib
 
 

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bytelab.host.topology import Cpu
-from bytelab_analysis.model import Accel, Cell, Trial
+from bytelab_analysis.model import Accel, Cell, Sample, Trial
+
+# Empty ext4, with no journal to wake up during a trial.
+MKFS_OPTIONS = ("-q", "-F", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-E", "nodiscard")
+ORDERS = "orders.pickle"  # in a counted guest's root
 
 
 @dataclass(frozen=True)
@@ -20,14 +24,14 @@ class Setup:
     env: dict[str, str]
     cwd: str
     topology: list[Cpu]  # each vCPU, related to the others as the host CPUs under them are
+    pool: list[int]  # the vCPUs that `auto` and `free` use; the others serve named placements
 
 
 @dataclass(frozen=True)
-class RunTrial:
-    """The result is the trial's samples."""
+class RunTrials:
+    """Cells that can take turns do. There is one result for each trial: its samples."""
 
-    cell: Cell
-    trial: Trial
+    trials: list[tuple[Cell, Trial]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,28 @@ class ProfileCell:
     folder: str
 
 
-Request = Setup | RunTrial | ProfileCell
+Request = Setup | RunTrials | ProfileCell
+
+
+@dataclass(frozen=True)
+class CountCells:
+    """A counted guest's one request. Each cell's result is a CountedRun for each round.
+
+    With no cell, the result describes the running kernel and the machine.
+    """
+
+    cells: list[Cell]
+    rounds: int
+    tick_ns: int  # of the kernel's timer; each round starts at another point of a tick
+    search_path: str
+    env: dict[str, str]
+    mkfs: str  # the program that formats the RAM disk; empty for a guest without one
+
+
+@dataclass(frozen=True)
+class CountedRun:
+    number: int  # under which the counter filed its parts
+    samples: list[Sample]
 
 
 @dataclass(frozen=True)

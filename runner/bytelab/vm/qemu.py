@@ -1,7 +1,10 @@
 """QEMU's command line. Files reach it as descriptors, so no path needs escaping or can leak."""
 
+import functools
 import os
+import re
 import shutil
+import subprocess
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +14,7 @@ from bytelab.kernels.catalogue import Kernel
 from bytelab_analysis.errors import InputError
 
 QEMU = "qemu-system-x86_64"
-Accelerator = Literal["kvm", "tcg"]
+Accelerator = Literal["kvm", "tcg", "count"]
 
 # A panic reboots at once, by a triple fault, and -no-reboot turns that into QEMU's exit.
 _KERNEL_OPTIONS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "no_timer_check")
@@ -24,6 +27,16 @@ _ROOT_OPTIONS = (
     "init=/bin/sh",
     "/dev/vda",  # with no `--` before it, since QEMU appends options of its own
 )
+# A counted guest's TSC counts instructions. Calibrating the APIC's timer would take most of a boot.
+_COUNTED_OPTIONS = (
+    *("nokaslr", "norandmaps"),
+    *("tsc_early_khz=1000000", "tsc=reliable", "nolapic_timer"),
+)
+# Otherwise QEMU invents the cache sizes, from which glibc chooses how to copy, and hides the
+# features that could not migrate, the invariant TSC among them.
+_HOST_CPU = "host,host-cache-info=on,migratable=off"
+# Five-level page tables would add a step to every page walk that few real machines take.
+_EMULATED_CPU = "max,la57=off,x2apic=off"
 # The kernel asks port 0x61 why an NMI came (see inside/nmi.py). The microvm machine has nothing
 # there, which reads as "PCI error"; this device answers "no error".
 _NMI_STATUS_PORT = (
@@ -57,22 +70,44 @@ def program(name: str) -> str:
     raise InputError(f"--kernel needs {name}; install the packages listed in ci/packages/vm.txt")
 
 
+@functools.cache
+def qemu_version() -> str:
+    banner = subprocess.run([program(QEMU), "--version"], capture_output=True, text=True).stdout
+    found = re.search(r"version (\S+)", banner)
+    return found[1] if found else "unknown"
+
+
 def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: str) -> list[str]:
     """A machine with a console on stdout and no other device. It dies with this process."""
-    emulated = machine.accel == "tcg"
-    options = [*_KERNEL_OPTIONS, *(_clock_options() if emulated else ())]
+    is_kvm = machine.accel == "kvm"
+    options = [*_KERNEL_OPTIONS, *(_clock_options() if machine.accel == "tcg" else ())]
     return [
         *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
-        *("-machine", "microvm,acpi=off,rtc=on", "-serial", "stdio"),
+        # The host must not merge a guest's equal pages: the next store to one would be a fault.
+        *("-machine", "microvm,acpi=off,rtc=on,mem-merge=off", "-serial", "stdio"),
         # With a thread for each vCPU, QEMU 7.2 can run stale code after the kernel patches itself,
         # as it does at boot and whenever perf starts; the guest then dies of a stray int3.
-        *("-accel", "tcg,thread=single" if emulated else "kvm"),
-        # Five-level page tables would add a step to every page walk that few real machines take.
-        *("-cpu", "max,la57=off,x2apic=off" if emulated else "host"),
+        *("-accel", "kvm" if is_kvm else "tcg,thread=single"),
+        *("-cpu", _HOST_CPU if is_kvm else _EMULATED_CPU),
         *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
         *("-kernel", f"/proc/self/fd/{image}"),
         *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
+    ]
+
+
+def counted_command(
+    kernel: Kernel, machine: Machine, image: int, root: int, plugin: int, counts: int, replies: int
+) -> list[str]:
+    """Each instruction takes a nanosecond of the guest's time, and idle time is skipped."""
+    ram_disk = f"brd.rd_size={machine.memory_mib // 2 << 10}"
+    return [
+        *bare_command(kernel, machine, image, *_COUNTED_OPTIONS, ram_disk),
+        *("-icount", "shift=0,sleep=off", "-rtc", "base=2026-01-01,clock=vm", "-seed", "1"),
+        *("-initrd", f"/proc/self/fd/{root}"),
+        *("-plugin", f"/proc/self/fd/{plugin},fd={counts}"),
+        *("-chardev", f"file,id=replies,path=/proc/self/fd/{replies}"),
+        *("-device", "isa-serial,chardev=replies,index=1"),
     ]
 
 
@@ -83,7 +118,7 @@ def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]
         # Otherwise the host's page faults for the guest's memory fall inside trials.
         *(["-mem-prealloc"] if machine.accel == "kvm" else []),
         *("-S", "-chardev", f"socket,id=monitor,fd={wiring.monitor}"),
-        *("-mon", "chardev=monitor,mode=control"),
+        *("-qmp", "chardev:monitor"),
         *("-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap"),
         *("-device", "virtio-9p-device,fsdev=root,mount_tag=/dev/root"),
         *_disk("script", wiring.script, "readonly=on"),

@@ -1,25 +1,27 @@
 """A pinned kernel as a place to run trials: a boot for each round, and one for the profiles."""
 
 import base64
-import hashlib
-import itertools
 import sys
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from bytelab.kernels.catalogue import Kernel, find_kernel
-from bytelab.kernels.matching import settings
+from bytelab.kernels.needs import lacking
 from bytelab.session import Session
 from bytelab.targets import Target
-from bytelab.vm.guest import GuestLost
+from bytelab.vm.facts import describe_guest, explain_loss
+from bytelab.vm.guest import Guest, GuestLost
 from bytelab.vm.launcher import Launcher
 from bytelab.vm.machine import choose_machine
-from bytelab.vm.protocol import ProfileCell, RunTrial
+from bytelab.vm.protocol import ProfileCell, RunTrials
 from bytelab_analysis.atomic import replacing
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Sample, Trial
+
+_Batch = list[tuple[Cell, Trial]]
 
 # How long a guest may stay silent beyond the time limit of the program that it is running.
 _TRIAL_PATIENCE_S = 20
@@ -27,57 +29,62 @@ _PROFILE_PATIENCE_S = 300
 
 
 def open_targets(kernels: Sequence[str], accel: str, session: Session) -> list[Target]:
-    built = [find_kernel(name) for name in kernels]
-    if len({kernel.compiler for kernel in built}) > 1:
-        made = "; ".join(f"{kernel.name} by {kernel.compiler}" for kernel in built)
+    return guest_targets({name: find_kernel(name) for name in kernels}, accel, session)
+
+
+def guest_targets(kernels: Mapping[str, Kernel], accel: str, session: Session) -> list[Target]:
+    """One target for each kernel, under the name that `kernels` gives it."""
+    for name, kernel in kernels.items():
+        if missing := lacking(kernel.options, counted=accel == "count"):
+            raise InputError(f"--accel {accel} cannot boot kernel {name}, which needs {missing}")
+    if len({kernel.compiler for kernel in kernels.values()}) > 1:
+        made = "; ".join(f"{name} by {kernel.compiler}" for name, kernel in kernels.items())
         print(f"warning: the kernels also differ in their compiler: {made}", file=sys.stderr)
-    launcher = Launcher(choose_machine(built[0], accel, session), session)
-    return [GuestTarget(kernel, launcher) for kernel in built]
+    if accel == "count":
+        from bytelab.vm.counted.target import counted_targets  # a timed run has no use for it
+
+        return [*counted_targets(kernels, session)]
+    launcher = Launcher(choose_machine(next(iter(kernels.values())), accel, session), session)
+    return [GuestTarget(name, kernel, launcher) for name, kernel in kernels.items()]
 
 
 class GuestTarget:
-    def __init__(self, kernel: Kernel, launcher: Launcher) -> None:
-        self.name = kernel.name
+    def __init__(self, name: str, kernel: Kernel, launcher: Launcher) -> None:
+        self.name = name
         self._kernel = kernel
         self._launcher = launcher
 
     def describe(self, run: Path) -> dict[str, Any]:
-        (run / "kernels").mkdir(exist_ok=True)
         try:
-            facts = self._launcher.inspect(self._kernel)
+            facts, host = self._launcher.inspect(self._kernel)
         except GuestLost as lost:
-            raise ChildProcessError(
-                f"{run}: kernel {self.name}: {self._explain(lost, run)}"
-            ) from lost
-        (run / "kernels" / f"{self.name}.config").write_text(facts.config or "")
-        machine = self._launcher.machine
-        return {
-            **facts.machine,
-            "accel": machine.accel,
-            "variant": self._kernel.variant.name,
-            "image_sha256": hashlib.sha256(self._kernel.image.read_bytes()).hexdigest(),
-            "settings": settings(facts.running),
-            "host_cpus": machine.cpus,
-            # What the guest counts varies a little from boot to boot.
-            "memory_mib": machine.memory_mib,
-        }
+            reason = explain_loss(lost, self.name, run)
+            raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
+        return describe_guest(facts, self._kernel, self._launcher.machine, self.name, run) | host
 
     def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
-        """A lost guest costs the trial that it was running; a new one takes the rest."""
-        pending = deque(trials)
+        """A lost guest costs the trial that it was running; a new one takes the rest.
+
+        If several were taking turns, each is tried again alone, to learn which it was.
+        """
+        pending = deque(_batches(trials))
         while pending:
             try:
                 guest = self._launcher.fresh_guest(self._kernel)
             except GuestLost as lost:
-                yield from self._unmeasured(pending, lost, run)
+                yield from self._unmeasured([t for batch in pending for t in batch], lost, run)
                 return
             with closing(guest):
                 try:
                     while pending:
-                        yield guest.ask(RunTrial(*pending[0]), list[Sample], _TRIAL_PATIENCE_S)
+                        yield from _run_batch(guest, pending[0])
                         pending.popleft()
                 except GuestLost as lost:
-                    yield from self._unmeasured([pending.popleft()], lost, run)
+                    suspects = pending.popleft()
+                    if len(suspects) > 1:
+                        pending.extendleft([suspect] for suspect in suspects)
+                    else:
+                        yield from self._unmeasured(suspects, lost, run)
 
     def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
         folder = (run / "profiles").resolve()
@@ -92,26 +99,36 @@ class GuestTarget:
             except GuestLost as lost:
                 cell = pending.popleft()
                 missing = f"no profile of {cell.experiment}/{cell.name} under {self.name}"
-                print(f"warning: {missing}: {self._explain(lost, run)}", file=sys.stderr)
+                print(f"warning: {missing}: {explain_loss(lost, self.name, run)}", file=sys.stderr)
                 yield cell
 
     def _unmeasured(
         self, trials: Sequence[tuple[Cell, Trial]], lost: GuestLost, run: Path
     ) -> Iterator[list[Sample]]:
-        reason = self._explain(lost, run)
+        reason = explain_loss(lost, self.name, run)
         for cell, trial in trials:
             sample = self._launcher.session.executor.unmeasured(cell, trial, lost.status, reason)
             sample.accel = self._launcher.machine.accel
             yield [sample]
 
-    def _explain(self, lost: GuestLost, run: Path) -> str:
-        """Saves the console's log in the run, and names it."""
-        if not lost.console:
-            return str(lost)
-        logs = (Path("kernels", f"{self.name}.console-{n}.log") for n in itertools.count(1))
-        log = next(log for log in logs if not (run / log).exists())
-        (run / log).write_text(lost.console)
-        return f"{lost} (see {log} in the run)"
+
+def _batches(trials: Sequence[tuple[Cell, Trial]]) -> list[_Batch]:
+    """An experiment's cells that take turns go together, and any other alone."""
+    batches: dict[str | tuple[str], _Batch] = defaultdict(list)
+    for cell, trial in trials:
+        batches[(cell.experiment,) if cell.turn_ms else trial.id].append((cell, trial))
+    return list(batches.values())
+
+
+def _run_batch(guest: Guest, batch: _Batch) -> Iterator[list[Sample]]:
+    """Takes each trial out of `batch` as it ends."""
+    samples = guest.ask(RunTrials(batch), list[Sample], _TRIAL_PATIENCE_S)
+    while True:
+        batch[:] = [entry for entry in batch if entry[1].id != samples[0].trial]
+        yield samples
+        if not batch:
+            return
+        samples = guest.next_result(list[Sample], _TRIAL_PATIENCE_S)
 
 
 def _save(files: dict[str, str], folder: Path) -> None:

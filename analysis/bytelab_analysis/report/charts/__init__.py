@@ -1,5 +1,4 @@
-"""Charts, drawn by matplotlib.
+"""Charts. `model` says what to draw, `results` fills it in, and `drawing` hands it to matplotlib.
 
-Only `canvas` imports it, and only when a panel's picture is asked for, so Markdown never waits for
-it. Colours come from a style sheet, so that they follow dark mode.
+`drawing` is imported only when a picture is asked for, so Markdown never waits for matplotlib.
 """

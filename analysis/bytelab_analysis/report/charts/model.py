@@ -1,33 +1,64 @@
-"""What a chart is made of, before anything is drawn."""
+"""What a chart is made of, before anything is drawn. A colour is a variable of palette.css."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bytelab_analysis.report.charts.canvas import Canvas
+from bytelab_analysis.stats import Estimate
 
-Legend = Sequence[tuple[str, str]]  # a swatch's classes, and its meaning
-COLOURS = 7  # the classes s0 to s6 of chart.css
-CHARACTER = 7  # pixels, about
-_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+COLOURS = 7  # s0 to s6
+SHADES = (1.25, 1.5, 2, 4, 8)  # the slowdowns at which h1 to h5 begin
+Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Panel:
+class Point:
+    x: float
+    estimate: Estimate
+    rounds: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Series:
+    colour: str
+    points: Sequence[Point]
+    joined: bool = True
+
+
+@dataclass(frozen=True)
+class Lines:
     title: str
-    height: int
-    draw: Callable[["Canvas"], None]
-    left: int = 0  # pixels for the labels of the vertical axis
+    series: Sequence[Series]
+    x: str
+    y: str
+    reach: Span  # the least and the greatest value to show, which panels may share
+    names: Sequence[str] = ()  # of evenly spaced places along x; without them, x is a number
+    shaded: Sequence[Span] = ()  # along x
+    margin: Span | None = None  # around 1, where the values are ratios
 
-    @cached_property
-    def body(self) -> str:
-        """SVG elements that fill the width of whatever holds them."""
-        from bytelab_analysis.report.charts.canvas import drawn
 
-        return drawn(self.draw, self.height)
+@dataclass(frozen=True)
+class Bar:
+    colour: str
+    text: str  # the median in words
+    estimate: Estimate
+    rounds: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Bars:
+    rows: Sequence[tuple[str, Sequence[Bar]]]  # a label with no bars is a heading
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Heat:
+    title: str
+    sizes: Sequence[str]
+    distances: Sequence[str]
+    slowdowns: Mapping[tuple[int, int], float]  # by row and column
+
+
+Panel = Lines | Bars | Heat
 
 
 @dataclass(frozen=True)
@@ -35,17 +66,8 @@ class Chart:
     title: str
     caption: str  # how to read it
     panels: Sequence[Panel]
-    legend: Legend = ()
-
-
-def legal(text: str) -> str:
-    """Without the characters that XML forbids even when escaped."""
-    return _NOT_XML.sub("\ufffd", text)
+    legend: Sequence[tuple[str, str, str]] = ()  # "box" or "line", a colour, and its meaning
 
 
 def colour(index: int) -> str:
     return f"s{index % COLOURS}"
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

@@ -1,21 +1,20 @@
-"""Chooses and fills the chart for an experiment's results."""
+"""Chooses and fills the chart for an experiment's results, in any metric."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median_low
 
-from bytelab_analysis.figures import format_result
+from bytelab_analysis.figures import display_unit, format_result
+from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import Experiment, Value, spell
-from bytelab_analysis.report.charts import axes
-from bytelab_analysis.report.charts.bars import Bar, Row, bar_panel
-from bytelab_analysis.report.charts.heat import heat_legend, heat_panel
-from bytelab_analysis.report.charts.lines import Point, Series, line_panel
-from bytelab_analysis.report.charts.model import COLOURS, Chart, Legend, Panel, colour
+from bytelab_analysis.report.cell_words import label
+from bytelab_analysis.report.charts import model
+from bytelab_analysis.report.charts.model import COLOURS, Bar, Chart, Panel, Point, Series, colour
 from bytelab_analysis.report.grouping import GROUPS, group_of, grouped
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result
-from bytelab_analysis.units import GIB, canonical, time_unit
+from bytelab_analysis.units import canonical
 
 Sides = Mapping[str, Sequence[Result]]  # by the label of a run or a kernel
 _MAX_BARS, _MAX_PANELS, _MAX_ORDINAL = 40, 24, 24
@@ -23,14 +22,17 @@ _GRID = ("size", "distance")
 _GROUP_COLOURS = {"": "s0", "delivered": "s0", "discarded": "s1", "reference": "grey"}
 
 
-def result_chart(experiment: Experiment, sides: Sides, colours: Mapping[str, int]) -> Chart | None:
-    """None if nothing was measured. `colours` keeps each side's colour the same in every chart."""
-    drawing = _Drawing(experiment, sides)
-    if not drawing.measured:
+def result_chart(
+    experiment: Experiment, metric: Metric, sides: Sides, colours: Mapping[str, int]
+) -> Chart | None:
+    """None if nothing has the metric. `colours` keeps a side's colour the same in every chart."""
+    sides = {side: [r for r in results if metric in r.metrics] for side, results in sides.items()}
+    if not (sides := {side: results for side, results in sides.items() if results}):
         return None
+    drawing = _Drawing(experiment, metric, sides)
     varying = {key: values for key, values in drawing.values.items() if len(values) > 1}
     on_grid = all(key in result.params for result in drawing.measured for key in _GRID)
-    if on_grid and all(len(drawing.values[key]) > 2 for key in _GRID):
+    if on_grid and metric.is_speed and all(len(drawing.values[key]) > 2 for key in _GRID):
         return drawing.heat()
     if experiment.x in varying:
         return drawing.lines(experiment.x)
@@ -55,39 +57,28 @@ def _name(result: Result, keys: Sequence[str]) -> str:
 
 
 class _Drawing:
-    def __init__(self, experiment: Experiment, sides: Sides) -> None:
-        self.experiment, self.sides = experiment, sides
-        self.measured = [result for results in sides.values() for result in results if result.ok]
-        counted = all(result.throughput for result in self.measured)
-        self.metric = experiment.metric if counted else "time"
-        times = [result.time.median for result in self.measured if result.time]
-        unit = (
-            time_unit(median_low(times or [0])) if self.metric == "time" else ("GiB/s", float(GIB))
-        )
-        self.unit, self.scale = unit
+    def __init__(self, experiment: Experiment, metric: Metric, sides: Sides) -> None:
+        self.experiment, self.metric, self.sides = experiment, metric, sides
+        self.measured = [result for results in sides.values() for result in results]
+        middle = median_low(v for result in self.measured for v in result.values(metric).values())
+        self.unit, self.scale = display_unit(metric.unit_of(self.measured[0].ok[0]), middle)
         seen: dict[str, dict[str, None]] = defaultdict(dict)
         for result in self.measured:
             for key, value in result.params.items():
                 seen[key][spell(value)] = None
-        self.values = {key: self._ordered(list(values)) for key, values in seen.items()}
-
-    @staticmethod
-    def _ordered(values: list[str]) -> list[str]:
-        return values if math.isnan(sum(map(_number, values))) else sorted(values, key=_number)
+        self.values = {
+            key: [*values] if math.isnan(sum(map(_number, values))) else sorted(values, key=_number)
+            for key, values in seen.items()
+        }
 
     def _figures(self, result: Result) -> tuple[Estimate, list[float]]:
         """Its estimate and its rounds, in the chart's unit."""
-        timed = self.metric == "time"
-        found = result.time if timed else result.throughput
-        assert found
-        low, high = (end and end / self.scale for end in (found.low, found.high))
-        values = [(s.ns / (s.ops or 1) if timed else s.speed) / self.scale for s in result.ok]
-        return Estimate(found.median / self.scale, low, high, found.n), values
+        values = [value / self.scale for value in result.values(self.metric).values()]
+        return result.rule.interval(values), values
 
-    def _hint(self, result: Result) -> str:
-        return "{}: {} ({})".format(result.name, *format_result(result, self.metric))
-
-    def _chart(self, caption: str, panels: Sequence[Panel], legend: Legend) -> Chart:
+    def _chart(
+        self, caption: str, panels: Sequence[Panel], legend: Sequence[tuple[str, str, str]]
+    ) -> Chart:
         if any(result.accel == "tcg" for result in self.measured):
             caption += " Emulated figures say nothing about real hardware."
         if len(panels) > _MAX_PANELS:
@@ -95,37 +86,47 @@ class _Drawing:
         title = self.experiment.title or self.experiment.name
         return Chart(title, caption, panels[:_MAX_PANELS], legend)
 
+    def _caption(self, more: str, less: str) -> str:
+        way = more if self.metric.better == "higher" else less
+        lines = "their spread" if self.metric.counted else "95% intervals"
+        return (
+            f"{self.metric.label[0].upper()}{self.metric.label[1:]}: {way} is "
+            f"{'faster' if self.metric.is_speed else 'better'}. "
+            f"Medians, with thin lines for {lines} and dots for single rounds."
+        )
+
+    def _row(self, result: Result) -> str:
+        words = label(self.experiment, result)
+        return f"{result.name}: {words}" if words and len(result.params) <= 2 else result.name
+
     def bars(self, colours: Mapping[str, int]) -> Chart:
-        several = len(self.sides) > 1
+        several = len(colours) > 1
         bars: dict[str, list[Bar]] = defaultdict(list)
         for side, results in self.sides.items():
-            for result in (result for result in results if result.ok):
-                kind = colour(colours[side]) if several else _GROUP_COLOURS[group_of(result)]
+            for result in results:
+                paint = colour(colours[side]) if several else _GROUP_COLOURS[group_of(result)]
                 text = format_result(result, self.metric)[0]
                 text += "" if result.status == "ok" else f", {result.status}"
-                bars[result.name].append(
-                    Bar(kind, text, *self._figures(result), self._hint(result))
-                )
+                bars[result.name].append(Bar(paint, text, *self._figures(result)))
         cells = list({result.name: result for result in self.measured}.values())
         rows = [
-            item if isinstance(item, str) else Row(item.name, bars[item.name])
+            (item, []) if isinstance(item, str) else (self._row(item), bars[item.name])
             for item in grouped(cells[:_MAX_BARS])
         ]
-        way = "Shorter" if self.metric == "time" else "Longer"
-        caption = f"{way} is faster. Bars are medians, lines 95% intervals, and dots rounds."
+        caption = self._caption("longer", "shorter")
         if len(cells) > _MAX_BARS:
             caption += f" The first {_MAX_BARS} of {len(cells):,} cells; the table has all."
-        legend = [(f"bar {colour(colours[side])}", side) for side in self.sides if several]
-        return self._chart(caption, [bar_panel(rows)], legend)
+        legend = [("box", colour(colours[side]), side) for side in self.sides if several]
+        return self._chart(caption, [model.Bars(rows)], legend)
 
     def _facets(self, keys: Sequence[str], needed: Sequence[str]) -> dict[str, list[Result]]:
         """One for each side, kind of delivery and value of `keys`."""
         facets: dict[str, list[Result]] = defaultdict(list)
+        mixed = {*map(group_of, self.measured)} >= {"delivered", "discarded"}
         for side, results in self.sides.items():
             for result in results:
-                if result.ok and all(key in result.params for key in needed):
-                    delivery = result.planned.delivery if result.planned else ""
-                    group = GROUPS[delivery] if delivery else ""
+                if all(key in result.params for key in needed):
+                    group = GROUPS[group_of(result)] if mixed else ""
                     facets[" · ".join(filter(None, [side, group, _name(result, keys)]))] += [result]
         return facets
 
@@ -139,64 +140,55 @@ class _Drawing:
         ]
 
     def lines(self, key: str) -> Chart:
-        others = self._others(key)
+        others = sorted(self._others(key), key=lambda k: k not in self.experiment.baseline)
         by_line = others
         while len({_name(result, by_line) for result in self.measured}) > COLOURS:
             by_line = by_line[:-1]
         facets = self._facets(others[len(by_line) :], [key])
         drawn = [result for results in facets.values() for result in results]
         names = dict.fromkeys(_name(result, by_line) for result in drawn)
-        kinds = {name: colour(index) for index, name in enumerate(names)}
+        paints = {name: colour(index) for index, name in enumerate(names)}
 
-        labels = self.values[key]
-        places: dict[str, float] = {label: _number(label) for label in labels}
-        if len(labels) <= _MAX_ORDINAL or math.isnan(sum(places.values())):
-            places = {label: index for index, label in enumerate(labels)}
-            x = axes.ordinal_axis(axes.compact(labels), key)
-        else:
-            x = axes.number_axis(min(places.values()), max(places.values()), key)
+        ticks = self.values[key]
+        places: dict[str, float] = {tick: _number(tick) for tick in ticks}
+        if ordinal := len(ticks) <= _MAX_ORDINAL or math.isnan(sum(places.values())):
+            places = {tick: index for index, tick in enumerate(ticks)}
         estimates = [self._figures(result)[0] for result in drawn]
         medians = [estimate.median for estimate in estimates]
-        top = min(max(e.high or e.median for e in estimates), 1.5 * max(medians))
-        y = axes.value_axis(min(medians), top, self.unit)
+        highest = max(estimate.high or estimate.median for estimate in estimates)
+        reach = min(medians), min(highest, 1.5 * max(medians))
 
-        legend = [(f"line {kind}", name) for name, kind in kinds.items() if name]
-        panels: list[Panel] = []
-        ghosts: list[Series] = []
+        panels, axis = [], self.experiment.labels.get(key, key)
         for title, results in facets.items():
             points: dict[str, list[Point]] = defaultdict(list)
             for result in sorted(results, key=lambda r: places[spell(r.params[key])]):
-                e, values = self._figures(result)
                 at = places[spell(result.params[key])]
-                point = Point(at, e.median, e.low, e.high, values, self._hint(result))
-                points[_name(result, by_line)].append(point)
-            series = [Series(kinds[name], line) for name, line in points.items()]
-            if not by_line and len(self.sides) == 1 and len(facets) > COLOURS:
-                # One line a panel: the first is repeated behind the others, to compare with.
-                if not ghosts:
-                    ghosts.append(Series("grey", series[0].points, marked=False))
-                    legend.append(("line grey", f"{title}, repeated in every panel"))
-                series = ghosts + series
-            panels.append(line_panel(title, series, x, y, 180 if len(facets) <= 4 else 110))
-        way = "Lower" if self.metric == "time" else "Higher"
-        caption = f"{way} is faster. Medians, with their 95% intervals."
+                points[_name(result, by_line)].append(Point(at, *self._figures(result)))
+            series = [Series(paints[name], line) for name, line in points.items()]
+            panels.append(model.Lines(title, series, axis, self.unit, reach, ticks * ordinal))
+        caption = self._caption("higher", "lower")
         if len(drawn) < len(self.measured):
             caption += f" Cells with no {key} are in the table only."
-        if any((estimate.high or 0) > y.end for estimate in estimates):
+        if highest > reach[1]:
             caption += " Some reach beyond the top."
+        labels = self.experiment.labels
+        legend = [
+            ("line", paints[n], f"{n}: {labels[n]}" if n in labels else n) for n in names if n
+        ]
         return self._chart(caption, panels, legend)
 
     def heat(self) -> Chart:
-        rows, columns = ({v: place for place, v in enumerate(self.values[key])} for key in _GRID)
+        sizes, distances = (self.values[key] for key in _GRID)
         panels = []
         for title, results in self._facets(self._others(*_GRID), _GRID).items():
-            cells = {}
+            speeds = {}
             for result in results:
-                median = self._figures(result)[0].median
-                at = rows[spell(result.params["size"])], columns[spell(result.params["distance"])]
-                cells[at] = 1 / median if self.metric == "time" else median, self._hint(result)
-            panels.append(
-                heat_panel(title, ("size", axes.compact([*rows])), ("distance", [*columns]), cells)
-            )
+                size, distance = (spell(result.params[key]) for key in _GRID)
+                at = sizes.index(size), distances.index(distance)
+                speeds[at] = median_low(result.speeds.values())
+            fastest = {row: speed for (row, _), speed in sorted(speeds.items(), key=lambda e: e[1])}
+            slowdowns = {at: fastest[at[0]] / speed for at, speed in speeds.items()}
+            panels.append(model.Heat(title, sizes, distances, slowdowns))
         caption = "How much slower each median is than the fastest distance at the same size."
-        return self._chart(caption, panels, heat_legend())
+        shades = [f"under {model.SHADES[0]}x slower", *(f"from {step}x" for step in model.SHADES)]
+        return self._chart(caption, panels, [("box", f"h{n}", s) for n, s in enumerate(shades)])

@@ -1,5 +1,6 @@
 """Published claims, with this machine's figure beside the author's."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -11,18 +12,23 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     Text,
-    counted,
     experiment_anchor,
-    listed,
+    profile_anchor,
 )
-from bytelab_analysis.report.subjects import Subject, prefixed
+from bytelab_analysis.report.entries import BY_ROUND, why_not_the_quotient
+from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.report.words import counted, listed, prefixed
+from bytelab_analysis.summary import compare
 
 _VERDICTS = ("reproduced", "contradicted", "inconclusive", "not-measured")
 
 
 def claims_tally(claims: Sequence[Judgement]) -> str:
     seen = Counter[str](claim.verdict for claim in claims)
-    return listed([f"{seen[word]} {word.replace('-', ' ')}" for word in _VERDICTS if seen[word]])
+    parts = [f"{seen[word]} {word.replace('-', ' ')}" for word in _VERDICTS if seen[word]]
+    if smaller := sum(claim.size == "smaller" for claim in claims):
+        parts[0] += f" ({smaller} of them much smaller than published)"
+    return listed(parts)
 
 
 def claims_section(subjects: Sequence[Subject]) -> Section:
@@ -54,11 +60,31 @@ def claims_section(subjects: Sequence[Subject]) -> Section:
     if count := sum(not isinstance(row, str) for row in unmeasured):
         summary = f"{counted(count, 'claim')} not measured, and what each needs"
         blocks.append(Fold(summary, [Table(headers, unmeasured, prose=True)]))
-    stance = "A verdict is about the machine measured here, and says nothing against the author's."
-    tallies = [Text(prefixed(s.label, f"{claims_tally(s.claims)}.")) for s in judged]
-    return Section(
-        "claims", "Published claims", [Text(stance), *tallies, *blocks] if blocks else []
+    intro = [
+        Text(prefixed(s.label, f"Of {counted(len(s.claims), 'claim')}: {claims_tally(s.claims)}."))
+        for s in judged
+    ]
+    if any(claim.measured for subject in judged for claim in subject.claims):
+        stance = "A verdict is about this machine, and says nothing against the author's."
+        intro.insert(0, Text(f"Results from published articles were tried again here. {stance}"))
+        if any(subject.accels != {"count"} for subject in judged):
+            intro.append(Text(f"Brackets hold 95% intervals. {BY_ROUND}", "note"))
+    blocks = [*intro, *blocks] if blocks else []
+    return Section("claims", "Published claims", blocks)
+
+
+def _names(subject: Subject, claim: Judgement) -> str:
+    """Explains those parts of its cells' names that it prints."""
+    labels = {experiment.name: experiment.labels for experiment in subject.experiments}
+    printed = re.findall(r"[\w=-]+", claim.measured)
+    named = dict.fromkeys(
+        f"“{part}”: {labels[result.experiment][part]}"
+        for case in subject.claimed.get(claim.id, [])
+        for result in case
+        for part in result.name.split(",")
+        if part in printed and part in labels[result.experiment]
     )
+    return f" {'; '.join(named)}." if named else ""
 
 
 def _entry(subject: Subject, claim: Judgement | None) -> Entry:
@@ -66,4 +92,17 @@ def _entry(subject: Subject, claim: Judgement | None) -> Entry:
         return Entry()
     shown = [name for name in claim.evidence if subject.summary.select(name)]
     links = [(name, experiment_anchor(name)) for name in shown]
-    return Entry(claim.measured, claim.reason, claim.verdict, links=tuple(links))
+    results = (result for case in subject.claimed.get(claim.id, []) for result in case)
+    for result in results:
+        cell = (result.planned or result).name
+        if any(p.stacks.total for p in subject.profiles.select(result.experiment, cell)):
+            links.append((f"profile of {cell}", profile_anchor(result.experiment, cell)))
+    clash = " ".join(clash.reason for clash in subject.clashes if clash.claim == claim.id)
+    reason = f"Why: {claim.reason}." if claim.measured else claim.reason
+    cases = (
+        compare(case[0], case[1]) for case in subject.claimed.get(claim.id, []) if len(case) == 2
+    )
+    if " against " in claim.measured:
+        reason += why_not_the_quotient(*cases)
+    reason += _names(subject, claim)
+    return Entry(claim.measured, reason, claim.label, links=(*dict.fromkeys(links),), remark=clash)

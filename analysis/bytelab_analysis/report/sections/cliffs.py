@@ -5,9 +5,7 @@ from itertools import groupby
 
 from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap, Curve
 from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.report.charts.axes import number_axis, value_axis
-from bytelab_analysis.report.charts.lines import Point, Series, line_panel
-from bytelab_analysis.report.charts.model import Chart, Panel
+from bytelab_analysis.report.charts.model import Chart, Lines, Panel, Point, Series
 from bytelab_analysis.report.document import (
     Block,
     Entry,
@@ -16,15 +14,14 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     Text,
-    counted,
-    listed,
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.report.words import counted, listed
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import GIB, format_size, format_time
 
-_CLOSE_UP = 64  # distances before a cliff begins; twice as many follow
+_CLOSE_UP = 64  # distances before a cliff begins; at least twice as many follow
 
 
 def cliffs_section(subjects: Sequence[Subject]) -> Section:
@@ -37,7 +34,7 @@ def cliffs_section(subjects: Sequence[Subject]) -> Section:
             blocks += _blocks(subject.cliffs, "")
     meaning = Text(
         "A cliff is a range of sizes or distances at which a copy is suddenly slow. "
-        f"The distance is (destination - source) mod {PAGE:,}."
+        f"The distance is (destination - source) mod {PAGE:,}. Brackets hold 95% intervals."
     )
     return Section("cliffs", "Cliffs", [meaning, *blocks] if blocks else [])
 
@@ -77,8 +74,9 @@ def _row(cliff: Cliff) -> list[Entry]:
     helps = Entry("nothing that was tried")
     if fix := cliff.workaround:
         helps = Entry(fix.action, f"{_times(fix.speedup, fix.low, fix.high)} as fast")
+    slope = f". It is a slope: {cliff.edges}" if cliff.edges else ""
     return [
-        Entry(f"{cliff.operation} at {cliff.where}", cliff.sufferers),
+        Entry(f"{cliff.operation} at {cliff.where}", cliff.sufferers + slope),
         Entry(_times(cliff.slowdown, cliff.low, cliff.high), calls if cliff.slow_ns else ""),
         helps,
     ]
@@ -93,12 +91,13 @@ def _panel(curve: Curve, cliffs: Sequence[Cliff], close_up: bool) -> Panel:
         title = f"{curve.operation} of {format_size(curve.size)}"
         speeds = {distance: curve.size * 1e9 / GIB / ns for distance, ns in calls}
     if close_up and curve.axis == "distance" and len(speeds) == PAGE:
-        near = range(cliffs[0].first - _CLOSE_UP, cliffs[0].first + 2 * _CLOSE_UP)
+        first, edges = cliffs[0].first, cliffs[0].edges
+        reach = _CLOSE_UP + max((edges.last[1] - first) % PAGE if edges else 0, _CLOSE_UP)
+        near = range(first - _CLOSE_UP, first + reach)
         speeds = {distance: speeds[distance % PAGE] for distance in near}
 
     runs = groupby(speeds, lambda value: any(cliff.contains(value) for cliff in cliffs))
     ranges = [list(values) for inside, values in runs if inside]
-    series = Series("s0", [Point(*point) for point in speeds.items()], marked=False)
-    x = number_axis(min(speeds), max(speeds), curve.axis)
-    y = value_axis(0, max(speeds.values()) or 1, "GiB/s")
-    return line_panel(title, [series], x, y, 110, shaded_x=[(r[0], r[-1]) for r in ranges])
+    points = [Point(at, Estimate(speed, None, None, 1)) for at, speed in speeds.items()]
+    top, shaded = max(speeds.values()), [(values[0], values[-1]) for values in ranges]
+    return Lines(title, [Series("s0", points)], curve.axis, "GiB/s", (0, top), shaded=shaded)

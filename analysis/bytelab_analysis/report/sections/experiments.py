@@ -4,8 +4,8 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from bytelab_analysis.figures import command_line, format_ratio
-from bytelab_analysis.model import NATIVE, Experiment
+from bytelab_analysis.figures import command_line
+from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.charts.results import result_chart
 from bytelab_analysis.report.document import (
     Block,
@@ -16,13 +16,15 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     Text,
-    counted,
     experiment_anchor,
+    profile_anchor,
     slug,
 )
-from bytelab_analysis.report.sections.machine import typical
+from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
-from bytelab_analysis.report.subjects import Column, Subject, all_columns, prefixed
+from bytelab_analysis.report.sections.trust import noise_sentence
+from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.words import counted, prefixed
 
 _MAX_OPEN_ROWS = 12
 
@@ -59,13 +61,20 @@ def _blocks(
         yield Text("The run ended before it had results for this experiment.", "warning")
         return
     sides = {column.label: column.results(experiment.name) for column in columns}
-    chart = result_chart(experiment, sides, colours)
+    metric = columns[0].metric(experiment.name)
+    alike = [r for c in columns for r in sides[c.label] if (r.accel == "count") == metric.counted]
+    chart = result_chart(experiment, common_metric(alike, metric), sides, colours)
     if chart:
         yield Figure(slug(experiment.name), chart)
     else:
         reasons = [text for results in sides.values() for r in results for text in r.reasons]
+        reasons = reasons or [f"nothing reported its {metric.label}"]
         yield Text(f"Not measured: {'; '.join([*dict.fromkeys(reasons)][:3])}", "warning")
-    for subject in dict.fromkeys(column.subject for column in columns):
+    subjects = dict.fromkeys(column.subject for column in columns)
+    for subject in subjects:
+        for clash in subject.clashes:
+            if clash.row.experiment == experiment.name:
+                yield Text(prefixed(subject.label, clash.reason), "warning", [("Claims", "claims")])
         if (best := subject.summary.winner(experiment.name)) and best.planned:
             yield Text(prefixed(subject.label, f"The fastest finalist is {best.name}:"))
             yield Command(command_line(best.planned))
@@ -75,18 +84,17 @@ def _blocks(
     shown = bool(chart and (experiment.headline or experiment.show or alone) and count <= room)
     if len(columns) > 1:
         summary = f"Side by side: {counted(count, 'cell')}"
-        yield Fold(summary, [side_by_side(experiment, columns)], shown)
+        yield Fold(summary, side_by_side(experiment, columns), shown)
     for column in columns:
         summary = f"Table of {counted(len(sides[column.label]), 'cell')}"
-        blocks = [*results_table(experiment, column), *_noise(experiment, column)]
+        blocks = results_table(experiment, column)
+        if controls := column.subject.controls.get((column.target, experiment.name)):
+            blocks.append(Text(noise_sentence(controls), "note"))
         yield Fold(prefixed(column.label, summary), blocks, shown and len(columns) == 1)
+    profiles = (p for subject in subjects for p in subject.profiles.select(experiment.name))
+    if cells := [*dict.fromkeys(profile.cell for profile in profiles if profile.stacks.total)]:
+        yield Text("Profiles:", "note", [(c, profile_anchor(experiment.name, c)) for c in cells])
     yield from _commands(experiment, columns[0].subject)
-
-
-def _noise(experiment: Experiment, column: Column) -> Iterator[Block]:
-    if controls := column.subject.controls.get((column.target, experiment.name)):
-        ratio = format_ratio(typical(controls).ratio)
-        yield Text(f"Noise floor, the baseline against itself: {ratio}.", "note")
 
 
 def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
@@ -94,10 +102,18 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
     cells = {cell.name: cell for cell in planned if cell}
     if not cells:
         return
-    rows = [[Entry(name), Entry(command_line(cell), code=True)] for name, cell in cells.items()]
+    rows = [
+        [Entry(name), Entry(command_line(cell), code="command")] for name, cell in cells.items()
+    ]
     yield Fold("What each cell runs", [Table(["cell", ""], rows, prose=True)], minor=True)
-    kernels = [w for t in subject.run.plan.targets if t != NATIVE for w in ("--kernel", t)]
-    words = ["run", experiment.source or experiment.name, *kernels]
+    if subject.run.plan.kind in ("gate", "bisect"):  # `bytelab run` cannot build their targets
+        return
+    plan = subject.run.plan
+    words = ["run", experiment.source or experiment.name]
+    words += [w for t in plan.targets if plan.kind_of(t) == "kernel" for w in ("--kernel", t)]
+    words += ["--accel", "count"] if "count" in subject.accels else []
     if experiment.source and not experiment.source.lower().endswith(".toml"):
         words = ["replay", "RUN"]  # it was defined on a command line
+    folder = ", with the folder of this run for RUN" * (words[0] == "replay")
+    yield Text(f"To measure it again{folder}:", "note")
     yield Command(shlex.join(["bytelab", *words]))

@@ -1,184 +1,238 @@
-"""The opening sentences, computed from the results."""
+"""The opening answers: what was compared, how much it gave, and what to do."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from bytelab_analysis.compare import CAVEAT, Change
-from bytelab_analysis.figures import format_ratio, format_result
+from bytelab_analysis.figures import format_comparison, format_result, how_far
+from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.cell_words import advice, conditions, described
 from bytelab_analysis.report.document import (
     Block,
-    Finding,
-    Findings,
     Fold,
+    Headline,
+    Headlines,
     Section,
-    Text,
-    counted,
     experiment_anchor,
-    listed,
+    profile_anchor,
 )
-from bytelab_analysis.report.entries import percent
+from bytelab_analysis.report.entries import common_metric, ratio_figures, why_not_the_quotient
 from bytelab_analysis.report.grouping import group_of
 from bytelab_analysis.report.sections.claims import claims_tally
-from bytelab_analysis.report.sections.flamegraphs import profile_label
-from bytelab_analysis.report.sections.machine import gap, noise_floor, noise_sentence, typical
-from bytelab_analysis.report.subjects import Column, Subject
-from bytelab_analysis.summary import Comparison, Result
-from bytelab_analysis.units import format_number
+from bytelab_analysis.report.sections.transports import transports_headlines
+from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.report.words import counted, listed, sentence
+from bytelab_analysis.summary import Comparison, Result, compare
+from bytelab_analysis.units import format_number, format_percent
 
 _MAX_EXPERIMENTS = 5
-_WORDS = {
-    "faster": "{ratio} as fast as {other}",
-    "slower": "slower than {other}, at {ratio} its speed",
-    "same": "as fast as {other}",
-    "inconclusive": "not clearly different from {other}, at {ratio}",
-}
+_TIME_IT = "Time it before you act: fewer instructions need not take less time."
+_WAIT = "Do not act on this difference yet."
 
 
 def findings_section(subjects: Sequence[Subject]) -> Section:
     blocks: list[Block] = []
-    if between := [found for subject in subjects for found in _against_first(subject)]:
-        blocks += [Findings(between), Text(CAVEAT, "note")]
     for subject in subjects:
         if found := list(_findings(subject)):
-            own, shown = Findings(found), len(subjects) == 2 or subject.first is None
-            blocks.append(Fold(subject.label, [own], shown) if subject.label else own)
-    return Section("findings", "Findings", blocks)
+            own = Headlines(found)
+            blocks.append(Fold(subject.label, [own], len(subjects) == 2) if subject.label else own)
+    return Section("findings", "What each run found" if subjects[1:] else "Findings", blocks)
 
 
-def _findings(subject: Subject) -> Iterator[Finding]:
-    first, *other_kernels = subject.columns
+def _findings(subject: Subject) -> Iterator[Headline]:
     yield from _failures(subject)
-    measured = [e for e in subject.experiments if _healthy(first, e)]
-    for experiment in ([e for e in measured if e.headline] or measured)[:_MAX_EXPERIMENTS]:
-        yield _experiment(first, experiment)
-    for column in other_kernels:
-        yield from _kernel(column, first)
+    if subject.run.plan.kind in ("gate", "bisect"):
+        return  # their verdict is their finding
+    ways = [*transports_headlines(subject)]
+    experiments = [e for e in subject.experiments if not (ways and e.family == "transport")]
+    answers = [found for e in experiments if (found := _Answer.of(subject, e))]
+    chosen = [answer for answer in answers if answer.experiment.headline] or answers
+    yield from (answer.headline() for answer in chosen[:_MAX_EXPERIMENTS])
+    yield from [] if any(answer.experiment.headline for answer in chosen) else ways
     yield from _cliffs(subject)
-    yield from _profile(subject)
     if decided := [c for c in subject.claims if c.verdict in ("reproduced", "contradicted")]:
-        against = [claim.id for claim in decided if claim.verdict == "contradicted"]
-        sentence = f"{claims_tally(subject.claims)}."
-        sentence += f" Contradicted here: {listed(against)}." if against else ""
-        figure = f"{len(decided) - len(against)} of {len(decided)} hold"
-        yield Finding(figure, sentence, "claims", "Published claims that this run decides")
-    if controls := noise_floor(first):
-        yield Finding(
-            f"{percent(gap(typical(controls)))} noise",
-            noise_sentence(controls),
-            "noise",
-            "How far to trust it",
+        held = sum(claim.verdict == "reproduced" for claim in decided)
+        text = f"Of {len(subject.claims)} in all: {claims_tally(subject.claims)}."
+        topic = "Results from published articles, tried again here"
+        tip = "Look up a claim's verdict here before you act on it."
+        yield Headline(
+            f"{held} of {len(decided)} hold", text, "claims", topic, tip, "of those decided"
         )
+    yield from _profile(subject)
 
 
-def _healthy(column: Column, experiment: Experiment) -> list[Result]:
-    results = column.results(experiment.name)
-    return [r for r in results if r.status == "ok" and group_of(r) != "reference"]
+class _Answer:
+    """What one experiment found on the run's first target."""
+
+    def __init__(self, subject: Subject, experiment: Experiment, results: list[Result]) -> None:
+        self.subject, self.experiment = subject, experiment
+        self.metric: Metric = common_metric(results, subject.summary.metric(results[0]))
+        self.ranked = sorted((r for r in results if self.metric in r.metrics), key=self._cost)
+
+    @classmethod
+    def of(cls, subject: Subject, experiment: Experiment) -> "_Answer | None":
+        results = subject.columns[0].results(experiment.name)
+        results = [r for r in results if r.status == "ok" and group_of(r) != "reference"]
+        answer = cls(subject, experiment, results) if results else None
+        return answer if answer and answer.ranked else None
+
+    def _cost(self, result: Result) -> float:
+        estimate = result.estimate(self.metric)
+        assert estimate
+        return -estimate.median if self.metric.better == "higher" else estimate.median
+
+    def _figure(self, result: Result) -> str:
+        return format_result(result, self.metric)[0]
+
+    def _named(self, result: Result, other: Result | None = None) -> str:
+        return described(self.experiment, result, other)
+
+    def _said(self, figure: str, text: str, tip: str = "", interval: str = "") -> Headline:
+        topic = self.experiment.title or self.experiment.name
+        topic += "" if self.metric.is_speed else f" · {self.metric.label}"
+        topic += f" · on {self.subject.columns[0].target}" * bool(self.subject.columns[1:])
+        anchor = experiment_anchor(self.experiment.name)
+        return Headline(figure, sentence(text), anchor, topic, tip, interval)
+
+    def headline(self) -> Headline:
+        """Bytes that reach the reader come first: few programs can use the other kind."""
+        if self.ranked[0].accel == "tcg":
+            return self._said("emulated", "it ran, but its timings get no verdict")
+        usable = [r for r in self.ranked if group_of(r) != "discarded"] or self.ranked
+        found, top = self._among(usable), self.ranked[0]
+        if group_of(top) != "discarded":
+            return found
+        more = " The reader throws these bytes away unread."
+        if top is not usable[0]:
+            more = f" A reader that throws the bytes away unread reached {self._figure(top)}."
+        return replace(found, sentence=found.sentence + more)
+
+    def _among(self, ranked: list[Result]) -> Headline:
+        best, worst = ranked[0], ranked[-1]
+        compared = [c for result in ranked if (c := self.subject.against(result, "baseline"))]
+        if best is worst and not compared:
+            text = f"that is the median for {self._named(best)}"
+            return self._said(self._figure(best), text, advice(self.experiment, best))
+        if not compared or (len(ranked) > 2 and self._is_about_x(compared)):
+            return self._range(best, worst)
+        wins = [c for c in compared if c.verdict == "faster"]
+        losses = [c for c in compared if c.verdict == "slower"]
+        unsure = [c for c in compared if c.verdict == "inconclusive"]
+        if wins or losses:
+            return self._decided(wins[0] if wins else losses[-1], len(compared), unsure)
+        if unsure:
+            return self._open(unsure[0])
+        names = listed([self._named(c.candidate, c.baseline) for c in compared], most=3)
+        margin, base = format_percent(compared[0].rule.margin), self._named(compared[0].baseline)
+        text = f"at {self._figure(compared[0].baseline)}, {base} came within {margin} of {names}"
+        return self._said("no difference", text, "Choose on other grounds.")
+
+    def _is_about_x(self, compared: list[Comparison]) -> bool:
+        """Otherwise `x` is a condition, such as the size at which two copies are compared."""
+        x = self.experiment.x
+        varied = any(c.candidate.params.get(x) != c.baseline.params.get(x) for c in compared)
+        return varied or x in self.experiment.advice
+
+    def _range(self, best: Result, worst: Result) -> Headline:
+        """Its ends were picked after the fact, so their ratio gets no interval."""
+        text = (
+            f"the best is {self._figure(best)}, for {self._named(best)}. "
+            f"The worst is {self._figure(worst)}, for {self._named(worst)}"
+        )
+        found, ends = compare(best, worst, metric=self.metric), [*map(self._cost, (best, worst))]
+        if found and found.verdict == "same":
+            return self._said("no difference", text, "Choose on other grounds.")
+        if not (found and found.verdict == "faster" and all(ends)):
+            return self._said("no verdict", f"{text}. The gap may be noise", _WAIT)
+        figure = f"{format_number(max(ends[0] / ends[1], ends[1] / ends[0]))}x apart"
+        tip = advice(self.experiment, best) or "Look up your own case in the chart."
+        return self._said(figure, text, _TIME_IT if self.metric.counted else tip, "best and worst")
+
+    def _decided(self, found: Comparison, compared: int, unsure: list[Comparison]) -> Headline:
+        ours, theirs, won = found.candidate, found.baseline, found.verdict == "faster"
+        name, other = self._named(ours, theirs), self._named(theirs, ours)
+        ratio, interval = ratio_figures(found, invert=found.metric.is_speed != won)
+        word = format_comparison(found)[1]
+        winner = ours if won else theirs
+        why = ""
+        if won:
+            text = f"at {self._figure(ours)}, {name} beat {other}"
+        elif compared > 1:
+            text = (
+                f"nothing {'clearly ' * bool(unsure)}beat {other}. Against its "
+                f"{self._figure(theirs)}, {name} gave {self._figure(ours)}"
+            )
+            why = why_not_the_quotient(found)
+        else:
+            text = f"at {self._figure(ours)}, {name} lost to {other}"
+        text += self._conditions(found)
+        # The lab's own cells include unsafe ones, which are there to show a ceiling.
+        tip = "Read its conditions before you adopt it." if won else "No change is called for."
+        if self.experiment.source:
+            tip = f"Prefer “{winner.name}”."
+        tip = advice(self.experiment, winner) or tip
+        hopeful = [c for c in unsure if not c.ratio.high or c.ratio.high > 1 + c.rule.margin]
+        if hopeful and not won:
+            tip = f"Measure for longer: {counted(len(hopeful), 'other')} may yet prove better."
+        kind, tip = ("spread", _TIME_IT) if found.metric.counted else ("95% CI", tip)
+        said = self._said(f"{ratio} {word}", text, tip, f"{kind} {interval}")
+        return replace(said, sentence=said.sentence + why)
+
+    def _conditions(self, found: Comparison) -> str:
+        shared = conditions(self.experiment, found.candidate, found.baseline, self.ranked)
+        return f" (both: {shared})" if shared else ""
+
+    def _open(self, found: Comparison) -> Headline:
+        ours, theirs = found.candidate, found.baseline
+        text = (
+            f"the medians are {self._figure(ours)} for {self._named(ours, theirs)} and "
+            f"{self._figure(theirs)} for {self._named(theirs, ours)}{self._conditions(found)}. "
+            f"{'It is open' if found.note else 'So far'}: {how_far(found)}"
+        )
+        return self._said("no verdict", text, _WAIT)
 
 
-def _speed(result: Result) -> float:
-    assert result.time
-    return result.throughput.median if result.throughput else 1e9 / result.time.median
-
-
-def _experiment(column: Column, experiment: Experiment) -> Finding:
-    def figure(result: Result) -> str:
-        return format_result(result, experiment.metric)[0]
-
-    results, subject = _healthy(column, experiment), column.subject
-    title, anchor = experiment.title or experiment.name, experiment_anchor(experiment.name)
-    if results[0].accel == "tcg":
-        return Finding("emulated", "It ran, but its timings get no verdict.", anchor, title)
-    best, worst = max(results, key=_speed), min(results, key=_speed)
-    if len(results) == 1:
-        return Finding(figure(best), f"The one result is that of “{best.name}”.", anchor, title)
-    if experiment.x:
-        ends = f"from {figure(worst)} for “{worst.name}” to {figure(best)} for “{best.name}”"
-        return Finding(figure(best), f"Medians range {ends}.", anchor, title)
-
-    if (gain := subject.against(best, "baseline")) is not None:
-        text = f"“{best.name}” is {_in_words(gain)}."
-    elif (loss := subject.against(worst, "baseline")) is not None:
-        text = f"“{best.name}” has the best median, and “{worst.name}” is {_in_words(loss)}."
-    else:
-        text = f"“{best.name}” has the best median."
-    if group_of(best) == "discarded":
-        text += " Its bytes are discarded unread"
-        if delivered := [result for result in results if group_of(result) == "delivered"]:
-            text += f"; a reader that gets them reaches {figure(max(delivered, key=_speed))}"
-        text += "."
-    return Finding(figure(best), text, anchor, title)
-
-
-def _in_words(comparison: Comparison) -> str:
-    ratio, other = format_ratio(comparison.ratio), f"“{comparison.baseline.name}”"
-    if comparison.note:
-        return f"at {format_number(comparison.ratio.median)}x the speed of {other}, with no verdict"
-    return _WORDS[comparison.verdict].format(ratio=ratio, other=other)
-
-
-def _largest(changes: Sequence[Comparison | Change]) -> tuple[str, str, str]:
-    """The figure, sentence and anchor for the largest change that has a verdict."""
-    clear = [change for change in changes if change.verdict in ("faster", "slower")]
-    if not clear:
-        return "no verdict" if all(c.note for c in changes) else "no clear change", "", "method"
-    top = max(clear, key=lambda change: abs(math.log(change.ratio.median)))
-    cell = f"{top.candidate.experiment} {top.candidate.name}"
-    sentence = f" The largest change is {cell}, at {format_ratio(top.ratio)}."
-    return f"{len(clear):,} changed", sentence, experiment_anchor(top.candidate.experiment)
-
-
-def _kernel(column: Column, first: Column) -> Iterator[Finding]:
-    comparisons = column.subject.summary.comparisons
-    own = [c for c in comparisons if c.kind == "kernel" and c.candidate.target == column.target]
-    if own:
-        seen = Counter("without a verdict" if c.note else c.verdict for c in own)
-        tally = listed([f"{count:,} {word}" for word, count in sorted(seen.items())])
-        figure, largest, anchor = _largest(own)
-        text = f"Cells on {column.target} against {first.target}, each judged alone: {tally}."
-        yield Finding(figure, text + largest, anchor)
-
-
-def _against_first(subject: Subject) -> Iterator[Finding]:
-    if subject.first and (found := subject.against_first) and (found.judged or found.broken):
-        figure, largest, anchor = _largest(found.changes)
-        text = f"Cells of {subject.label} against {subject.first.label}: {found.tally}."
-        yield Finding(figure, text + largest, anchor)
-
-
-def _cliffs(subject: Subject) -> Iterator[Finding]:
+def _cliffs(subject: Subject) -> Iterator[Headline]:
     if not (found := subject.cliffs) or not (found.screened or found.cliffs):
         return
+    topic = "Sizes and alignments at which a copy is suddenly slow"
     if not found.cliffs:
-        yield Finding("no cliff", f"None was confirmed in {listed(found.screened, 9)}.", "cliffs")
+        text = f"None was confirmed in {listed(found.screened, 9)}."
+        yield Headline("no cliff", text, "cliffs", topic, "There is nothing to work around.")
         return
     worst = max(found.cliffs, key=lambda cliff: cliff.slowdown)
-    slowdown = f"{format_number(worst.slowdown)}x"
-    text = f"{worst.operation} is {slowdown} slower at {worst.where}."
-    if others := [
-        *dict.fromkeys(c.operation for c in found.cliffs if c.operation != worst.operation)
-    ]:
-        text += f" There are cliffs in {listed(others)} too."
-    yield Finding(f"{slowdown} cliff", text, "cliffs", "Cliffs")
+    text = (
+        f"The worst of {len(found.cliffs)} such cliffs"
+        if found.cliffs[1:]
+        else "The only such cliff"
+    )
+    text += f" is in {worst.operation}, at {worst.where}."
+    tip = sentence(worst.workaround.action) if worst.workaround else "Nothing that was tried helps."
+    interval = f"95% CI {format_number(worst.low)} to {format_number(worst.high)}"
+    yield Headline(f"{format_number(worst.slowdown)}x slower", text, "cliffs", topic, tip, interval)
 
 
-def _profile(subject: Subject) -> Iterator[Finding]:
-    """Why the first cell that was profiled is as slow as it is."""
-    profiles = (p for e in subject.experiments for p in subject.profiles.select(e.name))
-    if not (profile := next(profiles, None)):
-        return
-    shares = [(share, name) for name, share in profile.stacks.categories.items() if name != "other"]
-    if largest := [entry for entry in sorted(shares, reverse=True)[:4] if entry[0] >= 0.05]:
-        parts = listed([f"{share:.0%} {name}" for share, name in largest])
-        text = f"The CPU time of {profile_label(profile)} divides into {parts}."
-        figure = f"{profile.stacks.kernel_share:.0%} kernel" if profile.kernel_frames else "profile"
-        yield Finding(figure, text, "profiles", f"Where the time goes in {profile.experiment}")
+def _profile(subject: Subject) -> Iterator[Headline]:
+    """Why the first cell that was profiled costs what it does."""
+    profiles = ((e, p) for e in subject.experiments for p in subject.profiles.select(e.name))
+    for experiment, profile in [*profiles][:1]:
+        shares = [
+            (part, name) for name, part in profile.stacks.categories.items() if name != "other"
+        ]
+        if largest := [entry for entry in sorted(shares, reverse=True)[:4] if entry[0] >= 0.05]:
+            parts = listed([f"{share:.0%} “{name}”" for share, name in largest])
+            name = experiment.labels.get(profile.cell, f"“{profile.cell}” in {experiment.name}")
+            text = f"For {f'the {profile.role} of ' * bool(profile.role)}{name}: {parts}."
+            cost = "instructions go" if "count" in subject.accels else "CPU time goes"
+            anchor, topic = profile_anchor(experiment.name, profile.cell), f"Where the {cost}"
+            topic += f" · on {profile.target}" * bool(subject.columns[1:])
+            figure, tip = f"{largest[0][0]:.0%}", "Its flamegraph names the functions."
+            yield Headline(figure, text, anchor, topic, tip, largest[0][1])
 
 
-def _failures(subject: Subject) -> Iterator[Finding]:
+def _failures(subject: Subject) -> Iterator[Headline]:
     failed = [sample for sample in subject.run.samples if sample.status in ("failed", "timeout")]
     if cells := {(sample.experiment, sample.cell) for sample in failed}:
         example = f"{failed[0].experiment} {failed[0].cell}: {failed[0].reason}"
-        text = f"{counted(len(cells), 'cell')} failed or timed out. The first was {example}"
-        yield Finding(f"{len(cells):,} failed", text, "problems")
+        text = f"{counted(len(cells), 'command')} failed or timed out. The first was {example}"
+        yield Headline(f"{len(cells):,} failed", text, "problems")

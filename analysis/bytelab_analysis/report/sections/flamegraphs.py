@@ -1,18 +1,24 @@
-"""Chooses the flamegraphs to draw, and has them drawn into the report's folder."""
+"""A cell's flamegraphs, and how its profile differs from those that it is compared with."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from bytelab_analysis.profiles import NoFlamegraph, Profile, write_differential, write_flamegraph
-from bytelab_analysis.report.document import Block, Flamegraph, Fold, Text, counted
-from bytelab_analysis.report.subjects import Column, Subject, prefixed
+from bytelab_analysis.report.document import Block, Entry, Flamegraph, Fold, Table, Text
+from bytelab_analysis.report.subjects import Column, Subject
+from bytelab_analysis.report.words import prefixed
 from bytelab_analysis.summary import Kind
 
-_KINDS: tuple[Kind, ...] = ("step", "baseline", "kernel")
-_PLAIN = "Width is time; kernel frames are orange. Click to zoom. Search is at the top right."
-_DIFFERENTIAL = "Red is where a function's own share grew, and blue where it shrank."
+_KINDS: tuple[Kind, ...] = ("step", "baseline", "kernel", "build")
+_PLAIN = "Width is a function's share, and the kernel's are orange. Click one to zoom."
+_SHARES = (
+    "These are shares of each side's own total, so one can grow because the rest got cheaper. The "
+    "pictures follow whole call paths: a function with a new caller is both red and blue."
+)
+_MOST_CHANGES, _LEAST_CHANGE = 10, 0.005
 
 
 def profile_label(profile: Profile) -> str:
@@ -20,34 +26,61 @@ def profile_label(profile: Profile) -> str:
     return f"{profile.cell} ({stage})" if stage else profile.cell
 
 
-def flamegraphs(column: Column, profiles: Sequence[Profile], out: Path, first: bool) -> list[Block]:
-    """Of one experiment's profiles. The `first` on the page starts open."""
-    prefix = f"{column.subject.number}-" if column.subject.label else ""
-    plain: list[Block] = []
-    changes: list[Block] = []
-    try:
-        for profile in (profile for profile in profiles if profile.stacks.total):
-            label, heading = profile_label(profile), prefixed(column.label, profile.experiment)
-            file = Path("flamegraphs", f"{prefix}{profile.name}.svg")
-            write_flamegraph(profile, out / file, label, heading)
-            plain.append(_fold(label, out, file, _PLAIN, shown=first and not plain))
-            for kind, name, before in _rivals(column.subject, profile):
-                title = f"{label} against {name}"
-                file = Path("flamegraphs", f"{prefix}{profile.name}-{kind}.svg")
-                write_differential(before, profile, out / file, title, heading)
-                changes.append(_fold(title, out, file, _DIFFERENTIAL, shown=False))
-    except NoFlamegraph as missing:
-        return [Text(f"No flamegraphs: {missing}", "warning")]
-    folds = [
-        Fold(counted(len(plain), "flamegraph"), plain, first),
-        Fold(counted(len(changes), "differential flamegraph"), changes),
+class Flamegraphs:
+    """Draws them into the report's folder, if there is one."""
+
+    def __init__(self, out: Path | None) -> None:
+        self._out = out
+        self.why_none = ""
+
+    def of(self, column: Column, profile: Profile) -> Iterator[Block]:
+        label, heading = profile_label(profile), prefixed(column.label, profile.experiment)
+        stem = f"{column.subject.number}-" * bool(column.subject.label) + profile.name
+        draw = partial(write_flamegraph, profile, title=label, subtitle=heading)
+        yield from self._drawn(draw, stem, label, f"{label}. {_PLAIN}")
+        for kind, name, before in _rivals(column.subject, profile):
+            title = f"{label} against {name}"
+            draw = partial(write_differential, before, profile, title=title, subtitle=heading)
+            grew = f"What grew, in red, in the shape of {label}."
+            shrank = f"What shrank or vanished, in blue, in the shape of {name}."
+            blocks: list[Block] = [
+                *_changed_functions(before, profile, name),
+                Text(_SHARES, "note"),
+                *self._drawn(draw, f"{stem}-{kind}", title, grew),
+                *self._drawn(partial(draw, earlier=True), f"{stem}-{kind}-before", title, shrank),
+            ]
+            yield Fold(title, blocks, minor=True)
+
+    def _drawn(
+        self, draw: Callable[[Path], None], stem: str, title: str, caption: str
+    ) -> Iterator[Flamegraph]:
+        if not self._out:
+            return
+        file = Path("flamegraphs", f"{stem}.svg")
+        try:
+            draw(self._out / file)
+        except NoFlamegraph as missing:
+            self.why_none = str(missing)
+            return
+        height = re.search(rb'<svg[^>]* height="(\d+)', (self._out / file).read_bytes())
+        yield Flamegraph(title, file, int(height[1]) if height else 600, caption)
+
+
+def _changed_functions(before: Profile, after: Profile, name: str) -> Iterator[Table]:
+    old, new = before.stacks.own_shares, after.stacks.own_shares
+    shares = [(f, old.get(f, 0), new.get(f, 0)) for f in sorted(old.keys() | new.keys())]
+    shares.sort(key=lambda entry: -abs(entry[2] - entry[1]))
+    rows = [
+        [
+            Entry(function, code="name"),
+            *(Entry(f"{share:.1%}" if share else "not seen") for share in (was, now)),
+            Entry(f"{100 * (now - was):+.1f} points"),
+        ]
+        for function, was, now in shares[:_MOST_CHANGES]
+        if abs(now - was) >= _LEAST_CHANGE
     ]
-    return [fold for fold in folds if fold.blocks]
-
-
-def _fold(title: str, out: Path, file: Path, caption: str, shown: bool) -> Fold:
-    height = re.search(rb'<svg[^>]* height="(\d+)', (out / file).read_bytes())
-    return Fold(title, [Flamegraph(title, file, int(height[1]) if height else 600, caption)], shown)
+    if rows:
+        yield Table(["function, by its own share", f"in {name}", "here", "change"], rows)
 
 
 def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Profile]]:
@@ -68,5 +101,6 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
             cell = other.planned.name if other.planned else other.name
             before = owner.profiles.stage(other.experiment, cell, profile.stage, other.target)
             if before and before is not profile and before.event == profile.event:
-                yield kind, {"kernel": other.target, "run": owner.label}.get(kind, cell), before
+                names = {"kernel": other.target, "build": other.target, "run": owner.label}
+                yield kind, names.get(kind, cell), before
         return

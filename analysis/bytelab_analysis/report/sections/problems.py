@@ -8,10 +8,10 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     experiment_anchor,
-    listed,
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject, all_columns
+from bytelab_analysis.report.words import listed
 
 
 def problems_section(subjects: Sequence[Subject]) -> Section:

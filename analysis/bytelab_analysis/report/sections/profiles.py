@@ -12,46 +12,53 @@ from bytelab_analysis.report.document import (
     Section,
     Table,
     Text,
-    counted,
-    slug,
+    profile_anchor,
     without_empty_columns,
 )
 from bytelab_analysis.report.entries import percent
-from bytelab_analysis.report.sections.flamegraphs import flamegraphs, profile_label
-from bytelab_analysis.report.subjects import Column, Subject, all_columns, prefixed
+from bytelab_analysis.report.sections.flamegraphs import Flamegraphs, profile_label
+from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.words import counted, listed, prefixed
 from bytelab_analysis.units import GIB, format_number, format_time
+
+_SAMPLED = "Shares of each stage's CPU time, from a pass of their own that is never timed."
+_COUNTED = "Shares of the kernel's instructions, each of which was counted."
 
 
 def profiles_section(subjects: Sequence[Subject], out: Path | None) -> Section:
     """Flamegraphs are drawn only when there is a folder for them."""
     parts: dict[str, list[Block]] = defaultdict(list)
-    first = True
+    cells: dict[str, dict[str, list[Block]]] = defaultdict(lambda: defaultdict(list))
+    flamegraphs = Flamegraphs(out)
     for column in all_columns(subjects):
         found = column.subject.profiles
         recorded = {cell.experiment for cell in found.cells if cell.target == column.target}
         for name in (e.name for e in column.subject.experiments if e.name in recorded):
             profiles = found.select(name, target=column.target)
             blocks = list(_shares(profiles)) if profiles else []
-            if profiles and out:
-                blocks += flamegraphs(column, profiles, out, first)
-                first = False
-            blocks += _counters(column, name, shown=not profiles)
-            if blocks:
+            if blocks := [*blocks, *_counters(column, name, shown=not profiles)]:
                 parts[name] += [Fold(column.label, blocks, True)] if column.label else blocks
+            for profile in (profile for profile in profiles if profile.stacks.total):
+                top = [f"{f} {percent(share)}" for f, share in profile.stacks.top_functions(3)]
+                text = f"Hottest in {profile_label(profile)}: {listed(top)}."
+                cells[name][profile.cell] += [Text(prefixed(column.label, text))]
+                cells[name][profile.cell] += flamegraphs.of(column, profile)
+    for place, (name, cell) in enumerate((e, c) for e in cells for c in cells[e]):
+        summary, anchor = f"Flamegraphs of {cell}", profile_anchor(name, cell)
+        parts[name].append(Fold(summary, cells[name][cell], not place, True, anchor))
 
-    intro: list[Block] = []
-    if parts:
-        text = (
-            "Shares of each stage's CPU time, from a pass of their own that is never timed. "
-            "Shares under 0.5% are left out."
-        )
-        intro.append(Text(text))
+    counts = [subject.accels == {"count"} for subject in subjects]
+    texts = [_COUNTED if is_counted else _SAMPLED for is_counted in counts] if parts else []
+    intro: list[Block] = [*map(Text, dict.fromkeys(texts))]
+    if flamegraphs.why_none:
+        intro.append(Text(f"No flamegraphs: {flamegraphs.why_none}", "warning"))
     for subject in subjects:
-        for reason, cells in subject.profiles.missing().items():
-            text = f"No profile of {counted(len(cells), 'cell')}: {reason}"
+        for reason, lacking in subject.profiles.missing().items():
+            text = f"No profile of {counted(len(lacking), 'cell')}: {reason}"
             intro.append(Text(prefixed(subject.label, text), "note"))
-    sections = [Section(f"profile-{slug(name)}", name, blocks) for name, blocks in parts.items()]
-    return Section("profiles", "Where the time goes", [*intro, *sections])
+    sections = [Section(profile_anchor(name), name, blocks) for name, blocks in parts.items()]
+    title = "Where the instructions go" if all(counts) else "Where the time goes"
+    return Section("profiles", title, [*intro, *sections])
 
 
 def _shares(profiles: Sequence[Profile]) -> Iterator[Block]:
@@ -64,9 +71,9 @@ def _shares(profiles: Sequence[Profile]) -> Iterator[Block]:
     ]
     yield without_empty_columns(Table(["stage", *CATEGORIES], rows))
     doubted = [profile for profile in profiles if profile.warnings]
-    summary = "Hottest functions and sample counts"
+    summary = "Hottest instructions and sample counts"
     summary += f", with caveats on {len(doubted)} of {len(profiles)}" if doubted else ""
-    headers = ["stage", "functions, by own time", "hottest instruction", "samples"]
+    headers = ["stage", "hottest instruction", "samples"]
     table = without_empty_columns(Table(headers, [*map(_hot_spots, profiles)], prose=True))
     blind = "A timer took the samples, and cannot see code that runs with interrupts off."
     notes = [Text(blind, "note")] if any(profile.by_timer for profile in profiles) else []
@@ -78,13 +85,12 @@ def _hot_spots(profile: Profile) -> list[Entry]:
     if hot := profile.hottest:
         place = f"{hot.function}+{hot.offset:#x}"
         detail = f"{percent(hot.share)} of the stage; {place if hot.text else hot.why_no_text}"
-        instruction = Entry(hot.text or place, detail.removesuffix("; "), code=True)
+        instruction = Entry(hot.text or place, detail.removesuffix("; "), code="name")
     count = "" if profile.samples is None else f"{profile.samples:,}"
     quality = [f"{percent(stacks.unknown_share)} unknown"]
     quality += [] if profile.lost is None else [f"{profile.lost:,} lost"]
     return [
         Entry(profile_label(profile), "" if profile.timed_part_only else "whole processes"),
-        Entry(", ".join(f"{name} {percent(share)}" for name, share in stacks.top_functions(3))),
         instruction,
         Entry(
             " of ".join(filter(None, [count, profile.event])),

@@ -3,25 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from bytelab.explain.activity import Process, Transfer
-from bytelab.explain.findings import Finding
-from bytelab.explain.parser import Call
+from bytelab.explain.account import Account
+from bytelab.explain.activity import Process, Transfer, Watched
+from bytelab.explain.events import Stall
+from bytelab.explain.findings import Lead
 
 
 class Detector(ABC):
-    """The program is held while a hook runs, so /proc still describes the moment of the call."""
+    """It gets each thread's watched calls in order, but one thread's may lag behind another's."""
 
-    def entered(self, call: Call, process: Process) -> None:
-        """A call has begun."""
+    def called(self, watched: Watched) -> None:
+        """Any call has returned."""
         return
 
     def transferred(self, transfer: Transfer) -> None:
-        """A call has returned, and moved bytes."""
+        """The last call moved bytes."""
         return
 
-    def returned(self, call: Call, process: Process) -> None:
-        """Any other call has returned."""
+    def stalled(self, process: Process, stall: Stall) -> None:
+        """A send has been kept back."""
+        return
+
+    def ended(self, process: Process, account: Account) -> None:
+        """A process has made its last call."""
         return
 
     @abstractmethod
-    def findings(self) -> Iterator[Finding]: ...
+    def leads(self) -> Iterator[Lead]: ...

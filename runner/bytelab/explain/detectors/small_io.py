@@ -1,21 +1,23 @@
 """Many small calls where few large ones would do."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.activity import Direction, Process, Transfer
+from bytelab.explain import syscalls
+from bytelab.explain.activity import Direction, Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Finding, Ledger, Tally, amount
+from bytelab.explain.findings import Lead, Ledger, Tally, amount
 from bytelab.explain.machine import Machine
-from bytelab.explain.parser import Call
-from bytelab.explain.procfs import Descriptor
-from bytelab_analysis.cliffs.model import PAGE
+from bytelab_analysis.units import format_time
 
-_FIX = (
-    "Move 64 KiB or more a call: fread and fwrite after setvbuf in C, BufReader and BufWriter in "
-    "Rust, open(..., buffering=65536) in Python, bs=128K for dd. Flush only where someone waits."
-)
-_SEEK_CUR = 1
+_BULK = 128 << 10  # the size of call that the loss is reckoned against
+_JOINED = 4  # calls are small if at least this many more would fit in one of that size
+_WAKING = 4  # a call that may wake the other end counts as dear at this many times the size
+_SOCKETS = {"TCP": "tcp", "TCPv6": "tcp", "UNIX-STREAM": "unix", "UNIX": "unix"}
+
+_Last = tuple[Direction, int, int | None]  # with the inode, and where a file's next call would be
 
 
 class SmallIo(Detector):
@@ -24,31 +26,67 @@ class SmallIo(Detector):
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._ledger = Ledger()
-        self._joinable: WeakKeyDictionary[Descriptor, tuple[Direction, int | None]]
-        self._joinable = WeakKeyDictionary()
+        self._joinable: WeakKeyDictionary[Process, dict[int, _Last]] = WeakKeyDictionary()
+        self._sockets: dict[str, str] = {}  # by program, the way that it sends
+
+    def called(self, watched: Watched) -> None:
+        joinable, call = self._joinable.setdefault(watched.process, {}), watched.call
+        if call.name == "close" or call.name in syscalls.SYNCS:
+            joinable.pop(call.args[0], None)
+        elif call.name in ("dup2", "dup3"):
+            joinable.pop(call.args[1], None)
 
     def transferred(self, transfer: Transfer) -> None:
-        descriptor, offset = transfer.descriptor, transfer.offset
-        before = self._joinable.pop(descriptor, None)
+        file, joinable = transfer.file, self._joinable[transfer.process]
+        before = joinable.pop(file.fd, None)
         # A read that got less than it asked for took all there was.
-        if descriptor.kind == "other" or not transfer.moved == transfer.asked < PAGE:
+        small = transfer.moved == transfer.asked < _BULK // _JOINED
+        datagrams = file.kind == "socket" and file.path not in _SOCKETS
+        if not small or datagrams or file.kind == "other" or file.flags & os.O_DSYNC:
             return
-        following = None if offset is None else offset + transfer.moved
-        self._joinable[descriptor] = transfer.direction, following
-        if before == (transfer.direction, offset):
-            loss = self._machine.call_ns(descriptor.kind, transfer.direction)
-            self._ledger.at(transfer.process.program, transfer.label).add(transfer.moved, loss)
+        position = transfer.position if file.kind == "file" else None
+        following = None if position is None else position + transfer.moved
+        joinable[file.fd] = transfer.direction, file.inode, following
+        if (
+            before
+            and before[:2] == (transfer.direction, file.inode)
+            and before[2] in (None, position)
+        ):
+            tally = self._ledger.at(transfer.process.program, transfer.label)
+            calls_left = (tally.bytes + transfer.moved) // _BULK - tally.bytes // _BULK
+            saved = transfer.watched.weight * (1 - calls_left)
+            tally.add(transfer.watched, transfer.moved, self._loss_ns(transfer, saved))
 
-    def returned(self, call: Call, process: Process) -> None:
-        seeks = call.name == "lseek" and call.args[1:3] != (0, _SEEK_CUR)
-        if seeks and (descriptor := process.descriptors.get(call.args[0])):
-            self._joinable.pop(descriptor, None)
+    def _loss_ns(self, transfer: Transfer, calls_saved: float) -> float:
+        """The calls' cost on this machine, or more if samples show that the program paid more."""
+        machine, file, watched = self._machine, transfer.file, transfer.watched
+        call_ns = machine.call_ns(file.kind, transfer.direction)
+        via = _SOCKETS[file.path] if file.kind == "socket" else file.kind
+        if file.kind == "socket" and transfer.direction == "write" and via in machine.streams:
+            self._sockets[transfer.process.program] = via
+            if not watched.sampled_ns:
+                call_ns = max(call_ns, machine.message_ns(via, transfer.moved))
+        wakes = file.kind in ("pipe", "socket")
+        if call_ns * (_WAKING if wakes else 1) < transfer.moved * machine.costs["copy"]:
+            call_ns = 0  # the bytes cost more than the call, so only samples can show a loss
+        if (file.kind, transfer.direction) == ("file", "write"):
+            via = "read-write"
+        bulk_ns = transfer.moved * watched.weight * machine.bulk_ns_per_byte(via)
+        # /dev/urandom's time goes to making the bytes, whatever the size of the calls.
+        sampled_ns = 0 if "random" in file.path and file.kind == "device" else watched.sampled_ns
+        direct_ns = watched.wait_ns if file.kind == "file" and file.flags & os.O_DIRECT else 0
+        return max(calls_saved * call_ns, sampled_ns + direct_ns - bulk_ns)
 
-    def findings(self) -> Iterator[Finding]:
-        return self._ledger.findings("small-io", _describe, _FIX)
+    def leads(self) -> Iterator[Lead]:
+        advice = "Move 64 KiB or more a call, and flush only where someone waits."
+        for lead in self._ledger.leads("small-io", _describe, advice):
+            if via := self._sockets.get(lead.program):
+                cost = format_time(self._machine.message_ns(via, 1))
+                figure = f" A small message over a {via} socket cost {cost} here."
+                lead = replace(lead, advice=advice + figure)
+            yield lead
 
 
 def _describe(subject: str, tally: Tally) -> str:
-    return (
-        f"{tally.calls:,} consecutive {subject}, of {amount(tally.bytes / tally.calls)} on average"
-    )
+    size = amount(tally.bytes / tally.calls)
+    return f"{tally.count} consecutive {subject}, of {size} on average"

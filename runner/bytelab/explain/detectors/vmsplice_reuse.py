@@ -1,15 +1,15 @@
-"""Lent pages that are lent again."""
+"""Pages that are given to vmsplice again."""
 
 import mmap
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.activity import Process, Transfer
+from bytelab.explain.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Finding, Ledger, Tally, amount
-from bytelab.explain.parser import Call
+from bytelab.explain.findings import Lead, Ledger, Tally, amount
 from bytelab.explain.ranges import Ranges
 
+_CLONE_VM = 0x100
 _FIX = (
     "vmsplice lends pages, and a reader that splices them on, as pv does, holds them even after "
     "the pipe is empty: rewriting them corrupts its stream. Unless the bytes never change, drop "
@@ -20,35 +20,41 @@ _FIX = (
 class VmspliceReuse(Detector):
     def __init__(self) -> None:
         self._ledger = Ledger()
-        self._lent: WeakKeyDictionary[Process, Ranges] = WeakKeyDictionary()
+        self._spliced: WeakKeyDictionary[Process, Ranges] = WeakKeyDictionary()
 
     def transferred(self, transfer: Transfer) -> None:
-        if transfer.call.name != "vmsplice" or transfer.direction != "write":
+        if transfer.watched.call.name != "vmsplice" or transfer.direction != "write":
             return
-        lent = self._lent.setdefault(transfer.process, Ranges())
+        spliced = self._spliced.setdefault(transfer.process, Ranges())
         again = 0
         for part in transfer.buffers:
-            again += lent.remove(*part)
-            lent.add(*part)
+            again += spliced.remove(*part)
+            spliced.add(*part)
         if again:
-            self._ledger.at(transfer.process.program, transfer.descriptor.name).add(again)
+            self._ledger.at(transfer.process.program, transfer.file.name).add(
+                transfer.watched, again
+            )
 
-    def returned(self, call: Call, process: Process) -> None:
-        """After these calls, the same addresses stand for other pages."""
-        if call.error or not (lent := self._lent.get(process)):
-            return
+    def called(self, watched: Watched) -> None:
+        """After these calls, the same addresses stand for other pages. A gap may have held one."""
+        call = watched.call
         address, size, third, *_ = call.args
+        forks = call.name == "fork" or (call.name == "clone" and not address & _CLONE_VM)
+        if watched.after_gap or forks:  # after a fork, a store copies a page that is still held
+            self._spliced.pop(watched.process, None)
+        if call.result < 0 or not (spliced := self._spliced.get(watched.process)):
+            return
         if call.name == "munmap" or (call.name == "madvise" and third == mmap.MADV_DONTNEED):
-            lent.remove(address, size + -size % mmap.PAGESIZE)
+            spliced.remove(address, size + -size % mmap.PAGESIZE)
         elif call.name == "mmap":
-            lent.remove(call.value, size)
+            spliced.remove(call.result, size)
 
-    def findings(self) -> Iterator[Finding]:
-        return self._ledger.findings("vmsplice-reuse", _describe, _FIX, correctness=True)
+    def leads(self) -> Iterator[Lead]:
+        return self._ledger.leads("vmsplice-reuse", _describe, _FIX, correctness=True)
 
 
 def _describe(subject: str, tally: Tally) -> str:
     return (
-        f"{tally.calls:,} vmsplice calls to {subject} lent {amount(tally.bytes)} "
+        f"{tally.count} vmsplice calls to {subject} lent {amount(tally.bytes)} "
         "from pages that had been lent before"
     )

@@ -6,17 +6,19 @@ import json
 import os
 import pickle
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.process import Launch
+from bytelab.execute.running import Running
+from bytelab.execute.turns import run_side_by_side
 from bytelab.host.placement import Placer
-from bytelab.host.probe import describe_machine, kernel_config
-from bytelab.kernels.running import observe
 from bytelab.vm.inside import system
-from bytelab.vm.protocol import ProfileCell, Reply, RunTrial, Setup
+from bytelab.vm.protocol import ProfileCell, Reply, RunTrials, Setup
+from bytelab_analysis.model import Sample
 
 
 class _Channel:
@@ -43,11 +45,12 @@ class _AnnouncingExecutor(Executor):
     def __init__(self, setup: Setup, channel: _Channel) -> None:
         super().__init__(setup.search_path, system.SCRATCH, accel=setup.accel)
         self.placer = Placer(setup.topology, [cpu.number for cpu in setup.topology])
+        self.placer.pool = setup.pool
         self._channel = channel
 
-    def execute(self, launch: Launch) -> Outcome:
+    def start(self, launch: Launch) -> Running:
         self._channel.send(Reply(busy_s=launch.timeout_s))
-        return super().execute(launch)
+        return super().start(launch)
 
 
 def main() -> None:
@@ -57,20 +60,26 @@ def main() -> None:
     os.environ.update(setup.env)
     os.chdir(setup.cwd)
     executor = _AnnouncingExecutor(setup, channel)
-    facts = {"running": vars(observe()), "machine": describe_machine(), "config": kernel_config()}
-    channel.send(Reply(result=facts))
+    channel.send(Reply(result=system.facts()))
     while True:
         request = channel.receive()
-        answer = _run_trial if isinstance(request, RunTrial) else _profile_cell
-        channel.send(Reply(result=answer(executor, request)))
+        if isinstance(request, RunTrials):
+            for samples in _run_trials(executor, request):
+                channel.send(Reply(result=[asdict(sample) for sample in samples]))
+        else:
+            channel.send(Reply(result=_profile_cell(executor, request)))
 
 
-def _run_trial(executor: Executor, request: RunTrial) -> Any:
-    samples = executor.run(request.cell, request.trial)
-    # A program that is timed from outside was also timed fetching its files over 9p.
-    if request.cell.timer in ("wall", "pv") and samples[0].status == "ok":
-        samples = executor.run(request.cell, request.trial)
-    return [asdict(sample) for sample in samples]
+def _run_trials(executor: Executor, request: RunTrials) -> Iterator[list[Sample]]:
+    entries = []
+    for cell, trial in request.trials:
+        # A program that is timed from outside would also be timed fetching its files over 9p.
+        first = executor.run(cell, trial) if cell.timer in ("wall", "pv") else None
+        if first and first[0].status != "ok":
+            yield first
+        else:
+            entries.append((executor, cell, trial))
+    yield from run_side_by_side(entries)
 
 
 def _profile_cell(executor: Executor, request: ProfileCell) -> Any:

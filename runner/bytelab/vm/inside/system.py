@@ -1,8 +1,19 @@
 """Turns a freshly booted kernel with a read-only root into a system that programs can run on."""
 
 import ctypes
+import errno
+import fcntl
 import os
+import socket
+import struct
+import subprocess
 from pathlib import Path
+from typing import Any
+
+from bytelab.host.probe import describe_machine
+from bytelab.host.sysfs import read
+from bytelab.kernels.running import observe
+from bytelab.vm.protocol import MKFS_OPTIONS
 
 SCRATCH = Path("/bytelab/scratch")
 _DISK = "/dev/disk"  # until the root is replaced, /dev is the only place to make a folder
@@ -19,18 +30,50 @@ _KERNEL_FILE_SYSTEMS = (
     ("cgroup2", "/sys/fs/cgroup"),
 )
 _LINKS = {"fd": "fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_RAM_DISK = "/dev/ram0"
 
 
 def set_up() -> None:
     _enter_writable_root()
+    _start_services()
+
+
+def set_up_counted(mkfs: str) -> None:
+    """The root is the initramfs, which is writable already."""
+    _start_services()
+    SCRATCH.mkdir(parents=True)
+    if mkfs:
+        command = [mkfs, *MKFS_OPTIONS, "-N", "16384", _RAM_DISK]
+        subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+        _mount("ext4", _RAM_DISK, str(SCRATCH), options="noinit_itable")
+
+
+def facts() -> dict[str, Any]:
+    return {"running": vars(observe()), "machine": describe_machine()}
+
+
+def _start_services() -> None:
     for kind, place in _KERNEL_FILE_SYSTEMS:
-        _mount(kind, kind, place)
+        try:
+            _mount(kind, kind, place)
+        except OSError as error:
+            # A kernel of the user's own may lack a file system that few programs need.
+            if error.errno not in (errno.ENODEV, errno.EPERM, errno.ENOENT):
+                raise
     for name, target in _LINKS.items():
         os.symlink(f"/proc/self/{target}", f"/dev/{name}")
-    Path("/proc/sys/kernel/hostname").write_text("bytelab")
+    socket.sethostname("bytelab")
     # Better a fresh boot than trials in a guest from which the OOM killer took who knows what.
     Path("/proc/sys/vm/panic_on_oom").write_text("1")
     _enter_cgroup()
+    _raise_loopback()
+
+
+def _raise_loopback() -> None:
+    if Path("/proc/net/route").exists():
+        with socket.socket() as any_socket:
+            fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
 def _enter_writable_root() -> None:
@@ -48,7 +91,10 @@ def _enter_writable_root() -> None:
 def _enter_cgroup() -> None:
     """As under systemd. The root cgroup is spared the accounting that real programs pay for."""
     root = Path("/sys/fs/cgroup")
-    (root / "cgroup.subtree_control").write_text("+cpu +memory")
+    offered = (read(root / "cgroup.controllers") or "").split()
+    if not (wanted := [f"+{name}" for name in ("cpu", "memory") if name in offered]):
+        return
+    (root / "cgroup.subtree_control").write_text(" ".join(wanted))
     (root / "lab").mkdir()
     (root / "lab/cgroup.procs").write_text("0")
 
@@ -58,5 +104,5 @@ def _mount(kind: str, source: str, place: str, flags: int = 0, options: str = ""
     libc = ctypes.CDLL(None, use_errno=True)
     texts = (source.encode(), place.encode(), kind.encode())
     if libc.mount(*texts, ctypes.c_ulong(flags), options.encode()) != 0:
-        errno = ctypes.get_errno()
-        raise OSError(errno, f"mount {source}: {os.strerror(errno)}", place)
+        code = ctypes.get_errno()
+        raise OSError(code, f"mount {source}: {os.strerror(code)}", place)

@@ -1,10 +1,12 @@
-//! What the Rust workloads share: options, records, the byte pattern and the ways out.
+//! What the Rust workloads share: options, records, turns, the byte pattern and the ways out.
 
 mod options;
 mod record;
+mod turns;
 
 pub use options::Options;
 pub use record::Record;
+pub use turns::{turns, Turn};
 
 use std::fmt::Display;
 use std::process::exit;

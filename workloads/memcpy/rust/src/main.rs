@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
-use workload::{fail, fail_usage, pattern, Options, Record};
+use workload::{fail, fail_usage, pattern, turns, Options, Record};
 
 const HELP: &str = "Usage: memcpy-rs [OPTIONS]
 
@@ -34,13 +34,17 @@ fn elapsed(dst: &mut [u8], src: &[u8], count: u64) -> Duration {
     start.elapsed()
 }
 
-fn measure(size: usize, budget: Duration) -> Record {
-    let second = size.next_multiple_of(PAGE);
-    let mut arena = vec![UNWRITTEN; PAGE + second + size];
-    let lead = arena.as_ptr().align_offset(PAGE);
-    let (src, dst) = arena[lead..].split_at_mut(second);
+/// Where the destination begins, from the start of the source.
+fn gap(size: usize) -> usize {
+    size.next_multiple_of(PAGE) + 2 * PAGE
+}
+
+/// `arena` begins a page, and `source` is the longest pattern that is needed.
+fn measure(arena: &mut [u8], source: &[u8], size: usize, budget: Duration) -> Record {
+    let (src, dst) = arena.split_at_mut(gap(size));
     let (src, dst) = (&mut src[..size], &mut dst[..size]);
-    src.copy_from_slice(&pattern(size));
+    src.copy_from_slice(&source[..size]);
+    dst.fill(UNWRITTEN);
 
     let mut count = 1;
     while elapsed(dst, src, count) < budget / BATCHES {
@@ -86,8 +90,19 @@ fn main() {
     if time == 0 || sizes.iter().any(|size| !(1..=MAX_SIZE).contains(size)) {
         fail_usage("--size must be from 1 to 1G, and --time above 0");
     }
-    sizes.sort_by_key(|size| scramble((seed, *size)));
-    let budget = Duration::from_millis(time) / sizes.len() as u32;
-    let records: Vec<Record> = sizes.iter().map(|s| measure(*s as usize, budget)).collect();
-    records.into_iter().for_each(|record| record.emit(&options));
+    let largest = sizes.iter().copied().max().unwrap_or(1) as usize;
+    let source = pattern(largest);
+    // Filling it faults in the pages around both buffers too.
+    let mut storage = vec![UNWRITTEN; 2 * PAGE + 2 * gap(largest)];
+    let lead = PAGE + storage.as_ptr().align_offset(PAGE);
+    let arena = &mut storage[lead..];
+    for (number, turn) in turns(Duration::from_millis(time)).enumerate() {
+        sizes.sort_by_key(|size| scramble((seed, number, *size)));
+        measure(arena, &source, largest.min(PAGE), turn.warm);
+        let budget = turn.timed / sizes.len() as u32;
+        let records: Vec<Record> = (sizes.iter())
+            .map(|size| measure(arena, &source, *size as usize, budget))
+            .collect();
+        records.into_iter().for_each(|record| record.emit(&options));
+    }
 }

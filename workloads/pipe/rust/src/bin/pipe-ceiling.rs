@@ -6,7 +6,7 @@
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
-use workload::{fail, fail_usage, pattern, skip, Options, Record};
+use workload::{fail, fail_usage, pattern, skip, turns, Options, Record};
 
 const HELP: &str = "Usage: pipe-ceiling [OPTIONS]
 
@@ -78,6 +78,29 @@ fn operation(name: &str) -> Operation {
     }
 }
 
+/// Returns how many passes were made, and how long they took.
+fn repeat(
+    name: &str,
+    operate: Operation,
+    destination: &mut [u8],
+    source: &mut [u8],
+    limit: Duration,
+) -> (u64, Duration) {
+    let last = source.len() - 1;
+    let (began, mut passes) = (Instant::now(), 0);
+    while passes == 0 || began.elapsed() < limit {
+        for pass in 0..PASSES_PER_CLOCK_READ {
+            source[last] = pass as u8;
+            operate(destination, source);
+            if destination[last] != pass as u8 {
+                fail(format!("{name} did not happen"));
+            }
+        }
+        passes += PASSES_PER_CLOCK_READ as u64;
+    }
+    (passes, began.elapsed())
+}
+
 fn main() {
     let options = Options::parse(HELP);
     let name = options.choice("op", &["fill", "copy", "rep-movsb", "vector-copy"]);
@@ -91,25 +114,16 @@ fn main() {
     let start = storage.as_ptr().align_offset(PAGE);
     let (source, destination) = storage[start..start + 2 * size].split_at_mut(size);
 
-    let (began, mut passes) = (Instant::now(), 0);
-    while passes == 0 || began.elapsed() < limit {
-        for pass in 0..PASSES_PER_CLOCK_READ {
-            source[size - 1] = pass as u8;
-            operate(destination, source);
-            if destination[size - 1] != pass as u8 {
-                fail(format!("{name} did not happen"));
-            }
+    for turn in turns(limit) {
+        repeat(name, operate, destination, source, turn.warm);
+        let (passes, elapsed) = repeat(name, operate, destination, source, turn.timed);
+        let right = match name {
+            "fill" => destination.iter().all(|byte| *byte == source[size - 1]),
+            _ => destination == source,
+        };
+        if !right {
+            fail(format!("{name} left wrong bytes"));
         }
-        passes += PASSES_PER_CLOCK_READ as u64;
+        Record::timed(passes * size as u64, elapsed, passes).emit(&options);
     }
-    let elapsed = began.elapsed();
-
-    let right = match name {
-        "fill" => destination.iter().all(|byte| *byte == source[size - 1]),
-        _ => destination == source,
-    };
-    if !right {
-        fail(format!("{name} left wrong bytes"));
-    }
-    Record::timed(passes * size as u64, elapsed, passes).emit(&options);
 }

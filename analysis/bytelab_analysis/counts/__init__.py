@@ -1,0 +1,9 @@
+"""What a counted run says beyond its totals: where in the kernel the instructions went.
+
+Counts are work done. They are never speeds, and are never set beside timings.
+"""
+
+from bytelab_analysis.counts.changes import Changes, Shift, changes, format_count, format_shift
+from bytelab_analysis.counts.limits import caveats
+
+__all__ = ["Changes", "Shift", "caveats", "changes", "format_count", "format_shift"]

@@ -1,0 +1,32 @@
+"""What must be said beside any counted result."""
+
+from collections.abc import Callable
+
+from bytelab_analysis.summary import Result, Summary
+
+_BLIND_SPOTS = (
+    "These are counts of instructions on one emulated CPU, not speeds. They cannot see caches, "
+    "contention, or what a mitigation costs the hardware. What string instructions copied or "
+    "filled is counted apart, as bulk bytes. The spread is over rounds that start at different "
+    "points of the timer's tick."
+)
+_MOST_NAMED = 4
+
+
+def caveats(summary: Summary) -> list[str]:
+    """Sentences; none for a run without counts."""
+    counted = [result for result in summary.results if result.accel == "count" and result.ok]
+
+    def cells(wanted: Callable[[Result], object]) -> str:
+        names = list(dict.fromkeys(f"{r.experiment} {r.name}" for r in counted if wanted(r)))
+        more = len(names) - _MOST_NAMED
+        return "; ".join(names[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+
+    found = [_BLIND_SPOTS] if counted else []
+    if whole := cells(lambda result: result.facts.get("counted") == "whole processes"):
+        found.append(f"Counted as whole processes, start-up and exit included: {whole}.")
+    if spinning := cells(lambda result: result.facts.get("spins")):
+        found.append(
+            f"These spin, so their counts are mostly waiting and get no verdict: {spinning}."
+        )
+    return found

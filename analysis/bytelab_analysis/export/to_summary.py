@@ -1,0 +1,150 @@
+"""At most 40 lines of Markdown for a pull request: the verdict, the changes, what is undecided."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from bytelab_analysis.figures import format_ratio, format_result, how_far, result_label
+from bytelab_analysis.quality import is_busy
+from bytelab_analysis.report.to_markdown import plain
+from bytelab_analysis.report.words import counted, listed
+from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
+from bytelab_analysis.revisions.gate import UNFINISHED, GateOutcome, load_gate
+from bytelab_analysis.revisions.machine import machine_in_words
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Comparison, Result, Summary
+
+# With every heading, blank line and "more" row, these make 40 lines at the most.
+_CHANGED_ROWS = 12
+_UNDECIDED_ROWS = 6
+_PROBLEM_ROWS = 4
+_MAX_TEXT = 300
+
+Row = Sequence[str]
+
+
+def write(run: Run, out: TextIO) -> None:
+    if gate := load_gate(run):
+        blocks = _gate(gate)
+    elif bisection := load_bisection(run):
+        blocks = _bisection(bisection)
+    else:
+        blocks = _any_run(Summary(run))
+    out.write("\n\n".join(filter(None, [*blocks, _footnote(run)])) + "\n")
+
+
+def _gate(gate: GateOutcome) -> Iterator[str]:
+    yield f"### {_text(gate.headline)}"
+    better = [cell for cell in reversed(gate.compared) if gate.improved(cell)]
+    yield _text(f"{gate.sides}.")
+    changed = [
+        (cell.label, format_ratio(cell.ratio), _word(cell.outcome == "slower", cell.metric))
+        for cell in [*gate.having("slower"), *better]
+        if cell.ratio
+    ]
+    yield _table(["changed", "head over base (95% interval)", ""], changed, _CHANGED_ROWS)
+    unsure = [
+        (c.label, format_ratio(c.ratio), c.reason) for c in gate.having("unconfirmed") if c.ratio
+    ]
+    yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
+    yield _problems([(c.label, f"not compared: {c.reason}") for c in gate.having("not compared")])
+
+
+def _bisection(found: Bisection) -> Iterator[str]:
+    yield f"### {_text(found.headline)}"
+    yield "\n".join(f"- {_text(sentence)}" for sentence in [*found.account][:14])
+    rows = [(f.name, f"{f.before:.1%}", f"{f.after:.1%}") for f in found.functions]
+    yield _table(["function", "own share before", "after"], rows, 8)
+    if skipped := [short(step.commit) for step in found.steps if step.resembles == "skipped"]:
+        yield _text(f"Skipped: {listed(skipped)}.")
+    yield "\n".join(f"    {line}" for line in found.reproduce.splitlines()[:4])
+
+
+def _any_run(summary: Summary) -> Iterator[str]:
+    comparisons = [c for c in summary.comparisons if c.kind not in ("control", "step")]
+    troubled = [result for result in summary.results if result.status != "ok"]
+    yield f"### {_text(_headline(summary, comparisons, troubled))}"
+    clear = [c for c in comparisons if c.verdict in ("slower", "faster")]
+    clear.sort(key=lambda c: (c.verdict != "slower", -abs(math.log(c.ratio.median))))
+    changed = [
+        (_pair(c), format_ratio(c.ratio), _word(c.verdict == "slower", c.metric.name))
+        for c in clear
+    ]
+    yield _table(["changed", "over its baseline (95% interval)", ""], changed, _CHANGED_ROWS)
+    undecided = [c for c in comparisons if c.verdict == "inconclusive"]
+    undecided.sort(key=lambda c: c.ratio.median)
+    unsure = [(_pair(c), format_ratio(c.ratio), how_far(c)) for c in undecided]
+    yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
+    if not comparisons:
+        alone = [(_label(r), *format_result(r, summary.metric(r))) for r in summary.results]
+        yield _table(["cell", "median", "95% interval"], alone, _CHANGED_ROWS)
+    troubled.sort(key=lambda result: result.status == "skipped")
+    yield _problems([(_label(r), ": ".join([r.status, *r.reasons[:1]])) for r in troubled])
+
+
+def _headline(summary: Summary, comparisons: list[Comparison], troubled: list[Result]) -> str:
+    run = summary.run
+    if run.plan.kind == "gate":
+        return UNFINISHED
+    seen = Counter[str](comparison.verdict for comparison in comparisons)
+    speed = all(comparison.metric.is_speed for comparison in comparisons)
+    words = {
+        "slower": "slower" if speed else "worse",
+        "faster": "faster" if speed else "better",
+        "same": f"the same within {run.plan.margin * 100:g}%",
+        "inconclusive": "undecided",
+    }
+    tally = listed([f"{seen[key]:,} {word}" for key, word in words.items() if seen[key]])
+    text = (
+        f"Of {counted(len(comparisons), 'comparison')}: {tally}."
+        if tally
+        else "Nothing to compare."
+    )
+    if failed := sum(result.status != "skipped" for result in troubled):
+        text = f"{counted(failed, 'cell')} failed. {text}"
+    return text + " The run is partial." * run.partial
+
+
+def _word(worse: bool, metric: str) -> str:
+    if metric == "speed":
+        return "slower" if worse else "faster"
+    return f"{'worse' if worse else 'better'} in {metric}"
+
+
+def _label(result: Result) -> str:
+    return f"{result.experiment} {result_label(result)}"
+
+
+def _pair(comparison: Comparison) -> str:
+    baseline = comparison.baseline
+    other = baseline.name if comparison.kind == "baseline" else baseline.target
+    return f"{_label(comparison.candidate)} against {other}"
+
+
+def _footnote(run: Run) -> str:
+    machine, load = machine_in_words(run), run.manifest.get("load", {})
+    busy = "The machine was busy." * is_busy(load)
+    return _text(" ".join(["Above 1x is better.", machine and f"Measured on {machine}.", busy]))
+
+
+def _text(text: str) -> str:
+    return plain(text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}…")
+
+
+def _table(headers: Row, rows: Sequence[Row], most: int) -> str:
+    if len(rows) > most:
+        rows = [*rows[: most - 1], (f"and {len(rows) - most + 1:,} more in the report", "", "")]
+    lines = [f"| {' | '.join(map(_text, row))} |" for row in [headers, *rows]]
+    return "\n".join([lines[0], "| --- | ---: | --- |", *lines[1:]]) if rows else ""
+
+
+def _problems(problems: Sequence[tuple[str, str]]) -> str:
+    """One line a reason, however many cells it struck."""
+    struck: dict[str, list[str]] = {}
+    for label, reason in problems:
+        struck.setdefault(reason, []).append(label)
+    lines = [f"{listed(labels, 2)}: {reason}" for reason, labels in struck.items()]
+    if len(lines) > _PROBLEM_ROWS:
+        lines[_PROBLEM_ROWS - 1 :] = [f"and {len(lines) - _PROBLEM_ROWS + 1:,} more in the report"]
+    return "\n".join(f"- {_text(line)}" for line in lines)

@@ -1,0 +1,1 @@
+"""Follows each cell through many runs, and finds where it changed. The runs are the only store."""

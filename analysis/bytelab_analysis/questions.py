@@ -1,0 +1,56 @@
+"""What a run has left open, and how much more measuring would settle it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bytelab_analysis.stats import Rule
+from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios, why_no_verdict
+
+_HEADLINE_WEIGHT = 4
+
+
+@dataclass(frozen=True)
+class Question:
+    """On which side of each threshold does the median of these paired ratios lie?"""
+
+    results: Sequence[Result]  # one more round of each gives one more ratio
+    ratios: Sequence[float]
+    thresholds: Sequence[float]
+    rule: Rule
+    weight: float = 1  # what its answer is worth, beside that of a row in a table
+
+    def rounds_left(self, hope: float = 0) -> float:
+        return self.rule.rounds_left(self.ratios, self.thresholds, hope)
+
+    @property
+    def round_s(self) -> float:
+        """What one more ratio costs; 0 where the run did not record it."""
+        costs = {(r.planned.id, r.target): r.cost_s for r in self.results if r.planned}.values()
+        return sum(costs) if all(costs) else 0
+
+
+def is_asked(summary: Summary, comparison: Comparison) -> bool:
+    """Someone who compares commands waits for their verdicts, and not for the control's."""
+    if comparison.kind != "control" or summary.run.plan.kind != "measure":
+        return True
+    return all(other.kind == "control" for other in summary.comparisons)
+
+
+def question_of(comparison: Comparison, weight: float = 1) -> Question | None:
+    """None if it is settled, or if no number of rounds would settle it."""
+    sides = (comparison.candidate, comparison.baseline)
+    if comparison.verdict != "inconclusive" or not comparison.paired:
+        return None
+    if why_no_verdict(*sides, comparison.metric) or not all(side.planned for side in sides):
+        return None
+    edge = 1 + comparison.rule.margin
+    ratios = paired_ratios(*sides, comparison.metric)
+    return Question(sides, ratios, (1 / edge, edge), comparison.rule, weight)
+
+
+def open_comparisons(summary: Summary) -> Iterator[Question]:
+    for comparison in summary.comparisons:
+        headline = summary.experiments[comparison.candidate.experiment].headline
+        weight = _HEADLINE_WEIGHT if headline and comparison.kind != "control" else 1
+        if is_asked(summary, comparison) and (question := question_of(comparison, weight)):
+            yield question

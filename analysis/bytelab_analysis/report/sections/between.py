@@ -1,0 +1,172 @@
+"""Runs or kernels against the first: who wins each family, and what else differs."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from bytelab_analysis.compare import CAVEAT
+from bytelab_analysis.differences import spell_setting
+from bytelab_analysis.quality import describe_load
+from bytelab_analysis.report.document import (
+    Block,
+    Entry,
+    Headline,
+    Headlines,
+    Section,
+    Table,
+    Text,
+    slug,
+)
+from bytelab_analysis.report.entries import ratio_figures
+from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.words import counted, listed
+from bytelab_analysis.summary import Comparison
+from bytelab_analysis.units import format_number
+
+_ONE_SIDED = 3  # a winner has at least this many wins for each loss
+_FEWEST_WINS = 0.25  # of the comparisons
+# The recorded facts that can change a figure, by their keys' beginnings.
+_COULD_MATTER = {
+    "CPU": ("cpu.model", "cpu.microcode"),
+    "CPU features": ("cpu.flags",),
+    "caches": ("cpu.caches.",),
+    "CPUs": ("cpu.topology.",),
+    "clock": ("governor", "boost"),
+    "kernel": ("kernel.release", "kernel.config.", "kernel.psi"),
+    "huge pages": ("thp.",),
+    "C library": ("libc", "glibc_tunables"),
+    "runs in": ("accel", "hypervisor", "seccomp"),
+    "largest pipe": ("pipe_max_size",),
+}
+
+
+def between_section(subjects: Sequence[Subject]) -> Section:
+    if subjects[0].run.plan.kind in ("gate", "bisect") or not (rivals := all_columns(subjects)[1:]):
+        return Section("between", "", [])
+    first = subjects[0].columns[0]
+    blocks: list[Block] = []
+    if winners := [headline for column in rivals for headline in _families(column)]:
+        note = "A figure is the middle ratio of the family's experiments, and has no interval."
+        blocks += [
+            Headlines(winners),
+            Text(f"{note} {CAVEAT * bool(subjects[1:])}".strip(), "note"),
+        ]
+    elif subjects[1:]:
+        blocks.append(Text("These runs have no measurement in common that can be judged."))
+    if claims := _claims(subjects):
+        blocks.append(Section("claims-differing", "Published claims that differ", [claims]))
+    if facts := _machines([first, *rivals]):
+        blocks.append(Section("differences", "Differences that could matter", [facts]))
+    return Section("between", "Who wins", blocks)
+
+
+def _families(column: Column) -> Iterator[Headline]:
+    subject = column.subject
+    families: dict[str, list[Comparison]] = defaultdict(list)
+    for experiment in subject.experiments:
+        found = map(column.across, column.results(experiment.name))
+        families[experiment.family] += [each for each in found if each and not each.note]
+    other = subject.columns[0].label if column is not subject.columns[0] else ""
+    other = other or (subject.first.label if subject.first else "")
+    for family, comparisons in families.items():
+        if comparisons:
+            yield _family(family, comparisons, column.label, other)
+
+
+def _family(family: str, comparisons: Sequence[Comparison], ours: str, theirs: str) -> Headline:
+    """Each experiment counts once in the figure, or a long sweep would decide it."""
+    logs = defaultdict(list)
+    for each in comparisons:
+        logs[each.candidate.experiment].append(math.log(each.ratio.median))
+    middle = math.exp(statistics.median(map(statistics.median, logs.values())))
+    seen = Counter(each.verdict for each in comparisons)
+    better, worse = seen["faster"], seen["slower"]
+    metric, widest = comparisons[0].metric, ""
+    if clear := [each for each in comparisons if each.verdict in ("faster", "slower")]:
+        top = max(clear, key=lambda each: abs(math.log(each.ratio.median)))
+        ratio, interval = ratio_figures(top, top.metric.is_speed != (top.verdict == "faster"))
+        word = "faster" if top.metric.is_speed else f"better in {top.metric.label}"
+        widest = (
+            f" The {'widest ' * bool(clear[1:])}gap is in {top.candidate.experiment} at "
+            f"“{top.candidate.name}”, where "
+            f"{ours if top.verdict == 'faster' else theirs} is {ratio} {word} ({interval})."
+        )
+    if (better, middle) < (worse, 1):
+        ours, theirs, middle, better, worse = theirs, ours, 1 / middle, worse, better
+    timed = all(each.metric.is_speed for each in comparisons)
+    good, bad = ("faster", "slower") if timed else ("better", "worse")
+    counts = {good: better, bad: worse, "the same": seen["same"]}
+    counts["too noisy to call"] = seen["inconclusive"]
+    tally = listed([f"{word} in {count:,}" for word, count in counts.items() if count])
+    text = f"Of {counted(len(comparisons), 'measurement')}, {ours} is {tally}.{widest}"
+    text = widest.strip() if widest and not comparisons[1:] else text
+    wins = better >= max(_ONE_SIDED * worse, _FEWEST_WINS * len(comparisons))
+    if wins and middle > 1 + comparisons[0].rule.margin:
+        figure, lead = f"{format_number(middle)}x {good}", f"{ours} beats {theirs}"
+        scope = f"in {metric.label}" if metric.counted else "typically"
+    else:
+        figure, scope = "mixed" if better and worse else "no winner", ""
+        lead = "Neither wins overall"
+    topic = f"The {family} experiments" if family else ""
+    return Headline(figure, f"{lead}. {text}", f"family-{slug(family)}", topic, interval=scope)
+
+
+def _claims(subjects: Sequence[Subject]) -> Table | None:
+    """Only those that one run reproduces and another contradicts."""
+    judged = [{claim.id: claim for claim in subject.claims} for subject in subjects]
+    rows = []
+    for name, claim in {name: c for own in judged for name, c in own.items()}.items():
+        found = [own.get(name) for own in judged]
+        if {"reproduced", "contradicted"} <= {each.verdict for each in found if each}:
+            verdicts = [Entry(tag=each.label if each else "") for each in found]
+            rows.append([Entry(claim.statement, name), *verdicts])
+    return Table(["claim", *(s.label for s in subjects)], rows, prose=True) if rows else None
+
+
+def _machines(columns: Sequence[Column]) -> Table | None:
+    columns = [column for column in columns if "cpu.model" in column.facts]
+    keys = dict.fromkeys(key for column in columns for key in column.facts)
+    differing = [k for k in keys if len({spell_setting(c.facts.get(k)) for c in columns}) > 1]
+    texts = {
+        title: [", ".join(_spelt(key, column, starts) for key in own) for column in columns]
+        for title, starts in _COULD_MATTER.items()
+        if (own := [key for key in differing if key.startswith(starts)])
+    }
+    if flaws := [key for key in differing if key.startswith("mitigations.")]:
+        both = [key for key in flaws if all(_is_mitigated(c, key) for c in columns)]
+        names = {k: k.partition(".")[2] + " (in its own way)" * (k in both) for k in flaws}
+        texts["mitigations that differ"] = [
+            listed([names[key] for key in flaws if _is_mitigated(c, key)], 12) or "none"
+            for c in columns
+        ]
+    loads = [describe_load(column.subject.run.manifest.get("load", {})) for column in columns]
+    if len(set(loads)) > 1:
+        texts["load"] = loads
+    rows = [[Entry(title), *map(Entry, values)] for title, values in texts.items()]
+    return Table(["", *(column.label for column in columns)], rows, prose=True) if rows else None
+
+
+def _is_mitigated(column: Column, key: str) -> bool:
+    return str(column.facts.get(key)).startswith("Mitigation")
+
+
+def _spelt(key: str, column: Column, starts: tuple[str, ...]) -> str:
+    name = "" if key == starts[0] else key.rpartition(".")[2].replace("_", " ")
+    return f"{name} {spell_setting(column.facts.get(key))}".strip()
+
+
+def program_warnings(subjects: Sequence[Subject]) -> Iterator[str]:
+    for subject in subjects[1:]:
+        assert subject.against_first
+        changed = [
+            key.removeprefix("programs.")
+            for key, old, new in subject.against_first.differences
+            if key.startswith(("programs.", "command of ")) and old and new
+        ]
+        if changed:
+            yield (
+                f"{subject.label} did not run the same programs as {subjects[0].label}, so a gap "
+                f"may come from the programs and not the machine. "
+                f"These differ: {listed(changed, 4)}."
+            )

@@ -1,0 +1,1 @@
+"""What a gate or a bisection concluded, as its run records it, and the same in words."""

@@ -1,0 +1,117 @@
+"""A bisection's outcome: bisect.json (docs/bisect.md).
+
+Every ratio says how many times better the later commit is, so a slowdown is below 1.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bytelab_analysis.figures import format_ratio
+from bytelab_analysis.metrics import METRICS
+from bytelab_analysis.report.words import listed
+from bytelab_analysis.revisions.gate import cell_label
+from bytelab_analysis.rundir import Run, read_json
+from bytelab_analysis.stats import Estimate
+
+BISECT = "bisect.json"
+
+Outcome = Literal["found", "no slowdown", "several steps", "hidden", "undecided"]
+Resemblance = Literal["good", "bad", "skipped"]
+
+
+def short(commit: str) -> str:
+    """How a commit is shown, and the name of its target in a run."""
+    return commit[:12]
+
+
+@dataclass(frozen=True)
+class Step:
+    commit: str
+    resembles: Resemblance
+    against_good: Estimate | None = None
+    against_bad: Estimate | None = None
+    note: str = ""  # why it was skipped, or why it is no clear case
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    """A loss between two commits that fresh samples confirmed."""
+
+    commit: str
+    subject: str
+    parent: str  # with suspects, the last commit before them that could be measured
+    ratio: Estimate
+    suspects: list[str] = field(default_factory=list)  # if skipped commits hide which it was
+    files: list[str] = field(default_factory=list)
+
+    @property
+    def in_words(self) -> str:
+        ratio = f"{format_ratio(self.ratio)} over {self.ratio.n:,} rounds"
+        if self.suspects:
+            ends = f"{short(self.commit)} against {short(self.parent)}"
+            return f"One of {listed([*map(short, self.suspects)], 12)}. {ends}: {ratio}."
+        parent = f"its parent {short(self.parent)}"
+        return f"{short(self.commit)} “{self.subject}” against {parent}: {ratio}."
+
+
+@dataclass(frozen=True)
+class ChangedFunction:
+    """The share of its program's time or instructions spent in its own code."""
+
+    name: str
+    program: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Bisection:
+    outcome: Outcome
+    culprit: str | None  # only when one commit explains the slowdown
+    good: str
+    bad: str
+    experiment: str
+    cell: str
+    metric: str
+    margin: float
+    ends: Estimate  # bad against good
+    parent: str | None = None  # the culprit's
+    ratio: Estimate | None = None  # the culprit against its parent
+    slowdowns: list[Slowdown] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    functions: list[ChangedFunction] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    machine: str = ""
+    reproduce: str = ""
+
+    @property
+    def headline(self) -> str:
+        margin = f"{self.margin * 100:g}%"
+        if self.culprit:
+            return f"The culprit is {self.culprit}."
+        return {
+            "no slowdown": f"No culprit: the ends do not differ by a loss of more than {margin}.",
+            "several steps": "No single culprit: the slowdown came in two or more steps.",
+            "hidden": "No culprit can be named: skipped commits hide it.",
+        }.get(self.outcome, "Undecided: no culprit could be confirmed.")
+
+    @property
+    def account(self) -> Iterator[str]:
+        """The sentences that bear the headline out."""
+        yield from (slowdown.in_words for slowdown in self.slowdowns)
+        if self.culprit and self.slowdowns and (files := self.slowdowns[0].files):
+            yield f"The culprit changed {listed(files, 10)}."
+        metric = METRICS[self.metric].label if self.metric in METRICS else self.metric
+        yield (
+            f"The ends, {short(self.bad)} against {short(self.good)}: {format_ratio(self.ends)} in "
+            f"the {metric} of {cell_label(self.experiment, self.cell)}. Below 1x is worse."
+        )
+        yield from self.notes
+
+
+def load_bisection(run: Run) -> Bisection | None:
+    """None unless the run is a bisection's result. The runs of its steps are not."""
+    path = run.path / BISECT
+    return read_json(path, Bisection) if run.plan.kind == "bisect" and path.exists() else None

@@ -1,0 +1,37 @@
+"""Gives a run of format 1, in memory, what later formats state outright. Its files stay as is."""
+
+import contextlib
+from pathlib import Path
+
+import msgspec
+
+from bytelab_analysis.model import Manifest, Plan, RunKind, Sample
+
+
+class _GateOutcome(msgspec.Struct):
+    margin: float
+
+
+def upgrade_format_1(path: Path, manifest: Manifest, plan: Plan, samples: list[Sample]) -> None:
+    plan.kind = _kind(manifest, plan)
+    plan.headlines_only = plan.kind == "bench-all"
+    if plan.kind == "gate":
+        plan.target_kinds = dict.fromkeys(plan.targets, "build")
+        with contextlib.suppress(OSError, msgspec.MsgspecError):  # an unfinished gate has none
+            outcome = msgspec.json.decode((path / "gate.json").read_bytes(), type=_GateOutcome)
+            plan.margin = outcome.margin
+        # Such a gate measured only its suspects afresh. The screening is all that the others have.
+        afresh = {(s.experiment, s.cell) for s in samples if not s.screen}
+        for sample in samples:
+            sample.screen &= (sample.experiment, sample.cell) in afresh
+
+
+def _kind(manifest: Manifest, plan: Plan) -> RunKind:
+    if "imported" in manifest:
+        return "import"
+    if plan.targets == ["base", "head"]:
+        return "gate"
+    if plan.cliffs or plan.tier != "default":
+        return "bench-all"
+    from_command_line = any(each.source == "the command line" for each in plan.experiments)
+    return "measure" if from_command_line else "run"

@@ -1,0 +1,1 @@
+"""Finds the commit that caused a slowdown. Git chooses each commit, and a run judges it."""

@@ -1,0 +1,76 @@
+"""`bytelab bisect`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bytelab.commands import _options, _revisions
+
+
+@click.command("bisect")
+@click.argument("good", metavar="GOOD")
+@click.argument("bad", metavar="BAD")
+@_revisions.build
+@click.option("--kernel", metavar="NAME", help="Bisect Linux, built as this kernel variant.")
+@click.option(
+    "--source",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="TREE",
+    help="The git repository to bisect. Default: the current one.",
+)
+@click.option(
+    "--only", multiple=True, required=True, metavar="FILE.toml|EXPERIMENT", help="What to measure."
+)
+@_revisions.where
+@click.option(
+    "--accel",
+    type=click.Choice(["auto", "kvm", "tcg", "count"]),
+    default="auto",
+    help="How kernels run: under KVM, or with their instructions counted.",
+)
+@_revisions.metric
+@_options.margin
+@_options.budget
+@_options.cpus
+@_options.seed
+@click.option("--no-profile", is_flag=True, help="Leave out the perf pass.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="For the steps and the result. Default: one in the cache.",
+)
+def command(
+    good: str,
+    bad: str,
+    build: str | None,
+    kernel: str | None,
+    source: str | None,
+    only: tuple[str, ...],
+    where: tuple[str, ...],
+    no_profile: bool,
+    as_json: bool,
+    out: Path | None,
+    **options: Any,
+) -> int:
+    """Name the commit that caused a slowdown.
+
+    It confirms that BAD is slower than GOOD, measures each step in turns against both, and confirms
+    the culprit against its parent. After an interruption, the same command goes on. The budget
+    is for the ends, and again for each confirmation; a step gets a third.
+    """
+    from bytelab.bisect.request import Request
+    from bytelab.bisect.showing import bisect_and_show
+    from bytelab.gate.planning import Settings
+
+    settings = Settings(**options)
+    if kernel and build is not None:
+        raise click.UsageError("--kernel builds Linux itself; leave out --build")
+    if settings.accel != "auto" and not kernel:
+        raise click.UsageError("--accel says how a kernel runs; it needs --kernel")
+    if settings.accel == "tcg":
+        raise click.UsageError("emulated timings get no verdict; use --accel count")
+    request = Request(good, bad, [*only], [*where], build, kernel, source, settings, not no_profile)
+    return bisect_and_show(request, out, as_json)

@@ -1,0 +1,180 @@
+"""Runs one pipeline under a keeper (workloads/keeper/keeper.c), bounded in time and in output."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import subprocess
+import threading
+import time
+
+from bytelab.execute import suspension
+from bytelab.execute.guard import Guard
+from bytelab.execute.keeper import keeper_path
+from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome
+
+
+class Running:
+    """A pipeline that has been started. Once it is closed, none of its processes is left."""
+
+    def __init__(self, launch: Launch, guard: Guard | None = None) -> None:
+        self.outcome = Outcome([Exit(stage.name) for stage in launch.stages], launch.timeout_s)
+        self._launch = launch
+        self._streams: dict[int, bytearray] = {}
+        self._heard = b""
+        self._done = False
+        self._poller = select.poll()
+        with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
+            self._control, keepers = map(kept.enter_context, socket.socketpair())
+            self._turns, stages = map(kept.enter_context, socket.socketpair())
+            order, fds = self._order(stages.fileno(), kept, handed_over)
+            fds += [guard.lifeline] if guard else []
+            self.keeper = subprocess.Popen(
+                [keeper_path(), *map(str, fds)],
+                stdin=keepers.fileno(),
+                stdout=keepers.fileno(),
+                stderr=subprocess.DEVNULL,
+                pass_fds=fds,
+                env={},
+                cwd=launch.cwd,
+                process_group=0,
+            )
+            keepers.close()
+            for fd in (self._control.fileno(), self._turns.fileno(), *self._streams):
+                self._poller.register(fd, select.POLLIN)
+            handed_over.close()
+            self._control.sendall(order)
+            self._kept = kept.pop_all()
+
+    def _order(
+        self, turn_fd: int, kept: contextlib.ExitStack, handed_over: contextlib.ExitStack
+    ) -> tuple[bytes, list[int]]:
+        """The keeper's order (order.h), and the descriptors that it names."""
+        launch = self._launch
+        fds = [turn_fd] if launch.turns else []
+
+        def give(fd: int, until: contextlib.ExitStack = handed_over) -> int:
+            until.callback(os.close, fd)
+            fds.append(fd)
+            return fd
+
+        def collect(into: bytearray) -> int:
+            """The write end stays open here, or the stage's exit would wake the lab as well."""
+            ours, theirs = os.pipe()
+            kept.callback(os.close, ours)
+            self._streams[ours] = into
+            return give(theirs, until=kept)
+
+        words: list[object] = []
+        upstream = give(os.open(launch.stdin, os.O_RDONLY))
+        for stage, result in zip(launch.stages, self.outcome.exits, strict=True):
+            stdin, upstream = upstream, -1
+            if result is not self.outcome.exits[-1] or launch.drain_stdout:
+                upstream, stdout = map(give, os.pipe())
+            elif launch.capture_stdout:
+                stdout = collect(result.stdout)
+            else:
+                stdout = give(os.open(os.devnull, os.O_RDWR))
+            shared = {"BYTELAB_REPORT_FD": collect(result.report)} if launch.reports else {}
+            shared |= {"BYTELAB_TURN_FD": turn_fd} if launch.turns else {}
+            env = [f"{name}={value}" for name, value in (launch.env | stage.env | shared).items()]
+            words += [stdin, stdout, collect(result.stderr)]
+            for items in (stage.cpus, shared.values(), env, stage.argv):
+                words += [len(items), *items]
+        words[:0] = [int(launch.lasting), int(launch.turns), upstream, len(launch.stages)]
+        order = os.fsencode("\0".join(map(str, words)) + "\0")
+        if order.count(0) != len(words):
+            raise ValueError("a NUL character cannot be passed to a program")
+        return order, fds
+
+    def wait(self) -> bool:
+        """Sleeps until it asks for a turn (True), or has ended, timed out or flooded."""
+        asked, suspensions, deadline = False, -1, 0.0
+        while not self.outcome.flooded:
+            if suspensions != suspension.count():
+                suspensions = suspension.count()
+                deadline = time.monotonic() + self._launch.timeout_s
+            left_ms = (deadline - time.monotonic()) * 1000
+            if left_ms <= 0:
+                self.outcome.timed_out = not self._done
+                break
+            events = suspension.poll(self._poller, 0 if asked or self._done else left_ms)
+            if not events and (asked or self._done):
+                return not self._done
+            for fd, _ in events:
+                if fd == self._control.fileno():
+                    self._hear()
+                elif fd == self._turns.fileno():
+                    asked = bool(self._turns.recv(4096))
+                else:
+                    self._streams[fd] += os.read(fd, 1 << 16)
+                    self.outcome.flooded |= len(self._streams[fd]) > MAX_OUTPUT
+        return False
+
+    def give_turn(self, warm_ns: int, timed_ns: int) -> None:
+        self._turns.send(b"%d %d\n" % (warm_ns, timed_ns))
+
+    def end_turns(self) -> None:
+        self._turns.shutdown(socket.SHUT_WR)
+
+    def signal_group(self, number: signal.Signals) -> None:
+        while not (self.outcome.exits[0].pid or self._done):
+            self._hear()
+        if not self._done:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.outcome.exits[0].pid, number)
+
+    def discard_output(self) -> None:
+        """For a lasting pipeline: a server must neither block on its stderr nor lose it."""
+        for fd in self._streams:
+            threading.Thread(target=_discard, args=[os.dup(fd)], daemon=True).start()
+
+    def close(self) -> None:
+        if self._control.fileno() < 0:
+            return
+        with self._kept:
+            self._control.shutdown(socket.SHUT_WR)
+            while not self._done:
+                self._hear()
+            self.keeper.wait()
+
+    def _hear(self) -> None:
+        data = b""
+        with contextlib.suppress(ConnectionResetError):
+            data = self._control.recv(1 << 16)
+        *lines, self._heard = (self._heard + data).split(b"\n")
+        for line in lines:
+            self._believe(*line.decode(errors="replace").partition(" ")[::2])
+        self._done |= not data
+        if self._done:
+            self._poller.unregister(self._control)
+
+    def _believe(self, event: str, rest: str) -> None:
+        outcome = self.outcome
+        if event == "started":
+            for stage, pid in zip(outcome.exits, rest.split(), strict=True):
+                stage.pid = int(pid)
+        elif event == "exit":
+            number, status, ended_ns, errno = map(int, rest.split())
+            stage = outcome.exits[number]
+            stage.code = os.waitstatus_to_exitcode(status)
+            stage.ended_ns, stage.start_errno = ended_ns, errno
+        elif event == "wrote":
+            outcome.wrote = True
+        elif event == "left":
+            outcome.left.append(rest)
+        elif event == "continued" and not self._launch.turns:  # turns are stopped on purpose
+            suspension.note()
+        elif event == "done":
+            totals = map(int, rest.split())
+            outcome.began_ns, outcome.user_ns, outcome.system_ns, outcome.peak_rss_bytes = totals
+            for stage in outcome.exits:
+                stage.ended_ns = stage.ended_ns and stage.ended_ns - outcome.began_ns
+            self._done = True
+
+
+def _discard(fd: int) -> None:
+    while os.read(fd, 1 << 16):
+        continue
+    os.close(fd)

@@ -1,0 +1,50 @@
+"""Makes the lines of samples.jsonl from a trial's records, and says what is odd in them."""
+
+from collections.abc import Iterator
+
+from bytelab.execute.records import Record
+from bytelab.execute.usage import EXIT_STATUS, LEFT_RUNNING
+from bytelab.execute.warm_up import SLOWER_INTO_PIPE
+from bytelab.privacy import scrub
+from bytelab_analysis.model import Accel, Cell, Sample, Trial, cell_name
+
+
+def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 1) -> Sample:
+    point = {k: v for k, v in record.point.items() if k not in cell.params}
+    names = ([cell.name] if cell.params or not point else []) + (
+        [cell_name(point)] if point else []
+    )
+    return Sample(
+        trial=trial.id,
+        experiment=cell.experiment,
+        cell=",".join(names),
+        round=trial.round,
+        status="skipped" if record.skip else "ok",
+        bytes=record.bytes,
+        ns=record.ns,
+        ops=record.ops,
+        params=cell.params | point,
+        facts={k: scrub(v) if isinstance(v, str) else v for k, v in record.facts.items()},
+        reason=scrub(record.skip),
+        target=trial.target,
+        accel=accel,
+        control=cell.control,
+        screen=trial.screen,
+        of=of,
+        metrics=record.metrics,
+    )
+
+
+def notices(sample: Sample) -> Iterator[str]:
+    if left := sample.facts.get(LEFT_RUNNING):
+        yield (
+            f"'{sample.cell}' left {left} running, which is not waited for and is ended after "
+            "each run; start a server in the set-up instead"
+        )
+    if status := sample.facts.get(EXIT_STATUS):
+        yield f"'{sample.cell}' exited with status {status}, which is ignored as asked"
+    if factor := sample.facts.get(SLOWER_INTO_PIPE):
+        yield (
+            f"'{sample.cell}' may be skipping its work because its output is /dev/null: into a "
+            f'pipe it took {factor}x as long. Use --output pipe (in a file: stdout = "pipe")'
+        )

@@ -1,0 +1,113 @@
+"""What one executor does for a cell before its command runs, all of it untimed."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bytelab.execute.preparations import Preparation, identity
+from bytelab.execute.verdicts import NoResult
+from bytelab_analysis.model import Cell, Params, Pipeline
+
+if TYPE_CHECKING:
+    from bytelab.execute.executor import Executor
+
+
+class Staging:
+    def __init__(self, executor: "Executor") -> None:
+        self._executor = executor
+        self._once: dict[str, Params | NoResult] = {}
+        self._commands: dict[str, str] = {}
+        self._enrolled: set[tuple[Preparation, str]] = set()
+
+    def scratch(self, cell: Cell) -> Path:
+        own = self._preparation(cell)
+        return own.scratch if own and cell.prepare else self._executor.scratch
+
+    def ready(self, cell: Cell) -> Params:
+        facts: Params = {}
+        with _doing("preparing"):
+            if cell.cwd and not cell.prepare:
+                self._executor.preparations.make_way(self._command(cell), cell.name)
+            if own := self._preparation(cell):
+                self._enrol(own, cell)
+                self._executor.preparations.ensure(own)
+                facts |= own.facts
+            elif cell.prepare:
+                facts |= self._run_once(cell, cell.prepare)
+        with _doing("the check"):
+            return facts | (self._run_once(cell, cell.check) if cell.check else {})
+
+    def stands_alone(self, cell: Cell) -> bool:
+        own = self._preparation(cell)
+        return bool(cell.before_each or cell.cold or (own and (own.rivals or own.gives_way)))
+
+    @contextlib.contextmanager
+    def around_run(self, cell: Cell) -> Iterator[None]:
+        """What `before_each` leaves running lasts for the one run."""
+        executor = self._executor
+        if cell.cwd or cell.cleanup:
+            self.ready(cell)  # the perf pass makes all its cells ready before it runs any
+        with contextlib.ExitStack() as stack:
+            if cell.before_each:
+                with _doing("preparing the run"):
+                    running, _ = executor.run_untimed(executor.launch(cell, cell.before_each))
+                stack.callback(running.close)
+            if cell.cold:
+                from bytelab.execute.cold import evict  # ctypes is slow to import
+
+                fill = executor.resolver(cell).fill
+                for name in cell.cold:
+                    evict(Path(fill(cell.cwd), fill(name)))
+            yield
+
+    def _preparation(self, cell: Cell) -> Preparation | None:
+        """The lab's own cells need none: they name each input by what it holds, and share it."""
+        if not (cell.cleanup or (cell.cwd and cell.prepare)):
+            return None
+        executor = self._executor
+        sized = "@{bytes}" in repr((cell.prepare, cell.env)) and cell.bytes
+        key = repr((cell.prepare, cell.env, cell.cwd, sized, executor.tree, executor.search_path))
+        return executor.preparations.find(key, cell.name)
+
+    def _command(self, cell: Cell) -> str:
+        if cell.id not in self._commands:
+            launch = self._executor.launch(cell, cell.command, strict=False)
+            self._commands[cell.id] = identity(launch)
+        return self._commands[cell.id]
+
+    def _enrol(self, own: Preparation, cell: Cell) -> None:
+        executor = self._executor
+        if (own, cell.id) in self._enrolled:
+            return
+        command = executor.launch(cell, cell.command, strict=False)
+        if cell.prepare and not own.launch:
+            own.launch = executor.launch(cell, cell.prepare)
+        if cell.cleanup:
+            own.cleanups[repr(cell.cleanup)] = executor.launch(cell, cell.cleanup, strict=False)
+        executor.preparations.enrol(own, command, repr((cell.command, cell.env)))
+        self._enrolled.add((own, cell.id))
+
+    def _run_once(self, cell: Cell, pipeline: Pipeline) -> Params:
+        where = cell.cwd, cell.min_cpus, cell.placement, self.scratch(cell)
+        key = repr((pipeline, cell.env, cell.bytes, where))
+        if key not in self._once:
+            try:
+                launch = self._executor.launch(cell, list(pipeline))
+                running, self._once[key] = self._executor.run_untimed(launch)
+                running.close()
+            except NoResult as problem:
+                self._once[key] = problem
+        result = self._once[key]
+        if isinstance(result, NoResult):
+            raise NoResult(result.status, str(result))
+        return result
+
+
+@contextlib.contextmanager
+def _doing(purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except NoResult as problem:
+        prefix = "" if problem.status == "skipped" else f"{purpose} failed: "
+        raise NoResult(problem.status, f"{prefix}{problem}") from None

@@ -1,0 +1,96 @@
+"""Copying in user space far more than was ever read or written."""
+
+import mmap
+import re
+import tempfile
+from collections.abc import Iterator
+
+from bytelab.explain.account import Account, Accounts
+from bytelab.explain.activity import Spot
+from bytelab.explain.binaries import binutil
+from bytelab.explain.detectors.base import Detector
+from bytelab.explain.events import CODE_REACH
+from bytelab.explain.findings import Lead, amount
+from bytelab.explain.machine import Machine
+from bytelab_analysis.units import format_time
+
+_FEWEST_SAMPLES = 8
+_LEAST_SHARE = 0.25  # of the samples in user code
+_FAR_MORE = 4  # copies of every byte that was moved
+_SLOT = 256  # for each piece of code; the padding brings the disassembler back in step
+_ALLOCATING = ("mmap", "munmap", "mremap", "madvise", "brk")
+_INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(.*)", re.MULTILINE)
+_VECTOR = re.compile(r"%[xyz]mm")
+_MOVE = re.compile(r"v?mov(dq[au]\d*|[au]p[sd]|nt(dq|ps)) +(\S+)")
+_ADVICE = (
+    "Stop copying the whole for each part: collect the parts and join them once, grow a buffer by "
+    "doubling it, and keep an offset instead of moving the rest to the front."
+)
+
+
+class UserCopy(Detector):
+    """A copy is known by its instructions, since the C library's memcpy seldom has a symbol."""
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        self._machine = machine
+        self._accounts = accounts
+
+    def leads(self) -> Iterator[Lead]:
+        worst: dict[str, Lead] = {}
+        for account in sorted(self._accounts.all, key=lambda account: account.cpu_ns):
+            if lead := self._judge(account):
+                worst[account.program] = lead
+        return iter(worst.values())
+
+    def _judge(self, account: Account) -> Lead | None:
+        samples = sum(spot.samples for spot in account.spots.values())
+        copying = _copying(list(account.spots.values())) if samples >= _FEWEST_SAMPLES else []
+        hits = sum(spot.samples for spot in copying)
+        if hits < max(_FEWEST_SAMPLES, _LEAST_SHARE * samples):
+            return None
+        # The samples fall on page faults too, and a copy's fresh destination takes them.
+        copy_ns = (
+            hits / samples * (account.times.of("user") + account.times["kernel", "page faults"])
+        )
+        moved = account.bytes_read + account.bytes_written + account.bytes_mapped
+        costs = self._machine.costs
+        needed_ns = moved * costs["copy"] + account.bytes_mapped / mmap.PAGESIZE * costs["fault"]
+        if copy_ns < _FAR_MORE * needed_ns:
+            return None
+        evidence = (
+            f"{hits / samples:.0%} of its own code's time, {format_time(copy_ns)}, went to "
+            f"copying memory. It read, wrote and mapped {amount(moved)}, which takes "
+            f"{format_time(needed_ns)} to copy once."
+        )
+        sited = max(copying, key=lambda spot: (bool(spot.site), spot.samples))
+        allocating_ns = account.times.of("kernel", *_ALLOCATING)  # for the copies' destinations
+        loss_ns = round(copy_ns + allocating_ns * hits / samples - needed_ns)
+        return Lead("user-copy", account.program, evidence, loss_ns, sited.site, _ADVICE)
+
+
+def _copying(spots: list[Spot]) -> list[Spot]:
+    with tempfile.NamedTemporaryFile() as file:
+        for spot in spots:  # the sampled instruction starts a slot, so it is decoded rightly
+            code = bytes.fromhex(spot.code)
+            for half in (code[:CODE_REACH], code[CODE_REACH:]):
+                file.write(half.ljust(_SLOT // 2, b"\x90"))
+        file.flush()
+        options = ("-D", "-z", "-b", "binary", "-m", "i386:x86-64", "--no-show-raw-insn")
+        listing = binutil("objdump", *options, file.name)
+    around: list[tuple[list[str], list[str]]] = [([], []) for _ in spots]
+    for offset, text in _INSTRUCTION.findall(listing):
+        if text != "nop":
+            slot, within = divmod(int(offset, 16), _SLOT)
+            around[slot][within >= _SLOT // 2].append(text)
+    return [spot for spot, code in zip(spots, around, strict=True) if _is_copy(*code)]
+
+
+def _is_copy(before: list[str], after: list[str]) -> bool:
+    """`rep movs`, or a stretch whose vector instructions only load and store."""
+    if any(text.startswith("rep movs") for text in before[-1:] + after[:1]):
+        return True
+    vector = [text for text in before[3:] + after[:-2] if _VECTOR.search(text)]  # the ends are cut
+    moves = [move[3] for text in vector if (move := _MOVE.match(text)) and "(" in text]
+    loads = sum(not operands.startswith("%") for operands in moves)
+    on_stack = any("%rsp" in operands or "%rbp" in operands for operands in moves)
+    return len(moves) == len(vector) and min(loads, len(moves) - loads) >= 2 and not on_stack

@@ -1,0 +1,159 @@
+"""`--prove`: measures the command with and without a change that stands for a fix."""
+
+import hashlib
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bytelab import lab, sampling
+from bytelab.driver import start_run
+from bytelab.experiments.expand import Definition
+from bytelab.explain.changes import Change, change_for
+from bytelab.explain.findings import Finding, Proof
+from bytelab.explain.machine import Machine
+from bytelab.plan import build_plan
+from bytelab.workspace import Workspace, open_workspace
+from bytelab_analysis.figures import format_ratio
+from bytelab_analysis.model import Cell, Experiment
+from bytelab_analysis.summary import Summary, compare
+
+_EXPERIMENT = "measure"
+_BUDGET_S = 15.0  # for each change; a clear gain is settled long before
+_LEAST_TIMEOUT_S = 10.0
+_TIMEOUT_FACTOR = 5  # of the traced run; buffering can make two programs wait for each other
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The run that has already been made."""
+
+    command: Sequence[str]
+    status: int | None
+    wall_ns: int
+    met: Set[str]
+    files_written: Set[str]
+
+    @property
+    def timeout_s(self) -> float:
+        return _LEAST_TIMEOUT_S + _TIMEOUT_FACTOR * self.wall_ns / 1e9
+
+
+def with_proofs(findings: list[Finding], traced: Traced, machine: Machine) -> list[Finding]:
+    """A change reaches every process of the command, so findings of one kind share a proof."""
+    proofs: dict[str, Proof] = {}
+    for kind in dict.fromkeys(finding.kind for finding in findings):
+        change = change_for(kind, machine, traced.met)
+        if isinstance(change, str):
+            proofs[kind] = Proof("not tried", change)
+        elif traced.status != 0:
+            proofs[kind] = Proof("not tried", "the command did not finish well")
+        elif "stdin" in traced.met:
+            remedy = "put its source inside the command, or redirect it from a file"
+            proofs[kind] = Proof("not tried", f"its input cannot be read again; {remedy}")
+        else:
+            print(f"Running the command again, with and without {change.title}...", file=sys.stderr)
+            hoped_ns = max(f.estimated_loss_ns or 0 for f in findings if f.kind == kind)
+            with open_workspace() as space:
+                proofs[kind] = replace(_try(change, hoped_ns, traced, space), change=change.title)
+    return [replace(finding, proof=proofs[finding.kind]) for finding in findings]
+
+
+def _try(change: Change, hoped_ns: int, traced: Traced, space: Workspace) -> Proof:
+    """Both sides load the library, so that neither pays for it alone."""
+    user = lab.user_environment()
+    common = {"PATH": user.get("PATH", os.defpath)}
+    if change.preloaded:
+        library = space.path / "explain-fixes.so"  # LD_PRELOAD cannot hold a space or a colon
+        library.symlink_to(lab.bin_dir() / library.name)
+        common["LD_PRELOAD"] = f"{library} {user.get('LD_PRELOAD', '')}".strip()
+    without = _script(space.path / "without", traced.command, common)
+    changed = _script(space.path / "with", traced.command, common | change.env)
+
+    before, after = _outputs(without, traced, space), _outputs(changed, traced, space)
+    if before is None:
+        return Proof("not tried", "the command failed when it was run again")
+    if after is None:
+        return Proof("did not help", "with the change, the command failed or did not end")
+    if after != before:
+        if _outputs(without, traced, space) != before:
+            return Proof("not tried", "the output differs from run to run, so it cannot be checked")
+        return Proof("did not help", "the change altered the command's output")
+    return _measure(without, changed, hoped_ns, traced, space.path / "run")
+
+
+def _script(path: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """A script keeps the user's words from the planner, which would fill in its tokens."""
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in env.items()]
+    stdin = os.path.realpath("/proc/self/fd/0")
+    redirection = f" < {shlex.quote(stdin)}" if os.path.isfile(stdin) else ""
+    path.write_bytes(os.fsencode("\n".join([*lines, f"exec {shlex.join(command)}{redirection}\n"])))
+    return ["/bin/sh", str(path)]
+
+
+def _outputs(script: list[str], traced: Traced, space: Workspace) -> list[str] | None:
+    """Digests of its stdout, and of the files that it was seen to write. None if it failed."""
+    stdout = space.path / "stdout"
+    env = lab.user_environment()
+    with (
+        stdout.open("wb") as file,
+        space.popen(script, env, stdout=file, stderr=subprocess.DEVNULL) as child,
+    ):
+        try:
+            status = child.wait(traced.timeout_s)
+        except subprocess.TimeoutExpired:
+            return None
+    ours = {os.path.realpath(f"/proc/self/fd/{fd}") for fd in (1, 2)}
+    files = [stdout, *map(Path, sorted(traced.files_written - ours))]
+    return None if status else [_digest(file) for file in files]
+
+
+def _digest(path: Path) -> str:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _measure(
+    without: list[str], changed: list[str], hoped_ns: int, traced: Traced, path: Path
+) -> Proof:
+    cells = [
+        Cell(
+            _EXPERIMENT,
+            name,
+            {"name": name},
+            [script],
+            timer="wall",
+            cwd=os.getcwd(),
+            placement="free",
+            timeout_s=traced.timeout_s,
+        )
+        for name, script in (("without", without), ("with", changed))
+    ]
+    experiment = Experiment(name=_EXPERIMENT, family=_EXPERIMENT, title="A fix", metric="time")
+    plan = build_plan([Definition(experiment, [(c, "default") for c in cells])], 1, controls=False)
+    plan.kind = "measure"
+    sampling.set_rule(plan, default_budget=_BUDGET_S)
+    summary = Summary(start_run(plan, path))
+    [before], [after] = (summary.select(_EXPERIMENT, cell.params) for cell in cells)
+    comparison = compare(after, before)
+    if not comparison or before.status != "ok" or after.status != "ok":
+        return Proof("inconclusive", "a run failed: " + "; ".join(before.reasons + after.reasons))
+    ratio = comparison.ratio
+    before_ns = statistics.median(sample.ns for sample in before.ok)
+    gain_ns = round(before_ns * (1 - 1 / ratio.median))
+    detail = f"{format_ratio(ratio)} the speed, with the same output"
+    proof = Proof("inconclusive", detail, "", gain_ns, ratio.median, ratio.low, ratio.high)
+    if comparison.verdict == "faster":
+        return replace(proof, outcome="confirmed")
+    # Noise may hide a small gain, and still rule out one of the size that was estimated.
+    most_ns = before_ns * (1 - 1 / ratio.high) if ratio.high else before_ns
+    ruled_out = ratio.high and gain_ns < hoped_ns / 10 and most_ns < hoped_ns / 2
+    if comparison.verdict != "inconclusive" or ruled_out:
+        return replace(proof, outcome="did not help")
+    return proof

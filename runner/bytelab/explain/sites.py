@@ -1,0 +1,115 @@
+"""Names places in a program: the site of a call, its hottest functions, and its language."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from bytelab.explain.activity import Site, Spot
+from bytelab.explain.binaries import Binary, Frame, open_binary
+from bytelab.explain.events import Mapping, real_name
+
+_MAX_FRAMES = 40
+_HOTTEST = 5
+_RUNTIME_FILES = re.compile(r"^(ld-|lib(c|pthread|stdc\+\+|gcc_s|std-\w+|uv)[-.])")
+_RUNTIME_SOURCES = re.compile(
+    r"^/rustc/|/rustlib/|/include/(c\+\+|[^/]+/bits|bits)/|/sysdeps/"
+    r"|/src/(runtime|syscall|internal|os|io|net|bufio|fmt|time|log|bytes)/.*\.(go|s)$"
+)
+# For code that has no line numbers: the C library in a static program, and Rust's own.
+_RUNTIME_FUNCTIONS = re.compile(
+    r"^(_IO_|__|_dl_|<?&?(mut )?(std|core|alloc)::)"
+    r"|^(f?(open|close|read|write|sync|stat|seeko?|flush|puts|putc|gets|getc|printf)|fdatasync"
+    r"|p(read|write)v?|readv|writev|send(to|msg)?|recv(from|msg)?|[lf]?stat(at)?|openat|lseek|access"
+    r"|(clock_)?nanosleep|u?sleep|p?poll|p?select|msync|vfprintf|putchar|new_do_write|syscall"
+    r"|fcntl|madvise|vmsplice|mem(cpy|move)|buffered_vfprintf)(64)?$"
+)
+_GO_RUNTIME = re.compile(r"^(runtime|syscall|internal|os|io|net|time|fmt|bufio|log|bytes)[./]")
+_INTERPRETERS = {"python": "Python", "pypy": "Python", "node": "JavaScript"}
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox", "sync")
+
+
+def _locate(mappings: Sequence[Mapping], ip: int) -> tuple[Binary, int] | None:
+    for start, end, offset, path in mappings:
+        if start <= ip < end and path.startswith("/"):
+            binary = open_binary(real_name(path))
+            address = binary.address_of(ip - start + offset)
+            return None if address is None else (binary, address)
+    return None
+
+
+def _callers(site: Site) -> Iterator[tuple[Binary, int]]:
+    """By the unwinding tables, or by frame pointers where there are none."""
+    words, ip, sp, bp = site.stack.words, site.stack.ip, site.stack.sp, site.stack.bp
+    for depth in range(_MAX_FRAMES):
+        if not (found := _locate(site.mappings, ip - bool(depth))):  # within the call instruction
+            return
+        yield found
+        rule = found[0].unwinding(found[1])
+        if not rule:
+            ip, sp, bp = words.get(bp + 8, 0), bp + 16, words.get(bp, 0)
+        elif rule.register in ("rsp", "rbp"):
+            sp = (sp if rule.register == "rsp" else bp) + rule.offset
+            ip = words.get(sp - 8, 0)
+            bp = bp if rule.saved_bp is None else words.get(sp + rule.saved_bp, 0)
+        else:
+            return
+
+
+def _is_runtime(frame: Frame) -> bool:
+    if frame.file:  # Go's -trimpath leaves only the package to tell by
+        in_go = frame.file.endswith((".go", ".s")) and _GO_RUNTIME.search(frame.function)
+        return bool(in_go or _RUNTIME_SOURCES.search(frame.file))
+    return bool(_RUNTIME_FUNCTIONS.search(frame.function) or _GO_RUNTIME.search(frame.function))
+
+
+def call_site(site: Site | None) -> str | None:
+    """The innermost frame that is the program's own: `main at /src/log.c:14`.
+
+    One with a line is preferred, and then one with a name: a library's insides seldom have either.
+    """
+    named, unnamed = [], []
+    for binary, address in _callers(site) if site else ():
+        name = os.path.basename(binary.path)
+        for frame in [] if _RUNTIME_FILES.search(name) else binary.frames(address):
+            if _is_runtime(frame) or frame.function == "_start":
+                continue
+            if frame.file:
+                return f"{frame.function} at {os.path.normpath(frame.file)}:{frame.line}"
+            if frame.function:
+                named.append(f"{frame.function} in {name}")
+            unnamed.append(f"{name}+{address:#x}")
+    return next(iter(named + unnamed), None)
+
+
+def function_at(mappings: Sequence[Mapping], ip: int) -> str:
+    """The function, or the file where it has no symbol."""
+    if not (found := _locate(mappings, ip)):
+        return "code outside any file"
+    binary, address = found
+    return binary.function(address) or f"unnamed code in {os.path.basename(binary.path)}"
+
+
+def hottest(mappings: Sequence[Mapping], spots: dict[int, Spot]) -> dict[str, float]:
+    """The share of the samples that each of the hottest functions has."""
+    samples: Counter[str] = Counter()
+    for ip, spot in spots.items():
+        samples[function_at(mappings, ip) if ip else "other code"] += spot.samples
+    return {name: round(n / samples.total(), 3) for name, n in samples.most_common(_HOTTEST)}
+
+
+def language_of(executable: str) -> str:
+    """Empty where it is not known."""
+    name = os.path.basename(executable)
+    if name in _SHELLS:
+        return "shell"
+    for prefix, language in _INTERPRETERS.items():
+        if name.startswith(prefix):
+            return language
+    if name == "dd":
+        return "dd"
+    binary = open_binary(executable)
+    if ".go.buildinfo" in binary.headers:
+        return "Go"
+    compilers = binary.compilers
+    return "Rust" if "rustc" in compilers else "C" if re.search("GCC|clang", compilers) else ""

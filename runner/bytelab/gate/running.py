@@ -1,0 +1,58 @@
+"""Carries a gate out, from two revisions to a run that holds its outcome."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from bytelab.driver import start_run
+from bytelab.execute import tokens
+from bytelab.experiments.expand import Definition
+from bytelab.gate.builds import Builder
+from bytelab.gate.judge import judge, next_trials
+from bytelab.gate.planning import Settings, labs_experiments, users_experiments
+from bytelab.gate.repository import Repository
+from bytelab.gate.strays import require_built_programs
+from bytelab.gate.targets import build_targets
+from bytelab.privacy import hide_home
+from bytelab_analysis.model import Plan
+from bytelab_analysis.revisions.gate import BASE, GATE, HEAD, SIDES, GateOutcome
+from bytelab_analysis.rundir import Run, write_json
+from bytelab_analysis.summary import Summary
+
+# Enough to tell 10% from a margin of 5% when runs of 20 ms differ by a tenth. Most need far less.
+_BUDGET_S_PER_CELL = 120.0
+_MOST_BUDGET_S = 600.0
+
+
+def plan_gate(definitions: Sequence[Definition], settings: Settings) -> Plan:
+    budget = min(_BUDGET_S_PER_CELL * sum(len(d.cells) for d in definitions), _MOST_BUDGET_S)
+    return settings.plan("gate", definitions, dict.fromkeys(SIDES, "build"), budget)
+
+
+def run_gate(
+    base: str,
+    head: str | None,
+    build: str | None,
+    only: Sequence[str],
+    where: Sequence[str],
+    settings: Settings,
+    path: Path,
+) -> tuple[Run, GateOutcome]:
+    """A mistake in a user's experiments or options is found before anything is built."""
+    repository = Repository(Path.cwd())
+    old = repository.revision(base)
+    new = repository.work_tree() if head is None else repository.revision(head)
+    own = None if build is None else users_experiments(only, where, repository.root)
+    plan = plan_gate(own, settings) if own else None
+    builder = Builder(repository, build)
+    with builder.open(old) as before, builder.open(new) as after:
+        plan = plan or plan_gate(labs_experiments(only, where, [before, after]), settings)
+        require_built_programs(plan.cells, after, repository.root)
+        targets = partial(build_targets, {BASE: before, HEAD: after})
+        run = start_run(plan, path, targets, next_trials)
+    cells = judge(Summary(run))
+    outcome = GateOutcome(
+        str(old), str(new), plan.margin, cells, tokens.literal(hide_home(build or ""))
+    )
+    write_json(path / GATE, outcome)
+    return run, outcome

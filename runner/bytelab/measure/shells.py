@@ -1,0 +1,87 @@
+"""Command lines as pipelines: without a shell where none is needed, since it would be timed too."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+
+from bytelab import lab
+from bytelab.execute.resolver import which
+from bytelab.experiments.template import shell_pipeline
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Pipeline
+from bytelab_analysis.text import printable
+
+NO_SHELL = "none"
+
+_LITERAL = r"""(?:[\w@%+=:,./ \t-]|'[^']*'|"[^"$`\\]*")+"""  # a shell would only split this
+# A stage that dies of SIGPIPE has not failed if something later has finished. The pattern is that
+# of the last pipeline's statuses; after && it would hide that the rest never ran.
+_FORGIVE_SIGPIPE = '\nset -- $? "${{PIPESTATUS[*]}}"; [[ $2 =~ ^{statuses}$ ]] || exit $1'
+
+
+def timed(commands: Sequence[str], shell: str | None, into: bool, built: bool) -> list[Pipeline]:
+    """Either every command gets a shell or none does, so that none pays for one alone.
+
+    With `built`, a program may be one that the set-up is still to make.
+    """
+    if not all(command.strip() for command in commands):
+        raise InputError("a command is empty; to time doing nothing, write 'true'")
+    if shell == NO_SHELL:
+        return [[_words(command)] for command in commands]
+    if shell:
+        return [[[*_words(shell), "-c", command]] for command in commands]
+    path = lab.user_environment()["PATH"]
+    pipelines = [_plain_pipeline(command, path, built) for command in commands]
+    return pipelines if all(pipelines) else [_in_bash(command, into) for command in commands]
+
+
+def untimed(command: str, shell: str | None) -> Pipeline:
+    """As in hyperfine, a pipeline's status is that of its last stage."""
+    if not command.strip():
+        return []
+    if shell and shell != NO_SHELL:
+        return [[*_words(shell), "-c", command]]
+    _check_syntax(command)
+    return [["bash", "-c", command]]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text) or [""]
+    except ValueError as error:
+        raise InputError(f"'{printable(text)}' cannot be split into words: {error}") from None
+
+
+def _plain_pipeline(command: str, path: str, built: bool) -> Pipeline:
+    """The stages, if they are nothing but programs and literal words; otherwise empty."""
+    if not re.fullmatch(rf"{_LITERAL}(?:\|{_LITERAL})*", command):
+        return []
+
+    def is_program(name: str) -> bool:
+        if name == "time" or "=" in name or f"BASH_FUNC_{name}%%" in os.environ:
+            return False
+        return bool(which(name, path)) or (built and "/" in name)
+
+    stages = [shlex.split(stage) for stage in re.findall(_LITERAL, command)]
+    return stages if all(words and is_program(words[0]) for words in stages) else []
+
+
+def _in_bash(command: str, into: bool) -> Pipeline:
+    # A line that is added would become part of a command that ends inside a word or a document.
+    open_ended = not _check_syntax(command) or command.endswith("\\")
+    if open_ended or "&&" in command or not (into or "|" in command):
+        return shell_pipeline(command)
+    # With a reader, that is the later stage, and it checks for itself that it got enough.
+    statuses = "((0|141) )*(0|141)" if into else "((0|141) )+0"
+    return shell_pipeline(command + _FORGIVE_SIGPIPE.format(statuses=statuses))
+
+
+def _check_syntax(command: str) -> bool:
+    """False if bash has a warning, such as for a here-document without an end."""
+    syntax = subprocess.run(["bash", "-nc", "--", command], capture_output=True, errors="replace")
+    if syntax.returncode:
+        said = syntax.stderr.strip().partition("\n")[0].removeprefix("bash: -c: ")
+        raise InputError(f"'{printable(command)}' is not a shell command: {printable(said)}")
+    return "here-document" not in syntax.stderr

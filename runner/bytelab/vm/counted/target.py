@@ -1,0 +1,184 @@
+"""A pinned kernel as a place to count: one boot takes some cells through all their rounds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bytelab import lab
+from bytelab.kernels.catalogue import Kernel
+from bytelab.kernels.needs import has_ram_disk
+from bytelab.session import Session
+from bytelab.vm.counted.boot import Boot, Boots
+from bytelab.vm.counted.cells import as_counted, why_not_counted, with_counts
+from bytelab.vm.counted.counter import find_plugin
+from bytelab.vm.counted.files import (
+    MAX_BYTES,
+    TooLarge,
+    agent_files,
+    cell_files,
+    used_folders,
+    with_libraries,
+)
+from bytelab.vm.counted.inspection import Inspection
+from bytelab.vm.counted.profile import CountedProfile, make_profile, save_profile
+from bytelab.vm.facts import describe_guest, explain_loss
+from bytelab.vm.guest import GuestLost
+from bytelab.vm.machine import counting_machine
+from bytelab.vm.protocol import CountCells, CountedRun
+from bytelab.vm.qemu import program, qemu_version
+from bytelab_analysis.model import Cell, Plan, Sample, Status, Trial
+from bytelab_analysis.perf.layout import FOLDER
+from bytelab_analysis.rundir import PLAN, read_json
+
+_CELLS_IN_A_BOOT = 6  # fewer would repeat their `prepare` too often; more would leave cores idle
+
+
+def counted_targets(kernels: Mapping[str, Kernel], session: Session) -> list["CountedTarget"]:
+    boots = Boots(counting_machine(), find_plugin(), session)
+    targets: list[CountedTarget] = []
+    targets += [CountedTarget(*named, boots, session, targets) for named in kernels.items()]
+    return targets
+
+
+@dataclass
+class _Counted:
+    """What became of one cell."""
+
+    rounds: list[list[Sample]] = field(default_factory=list)
+    profile: CountedProfile | None = None
+    problem: tuple[Status, str | GuestLost] | None = None  # in place of any round
+
+
+class CountedTarget:
+    def __init__(
+        self,
+        name: str,
+        kernel: Kernel,
+        boots: Boots,
+        session: Session,
+        peers: Sequence["CountedTarget"],
+    ) -> None:
+        self.name = name
+        self._kernel, self._boots, self._session, self._peers = kernel, boots, session, peers
+        self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
+        self._inspection = Inspection(self._boot([], 0), boots)
+
+    def describe(self, run: Path) -> dict[str, Any]:
+        try:
+            facts = self._inspection.facts
+        except GuestLost as lost:
+            reason = explain_loss(lost, self.name, run)
+            raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
+        described = describe_guest(facts, self._kernel, self._boots.machine, self.name, run)
+        return described | {"qemu": qemu_version()}
+
+    def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
+        plan = read_json(run / PLAN, Plan)
+        rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
+        for target in self._peers:
+            if target.name in plan.targets:
+                target._order(plan, rounds)
+        for cell, trial in trials:
+            while isinstance(counted := self._outcomes[cell.id], Boot):
+                self._boots.wait_for(counted)
+            if counted.profile:
+                save_profile(counted.profile, cell, self.name, run / FOLDER)
+                counted.profile = None
+            yield self._samples(counted, cell, trial, run)
+
+    def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
+        """The profiles are the counts themselves, and were saved with them."""
+        return iter(cells)
+
+    def _samples(self, counted: _Counted, cell: Cell, trial: Trial, run: Path) -> list[Sample]:
+        if counted.problem:
+            status, cause = counted.problem
+            reason = cause if isinstance(cause, str) else explain_loss(cause, self.name, run)
+            counted.problem = status, reason
+            sample = self._session.executor.unmeasured(cell, trial, status, reason)
+            return [replace(sample, accel="count")]
+        return [
+            replace(sample, trial=trial.id, target=trial.target, screen=trial.screen)
+            for sample in counted.rounds[trial.round]
+        ]
+
+    def _order(self, plan: Plan, rounds: int) -> None:
+        """Which cells share a boot, and in what order, must not depend on the plan's seed."""
+        experiments: dict[str, list[Cell]] = defaultdict(list)
+        for cell in plan.cells:
+            known = self._outcomes.get(cell.id)
+            if known and (isinstance(known, Boot) or known.problem or len(known.rounds) >= rounds):
+                continue
+            if reason := self._why_skipped(cell):
+                self._outcomes[cell.id] = _Counted(problem=("skipped", reason))
+            else:
+                experiments[cell.experiment].append(cell)
+        for cells in experiments.values():
+            size = -(-len(cells) // -(-len(cells) // _CELLS_IN_A_BOOT))
+            for start in range(0, len(cells), size):
+                self._count(cells[start : start + size], rounds)
+
+    def _why_skipped(self, cell: Cell) -> str:
+        try:
+            self._files(cell)
+        except TooLarge as path:
+            return (
+                f"with {path}, its files are over the {MAX_BYTES >> 20} MiB that a counted guest "
+                "takes along; make its input with `prepare`"
+            )
+        return why_not_counted(cell, has_ram_disk(self._kernel.options))
+
+    def _files(self, cell: Cell) -> set[Path]:
+        path = self._session.executor.search_path
+        return cell_files(cell, lab.user_environment(path)["PATH"] if cell.cwd else path)
+
+    def _count(self, cells: list[Cell], rounds: int) -> None:
+        boot = self._boot(cells, rounds)
+        self._boots.add(boot, partial(self._collect, cells))
+        self._outcomes |= {cell.id: boot for cell in cells}
+
+    def _boot(self, cells: list[Cell], rounds: int) -> Boot:
+        mkfs = program("mke2fs") if cells and has_ram_disk(self._kernel.options) else ""
+        files = agent_files() | with_libraries([Path(mkfs)] if mkfs else [])
+        files = files.union(*map(self._files, cells))
+        search_path = self._session.executor.search_path
+        # The rest of the caller's environment differs from shell to shell, and so would the counts.
+        env = {
+            "HOME": os.path.expanduser("~") if "@{home}" in repr(cells) else "/root",
+            "PATH": used_folders(lab.user_environment(search_path)["PATH"], files),
+            "BYTELAB_BIN": str(lab.bin_dir()),
+            "BYTELAB_COUNTED": "1",
+        }
+        orders = CountCells(
+            cells=[as_counted(cell) for cell in cells],
+            rounds=rounds,
+            tick_ns=10**9 // int(self._kernel.options.get("CONFIG_HZ", 250)),
+            search_path=used_folders(search_path, files),
+            env=env,
+            mkfs=mkfs,
+        )
+        return Boot(self._kernel, orders, files)
+
+    def _collect(self, cells: list[Cell], boot: Boot) -> None:
+        """A lost guest costs the cell that it was counting; a new one takes the rest."""
+        for cell, result in zip(cells, boot.results, strict=False):
+            counted, kept = _Counted(), []
+            for each in msgspec.convert(result, list[CountedRun]):
+                parts = boot.parts.get(each.number, [])
+                counted.rounds.append(with_counts(cell, each.samples, parts))
+                kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
+            if kept and not cell.control:
+                counted.profile = make_profile(kept, self._inspection.symbols)
+            self._outcomes[cell.id] = counted
+        boot.parts = {}
+        if boot.lost:
+            culprit, *rest = cells[len(boot.results) :]
+            self._outcomes[culprit.id] = _Counted(problem=(boot.lost.status, boot.lost))
+            if rest:
+                self._count(rest, boot.orders.rounds)

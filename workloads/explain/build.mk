@@ -1,0 +1,7 @@
+$(eval $(call c-program,explain,explain-watch,watch.c stops.c samples.c threads.c calls.c files.c \
+	payload.c repair.c sockets.c stacks.c events.c))
+
+workloads-explain workloads-c: $(BIN)/explain-fixes.so
+$(BIN)/explain-fixes.so: workloads/explain/fixes.c Makefile workloads/explain/build.mk | $(BIN)
+	$(CC) $(LAB_CFLAGS) $(CFLAGS) -shared -fPIC -o $@.new $< -ldl
+	@mv $@.new $@

@@ -1,0 +1,81 @@
+/* One look at a thread in each sampling period. */
+#include "clock.h"
+#include "watch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LONG_IN_USER_NS 50000         /* from which a watched thread's own code is sampled too */
+#define LONG_SLEEP_NS (4 * NS_PER_MS) /* beside which a spell costs little */
+#define EARLY_PART 10                 /* a timeout is lengthened by at most one part in this */
+
+/*
+ * A thread that has gone from many calls to long waits is seldom sampled running, so its next spell
+ * must begin in its sleep. A timeout that would begin again is interrupted only near its start.
+ */
+static void rouse_for_spell(struct thread *thread, const struct call *call, bool ran)
+{
+    unsigned shape = shape_of(call->number);
+    thread->asleep_ns = ran ? now_ns() : thread->asleep_ns;
+    uint64_t slept_ns = now_ns() - thread->asleep_ns;
+    int timeout_ms = shape & EPOLLS ? (int)call->args[3] : 0;
+    bool early = timeout_ms > 0 && slept_ns * EARLY_PART <= (uint64_t)timeout_ms * NS_PER_MS;
+    bool harmless = shape & RESUMES || early || (ran && shape & (READS | WRITES | TUNES | EPOLLS));
+    /* Only its result tells whether a poll between two bursts of calls was a nap. */
+    bool lengthy = slept_ns >= LONG_SLEEP_NS + thread->spell_late_ns / 4;
+    if (harmless && !thread->interrupted && !thread->repair &&
+        (lengthy || spell_is_due(thread, now_ns())))
+        thread->roused = thread->interrupted = !ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+}
+
+/* /proc says in which call a thread sleeps. */
+static bool report_wait(struct thread *thread, uint64_t since_ns)
+{
+    char text[256] = "";
+    struct call call = {0};
+    if (pread(thread->syscall_fd, text, sizeof(text) - 1, 0) <= 0 || !strncmp(text, "running", 7))
+        return false;
+    sscanf(text, "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &call.number, &call.args[0],
+           &call.args[1], &call.args[2], &call.args[3]);
+    if (call.number < 0 && !call.args[0]) /* it has ended, and waits for the other threads */
+        return true;
+    if (call.number == SYS_restart_syscall)
+        call = thread->call;
+    struct file file;
+    describe_subject(thread->tid, &call, &file, false);
+    /* A splice from a file that is in the page cache can only be waiting for its pipe. */
+    if (call.number == SYS_splice && file.kind && !strcmp(file.kind, "file") &&
+        read_io(thread).fetched_bytes == thread->io.fetched_bytes)
+        describe_other_end(thread->tid, &call, &file, false);
+    event_begin("Waiting", thread->tid);
+    emit_name(call.number);
+    emit_file("file", &file);
+    event_int("ns", (int64_t)since_ns);
+    event_end();
+
+    uint64_t slices = read_clocks(thread->schedstat_fd).slices;
+    bool ran = slices != thread->slept_slices;
+    thread->slept_slices = slices;
+    check_sleeper_send(thread, &file, ran);
+    rouse_for_spell(thread, &call, ran);
+    return true;
+}
+
+void sample_thread(struct thread *thread, uint64_t since_ns)
+{
+    check_held_send(thread);
+    earn_credit(thread, since_ns);
+    if (thread->roused) /* a wait for storage goes on regardless */
+        report_wait(thread, since_ns);
+    if (!can_sample || !thread->started || thread->foreign || thread->interrupted)
+        return;
+    bool running = thread->watched
+                       ? !thread->in_call && now_ns() - thread->mark_ns > LONG_IN_USER_NS
+                       : !report_wait(thread, since_ns);
+    if (running && !thread->repair)
+        thread->interrupted = !ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+}

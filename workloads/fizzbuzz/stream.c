@@ -1,0 +1,198 @@
+#include "stream.h"
+
+#include "clock.h"
+#include "cow.h"
+#include "fail.h"
+#include "memory.h"
+#include "record.h"
+#include "timed.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define RETUNE_AFTER_NS 1000000000 /* at the earliest, so that tuning stays a small share */
+
+/* Rings may take a quarter of the memory that is to be had. */
+static size_t room_for_a_ring(uint64_t threads)
+{
+    size_t room = available_memory();
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur < room)
+        room = limit.rlim_cur;
+    return room / 4 / threads;
+}
+
+static void do_without_cow(struct stream *stream, const char *reason)
+{
+    if (stream->choices.forced.renew == RENEW_COW)
+        skip("copy-on-write cannot be used: %s; use --renew fresh", reason);
+    fprintf(stderr, "fizzbuzz: copy-on-write cannot be used (%s); taking fresh pages instead\n",
+            reason);
+    stream->no_cow = reason;
+    stream->choices.forced.renew = RENEW_FRESH;
+}
+
+/* Once, and only when it is about to be used, so that a short output does not pay for the test. */
+static void test_cow(struct stream *stream)
+{
+    struct choices *choices = &stream->choices;
+    if (stream->cow_tested || choices->recycling != RECYCLE_UNHELD ||
+        choices->forced.renew == RENEW_FRESH)
+        return;
+    stream->cow_tested = true;
+    struct candidates rings = {0};
+    list_rings(&rings, choices);
+    const char *problem =
+        rings.items[rings.count - 1].renew == RENEW_COW ? cow_open() : "memory is short";
+    if (problem)
+        do_without_cow(stream, problem);
+}
+
+size_t stream_open(struct stream *stream)
+{
+    if (stream->choices.recycling == RECYCLE_UNHELD)
+        stream->choices.cow_room = room_for_a_ring(stream->threads);
+    if (stream->choices.forced.renew == RENEW_COW)
+        test_cow(stream);
+    struct candidates rings = {0};
+    list_rings(&rings, &stream->choices);
+    stream->setting = rings.items[0];
+    stream->last = (struct batch){.end = stream->start};
+    stream->began.ns = now_ns();
+
+    size_t capacity = 0;
+    for (size_t i = 0; i < (stream->tune_ms ? rings.count : 1); i++) {
+        size_t needed = ring_capacity(stream->choices.recycling, rings.items[i]);
+        capacity = needed > capacity ? needed : capacity;
+    }
+    return capacity;
+}
+
+static struct progress progress(const struct stream *stream)
+{
+    return (struct progress){now_ns(), stream->output->sent};
+}
+
+/* Not once vmsplice has given way to write, for which the candidates are the wrong ones. */
+static bool may_tune(const struct stream *stream)
+{
+    return stream->tune_ms && stream->output->lends == lends(stream->choices.recycling);
+}
+
+/* Longer numbers make the same ring larger, so it may no longer fit its cache. */
+static bool tuning_is_due(const struct stream *stream)
+{
+    if (!stream->tuned_digits)
+        return stream->last.position >= stream->tune_after;
+    return !stream->time_ms && digit_count(stream->last.end) != stream->tuned_digits &&
+           now_ns() - stream->tuned_ns >= RETUNE_AFTER_NS;
+}
+
+static void tune(struct stream *stream)
+{
+    if (stream->tuner.running) {
+        tuner_observe(&stream->tuner, progress(stream));
+    } else if (may_tune(stream) && tuning_is_due(stream)) {
+        test_cow(stream);
+        tuner_start(&stream->tuner, &stream->choices, stream->threads, stream->tune_ms * NS_PER_MS,
+                    progress(stream));
+    } else {
+        return;
+    }
+    stream->setting = stream->tuner.setting;
+    if (!stream->tuner.running) {
+        stream->tuned_digits = digit_count(stream->last.end);
+        stream->tuned_ns = now_ns();
+    }
+}
+
+static void report(const struct stream *stream, uint64_t end_ns)
+{
+    const struct output *output = stream->output;
+    const struct setting *setting = &stream->setting;
+    struct record record = {.bytes = output->sent - stream->began.bytes};
+    record.start_ns = stream->began.ns;
+    record.ns = record.bytes ? end_ns - stream->began.ns : 0;
+    fact_text(&record, "via", output->lends ? "vmsplice" : "write");
+    fact_int(&record, "pipe_size", output->pipe_size);
+    fact_int(&record, "writer_huge_bytes", huge_bytes(stream->first_ring));
+    fact_int(&record, "digits", (uint64_t)digit_count(stream->last.first));
+    fact_int(&record, "tuning_trials", stream->tuner.trials);
+    fact_text(&record, "isa", isa_names[isa_of(&stream->choices, *setting)]);
+    fact_text(&record, "loop", loop_names[setting->loop]);
+    fact_int(&record, "prefetch", (uint64_t)setting->prefetch);
+    fact_int(&record, "blocks", (uint64_t)setting->blocks);
+    fact_int(&record, "slots", (uint64_t)setting->slots);
+    if (output->lends) {
+        fact_text(&record, "wait", wait_names[setting->wait]);
+        fact_bool(&record, "spins", true);
+    }
+    if (output->lends && stream->choices.recycling == RECYCLE_UNHELD) {
+        fact_text(&record, "renew", renew_names[setting->renew]);
+        fact_int(&record, "laps_protected", __atomic_load_n(&cow_laps.kept, __ATOMIC_RELAXED));
+        fact_int(&record, "laps_replaced", __atomic_load_n(&cow_laps.replaced, __ATOMIC_RELAXED));
+    }
+    if (stream->no_cow)
+        fact_text(&record, "no_cow", stream->no_cow);
+    record_emit(&record);
+}
+
+static void await_turn(struct stream *stream)
+{
+    stream->phase = turn_next(&stream->turn, stream->time_ms) ? WARMING : FINISHED;
+    stream->began = progress(stream);
+}
+
+/* A warm-up also refills the pipe, which the reader emptied between turns, and goes round the ring
+ * once, which the last setting on trial or another process has pushed out of the caches. */
+static void take_turns(struct stream *stream)
+{
+    if (stream->phase == SETTLING) {
+        if (!stream->tuner.running && (stream->tuned_digits || !may_tune(stream)))
+            await_turn(stream);
+        return;
+    }
+    struct progress now = progress(stream);
+    uint64_t ns = now.ns - stream->began.ns, bytes = now.bytes - stream->began.bytes;
+    uint64_t least = stream->output->pipe_size + stream->threads * ring_bytes(stream->setting);
+    if (stream->phase == WARMING && ns >= stream->turn.warm_ns && bytes >= least) {
+        stream->phase = TIMING;
+        stream->began = (struct progress){timed_begin(), now.bytes};
+    } else if (stream->phase == TIMING && ns >= stream->turn.timed_ns) {
+        report(stream, timed_end());
+        await_turn(stream);
+    }
+}
+
+/* Whole blocks where possible. A batch never spans a change in the digit count. */
+static uint64_t lines_in_batch(uint64_t first, uint64_t end, uint64_t blocks)
+{
+    uint64_t wider = next_power_of_ten(first), count = (wider < end ? wider : end) - first;
+    uint64_t to_boundary = BLOCK_LINES - first % BLOCK_LINES;
+    if (to_boundary < BLOCK_LINES && count > to_boundary)
+        return to_boundary;
+    if (count > blocks * BLOCK_LINES)
+        return blocks * BLOCK_LINES;
+    return count > BLOCK_LINES ? count - count % BLOCK_LINES : count;
+}
+
+struct batch stream_next(struct stream *stream)
+{
+    tune(stream);
+    if (stream->time_ms)
+        take_turns(stream);
+    uint64_t first = stream->last.end, end = first;
+    if (stream->phase != FINISHED)
+        end += lines_in_batch(first, stream->end, (uint64_t)stream->setting.blocks);
+    stream->last = (struct batch){first, end, stream->last.position + stream->last.length,
+                                  text_length(first, end), stream->setting};
+    return stream->last;
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream->time_ms && stream->phase != FINISHED)
+        fail("the reader closed the pipe early, after %ju bytes", (uintmax_t)stream->output->sent);
+    if (!stream->time_ms && records_wanted())
+        report(stream, now_ns());
+}

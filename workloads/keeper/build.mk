@@ -1,0 +1,2 @@
+# The number is that of its protocol, so that the lab never takes another revision's keeper.
+$(eval $(call c-program,keeper,bytelab-keeper1,keeper.c order.c))

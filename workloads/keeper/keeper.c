@@ -1,0 +1,260 @@
+/*
+ * Runs one pipeline for the lab, times it, and ends everything that it started.
+ *
+ * As a subreaper it inherits every orphan, so no process escapes by setsid or a double fork, and
+ * none of that needs root. As a small process it leaves the stages' peak memory their own: a child
+ * of Python starts with Python's. Its stdin is a socket to the lab, and end of file there, which
+ * even SIGKILL causes, ends the pipeline. After the order (order.h) it writes lines to the socket:
+ *
+ *     started PID...                        one for each stage; the first leads their group
+ *     exit STAGE STATUS NS ERRNO            NS is 0 if it was killed here; ERRNO is that of exec
+ *     continued                             a stage, or the keeper, had been stopped
+ *     wrote                                 there were bytes in the pipe that it drains
+ *     left NAME                             a process that outlived the stages
+ *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES
+ *
+ * Times are on CLOCK_MONOTONIC. The lab builds it alone if need be, so it uses nothing in common/.
+ */
+#include "order.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_CPUS = 8192, MAX_NAMED = 16 };
+
+/* In memory that is shared with the stages until they exec. */
+static struct child {
+    pid_t pid;
+    int error;
+    long long began, ended;
+    long peak_kib; /* of the largest process under it */
+    int status;
+    bool reaped, continued;
+} * children;
+
+static struct order order;
+static int running, signals;
+static bool continued, wrote;
+static sigset_t inherited_mask;
+
+static long long now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+/* Moving to the first CPU before widening makes compared commands start on the same one. */
+static bool place(char **cpus)
+{
+    cpu_set_t set[MAX_CPUS / CPU_SETSIZE] = {0};
+    for (char **cpu = cpus; *cpu; cpu++) {
+        CPU_SET_S(atoi(*cpu), sizeof(set), set);
+        if ((cpu == cpus || !cpu[1]) && sched_setaffinity(0, sizeof(set), set))
+            return false;
+    }
+    return true;
+}
+
+static void become(const struct stage *stage, struct child *child, pid_t group)
+{
+    setpgid(0, group);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+    for (int fd = 0; fd < 3; fd++)
+        dup2(stage->standard[fd], fd);
+    for (char **fd = stage->shared; *fd; fd++)
+        fcntl(atoi(*fd), F_SETFD, 0);
+    if (place(stage->cpus)) {
+        child->began = now();
+        execvpe(stage->arguments[0], stage->arguments, stage->environment);
+    }
+    child->error = errno;
+    _exit(127);
+}
+
+static void start_stages(void)
+{
+    for (int i = 0; i < order.count; i++) {
+        pid_t group = children[0].pid * (i > 0), pid = fork();
+        if (!pid)
+            become(&order.stages[i], &children[i], group);
+        if (pid < 0) {
+            children[i].error = errno;
+            break;
+        }
+        setpgid(pid, group);
+        children[i].pid = pid;
+        running++;
+    }
+    printf("started");
+    for (int i = 0; i < order.count; i++) {
+        printf(" %d", children[i].pid);
+        for (int fd = 0; fd < 3; fd++)
+            close(order.stages[i].standard[fd]);
+        for (char **fd = order.stages[i].shared; *fd; fd++)
+            close(atoi(*fd));
+    }
+    printf("\n");
+    if (order.announce)
+        fflush(stdout);
+}
+
+/* Collects what has ended. Returns whether any child is left. */
+static bool reap(bool killed)
+{
+    int status;
+    pid_t pid;
+    struct rusage usage;
+    while ((pid = wait4(-1, &status, WNOHANG | WCONTINUED | __WALL, &usage)) > 0) {
+        for (struct child *child = children; child < children + order.count; child++) {
+            if (child->pid != pid || child->reaped)
+                continue;
+            if (WIFCONTINUED(status)) {
+                child->continued = true;
+                continue;
+            }
+            child->ended = killed ? 0 : now();
+            child->status = status;
+            child->peak_kib = usage.ru_maxrss;
+            child->reaped = true;
+            running--;
+        }
+    }
+    return pid == 0;
+}
+
+/* Sleeps until something happens. False once the lab has hung up, or a signal says to end. */
+static bool sleep_for_event(void)
+{
+    static char thrown_away[1 << 16];
+    struct pollfd fds[] = {{0, POLLIN, 0}, {signals, POLLIN, 0}, {order.drain, POLLIN, 0}};
+    struct signalfd_siginfo event = {.ssi_signo = SIGCHLD};
+    poll(fds, 3, -1);
+    wrote |= fds[2].revents & POLLIN;
+    if (fds[2].revents && read(order.drain, thrown_away, sizeof(thrown_away)) <= 0)
+        order.drain = -1;
+    if (fds[1].revents && read(signals, &event, sizeof(event)) < 0)
+        return false;
+    continued |= event.ssi_signo == SIGCONT;
+    return !fds[0].revents && (event.ssi_signo == SIGCHLD || event.ssi_signo == SIGCONT);
+}
+
+static void name_process(pid_t pid)
+{
+    char path[32], name[32] = "";
+    snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+    int fd = open(path, O_RDONLY);
+    if (read(fd, name, sizeof(name) - 1) > 0)
+        printf("left %.*s\n", (int)strcspn(name, "\n"), name);
+    close(fd);
+}
+
+/* Sends every child the signal, which may be 0. Returns how many took it. */
+static int signal_children(int number, int to_name)
+{
+    int count = 0;
+    DIR *proc = opendir("/proc");
+    for (struct dirent *entry; proc && (entry = readdir(proc));) {
+        siginfo_t info;
+        pid_t pid = atoi(entry->d_name);
+        if (pid <= 0 || waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL))
+            continue;
+        if (to_name-- > 0)
+            name_process(pid);
+        count += !kill(pid, number);
+    }
+    if (proc)
+        closedir(proc);
+    return count;
+}
+
+/* Each child's death hands its own children to the keeper, so this goes on until none is left. */
+static void end_everything(void)
+{
+    if (running)
+        kill(-children[0].pid, SIGKILL);
+    while (reap(true) && signal_children(SIGKILL, 0))
+        usleep(200);
+}
+
+static long long nanoseconds(struct timeval time)
+{
+    return time.tv_sec * 1000000000LL + time.tv_usec * 1000LL;
+}
+
+static void report(void)
+{
+    long long began = now(), peak_kib = 0; /* the stages run at once, so their peaks add up */
+    for (int i = 0; i < order.count; i++) {
+        struct child *child = &children[i];
+        printf("exit %d %d %lld %d\n", i, child->status, child->ended, child->error);
+        continued |= child->continued;
+        peak_kib += child->peak_kib;
+        if (child->began && child->began < began)
+            began = child->began;
+    }
+    if (continued)
+        printf("continued\n");
+    if (wrote)
+        printf("wrote\n");
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    if (usage.ru_maxrss > peak_kib) /* an orphan's */
+        peak_kib = usage.ru_maxrss;
+    printf("done %lld %lld %lld %lld\n", began, nanoseconds(usage.ru_utime),
+           nanoseconds(usage.ru_stime), peak_kib * 1024);
+    fflush(stdout);
+}
+
+/* The arguments are the descriptors that it was given, which no stage inherits unless told to. */
+int main(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++)
+        fcntl(atoi(argv[i]), F_SETFD, FD_CLOEXEC);
+    order = read_order();
+    children = mmap(NULL, order.count * sizeof(*children), PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    const int numbers[] = {SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGPIPE};
+    for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
+        sigaddset(&awaited, numbers[i]);
+    signal(SIGCHLD, SIG_DFL); /* if ignored, children would vanish without a status */
+    sigprocmask(SIG_BLOCK, &awaited, &inherited_mask);
+    signals = signalfd(-1, &awaited, SFD_CLOEXEC);
+    if (children == MAP_FAILED || signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1))
+        return 1;
+
+    start_stages();
+    bool wanted = true, any_left = false;
+    while (running && wanted) {
+        wanted = sleep_for_event();
+        any_left = reap(false);
+    }
+    if (any_left && !running)
+        signal_children(0, MAX_NAMED);
+    if (!order.lasting || !wanted)
+        end_everything();
+    report();
+    while (order.lasting && wanted && reap(false))
+        wanted = sleep_for_event();
+    if (order.lasting)
+        end_everything();
+    return 0;
+}

@@ -1,0 +1,31 @@
+/*
+ * What the lab asks the keeper to run. It arrives on stdin as strings that each end in NUL, and not
+ * as arguments, where a command that looks for processes by their command line would match it.
+ *
+ *     LASTING ANNOUNCE DRAIN STAGES, then for each stage:
+ *     STDIN STDOUT STDERR, and four lists: CPUs, other descriptors, environment, arguments
+ *
+ * A list is its length, then its items.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+struct stage {
+    int standard[3]; /* its stdin, stdout and stderr */
+    char **cpus;     /* it starts on the first */
+    char **shared;   /* further descriptors that it inherits */
+    char **environment;
+    char **arguments;
+};
+
+struct order {
+    bool lasting;  /* what the stages leave behind may run until the lab hangs up */
+    bool announce; /* send the pids at once, though that wakes the lab while the clock runs */
+    int drain;     /* a pipe whose bytes the keeper throws away, or -1 */
+    int count;
+    struct stage *stages;
+};
+
+/* Exits if the lab hangs up first. */
+struct order read_order(void);

@@ -1,0 +1,1 @@
+$(eval $(call c-program,kernel,pipe-crowd,crowd.c))
