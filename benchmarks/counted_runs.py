@@ -21,6 +21,8 @@ ONE_CELL = ["pipe-ladder", "--where", "name=write-read"]
 READS = ("languages", "startup", "phases", "offsets", "settings", "sources", "chunks", "syscall")
 WHOLE_SET = ["pipe-ladder", "gup-pin", *(f"fsread-{name}" for name in READS)]
 ALLOWED = 0.001
+# Each waking preempts one of QEMU's threads, which a steady spinner seldom does.
+RESTLESS = "import random, time\nwhile True: time.sleep(random.random() / 1e4); sum(range(3000))"
 
 
 def count(words: list[str], out: Path) -> dict[tuple[str, ...], float]:
@@ -49,8 +51,8 @@ def main(everything: bool, kernels: tuple[str, ...], once: bool) -> None:
         if once:
             return
         for _ in os.sched_getaffinity(0):
-            spinner = load.enter_context(subprocess.Popen(["sh", "-c", "while :; do :; done"]))
-            load.callback(spinner.kill)
+            neighbour = load.enter_context(subprocess.Popen([sys.executable, "-c", RESTLESS]))
+            load.callback(neighbour.kill)
         loaded = count(words, Path(folder, "loaded"))
     gaps = {key: abs(loaded[key] - value) / (value or 1) for key, value in quiet.items()}
     worst = max(gaps, key=gaps.__getitem__)

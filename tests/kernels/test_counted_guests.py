@@ -40,7 +40,15 @@ def stock():
     return build_kernel("stock", None, print)
 
 
-def test_a_users_program_is_counted_exactly_and_alike_whatever_the_seed(bytelab, tmp_path):
+@pytest.fixture
+def stalls(tmp_path):
+    library = tmp_path / "stalls.so"
+    flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library]
+    subprocess.run(["cc", *flags, Path(__file__).with_name("stalls.c")], check=True)
+    return str(library)
+
+
+def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, tmp_path, stalls):
     folder = tmp_path / "mes données"
     folder.mkdir()
     common = [ROOT / f"workloads/common/{name}.c" for name in ("record", "timed", "fail")]
@@ -52,12 +60,12 @@ def test_a_users_program_is_counted_exactly_and_alike_whatever_the_seed(bytelab,
     (folder / "script.sh").chmod(0o755)
     (folder / "mine.toml").write_text(MINE)
 
-    def count(seed):
+    def count(seed, **env):
         words = ("run", folder / "mine.toml", *COUNTED, "--rounds", 2, "--seed", seed)
-        bytelab(*words, "--out", f"run{seed}", env={"UNRELATED": "x" * seed * 100})
+        bytelab(*words, "--out", f"run{seed}", env=env)
         return {(s.cell, s.round, s.control): s for s in load_run(tmp_path / f"run{seed}").samples}
 
-    first, second = count(1), count(2)
+    first, second = count(1), count(2, UNRELATED="x" * 100, LD_PRELOAD=stalls)
     assert {k: s.metrics for k, s in first.items()} == {k: s.metrics for k, s in second.items()}
     short, long = (first[f"marked,steps={n}", 0, False] for n in (1_000_000, 2_000_000))
     assert short.facts["counted"] == "timed part"

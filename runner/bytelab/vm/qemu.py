@@ -103,7 +103,11 @@ def counted_command(
     ram_disk = f"brd.rd_size={machine.memory_mib // 2 << 10}"
     return [
         *bare_command(kernel, machine, image, *_COUNTED_OPTIONS, ram_disk),
-        *("-icount", "shift=0,sleep=off", "-rtc", "base=2026-01-01,clock=vm", "-seed", "1"),
+        # QEMU's main loop can skip idle time before a vCPU that has just halted has added its
+        # last instructions to the clock, and the next timer is then late. While recording, the
+        # two threads take turns; the record itself is of no use.
+        *("-icount", "shift=0,sleep=off,rr=record,rrfile=/dev/null"),
+        *("-rtc", "base=2026-01-01,clock=vm", "-seed", "1"),
         *("-initrd", f"/proc/self/fd/{root}"),
         *("-plugin", f"/proc/self/fd/{plugin},fd={counts}"),
         *("-chardev", f"file,id=replies,path=/proc/self/fd/{replies}"),
