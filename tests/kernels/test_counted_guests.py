@@ -102,7 +102,8 @@ def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_p
 def test_a_script_that_another_program_starts_has_its_interpreter(bytelab, tmp_path):
     command = "nice fsread.py --via open --file ./mine.toml"
     (tmp_path / "mine.toml").write_text(f"[[experiment]]\nname='x'\ncommand='{command}'\n")
-    bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run")
+    no_shim = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run", env=no_shim)
     assert {sample.status for sample in load_run(tmp_path / "run").samples} == {"ok"}
 
 
