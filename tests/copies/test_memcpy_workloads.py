@@ -10,6 +10,8 @@ import sys
 import pytest
 from other_builds import ROOT, make
 
+from preloads import preload_library
+
 COPIES = [
     "libc",
     "rep-movsb",
@@ -92,14 +94,11 @@ def test_rust_and_python_copy_rightly_and_report_each_size(run, program):
     ],
 )
 def test_the_check_catches_a_faulty_copy(bin_dir, tmp_path, fault, status, message):
-    source = tmp_path / "faulty.c"
-    source.write_text(
+    source = (
         "void *memcpy(char *d, const char *s, unsigned long n) {"
         f"for (unsigned long i = 0; i < n; i++) d[i] = s[i]; {fault} return d; }}"
     )
-    library = tmp_path / "faulty.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-fno-builtin", "-o", library, source], check=True)
-    env = os.environ | {"LD_PRELOAD": str(library)}
+    env = os.environ | {"LD_PRELOAD": preload_library(tmp_path, source, "-fno-builtin")}
     command = [bin_dir / "memcpy-check"]
     done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=tmp_path)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr

@@ -9,6 +9,7 @@ import pytest
 
 from bytelab import lab
 from pipelines import shell
+from preloads import preload_library
 
 SOURCES = Path(__file__).parents[2] / "workloads"
 
@@ -38,7 +39,4 @@ def require_cow():
 
 def preload(folder, source):
     """A prefix under which the C functions in `source` replace the C library's."""
-    library = folder / "preload.so"
-    build = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"]
-    subprocess.run(build, input=source, text=True, check=True)
-    return f"LD_PRELOAD={library}"
+    return f"LD_PRELOAD={preload_library(folder, source)}"

@@ -2,11 +2,11 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
+from bytelab import lab
 from bytelab_analysis.rundir import load_run
 from tooling.scratch import ROOT, commit_all, git, run
 
@@ -44,8 +44,7 @@ def repository(tmp_path):
 
 
 def test_the_workflows_script_fails_on_a_slowdown_and_names_the_cell(repository, bytelab, tmp_path):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+    env = os.environ | {"PATH": lab.tool_path(), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
     out = tmp_path / "run"
     done = run(ROOT / "ci/gate.sh", "HEAD~", "--out", out, cwd=repository, env=env, check=False)
 

@@ -16,6 +16,7 @@ from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
+from preloads import preload_library
 
 pytestmark = pytest.mark.vm
 
@@ -42,10 +43,8 @@ def stock():
 
 @pytest.fixture
 def stalls(tmp_path):
-    library = tmp_path / "stalls.so"
-    flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library]
-    subprocess.run(["cc", *flags, Path(__file__).with_name("stalls.c")], check=True)
-    return str(library)
+    source = Path(__file__).with_name("stalls.c").read_text()
+    return preload_library(tmp_path, source, "-D_GNU_SOURCE")
 
 
 def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, tmp_path, stalls):
@@ -102,7 +101,7 @@ def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_p
 def test_a_script_that_another_program_starts_has_its_interpreter(bytelab, tmp_path):
     command = "nice fsread.py --via open --file ./mine.toml"
     (tmp_path / "mine.toml").write_text(f"[[experiment]]\nname='x'\ncommand='{command}'\n")
-    no_shim = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    no_shim = {"PATH": lab.tool_path()}
     bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run", env=no_shim)
     assert {sample.status for sample in load_run(tmp_path / "run").samples} == {"ok"}
 

@@ -1,16 +1,14 @@
 import csv
 import io
 import json
-import os
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from report_runs import add_cliffs, add_profiles, ladder
 
 from authoring import define
+from bytelab import lab
 from bytelab_analysis.export import export_run
 from bytelab_analysis.report import render_report
 from synthetic import synthetic_run
@@ -57,8 +55,7 @@ def test_markdown_is_the_reports(tmp_path):
 
 
 def test_the_real_benchstat_reads_every_cell_and_finds_the_change(tmp_path):
-    folders = [str(Path(sys.executable).parent), os.environ["PATH"]]
-    if not (benchstat := shutil.which("benchstat", path=os.pathsep.join(folders))):
+    if not (benchstat := shutil.which("benchstat", path=lab.tool_path())):
         pytest.skip("needs benchstat")
     definitions = define(tmp_path, 'matrix.v = ["a b/c", "x-1", "x-2"]', command="true {v}")
     for name, speed in (("old", 2), ("new", 4)):
