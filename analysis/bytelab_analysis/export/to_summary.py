@@ -7,7 +7,7 @@ from typing import TextIO
 
 from bytelab_analysis.figures import format_ratio, format_result, how_far, result_label
 from bytelab_analysis.quality import is_busy
-from bytelab_analysis.report.to_markdown import plain
+from bytelab_analysis.report.to_markdown import fenced, plain
 from bytelab_analysis.report.words import counted, listed
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, GateOutcome, load_gate
@@ -58,7 +58,7 @@ def _bisection(found: Bisection) -> Iterator[str]:
     yield _table(["function", "own share before", "after"], rows, 8)
     if skipped := [short(step.commit) for step in found.steps if step.resembles == "skipped"]:
         yield _text(f"Skipped: {listed(skipped)}.")
-    yield "\n".join(f"    {line}" for line in found.reproduce.splitlines()[:4])
+    yield found.reproduce and fenced("\n".join(found.reproduce.splitlines()[:4]))
 
 
 def _any_run(summary: Summary) -> Iterator[str]:

@@ -21,6 +21,12 @@ from bytelab_analysis.report.words import counted, legal, prefixed
 
 COMMENT_LIMIT = 65_536  # characters in a comment on GitHub
 _SYNTAX = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)")
+# GitHub links mentions and references in the rendered text, where backslashes are gone, so a
+# space without width goes at each of these places. It leaves code alone.
+_REFERENCE = re.compile(
+    r"(?<=@)(?<![A-Za-z0-9]@)(?=[A-Za-z0-9])|(?<=#)(?=\d)|(?<=[Gg][Hh]-)(?=\d)|(?<=www)(?=\.)"
+)
+_NO_WIDTH = "&ZeroWidthSpace;"
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
@@ -72,6 +78,15 @@ def _one_line(text: str) -> str:
 
 
 def plain(text: str) -> str:
+    return _REFERENCE.sub(_NO_WIDTH, _escaped(text))
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{legal(text)}\n{fence}"
+
+
+def _escaped(text: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", _one_line(text)))
 
 
@@ -87,17 +102,15 @@ def _blocks(blocks: Iterable[Block], level: int, omitted: Container[int]) -> Ite
                 words = [plain(block.text), *_links(block.links)]
                 yield ("> " if block.tone == "warning" else "") + " ".join(words)
             case Command():
-                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
-                yield f"{fence}\n{legal(block.text)}\n{fence}"
+                yield fenced(block.text)
             case Headlines():
                 yield "\n".join(map(_headline, block.items))
             case Fold() if id(block) in omitted:
                 yield _absence(block)
             case Fold():
                 if inside := list(_blocks(block.blocks, level, omitted)):
-                    summary = (
-                        f"<summary>{_anchor(block)}{escape(_one_line(block.summary))}</summary>"
-                    )
+                    label = _REFERENCE.sub(_NO_WIDTH, escape(_one_line(block.summary)))
+                    summary = f"<summary>{_anchor(block)}{label}</summary>"
                     folded = [f"<details>{summary}", *inside, "</details>"]
                     yield from inside if block.open else folded
             case Table():
@@ -132,7 +145,7 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _entry(entry: Entry) -> str:
-    text = f"<code>{plain(entry.text)}</code>" if entry.code else plain(entry.text)
+    text = f"<code>{_escaped(entry.text)}</code>" if entry.code else plain(entry.text)
     parts = [plain(entry.lead), entry.tag and f"**{plain(entry.tag)}**", text]
     parts += [f"({plain(entry.detail)})"] if entry.detail else []
     parts += [entry.remark and f"*{plain(entry.remark)}*", *_links(entry.links)]
