@@ -1,5 +1,6 @@
 """Where this copy of the lab keeps its sources, programs and cache."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -25,7 +26,16 @@ def checkout() -> Path | None:
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "bytelab"
+    """It holds copies of private repositories, so it is made, or left, open to its owner alone."""
+    home = os.path.expanduser("~")
+    usual = Path("/nonexistent" if home == "~" else home, ".cache")
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "bytelab"
+    with contextlib.suppress(OSError):  # whoever needs to write there says what is wrong
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_mode & 0o077 and status.st_uid == os.geteuid():
+            folder.chmod(status.st_mode & 0o700)
+    return folder
 
 
 def bin_dir(full: bool = False) -> Path:
