@@ -110,7 +110,7 @@ def result_label(result: Result) -> str:
 def command_line(cell: Cell) -> str:
     """The cell's command as a person would type it, with the workloads on their PATH."""
     tokens = {"ms": cell.duration_ms, "bytes": cell.bytes, "seed": 1, "scratch": ".", "home": "~"}
-    tokens |= {"tree": ".", "at": "@"}
+    tokens |= {"tree": ".", "at": "@", "realhome": "~"}
 
     def typed(word: str) -> str:
         word = re.sub(r"@\{(\w+)\}", lambda match: str(tokens.get(match[1], match[0])), word)

@@ -7,12 +7,14 @@ or empty if NAME was not set.
 
 import os
 
+from bytelab.privacy.variables import DECLARED
+
 _SAVED = "BYTELAB_CALLER_"
 
 
 def caller_environment() -> dict[str, str]:
     """What a user's own commands get. Outside Nix it is this process's environment."""
-    environment = dict(os.environ)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(DECLARED)}
     for key, saved in os.environ.items():
         if key.startswith(_SAVED):
             del environment[key]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bytelab.bundles.reading import open_run
+from bytelab.privacy import redact
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.history.snapshot import Snapshot, take_snapshot
 
@@ -36,7 +37,7 @@ def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
             distinct.setdefault((each.started, hash(tuple(each.medians.items()))), (path, each))
     names = Counter(each.name for _, each in distinct.values())
     return [
-        each if names[each.name] == 1 else replace(each, name=str(path))
+        each if names[each.name] == 1 else replace(each, name=redact(str(path)))
         for path, each in distinct.values()
     ]
 

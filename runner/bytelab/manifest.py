@@ -12,7 +12,7 @@ from bytelab.execute.executor import Executor
 from bytelab.fingerprint import file_sha256, source_fingerprint
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import PURPOSES, tool_version
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab_analysis.differences import differences
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Manifest, Plan
@@ -41,7 +41,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
         "tools": {name: tool_version(name) for name in PURPOSES}
         | {"python": platform.python_version()},
         "build": {
-            path.stem: hide_home(path.read_text()).splitlines()
+            path.stem: redact(path.read_text()).splitlines()
             for path in sorted(lab.bin_dir().glob("*.flags"))
         },
         "programs": found.hashes,

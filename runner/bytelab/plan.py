@@ -9,15 +9,13 @@ from dataclasses import replace
 from itertools import product
 
 from bytelab.experiments.expand import Definition
-from bytelab.privacy import hide_home
+from bytelab.privacy.planning import Concealer, declare_secrets
 from bytelab_analysis.costs import Slot
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import (
     NATIVE,
     Cell,
     Experiment,
-    Params,
-    Pipeline,
     Plan,
     Sample,
     TargetKind,
@@ -47,9 +45,11 @@ def build_plan(
     plan.target_kinds = {name: plan.kind_of(name) for name in plan.targets} | dict(
         target_kinds or {}
     )
+    declare_secrets(cell for definition in definitions for cell, _ in definition.cells)
     for definition in definitions:
-        cells = [_without_home(cell) for cell, _ in definition.cells]
-        experiment = _with_baseline(definition.experiment, cells)
+        concealer = Concealer()
+        cells = [concealer.cell(cell) for cell, _ in definition.cells]
+        experiment = _with_baseline(concealer.experiment(definition.experiment), cells)
         twin = next((c for c in cells if _is_baseline(c, experiment)), cells[0])
         plan.experiments.append(experiment)
         plan.cells += cells
@@ -128,32 +128,8 @@ def _is_baseline(cell: Cell, experiment: Experiment) -> bool:
 
 def _with_baseline(experiment: Experiment, cells: list[Cell]) -> Experiment:
     """The first cell stands in where no baseline is named, or the named one was filtered out."""
-    named = replace(experiment, baseline=_params_without_home(experiment.baseline))
-    if named.baseline and any(_is_baseline(cell, named) for cell in cells):
-        return named
-    keys = [key for key in named.baseline if key in cells[0].params] or cells[0].params
-    return replace(named, baseline=named.baseline | {key: cells[0].params[key] for key in keys})
-
-
-def _params_without_home(params: Params) -> Params:
-    return {k: hide_home(v) if isinstance(v, str) else v for k, v in params.items()}
-
-
-def _without_home(cell: Cell) -> Cell:
-    def hide(pipeline: Pipeline) -> Pipeline:
-        return [[hide_home(word, "@{home}") for word in words] for words in pipeline]
-
-    return replace(
-        cell,
-        name=hide_home(cell.name),
-        params=_params_without_home(cell.params),
-        command=hide(cell.command),
-        check=hide(cell.check),
-        prepare=hide(cell.prepare),
-        before_each=hide(cell.before_each),
-        cleanup=hide(cell.cleanup),
-        cold=[hide_home(path, "@{home}") for path in cell.cold],
-        stdin=hide_home(cell.stdin, "@{home}"),
-        env={key: hide_home(value, "@{home}") for key, value in cell.env.items()},
-        cwd=hide_home(cell.cwd, "@{home}"),
-    )
+    named = experiment.baseline
+    if named and any(_is_baseline(cell, experiment) for cell in cells):
+        return experiment
+    keys = [key for key in named if key in cells[0].params] or cells[0].params
+    return replace(experiment, baseline=named | {key: cells[0].params[key] for key in keys})

@@ -119,7 +119,7 @@ class _Draft:
         write_json(self.path / MANIFEST, {"format": FORMAT, **manifest, "imported": self._files})
 
     def _text(self, text: str) -> str:
-        return self._hide(printable(text))
+        return printable(self._hide(text))
 
     def _add_timings(self, file: str, results: list[HyperfineResult]) -> None:
         """Experiments are named by their order, so that `compare` can match two imports."""
@@ -148,11 +148,12 @@ class _Draft:
     def _add_stacks(self, file: str, folded: Folded) -> None:
         self._experiments[_PROFILES.name] = _PROFILES
         for event, samples in folded.samples.items():
-            cell = _unused(f"{file}, {event}" if len(folded.samples) > 1 else file, self._profiled)
+            named = f"{file}, {self._text(event)}" if len(folded.samples) > 1 else file
+            cell = _unused(named, self._profiled)
             self._profiled.append(cell)
             stacks = self.path / FOLDER / f"{file_stem(_PROFILES.name, cell, NATIVE)}.0.folded"
             write_lines(stacks, map(self._hide, folded.lines(event)))
-            recordings = [Recording(0, file, stacks.name, event, samples, folded.lost)]
+            recordings = [Recording(0, file, stacks.name, self._text(event), samples, folded.lost)]
             profile = CellProfile(_PROFILES.name, cell, NATIVE, {"name": cell}, recordings)
             write_profile(self.path / FOLDER, profile)
         if folded.scale > 1:

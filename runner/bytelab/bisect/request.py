@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import msgspec
 from bytelab import lab
 from bytelab.execute import tokens
 from bytelab.gate.planning import Settings
+from bytelab.privacy.planning import shell_word
 from bytelab_analysis.atomic import replacing
 from bytelab_analysis.model import digest
 
@@ -43,7 +43,7 @@ class Request:
             ("--cpus", ",".join(map(str, self.settings.cpus))),
         ]
         words += [word for pair in options if pair[1] for word in pair if word]
-        return tokens.literal(shlex.join(words))
+        return tokens.literal(" ".join(map(shell_word, words)))
 
 
 def _outside_home(path: str) -> str:

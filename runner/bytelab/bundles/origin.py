@@ -15,7 +15,7 @@ from bytelab.git import git
 from bytelab_analysis.model import Manifest
 
 # Whatever the user's configuration says, the patch is one that `git apply` takes.
-_DIFF = "diff --binary --no-color --no-ext-diff --no-textconv --src-prefix=a/ --dst-prefix=b/"
+_DIFF = "diff --no-color --no-ext-diff --no-textconv --src-prefix=a/ --dst-prefix=b/"
 _NOT_RUNS = ("--", ":!results")
 
 
@@ -72,9 +72,10 @@ class Origin:
                 return root
         return None
 
-    def patch(self, checkout: Path) -> bytes | None:
-        """The change to tracked files."""
-        return git(checkout, *_DIFF.split(), self.revision, *_NOT_RUNS) if self.revision else None
+    def patch(self, checkout: Path, binary: str = "--binary") -> bytes | None:
+        """The change to tracked files. With `--text`, that of binary files is not compressed."""
+        words = _DIFF.split()
+        return git(checkout, *words, binary, self.revision, *_NOT_RUNS) if self.revision else None
 
 
 def patch_printer(path: Path) -> str:

@@ -10,8 +10,10 @@ from bytelab.bundles import layout
 from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
+from bytelab.bundles.redacting import redact_patch, redact_run
 from bytelab.drafts import guarded_folder
-from bytelab.privacy import hide_home
+from bytelab.execute.tokens import secret_labels
+from bytelab.privacy import redact
 from bytelab_analysis.atomic import drafting
 from bytelab_analysis.cliffs.model import CLIFFS
 from bytelab_analysis.errors import InputError
@@ -38,9 +40,9 @@ def write_bundle(run: Run, out: Path, closure: bool, earlier: Path | None = None
         folder = draft / layout.TOP
         _add_run(run, folder)
         gaps = _add_sources(origin, run, folder, earlier) + ["The run is partial."] * run.partial
-        _warn_of_private_text(run, folder)
+        _warn_of_variables(run)
         paths = export_closure(run.plan, folder / layout.CLOSURE) if closure else []
-        name = Path(out.name)
+        name = Path(redact(out.name))
         patch = patch_printer(name) if (folder / layout.PATCH).exists() else None
         command = origin.replay_command(name, patch)
         index = layout.Index(layout.FORMAT, origin.revision, origin.dirty, command, gaps, paths)
@@ -70,6 +72,7 @@ def copy_run(run: Run, folder: Path) -> list[str]:
 
 def _add_run(run: Run, folder: Path) -> None:
     _warn("left out, as no part of a run", copy_run(run, folder / layout.RUN))
+    redact_run(folder / layout.RUN)
     render_report([load_run(folder / layout.RUN)], folder / layout.REPORT)
 
 
@@ -83,7 +86,12 @@ def _add_sources(origin: Origin, run: Run, folder: Path, earlier: Path | None) -
         patch = origin.patch(measured)
     if earlier:
         lock, patch = _read(earlier / layout.LOCK) or lock, _read(earlier / layout.PATCH) or patch
-    for name, content in ((layout.LOCK, lock), (layout.PATCH, patch)):
+    sent = patch and redact_patch(patch, (measured and origin.patch(measured, "--text")) or b"")
+    if sent != patch:
+        fate = "which is replaced in the patch" if sent else "so the patch is left out"
+        gaps.append(f"The uncommitted changes held a secret or the home path, {fate}.")
+        _warn(f"your uncommitted changes hold a secret or your home path, {fate}", [layout.PATCH])
+    for name, content in ((layout.LOCK, lock), (layout.PATCH, sent)):
         if content:
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
@@ -105,14 +113,9 @@ def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 
 
-def _warn_of_private_text(run: Run, folder: Path) -> None:
-    exposing = []
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        text = path.read_text(encoding="utf-8", errors="replace")
-        if hide_home(text) != text:
-            exposing.append(str(path.relative_to(folder)))
-    _warn("the path of your home folder is in", exposing)
-    variables = {name for cell in run.plan.cells if cell.cwd for name in cell.env}
+def _warn_of_variables(run: Run) -> None:
+    given = [pair for cell in run.plan.cells if cell.cwd for pair in cell.env.items()]
+    variables = {name for name, value in given if not secret_labels(value)}
     _warn("the plan holds the values that your experiments give to", sorted(variables))
 
 

@@ -12,7 +12,9 @@ from bytelab.bundles.origin import Origin, patch_printer
 from bytelab.bundles.pack import copy_run
 from bytelab.bundles.reading import open_run_or_bundle
 from bytelab.drafts import guarded_folder
-from bytelab.privacy import hide_home
+from bytelab.execute import tokens
+from bytelab.privacy import hide_home, redact
+from bytelab.privacy.planning import Concealer
 from bytelab.terminal.comparison import print_comparison
 from bytelab.terminal.console import print_table
 from bytelab.terminal.results import print_results
@@ -57,7 +59,7 @@ def open_original(path: Path) -> Iterator[Original]:
 
 def plan_again(plan: Plan, cpus: list[int], folder: Path | None) -> Plan:
     """The same trials in the same order, finalists and a budget's further rounds included."""
-    cwd = hide_home(str(folder.absolute()), "@{home}") if folder else ""
+    cwd = Concealer().tokenised(tokens.literal(str(folder.absolute()))) if folder else ""
     cells = [replace(cell, cwd=cwd) if cell.cwd and cwd else cell for cell in plan.cells]
     return replace(plan, cells=cells, trials=list(plan.trials), cpus=cpus or plan.cpus)
 
@@ -66,8 +68,8 @@ def keep_original(original: Original, label: Path, replay: Path) -> None:
     """Before the first trial, so that a replay that is resumed still has something to compare."""
     with writing(replay / _ORIGINAL):
         copy_run(original.run, replay / _ORIGINAL)
-    notice = _printable_lines(hide_home(original.source_notice, "@{home}"))
-    write_json(replay / _NOTE, _Note(printable(hide_home(str(label))), notice))
+    notice = _printable_lines(redact(hide_home(original.source_notice, "@{home}")))
+    write_json(replay / _NOTE, _Note(printable(redact(str(label))), notice))
 
 
 def is_replay(path: Path) -> bool:

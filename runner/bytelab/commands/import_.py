@@ -26,7 +26,7 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
     from bytelab import lab
     from bytelab.drafts import guarded_folder
     from bytelab.manifest import now
-    from bytelab.privacy import scrub
+    from bytelab.privacy import scrubber
     from bytelab.publish import default_run_path, show_run
     from bytelab_analysis.importing import import_files
     from bytelab_analysis.model import Manifest
@@ -36,7 +36,7 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
 
     out = out or default_run_path("import")
     manifest: Manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}
-    for warning in import_files(files, out, manifest, lab.tool_path(), scrub, guarded_folder):
+    for warning in import_files(files, out, manifest, lab.tool_path(), scrubber(), guarded_folder):
         print(printable(f"warning: {warning}"), file=sys.stderr)
     run = load_run(out)
     profiles = Profiles(run).all

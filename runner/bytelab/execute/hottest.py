@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from collections import Counter
 
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab_analysis.perf.layout import KERNEL_MARK, Instruction
 from bytelab_analysis.perf.script import Frame
 from bytelab_analysis.perf.tool import PLAIN_ENV
@@ -38,7 +38,7 @@ def hottest_instruction(leaves: Counter[Frame], total: int, search_path: str) ->
         why_no_text = str(problem)
     in_function = sum(w for (other, _), w in weights.items() if other == name)
     return Instruction(
-        hide_home(name.removesuffix(KERNEL_MARK)),
+        redact(name.removesuffix(KERNEL_MARK)),
         offset,
         name.endswith(KERNEL_MARK),
         weight / total,

@@ -15,7 +15,7 @@ from bytelab.execute.perf_run import Observed, observed_launch, run_observed
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.process import Launch
 from bytelab.execute.verdicts import NoResult
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.folded import Folder
 from bytelab_analysis.perf.layout import Recording, write_lines
@@ -131,7 +131,7 @@ def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
         # A hybrid CPU has an event for each kind of core, and their periods do not add up.
         event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
         path = stem.with_name(f"{stem.name}.{stage}.folded")
-        write_lines(path, sorted(map(hide_home, tally.stacks.lines())))
+        write_lines(path, sorted(map(redact, tally.stacks.lines())))
         recordings.append(
             Recording(
                 stage,

@@ -16,7 +16,7 @@ from bytelab.execute import tokens
 from bytelab.execute.executor import Executor
 from bytelab.execute.resolver import which
 from bytelab.execute.verdicts import NoResult
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab_analysis.model import Cell, Plan
 
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"`=;|&<>(){}$]+)""")
@@ -39,9 +39,9 @@ def identify(plan: Plan, executor: Executor) -> Programs:
     paths: dict[str, str] = {}
     for cell in plan.cells:
         for word, path in _files(cell, executor):
-            name = tokens.literal(hide_home(word))
+            name = tokens.literal(redact(word))
             if paths.setdefault(name, path) != path:  # the same name, in another folder or PATH
-                paths[f"{name} ({tokens.literal(hide_home(path))})"] = path
+                paths[f"{name} ({tokens.literal(redact(path))})"] = path
     ordered = sorted(paths.items())
     return Programs(
         {name: _sha256(path) for name, path in ordered},
@@ -52,7 +52,7 @@ def identify(plan: Plan, executor: Executor) -> Programs:
 def _shown(path: str) -> str:
     """Runs get committed, and where the lab itself was checked out says nothing about them."""
     root = f"{lab.source_root()}/"
-    return tokens.literal(hide_home(re.sub(f"^{re.escape(root)}", "<lab>/", path)))
+    return tokens.literal(redact(re.sub(f"^{re.escape(root)}", "<lab>/", path)))
 
 
 def recheck(

@@ -10,6 +10,7 @@ from typing import Any
 
 from bytelab.execute.process import Exit, Outcome
 from bytelab.execute.verdicts import NoResult
+from bytelab.privacy import redact
 from bytelab_analysis.errors import suggest
 from bytelab_analysis.model import Params, cell_name
 
@@ -39,7 +40,7 @@ def parse_records(stage: Exit) -> list[Record]:
         try:
             records.append(_record(json.loads(line)))
         except (ValueError, RecursionError) as error:
-            text = line[:80].decode(errors="replace")
+            text = redact(line[:65536].decode(errors="replace"))[:80]
             raise NoResult("failed", f"{stage.name} reported nonsense, {text!r}: {error}") from None
     return records
 
@@ -49,7 +50,7 @@ def _record(data: Any) -> Record:
         raise ValueError("not a JSON object")
     for key, value in data.items():
         if key not in _KEYS:
-            raise ValueError(f"unknown key {key[:40]!r}; {suggest(key, _KEYS)}")
+            raise ValueError(f"unknown key {redact(key)[:40]!r}; {suggest(key, _KEYS)}")
         if key in _COUNTS and (type(value) is not int or not 0 <= value < 1 << 63):
             raise ValueError(f"{key} must be a whole number, and not negative")
         if key in ("point", "facts") and not (

@@ -17,6 +17,8 @@ from bytelab.execute import tokens
 from bytelab.execute.process import Launch, Stage
 from bytelab.execute.verdicts import NoResult
 from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab.privacy.planning import missing_variables
+from bytelab.privacy.spellings import WORD_BREAK
 from bytelab_analysis.model import Cell, Pipeline
 
 
@@ -43,6 +45,8 @@ class Resolver:
     def launch(self, pipeline: Pipeline, placer: Placer, strict: bool = True) -> Launch:
         """Unless `strict`, a program may be missing, since something is still to make it."""
         cell, fill = self.cell, self.fill
+        if missing := missing_variables([cell]):
+            raise NoResult("skipped", f"it needs the secret in {' and '.join(missing)}; export it")
         cwd = fill(cell.cwd) or None
         if cwd and not os.path.isdir(cwd):
             raise NoResult("skipped", f"its folder, {cwd}, is not on this machine; create it")
@@ -58,7 +62,7 @@ class Resolver:
             env.pop(name, None)
         stages = []
         for words, cpus in zip(pipeline, self._cpus(pipeline, placer), strict=True):
-            name, *arguments = map(fill, words)
+            name, *arguments = WORD_BREAK.join(map(fill, words)).split(WORD_BREAK)
             program = self._program(name, env["PATH"], cwd, strict)
             stages.append(Stage(os.path.basename(name), program + arguments, cpus))
         return Launch(stages, env, cwd, cell.timeout_s)

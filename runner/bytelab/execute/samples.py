@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from bytelab.execute.records import Record
 from bytelab.execute.usage import EXIT_STATUS, LEFT_RUNNING
 from bytelab.execute.warm_up import SLOWER_INTO_PIPE
-from bytelab.privacy import scrub
+from bytelab.privacy import redact, scrub, scrub_table
 from bytelab_analysis.model import Accel, Cell, Sample, Trial, cell_name
 
 
 def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 1) -> Sample:
-    point = {k: v for k, v in record.point.items() if k not in cell.params}
+    point = {k: v for k, v in scrub_table(record.point, redact).items() if k not in cell.params}
     names = ([cell.name] if cell.params or not point else []) + (
         [cell_name(point)] if point else []
     )
@@ -24,7 +24,7 @@ def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 
         ns=record.ns,
         ops=record.ops,
         params=cell.params | point,
-        facts={k: scrub(v) if isinstance(v, str) else v for k, v in record.facts.items()},
+        facts=scrub_table(record.facts),
         reason=scrub(record.skip),
         target=trial.target,
         accel=accel,

@@ -1,10 +1,15 @@
 """The marks in a planned cell that stand for what only the executor knows, such as @{scratch}."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-_NAMES = r"scratch|home|tree|ms|bytes|seed|at|x[89a-f][0-9a-f]"
-_TOKEN = re.compile(rf"@\{{({_NAMES})\}}")
+from bytelab.privacy.home import real_home
+from bytelab.privacy.spellings import LABEL, spell
+
+_VALUES = rf"scratch|home|realhome|tree|ms|bytes|seed|secret:{LABEL}"
+_TOKEN = re.compile(rf"@\{{({_VALUES}|at|x[89a-f][0-9a-f])\}}")
+_VALUE_TOKEN = re.compile(rf"(@\{{(?:{_VALUES})\}})")
+_SECRET_TOKEN = re.compile(rf"@\{{secret:({LABEL})\}}")
 _RAW_BYTE = re.compile("[\udc80-\udcff]")  # how Python carries a byte that is not UTF-8
 _RAW_BASE = 0xDC00
 
@@ -16,12 +21,27 @@ def literal(text: str) -> str:
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    """A token without a value stays as it is."""
+    """A token without a value stays as it is. Secrets come from the environment."""
 
     def value(match: re.Match[str]) -> str:
         name = match[1]
+        if name.startswith("secret:"):
+            return spell(name.removeprefix("secret:")) or match[0]
+        if name == "realhome":
+            return real_home()
         if name.startswith("x"):
             return chr(_RAW_BASE + int(name[1:], 16))
         return "@" if name == "at" else values.get(name, match[0])
 
     return _TOKEN.sub(value, text) if "@{" in text else text
+
+
+def map_text(planned: str, change: Callable[[str], str]) -> str:
+    """Keeps the tokens that stand for values. `change` plans the user's text between them anew."""
+    parts = _VALUE_TOKEN.split(planned)
+    parts[::2] = [change(fill(part, {})) for part in parts[::2]]
+    return "".join(parts)
+
+
+def secret_labels(planned: str) -> list[str]:
+    return _SECRET_TOKEN.findall(planned)

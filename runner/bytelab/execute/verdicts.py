@@ -4,6 +4,7 @@ import os
 import signal
 
 from bytelab.execute.process import MAX_OUTPUT, Exit, Outcome
+from bytelab.privacy import redact
 from bytelab_analysis.model import Status
 
 EXIT_SKIP = 77
@@ -52,5 +53,6 @@ def _fate(code: int) -> str:
 
 
 def _last_words(stage: Exit) -> str:
-    lines = stage.stderr[-4096:].decode(errors="replace").strip().splitlines() or [""]
+    said = os.fsencode(redact(os.fsdecode(bytes(stage.stderr[-65536:]))))  # before it is cut
+    lines = said[-4096:].decode(errors="replace").strip().splitlines() or [""]
     return "".join(c if c.isprintable() else " " for c in lines[-1])[:_MAX_MESSAGE]

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bytelab.git import git, run_git
+from bytelab.privacy import redact
 from bytelab.revision import DIRTY
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import PLAN, SAMPLES
@@ -104,11 +105,11 @@ class Repository:
             commit,
             "--",
         )
-        return (git(self.root, *words) or b"").decode(errors="replace").strip()
+        return redact((git(self.root, *words) or b"").decode(errors="replace").strip())
 
     def changed_files(self, before: str, after: str) -> list[str]:
         names = git(self.root, "diff-tree", "-z", "-r", "--name-only", before, after) or b""
-        return names.decode(errors="replace").split("\0")[:-1]
+        return [redact(name) for name in names.decode(errors="replace").split("\0")[:-1]]
 
 
 def _checked_out_git_dirs(root: Path) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from bytelab.gate.planning import Settings, labs_experiments, users_experiments
 from bytelab.gate.repository import Repository
 from bytelab.gate.strays import require_built_programs
 from bytelab.gate.targets import build_targets
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab_analysis.model import Plan
 from bytelab_analysis.revisions.gate import BASE, GATE, HEAD, SIDES, GateOutcome
 from bytelab_analysis.rundir import Run, write_json
@@ -52,7 +52,7 @@ def run_gate(
         run = start_run(plan, path, targets, next_trials)
     cells = judge(Summary(run))
     outcome = GateOutcome(
-        str(old), str(new), plan.margin, cells, tokens.literal(hide_home(build or ""))
+        str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
     )
     write_json(path / GATE, outcome)
     return run, outcome

@@ -7,7 +7,7 @@ from typing import Any
 from bytelab.execute.programs import identify
 from bytelab.gate.builds import Build
 from bytelab.gate.planning import folder_in
-from bytelab.privacy import hide_home
+from bytelab.privacy import redact
 from bytelab.session import Session
 from bytelab.targets import NativeTarget, Target
 from bytelab_analysis.model import Plan
@@ -30,5 +30,5 @@ class _BuildTarget(NativeTarget):
         return super().describe(run) | {
             "revision": str(build.revision),
             "programs": identify(self._plan, self.executor).hashes,
-            "build": {path.stem: hide_home(path.read_text()).splitlines() for path in flags},
+            "build": {path.stem: redact(path.read_text()).splitlines() for path in flags},
         }

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from bytelab.experiments import catalogue
+from bytelab.privacy.planning import variables_read
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Plan
 
@@ -51,6 +52,8 @@ def _effect(cell: Cell) -> str:
 
 def _describe(cell: Cell) -> Iterator[str]:
     yield f"  {cell.experiment} {cell.name}"
+    if names := variables_read([cell]):
+        yield f"    secrets: it is given the value of your {', '.join(names)}"
     if cell.cwd:
         yield f"    folder:  {shlex.quote(cell.cwd)}"
     for name, value in cell.env.items():

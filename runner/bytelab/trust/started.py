@@ -5,18 +5,34 @@ Nothing inside a run can show that, since its author can write anything there.
 
 import contextlib
 import hashlib
+import json
+import os
 from pathlib import Path
 
 from bytelab import lab
+from bytelab.privacy.planning import variables_read
+from bytelab.privacy.variables import DECLARED
 from bytelab_analysis.rundir import Run
 
 
 def remember(run: Run) -> None:
-    """If the cache cannot be written, resuming merely asks first."""
+    """If the cache cannot be written, resuming merely asks first.
+
+    The note holds the secrets that an experiment file spelt out, since the plan does not. Those of
+    the environment are never written down.
+    """
+    names = [name for name in variables_read(run.plan.cells) if name.startswith(DECLARED)]
     with contextlib.suppress(OSError):
         note = _note(run)
         note.parent.mkdir(parents=True, exist_ok=True)
-        note.touch()
+        note.touch(0o600)
+        note.write_text(json.dumps({name: os.environ.get(name, "") for name in names}))
+
+
+def recall_secrets(run: Run) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        for name, value in json.loads(_note(run).read_text()).items():
+            os.environ.setdefault(name, value)
 
 
 def forget(run: Run) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.matching import guest_differences, preemption, settings
 from bytelab.kernels.running import RunningKernel
+from bytelab.privacy import redact
 from bytelab.vm.guest import GuestLost
 from bytelab.vm.qemu import Machine
 
@@ -32,7 +34,8 @@ def describe_guest(
 ) -> dict[str, Any]:
     """The manifest's entry for the target `name`. Also saves its configuration in the run."""
     (run / "kernels").mkdir(exist_ok=True)
-    (run / "kernels" / f"{name}.config").write_bytes(kernel.config.read_bytes())
+    config = redact(os.fsdecode(kernel.config.read_bytes()))  # it names keys and files by path
+    (run / "kernels" / f"{name}.config").write_bytes(os.fsencode(config))
     return {
         **facts.machine,
         "accel": machine.accel,

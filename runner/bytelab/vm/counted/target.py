@@ -13,6 +13,7 @@ import msgspec
 from bytelab import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import has_ram_disk
+from bytelab.privacy.planning import guest_variables
 from bytelab.session import Session
 from bytelab.vm.counted.boot import Boot, Boots
 from bytelab.vm.counted.cells import as_counted, why_not_counted, with_counts
@@ -154,6 +155,7 @@ class CountedTarget:
             "PATH": used_folders(lab.user_environment(search_path)["PATH"], files),
             "BYTELAB_BIN": str(lab.bin_dir()),
             "BYTELAB_COUNTED": "1",
+            **guest_variables(cells),
         }
         orders = CountCells(
             cells=[as_counted(cell) for cell in cells],
