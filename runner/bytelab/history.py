@@ -1,8 +1,10 @@
 """Reads many runs or bundles for a history, on every CPU, and keeps only a snapshot of each."""
 
 import gc
+import multiprocessing
 import os
 import sys
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -21,7 +23,7 @@ _RUNS_A_WORKER = 8
 def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
     """One damaged night does not cost the year its history, and a copy of a run counts once."""
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS, 1 + len(paths) // _RUNS_A_WORKER)
-    with ProcessPoolExecutor(workers) as pool:
+    with ProcessPoolExecutor(workers, initializer=_end_with_parent) as pool:
         try:
             read = list(pool.map(_read, paths))
         finally:
@@ -40,6 +42,17 @@ def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
         each if names[each.name] == 1 else replace(each, name=redact(str(path)))
         for path, each in distinct.values()
     ]
+
+
+def _end_with_parent() -> None:
+    """A worker would otherwise wait for ever for the next run from a lab that was killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _read(path: Path) -> Snapshot | str:
