@@ -51,7 +51,8 @@ class Builder:
 
     @contextlib.contextmanager
     def open(self, revision: Revision) -> Iterator[Build]:
-        key = digest(revision.commit, revision.content, ascii(self._command), self._toolchain)
+        files = revision.commit, revision.content, self.repository.checkout_identity
+        key = digest(*files, ascii(self._command), self._toolchain)
         with cached_tree(key, partial(self._build, revision)) as tree:
             yield Build(revision, tree, tree / "build/bin" if self._own else None)
 

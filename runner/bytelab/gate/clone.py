@@ -10,36 +10,51 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from bytelab.gate.repository import Repository, Revision, ask_git, listing
+from bytelab.gate.asking import ask_git, listing, with_settings
+from bytelab.gate.checkout import Checkout
+from bytelab.gate.repository import Repository, Revision
 from bytelab.git import git
 from bytelab_analysis.errors import InputError
 
 
 class Clone:
-    def __init__(self, origin: Repository, root: Path, env: Mapping[str, str]) -> None:
-        """Creates it at `root`, with no files yet. `env` is that of the git processes."""
+    def __init__(
+        self,
+        origin: Repository,
+        root: Path,
+        env: Mapping[str, str],
+        checkout: Checkout | None = None,
+    ) -> None:
+        """Creates it at `root`, with no files yet. `env` is that of the git processes.
+
+        `checkout` is given for a submodule, which has settings of its own.
+        """
         self.root, self._origin, self._env = root, origin, env
+        self._checkout = checkout or Checkout(origin.root)
         root.mkdir(parents=True, exist_ok=True)
         hashes = ask_git(origin.root, "rev-parse", "--show-object-format")
-        self.git("init", "--quiet", "--template=", f"--object-format={hashes}")
+        with_ref_files = {**env, "GIT_DEFAULT_REF_FORMAT": "files"}  # reftable has no packed-refs
+        options = ("--quiet", "--template=", f"--object-format={hashes}")
+        ask_git(root, "init", *options, env=with_ref_files)
         stores = origin.git_dirs
         (root / ".git/objects/info/alternates").write_bytes(
             b"".join(os.fsencode(store / "objects") + b"\n" for store in stores)
         )
         if cuts := [store / "shallow" for store in stores if (store / "shallow").exists()]:
             (root / ".git/shallow").write_bytes(b"".join(cut.read_bytes() for cut in cuts))
-        if (stores[0] / "lfs").is_dir():
-            self.git("config", "lfs.storage", str(stores[0] / "lfs"))
+        self._checkout.give_to(root, env)
+        self._copy_refs("refs/replace")
 
     def git(self, *words: str) -> str:
-        return ask_git(self.root, *words, env=self._env)
+        env = with_settings(self._env, self._checkout.network_settings)
+        return ask_git(self.root, *words, env=env)
 
     def copy_tags(self) -> None:
         """Builds often take their version from `git describe`."""
-        line = "--format=%(objectname) %(refname)%0a"
-        tags = ask_git(self._origin.root, "for-each-ref", line, "refs/tags").split("\n")
-        text = "".join(f"{tag}\n" for tag in tags if tag)
-        (self.root / ".git/packed-refs").write_bytes(os.fsencode(text))
+        self._copy_refs("refs/replace", "refs/tags")
+
+    def _copy_refs(self, *prefixes: str) -> None:
+        (self.root / ".git/packed-refs").write_bytes(self._checkout.refs(*prefixes))
 
     def switch_to(self, commit: str) -> None:
         """Touches only the files that differ, and leaves submodules out."""
@@ -75,7 +90,9 @@ class Clone:
             if path in changed:
                 continue
             if git(self.root, "cat-file", "-e", commit) is not None:
-                module = Clone(self._origin, self.root / path, self._env)
+                checkout = self._checkout_of(theirs / path, commit)
+                module = Clone(self._origin, self.root / path, self._env, checkout)
+                module.copy_tags()
                 module.switch_to(commit)
                 module._add_submodules(theirs / path, set())
             elif (theirs / path / ".git").exists():
@@ -88,6 +105,15 @@ class Clone:
                     "empty; `git submodule update --init --recursive` gets it",
                     file=sys.stderr,
                 )
+
+    def _checkout_of(self, theirs: Path, commit: str) -> Checkout:
+        """Of a submodule that has since been moved or removed, only the git folder is left."""
+        if (theirs / ".git").exists() and git(theirs, "cat-file", "-e", commit) is not None:
+            return Checkout(theirs)
+        for store in self._origin.git_dirs[1:]:
+            if git(store, "--git-dir=.", "--work-tree=.", "cat-file", "-e", commit) is not None:
+                return Checkout(store, is_work_tree=False)
+        return self._checkout
 
 
 class MissingSubmodule(InputError):

@@ -3,31 +3,22 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from bytelab.gate.asking import ask_git as ask_git
+from bytelab.gate.asking import index_entries, with_settings
+from bytelab.gate.asking import listing as listing
+from bytelab.gate.checkout import Checkout
+from bytelab.gate.unlisted import unlisted_changes
 from bytelab.git import git, run_git
 from bytelab.privacy import redact
 from bytelab.revision import DIRTY
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import PLAN, SAMPLES
-
-
-def ask_git(
-    folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] = os.environ
-) -> str:
-    """The output without its last line end. A refusal is an error, in git's own words."""
-    done = run_git(folder, *words, stdin=stdin, env=env)
-    if done.returncode:
-        said = os.fsdecode(done.stderr or done.stdout).strip().splitlines()[:5]
-        raise InputError("\n  ".join([f"`git {words[0]}` failed in {folder}:", *said]))
-    return os.fsdecode(done.stdout).removesuffix("\n")
-
-
-def listing(folder: Path, command: str, *words: str) -> list[str]:
-    return ask_git(folder, command, "-z", *words).split("\0")[:-1]
 
 
 @dataclass(frozen=True)
@@ -64,7 +55,11 @@ class Repository:
     def work_tree(self) -> Revision:
         """HEAD, with what is changed or new and not ignored. Runs of the lab do not count."""
         options = ("--porcelain", "--no-renames", "-uall", "--ignore-submodules=none")
-        paths = {entry[3:].rstrip("/") for entry in listing(self.root, "status", *options)}
+        with tempfile.TemporaryDirectory() as aside:  # LFS stores every file that it is shown
+            env = with_settings(os.environ, {"lfs.storage": aside})
+            listed = listing(self.root, "status", *options, env=env)
+            paths = {entry[3:].rstrip("/") for entry in listed}
+            paths.update(unlisted_changes(self.root, env))
         runs = [p.removesuffix(SAMPLES) for p in paths if p.endswith(f"/{SAMPLES}")]
         in_a_run = tuple(folder for folder in runs if (self.root / folder / PLAN).is_file())
         changes = tuple(sorted(path for path in paths if not path.startswith(in_a_run)))
@@ -95,6 +90,12 @@ class Repository:
                 subfolders[:] = [name for name in subfolders if name == "modules"]
         return list(dict.fromkeys(found))
 
+    @cached_property
+    def checkout_identity(self) -> str:
+        """A digest of the settings that decide which files a commit gives, in submodules too."""
+        checkouts = [Checkout(self.root), *(Checkout(store, False) for store in self.git_dirs[1:])]
+        return hashlib.sha256(ascii([each.identity for each in checkouts]).encode()).hexdigest()
+
     def subject(self, commit: str) -> str:
         words = (
             "log",
@@ -114,7 +115,7 @@ class Repository:
 
 def _checked_out_git_dirs(root: Path) -> Iterator[Path]:
     yield (root / ask_git(root, "rev-parse", "--git-common-dir")).resolve()
-    for entry in listing(root, "ls-files", "--stage"):
+    for entry in index_entries(root):
         if entry.startswith("160000 "):
             module = root / entry.partition("\t")[2]
             if (module / ".git").exists():
