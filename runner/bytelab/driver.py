@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bytelab.cliffs.stage import add_cliffs
 from bytelab.execute.programs import changed_since
-from bytelab.host.load import LoadWatch, combine
+from bytelab.host.load import TrialWatch, combine
 from bytelab.manifest import build_manifest, now, require_same, require_unchanged
 from bytelab.rounds import Rounds
 from bytelab.sampling import next_trials
@@ -105,7 +105,7 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
 
 
 def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
-    watch = LoadWatch(run.plan.cpus)
+    watch = TrialWatch(run.plan)
     with contextlib.closing(SampleLog(run.path)) as log:
         rounds = Rounds(run, targets, log, progress)
         try:
@@ -126,7 +126,7 @@ def _warn_if_busy(plan: Plan) -> None:
     """A first glance is too short to be sure, so only a busy one is followed by a longer look."""
     if plan.accel == "count":
         return
-    watch = LoadWatch(plan.cpus)
+    watch = TrialWatch(plan)
     for seconds in _LOOKS_S:
         time.sleep(seconds)
         if not is_busy(load := watch.so_far()):

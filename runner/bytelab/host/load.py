@@ -9,7 +9,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab_analysis.model import Load
+from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab_analysis.model import Load, Plan
+from bytelab_analysis.quality import is_busy
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 
@@ -70,6 +72,31 @@ class LoadWatch:
         )
 
 
+class TrialWatch:
+    """Watches the CPUs that a plan's trials use, so that idle ones do not average their load away.
+
+    A stage that is free to move starts on a CPU of the lab's choosing too, and waits there.
+    """
+
+    def __init__(self, plan: Plan, placer: Placer | None = None) -> None:
+        placer = placer or Placer.for_this_process(plan.cpus)
+        starts: set[int] = set()
+        reach: set[int] = set()
+        for wanted in {(c.placement, len(c.command), c.min_cpus) for c in plan.cells}:
+            with contextlib.suppress(NoSuchPlacement):
+                for cpus in placer.place(*wanted):
+                    starts.add(cpus[0])
+                    reach.update(cpus)
+        self._reach = LoadWatch(reach or plan.cpus)
+        self._starts = LoadWatch(starts) if starts != reach else None
+
+    def so_far(self) -> Load:
+        load = self._reach.so_far()
+        if self._starts and not is_busy(load) and is_busy(narrow := self._starts.so_far()):
+            return narrow
+        return load
+
+
 def combine(earlier: Load, later: Load) -> Load:
     """The load over both sittings of a resumed run."""
     before, after = earlier.get("seconds", 0), later.get("seconds", 0)
@@ -79,10 +106,12 @@ def combine(earlier: Load, later: Load) -> Load:
     def mean(first: float, second: float) -> float:
         return round((first * before + second * after) / (before + after), 4)
 
+    # The sittings may have reported on different numbers of CPUs.
+    others = earlier.get("other_cpus", 0) * later["cpus"] / (earlier.get("cpus") or later["cpus"])
     return {
         "seconds": round(before + after, 3),
         "cpus": later["cpus"],
-        "other_cpus": mean(earlier.get("other_cpus", 0), later["other_cpus"]),
+        "other_cpus": mean(others, later["other_cpus"]),
         "steal": mean(earlier.get("steal", 0), later["steal"]),
         "throttled": mean(earlier.get("throttled", 0), later["throttled"]),
         "thermal_events": earlier.get("thermal_events", 0) + later["thermal_events"],
