@@ -21,9 +21,9 @@ def test_every_step_runs_when_hyperfine_would_and_json_is_alone_on_stdout(bytela
     assert (tmp_path / "a").read_text().split() == ["setup", *["A", "run"] * 6, "cleanup"]
     assert (tmp_path / "b").read_text().split() == ["setup", *["B", "run"] * 4, "cleanup"]
     assert "'second' exited with status 3" in done.stderr
-    assert "peak memory" in done.stderr
+    assert "system time" in done.stderr
     export = json.loads(done.stdout)
-    wanted = {"user_ns", "system_ns", "peak_rss_bytes"}
+    wanted = {"user_ns", "system_ns"}  # the peak memory would be that of their shell
     assert all(wanted <= entry["metrics"].keys() for entry in export["cells"])
 
 

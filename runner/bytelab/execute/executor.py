@@ -15,13 +15,14 @@ from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record, parse_records, reported_facts
 from bytelab.execute.running import Running
 from bytelab.execute.samples import notices, sample_of
+from bytelab.execute.shell_memory import ShellMemory
 from bytelab.execute.staging import Staging
 from bytelab.execute.timers import ADAPTERS, Timing
 from bytelab.execute.usage import with_usage
 from bytelab.execute.verdicts import NoResult, require_success
 from bytelab.execute.warm_up import skipped_work, warm_up
 from bytelab.host.placement import Placer
-from bytelab.privacy import scrub
+from bytelab.privacy import redact, scrub
 from bytelab_analysis.model import Accel, Cell, Params, Pipeline, Sample, Status, Trial
 
 MAX_TRIES = 5  # of a trial that keeps being suspended
@@ -51,6 +52,7 @@ class Executor:
         self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
         self.preparations = preparations or Preparations(scratch, self.run_untimed, notify)
         self._staging = Staging(self)
+        self._shell_memory = ShellMemory(self.execute)
         self._guard = guard
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
@@ -95,7 +97,7 @@ class Executor:
 
     def scrub(self, reason: str) -> str:
         """Fit for a run directory, and the same whichever scratch folder was used."""
-        text = reason.replace(str(self.scratch), "SCRATCH")
+        text = redact(reason).replace(redact(str(self.scratch)), "SCRATCH")
         return scrub(os.fsencode(text).decode(errors="replace"))
 
     def ready(self, cell: Cell) -> Params:
@@ -199,6 +201,7 @@ class Executor:
             piped = warm_up(cell, launch, self.execute)
         outcome = self.execute(launch)
         records = with_usage(ADAPTERS[cell.timer].read(outcome, self.timing(cell)), cell, outcome)
+        records = self._shell_memory.taken_out(records, cell, trial, launch)
         if piped:
             self._warmed[key] = skipped_work(piped, outcome, launch, self.execute)
         facts = facts | self._warmed[key]

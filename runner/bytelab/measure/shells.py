@@ -1,13 +1,13 @@
 """Command lines as pipelines: without a shell where none is needed, since it would be timed too."""
 
-import os
-import re
 import shlex
 import subprocess
 from collections.abc import Sequence
 
 from bytelab import lab
+from bytelab.execute.plain import plain_pipeline
 from bytelab.execute.resolver import which
+from bytelab.execute.shell_memory import ADDED_LINE
 from bytelab.experiments.template import shell_pipeline
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Pipeline
@@ -15,10 +15,9 @@ from bytelab_analysis.text import printable
 
 NO_SHELL = "none"
 
-_LITERAL = r"""(?:[\w@%+=:,./ \t-]|'[^']*'|"[^"$`\\]*")+"""  # a shell would only split this
 # A stage that dies of SIGPIPE has not failed if something later has finished. The pattern is that
 # of the last pipeline's statuses; after && it would hide that the rest never ran.
-_FORGIVE_SIGPIPE = '\nset -- $? "${{PIPESTATUS[*]}}"; [[ $2 =~ ^{statuses}$ ]] || exit $1'
+_FORGIVE_SIGPIPE = ADDED_LINE + '"${{PIPESTATUS[*]}}"; [[ $2 =~ ^{statuses}$ ]] || exit $1'
 
 
 def timed(commands: Sequence[str], shell: str | None, into: bool, built: bool) -> list[Pipeline]:
@@ -33,7 +32,11 @@ def timed(commands: Sequence[str], shell: str | None, into: bool, built: bool) -
     if shell:
         return [[[*_words(shell), "-c", command]] for command in commands]
     path = lab.user_environment()["PATH"]
-    pipelines = [_plain_pipeline(command, path, built) for command in commands]
+
+    def exists(name: str) -> bool:
+        return bool(which(name, path)) or (built and "/" in name)
+
+    pipelines = [plain_pipeline(command, exists) for command in commands]
     return pipelines if all(pipelines) else [_in_bash(command, into) for command in commands]
 
 
@@ -52,20 +55,6 @@ def _words(text: str) -> list[str]:
         return shlex.split(text) or [""]
     except ValueError as error:
         raise InputError(f"'{printable(text)}' cannot be split into words: {error}") from None
-
-
-def _plain_pipeline(command: str, path: str, built: bool) -> Pipeline:
-    """The stages, if they are nothing but programs and literal words; otherwise empty."""
-    if not re.fullmatch(rf"{_LITERAL}(?:\|{_LITERAL})*", command):
-        return []
-
-    def is_program(name: str) -> bool:
-        if name == "time" or "=" in name or f"BASH_FUNC_{name}%%" in os.environ:
-            return False
-        return bool(which(name, path)) or (built and "/" in name)
-
-    stages = [shlex.split(stage) for stage in re.findall(_LITERAL, command)]
-    return stages if all(words and is_program(words[0]) for words in stages) else []
 
 
 def _in_bash(command: str, into: bool) -> Pipeline:
