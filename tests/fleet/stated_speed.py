@@ -6,7 +6,7 @@ name = "stated"
 timer = "self"
 matrix.speed = ["steady", "changing"]
 command = "bash report.sh {speed}"
-env.TOKEN = "hunter2"
+env.MODE = "steady"
 """
 REPORT = """echo >>ran
 echo "{\\"bytes\\": 4096, \\"ns\\": $(<"$1")}" >&"$BYTELAB_REPORT_FD"

@@ -45,7 +45,7 @@ def test_a_replay_repeats_the_plan_and_compares_cell_by_cell(original, bytelab, 
     (run / "kernels/link").symlink_to(run / "notes.txt")
     made = bytelab("bundle", run, "--out", "sent.tar.gz")
     assert "no part of a run: kernels/link, notes.txt" in made.stderr
-    assert "experiments give to: TOKEN" in made.stderr
+    assert "experiments give to: MODE" in made.stderr
     check = "tar -xzf sent.tar.gz && cd bytelab-bundle && sha256sum --check SHA256SUMS"
     listed = subprocess.run(check, shell=True, cwd=tmp_path, capture_output=True, check=True).stdout
     assert b"report/index.html: OK" in listed
@@ -74,7 +74,7 @@ def test_without_consent_the_commands_are_shown_and_nothing_runs(original, bytel
     words = ["replay", original.path, "--cwd", "mine", "--out", "again"]
     said = bytelab(*words, status=2, input="y\n").stderr
     assert "bash report.sh changing" in said
-    assert "TOKEN=hunter2" in said
+    assert "MODE=steady" in said
     assert "--allow-commands" in said
     assert not (tmp_path / "mine/ran").exists()
     assert not (tmp_path / "again").exists()
