@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
 from bytelab_analysis.model import NATIVE, Cell
 from bytelab_analysis.questions import question_of
@@ -30,6 +31,11 @@ def format_ratio(ratio: Estimate) -> str:
     return f"{format_number(ratio.median)}x ({format_interval(ratio)})"
 
 
+def shown_ratio(comparison: Comparison, ratio: Estimate | None = None) -> str:
+    """Its ratio, or `ratio` in its place; nothing where one side is too small to measure."""
+    return "" if why_no_ratio(comparison) else format_ratio(ratio or comparison.ratio)
+
+
 def format_comparison(comparison: Comparison) -> tuple[str, str]:
     """The ratio with its interval, and the verdict; that is empty where there can be none.
 
@@ -37,7 +43,7 @@ def format_comparison(comparison: Comparison) -> tuple[str, str]:
     """
     ratio, verdict = comparison.ratio, "" if comparison.note else comparison.verdict
     if comparison.metric.is_speed:
-        return format_ratio(ratio), verdict
+        return shown_ratio(comparison, ratio), verdict
     words = {"faster": "more", "slower": "less"}
     if comparison.metric.better == "lower":
         low, high = (end and 1 / end for end in (ratio.high, ratio.low))
@@ -45,7 +51,7 @@ def format_comparison(comparison: Comparison) -> tuple[str, str]:
             Estimate(1 / ratio.median, low, high, ratio.n),
             {"faster": "less", "slower": "more"},
         )
-    return format_ratio(ratio), words.get(verdict, verdict)
+    return shown_ratio(comparison, ratio), words.get(verdict, verdict)
 
 
 def ratio_heading(metric: Metric) -> str:
@@ -58,8 +64,8 @@ def how_far(comparison: Comparison) -> str:
         return ""
     low, high = comparison.ratio.low, comparison.ratio.high
     better, worse = ("faster", "slower") if comparison.metric.is_speed else ("better", "worse")
-    if comparison.note or low is None or high is None:
-        known = comparison.note
+    if comparison.note or why_no_ratio(comparison) or low is None or high is None:
+        known = comparison.note or why_no_ratio(comparison)
     elif low <= 1 <= high:
         known = f"within {format_percent(max(high, 1 / low) - 1)} either way"
     else:

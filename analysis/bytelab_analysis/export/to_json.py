@@ -9,6 +9,7 @@ import msgspec
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.figures import how_far
+from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import SPEED
 from bytelab_analysis.quality import judge_quality
 from bytelab_analysis.rundir import Run
@@ -44,6 +45,8 @@ def _cell(summary: Summary, result: Result) -> dict[str, Any]:
 
 
 def _judged(comparison: Comparison) -> dict[str, Any]:
+    if why := why_no_ratio(comparison):
+        return _NO_SPEED | {"verdict": comparison.verdict, "note": comparison.note or why}
     ratio = comparison.ratio
     ends = {"low": ratio.low, "high": ratio.high}
     return {"ratio": ratio.median, **ends, "verdict": comparison.verdict, "note": comparison.note}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from bytelab_analysis.figures import format_ratio, format_result, how_far, result_label
+from bytelab_analysis.figures import format_result, how_far, result_label, shown_ratio
 from bytelab_analysis.quality import is_busy
 from bytelab_analysis.report.to_markdown import fenced, plain
 from bytelab_analysis.report.words import counted, listed
@@ -39,14 +39,11 @@ def _gate(gate: GateOutcome) -> Iterator[str]:
     better = [cell for cell in reversed(gate.compared) if gate.improved(cell)]
     yield _text(f"{gate.sides}.")
     changed = [
-        (cell.label, format_ratio(cell.ratio), _word(cell.outcome == "slower", cell.metric))
+        (cell.label, cell.figure, _word(cell.outcome == "slower", cell.metric))
         for cell in [*gate.having("slower"), *better]
-        if cell.ratio
     ]
     yield _table(["changed", "head over base (95% interval)", ""], changed, _CHANGED_ROWS)
-    unsure = [
-        (c.label, format_ratio(c.ratio), c.reason) for c in gate.having("unconfirmed") if c.ratio
-    ]
+    unsure = [(c.label, c.figure, c.reason) for c in gate.having("unconfirmed")]
     yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
     yield _problems([(c.label, f"not compared: {c.reason}") for c in gate.having("not compared")])
 
@@ -68,13 +65,12 @@ def _any_run(summary: Summary) -> Iterator[str]:
     clear = [c for c in comparisons if c.verdict in ("slower", "faster")]
     clear.sort(key=lambda c: (c.verdict != "slower", -abs(math.log(c.ratio.median))))
     changed = [
-        (_pair(c), format_ratio(c.ratio), _word(c.verdict == "slower", c.metric.name))
-        for c in clear
+        (_pair(c), shown_ratio(c), _word(c.verdict == "slower", c.metric.name)) for c in clear
     ]
     yield _table(["changed", "over its baseline (95% interval)", ""], changed, _CHANGED_ROWS)
     undecided = [c for c in comparisons if c.verdict == "inconclusive"]
     undecided.sort(key=lambda c: c.ratio.median)
-    unsure = [(_pair(c), format_ratio(c.ratio), how_far(c)) for c in undecided]
+    unsure = [(_pair(c), shown_ratio(c), how_far(c)) for c in undecided]
     yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
     if not comparisons:
         alone = [(_label(r), *format_result(r, summary.metric(r))) for r in summary.results]

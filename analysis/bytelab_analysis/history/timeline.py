@@ -33,6 +33,15 @@ class Shift:
     high: float
 
     @property
+    def has_ratio(self) -> bool:
+        """A figure too small to measure stands as its metric's floor, which gives no ratio."""
+        if not (key := self.key):
+            return True
+        return (
+            min(run.medians[key] for run in (self.before, self.after)) > METRICS[key.metric].floor
+        )
+
+    @property
     def differences(self) -> list[tuple[str, Any, Any]]:
         """What else changed between those two runs."""
         found = differences(self.before.circumstances, self.after.circumstances)

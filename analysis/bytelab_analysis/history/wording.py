@@ -46,6 +46,8 @@ def shift_sentence(shift: Shift) -> str:
         )
         change = f"went {'up' if ends[0] > 1 else 'down'} in {metric.label}"
     ratio = format_ratio(Estimate(ends[0], ends[1], ends[2], 0))
+    if not shift.has_ratio:
+        ratio = "no ratio, as one side has too little to measure"
     return f"{what} {change}, from {run_label(shift.after)} on: {ratio}"
 
 
@@ -88,9 +90,7 @@ def as_json(timelines: list[Timeline]) -> dict[str, Any]:
             "started": shift.after.started,
             "machine": timeline.machine,
             **(shift.key._asdict() if shift.key else {}),
-            "ratio": shift.ratio,
-            "low": shift.low,
-            "high": shift.high,
+            **{k: getattr(shift, k) if shift.has_ratio else None for k in ("ratio", "low", "high")},
             "differences": [{"key": k, "before": a, "after": b} for k, a, b in shift.differences],
         }
 

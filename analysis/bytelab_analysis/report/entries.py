@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from bytelab_analysis.figures import format_comparison, format_result, how_far, shown_metric
+from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import Metric
 from bytelab_analysis.report.document import Entry, Text
 from bytelab_analysis.report.words import sentence
@@ -56,6 +57,8 @@ def _is_inverted(metric: Metric) -> bool:
 def ratio_entry(comparison: Comparison | None, lead: str = "") -> Entry:
     if comparison is None:
         return Entry(lead=lead)
+    if why := why_no_ratio(comparison):
+        return Entry(tag=format_comparison(comparison)[1], lead=lead, remark=why)
     remarks = [] if comparison.note else [how_far(comparison)]
     if comparison.rule.tests > 1 and comparison.ratio.low:
         remarks.append(f"widened for {comparison.rule.tests:,} comparisons")
@@ -83,6 +86,8 @@ def _puzzling_quotient(comparison: Comparison) -> float | None:
     """That of the two medians, where the ratio is far from it."""
     metric = comparison.metric
     ours, theirs = (side.estimate(metric) for side in (comparison.candidate, comparison.baseline))
+    if why_no_ratio(comparison):
+        return None
     if not (ours and theirs and min(ours.median, theirs.median) > metric.floor):
         return None
     quotient = ours.median / theirs.median

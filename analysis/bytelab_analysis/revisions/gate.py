@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 
@@ -32,6 +33,10 @@ class CellOutcome:
     @property
     def label(self) -> str:
         return cell_label(self.experiment, self.cell)
+
+    @property
+    def figure(self) -> str:
+        return format_ratio(self.ratio) if self.ratio else "no ratio"
 
 
 @dataclass(frozen=True)

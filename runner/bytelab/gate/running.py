@@ -8,6 +8,7 @@ from bytelab.driver import start_run
 from bytelab.execute import tokens
 from bytelab.experiments.expand import Definition
 from bytelab.gate.builds import Builder
+from bytelab.gate.floored import without_floored_ratios
 from bytelab.gate.judge import judge, next_trials
 from bytelab.gate.planning import Settings, labs_experiments, users_experiments
 from bytelab.gate.repository import Repository
@@ -50,7 +51,8 @@ def run_gate(
         require_built_programs(plan.cells, after, repository.root)
         targets = partial(build_targets, {BASE: before, HEAD: after})
         run = start_run(plan, path, targets, next_trials)
-    cells = judge(Summary(run))
+    summary = Summary(run)
+    cells = without_floored_ratios(judge(summary), summary)
     outcome = GateOutcome(
         str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
     )

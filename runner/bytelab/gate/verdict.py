@@ -4,7 +4,6 @@ from collections import Counter
 
 from bytelab.terminal.console import print_table
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.revisions.gate import CellOutcome, GateOutcome
 from bytelab_analysis.text import printable
 
@@ -19,9 +18,8 @@ def print_verdict(gate: GateOutcome) -> int:
     """Returns the exit status."""
     compared = gate.compared
     rows = [
-        [c.experiment, c.cell, format_ratio(c.ratio), str(c.ratio.n), c.outcome, c.reason]
+        [c.experiment, c.cell, c.figure, str(c.ratio.n) if c.ratio else "", c.outcome, c.reason]
         for c in compared[:_MAX_ROWS]
-        if c.ratio
     ]
     if rows:
         speed = all(cell.metric == "speed" for cell in compared)

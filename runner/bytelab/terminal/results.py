@@ -15,6 +15,7 @@ from bytelab_analysis.figures import (
     ratio_heading,
     result_label,
     shown_metric,
+    shown_ratio,
 )
 from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import Experiment, spell
@@ -59,7 +60,7 @@ def _print_experiment(summary: Summary, experiment: Experiment, limit: int) -> N
         sides = f"{result_label(comparison.candidate)} against {comparison.baseline.target}"
         print(printable(f"{sides}: {' '.join(format_comparison(comparison))}"))
     _print_open([*(against[id(r)] for r in shown if id(r) in against), *across[:limit]])
-    if controls := [c for c in comparisons if c.kind == "control"]:
+    if controls := [c for c in comparisons if c.kind == "control" and shown_ratio(c)]:
         middle = sorted(controls, key=lambda c: c.ratio.median)[len(controls) // 2]
         print(f"noise floor, the baseline against itself: {format_ratio(middle.ratio)}")
     if not all(comparison.paired for comparison in comparisons):
@@ -105,7 +106,7 @@ def _print_further_metrics(
         row, main = [result_label(result)], against.get(id(result))
         for metric in metrics:
             ratio, verdict = _judgement(main.by(metric) if main else None)
-            if verdict not in ("", "same", "inconclusive"):
+            if ratio and verdict not in ("", "same", "inconclusive"):
                 verdict = f"{verdict}: {ratio.split()[0]}"
             row += [format_result(result, metric)[0], verdict]
         rows.append(row)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from bytelab_analysis.compare import CAVEAT
 from bytelab_analysis.differences import spell_setting
+from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.quality import describe_load
 from bytelab_analysis.report.document import (
     Block,
@@ -77,13 +78,14 @@ def _families(column: Column) -> Iterator[Headline]:
 def _family(family: str, comparisons: Sequence[Comparison], ours: str, theirs: str) -> Headline:
     """Each experiment counts once in the figure, or a long sweep would decide it."""
     logs = defaultdict(list)
-    for each in comparisons:
+    sized = [each for each in comparisons if not why_no_ratio(each)]
+    for each in sized:
         logs[each.candidate.experiment].append(math.log(each.ratio.median))
-    middle = math.exp(statistics.median(map(statistics.median, logs.values())))
+    middle = math.exp(statistics.median(map(statistics.median, logs.values()))) if logs else 1
     seen = Counter(each.verdict for each in comparisons)
     better, worse = seen["faster"], seen["slower"]
     metric, widest = comparisons[0].metric, ""
-    if clear := [each for each in comparisons if each.verdict in ("faster", "slower")]:
+    if clear := [each for each in sized if each.verdict in ("faster", "slower")]:
         top = max(clear, key=lambda each: abs(math.log(each.ratio.median)))
         ratio, interval = ratio_figures(top, top.metric.is_speed != (top.verdict == "faster"))
         word = "faster" if top.metric.is_speed else f"better in {top.metric.label}"

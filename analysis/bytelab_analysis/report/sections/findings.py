@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bytelab_analysis.figures import format_comparison, format_result, how_far
+from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.cell_words import advice, conditions, described
@@ -142,6 +143,8 @@ class _Answer:
         found, ends = compare(best, worst, metric=self.metric), [*map(self._cost, (best, worst))]
         if found and found.verdict == "same":
             return self._said("no difference", text, "Choose on other grounds.")
+        if found and found.verdict == "faster" and why_no_ratio(found):
+            return self._said("no ratio", text, advice(self.experiment, best))
         if not (found and found.verdict == "faster" and all(ends)):
             return self._said("no verdict", f"{text}. The gap may be noise", _WAIT)
         figure = f"{format_number(max(ends[0] / ends[1], ends[1] / ends[0]))}x apart"
@@ -175,6 +178,8 @@ class _Answer:
         if hopeful and not won:
             tip = f"Measure for longer: {counted(len(hopeful), 'other')} may yet prove better."
         kind, tip = ("spread", _TIME_IT) if found.metric.counted else ("95% CI", tip)
+        if why_no_ratio(found):
+            return self._said(word, text, tip)
         said = self._said(f"{ratio} {word}", text, tip, f"{kind} {interval}")
         return replace(said, sentence=said.sentence + why)
 
