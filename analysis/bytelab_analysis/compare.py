@@ -10,6 +10,7 @@ from typing import Any
 
 from bytelab_analysis import stats
 from bytelab_analysis.differences import differences
+from bytelab_analysis.doubts import Doubt
 from bytelab_analysis.figures import command_line
 from bytelab_analysis.metrics import SPEED, Metric
 from bytelab_analysis.quality import describe_load, is_busy, others_share
@@ -38,8 +39,10 @@ class Change(Comparison):
         metric: Metric = SPEED,
         rule: Rule | None = None,
         kind: Kind = "run",
+        doubts: tuple[Doubt, ...] = (),
     ) -> None:
-        super().__init__(kind, candidate, baseline, ratio, verdict, note, metric, rule or Rule())
+        rule = rule or Rule()
+        super().__init__(kind, candidate, baseline, ratio, verdict, note, metric, rule, doubts)
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,7 @@ def _changes(pairs: list[tuple[Result, Result]], summary: Summary, margin: float
         rule = replace(candidate.rule, margin=margin, tests=tests)
         if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
             figures = found.ratio, found.verdict, found.note, found.metric, found.rule
-            return Change(baseline, candidate, *figures)
+            return Change(baseline, candidate, *figures, doubts=found.doubts)
         if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:
             rounds = min(baseline.time.n, candidate.time.n)
             ratio = Estimate(baseline.time.median / candidate.time.median, None, None, rounds)

@@ -5,7 +5,7 @@ import shlex
 
 from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
-from bytelab_analysis.model import NATIVE, Cell
+from bytelab_analysis.model import CUT_SHORT, NATIVE, Cell
 from bytelab_analysis.questions import question_of
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Result
@@ -14,6 +14,7 @@ from bytelab_analysis.units import (
     format_duration,
     format_number,
     format_percent,
+    format_time,
     size_unit,
     time_unit,
 )
@@ -37,11 +38,14 @@ def shown_ratio(comparison: Comparison, ratio: Estimate | None = None) -> str:
 
 
 def format_comparison(comparison: Comparison) -> tuple[str, str]:
-    """The ratio with its interval, and the verdict; that is empty where there can be none.
+    """The ratio with its interval, and the verdict or its doubts; nothing if it can have none.
 
     Speed reads `2x faster`. Any other metric reads as its own amount: `0.5x less`.
     """
-    ratio, verdict = comparison.ratio, "" if comparison.note else comparison.verdict
+    ratio = comparison.ratio
+    verdict: str = "" if comparison.note else comparison.verdict
+    if comparison.doubts:
+        verdict = f"doubt: {', '.join(doubt.name for doubt in comparison.doubts)}"
     if comparison.metric.is_speed:
         return shown_ratio(comparison, ratio), verdict
     words = {"faster": "more", "slower": "less"}
@@ -58,10 +62,24 @@ def ratio_heading(metric: Metric) -> str:
     return "speed ratio" if metric.is_speed else f"{metric.label} ratio"
 
 
+def beyond_the_ratio(comparison: Comparison) -> str:
+    """What its verdict rests on that its ratio does not show: stalls, or runs that were ended."""
+    if stalls := comparison.stalls:
+        who = "it" if stalls.of_candidate else "its baseline"
+        return (
+            f"{who} {'stalls' if stalls.confirmed else 'may stall'}: in {stalls.count:,} of "
+            f"{stalls.pairs:,} runs, against {stalls.against:,}, which makes its mean time "
+            f"{format_number(stalls.mean_ratio)}x as long"
+        )
+    if isinstance(whole_ns := comparison.candidate.facts.get(CUT_SHORT), int):
+        return f"at best, since its runs were ended early; a whole one took {format_time(whole_ns)}"
+    return ""
+
+
 def how_far(comparison: Comparison) -> str:
     """For an open comparison: `within 8% either way; about 40 s more would settle it`."""
-    if comparison.verdict != "inconclusive":
-        return ""
+    if comparison.verdict != "inconclusive" or comparison.stalls:
+        return beyond_the_ratio(comparison)
     low, high = comparison.ratio.low, comparison.ratio.high
     better, worse = ("faster", "slower") if comparison.metric.is_speed else ("better", "worse")
     if comparison.note or why_no_ratio(comparison) or low is None or high is None:
@@ -71,6 +89,11 @@ def how_far(comparison: Comparison) -> str:
     else:
         ends = sorted(max(end, 1 / end) - 1 for end in (low, high))
         known = "{} to {} {}".format(*map(format_percent, ends), better if low > 1 else worse)
+    if comparison.rounds_owed and not comparison.note:
+        if comparison.candidate.drift or comparison.baseline.drift:
+            known += ", but a time may be drifting"
+        elif comparison.rule.verdict(comparison.ratio) == "same":
+            known += ", but in too few runs to have met a rare stall"
     question = question_of(comparison) if comparison.rule.method != "spread" else None
     if not (question and question.round_s):
         return known
@@ -106,6 +129,8 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
     unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
     mark = " (emulated)" if result.accel == "tcg" else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
+    if metric.is_speed and CUT_SHORT in result.facts:
+        return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"
     return median, format_interval(estimate, scale)
 
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypedDict
 
-FORMAT = 2
+FORMAT = 3
 NATIVE = "native"
+# The fact of a run that was ended early, whose `ns` is a lower bound: how long a whole one took.
+CUT_SHORT = "cut_short_of_ns"
+EXIT_STATUS = "exit_status"  # the fact of a run whose failure was ignored
 
 Value = bool | int | float | str
 Params = dict[str, Value]
@@ -19,6 +22,7 @@ TargetKind = Literal["host", "kernel", "build"]  # a build is of one revision, a
 Tier = Literal["quick", "default", "full"]
 Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench"]
 Delivery = Literal["", "delivered", "discarded"]
+State = Literal["none", "own", "shared"]  # `own` is in its tree or its scratch folder
 
 
 def spell(value: Value) -> str:
@@ -146,9 +150,40 @@ class Plan:
     joint: bool = False  # one decision rests on all its verdicts, so they share the error rate
     metric: str = ""  # judges every experiment, in place of the experiment's own
     headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
+    fail_on_regression: bool = False  # so a gross slowdown is confirmed whatever the budget
 
     def kind_of(self, target: str) -> TargetKind:
         return self.target_kinds.get(target, "host" if target == NATIVE else "kernel")
+
+
+@dataclass(frozen=True)
+class Program:
+    path: str
+    sha256: str | None
+    rebuilt: bool = False  # the cell or its set-up makes it, so it may differ from time to time
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one untimed run of a user's cell was seen to do, on one target."""
+
+    programs: dict[str, Program] = field(default_factory=dict)  # with libraries and own scripts
+    libc: str = ""
+    executed: list[str] = field(default_factory=list)
+    mapped: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    servers: list[str] = field(default_factory=list)  # that it talks to, and no set-up started
+    unseen: str = ""  # why the lists may lack something
+    exit_status: int = 0
+    not_loaded: list[str] = field(default_factory=list)  # libraries that it names
+    paces_itself: bool = False  # it does less work when it gets less time
+    state: State = "none"  # where one run can leave something for the next
+    shared: list[str] = field(default_factory=list)  # files that it uses and another cell changes
+    # Only for the build of a revision:
+    own_tree: bool | None = None  # whether it used any file of that build; None if not known
+    strays: list[str] = field(default_factory=list)  # what it ran in place of that build's files
+    redirected: list[str] = field(default_factory=list)  # what the lab set to prevent that
 
 
 @dataclass
@@ -175,6 +210,8 @@ class Sample:
     metrics: dict[str, int | float] = field(default_factory=dict)
     turns: int = 0  # how many its process was timed in; the sample is the middle one
     cost_ns: int = 0  # in a trial's first sample: what the whole trial took, set-up included
+    launch_ns: int = 0  # how long the machine took to start a user's cell, which shows its own pace
+    footprint: Footprint | None = None  # in the first sample of a user's cell on each target
 
     @property
     def speed(self) -> float:

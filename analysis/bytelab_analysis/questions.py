@@ -18,9 +18,10 @@ class Question:
     thresholds: Sequence[float]
     rule: Rule
     weight: float = 1  # what its answer is worth, beside that of a row in a table
+    owed: int = 0  # rounds that it needs however clear it is
 
     def rounds_left(self, hope: float = 0) -> float:
-        return self.rule.rounds_left(self.ratios, self.thresholds, hope)
+        return max(self.rule.rounds_left(self.ratios, self.thresholds, hope), self.owed)
 
     @property
     def round_s(self) -> float:
@@ -38,14 +39,21 @@ def is_asked(summary: Summary, comparison: Comparison) -> bool:
 
 def question_of(comparison: Comparison, weight: float = 1) -> Question | None:
     """None if it is settled, or if no number of rounds would settle it."""
+    return question_about(comparison, weight) if comparison.verdict == "inconclusive" else None
+
+
+def question_about(comparison: Comparison, weight: float = 1) -> Question | None:
+    """None if more rounds would be of no use, whatever its verdict."""
     sides = (comparison.candidate, comparison.baseline)
-    if comparison.verdict != "inconclusive" or not comparison.paired:
+    if comparison.doubts or not comparison.paired:
         return None
     if why_no_verdict(*sides, comparison.metric) or not all(side.planned for side in sides):
         return None
     edge = 1 + comparison.rule.margin
     ratios = paired_ratios(*sides, comparison.metric)
-    return Question(sides, ratios, (1 / edge, edge), comparison.rule, weight)
+    return Question(
+        sides, ratios, (1 / edge, edge), comparison.rule, weight, comparison.rounds_owed
+    )
 
 
 def open_comparisons(summary: Summary) -> Iterator[Question]:

@@ -1,7 +1,7 @@
 """Groups a run's samples into cells and compares them, round by round."""
 
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,9 +10,20 @@ from typing import Literal
 
 from bytelab_analysis import unpaired
 from bytelab_analysis.costs import typical_costs
+from bytelab_analysis.doubts import Doubt, find_doubts
+from bytelab_analysis.drift import SETTLED_BY
 from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
-from bytelab_analysis.model import Accel, Cell, Experiment, Params, Plan, Sample, Status, Value
+from bytelab_analysis.model import (
+    Accel,
+    Experiment,
+    Footprint,
+    Params,
+    Plan,
+    Value,
+)
+from bytelab_analysis.result import Result as Result
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.stalls import Stalls, find_stalls, pairs_needed
 from bytelab_analysis.stats import Estimate, Rule, Verdict
 from bytelab_analysis.units import canonical
 
@@ -27,87 +38,6 @@ def _key(params: Mapping[str, Value]) -> _Key:
 def matches(params: Mapping[str, Value], wanted: Mapping[str, Value]) -> bool:
     """Whether `params` has every wanted value, however a size is spelt."""
     return all(k in params and canonical(params[k]) == canonical(v) for k, v in wanted.items())
-
-
-@dataclass
-class Result:
-    """Everything measured for one cell, or one point of a sweep, on one target."""
-
-    experiment: str
-    name: str
-    target: str
-    accel: Accel
-    control: bool
-    params: Params
-    planned: Cell | None  # None in an imported run
-    samples: list[Sample] = field(default_factory=list)
-    paired: bool = True  # as its experiment is
-    rule: Rule = field(default_factory=Rule)  # as its run's is
-    cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
-
-    @cached_property
-    def ok(self) -> list[Sample]:
-        return [sample for sample in self.samples if sample.status == "ok"]
-
-    def values(self, metric: Metric) -> dict[int, float]:
-        """By round."""
-        read = ((sample.round, metric.read(sample)) for sample in self.ok)
-        return {number: value for number, value in read if value is not None}
-
-    def estimate(self, metric: Metric) -> Estimate | None:
-        values = list(self.values(metric).values())
-        return self.rule.interval(values) if values else None
-
-    @cached_property
-    def metrics(self) -> list[Metric]:
-        """Those that its samples have."""
-        return [m for m in METRICS.values() if any(m.read(s) is not None for s in self.ok)]
-
-    @cached_property
-    def speeds(self) -> dict[int, float]:
-        """Sample.speed by round."""
-        return self.values(SPEED)
-
-    @cached_property
-    def throughput(self) -> Estimate | None:
-        """Bytes a second."""
-        return self.estimate(METRICS["throughput"])
-
-    @cached_property
-    def time(self) -> Estimate | None:
-        """Nanoseconds an operation, or a run where operations are not counted."""
-        return self.estimate(METRICS["time"])
-
-    @cached_property
-    def moves_bytes(self) -> bool:
-        return any(sample.bytes for sample in self.ok)
-
-    @property
-    def status(self) -> Status:
-        """The worst of its samples: a cell that failed once is not shown as healthy."""
-        seen = {sample.status for sample in self.samples}
-        order: tuple[Status, ...] = ("failed", "timeout", "ok", "skipped")
-        return next(status for status in order if status in seen)
-
-    @property
-    def reasons(self) -> list[str]:
-        return list(dict.fromkeys(sample.reason for sample in self.samples if sample.reason))
-
-    @cached_property
-    def facts(self) -> Params:
-        """For each fact, its middle number or its commonest text."""
-        seen: dict[str, list[Value]] = defaultdict(list)
-        for sample in self.ok:
-            for key, value in sample.facts.items():
-                seen[key].append(value)
-        return {key: _typical(values) for key, values in seen.items()}
-
-
-def _typical(values: list[Value]) -> Value:
-    numbers = [value for value in values if not isinstance(value, str)]
-    if len(numbers) == len(values):
-        return sorted(numbers)[len(numbers) // 2]
-    return Counter(values).most_common(1)[0][0]
 
 
 @dataclass(frozen=True)
@@ -126,6 +56,9 @@ class Comparison:
     note: str = ""  # why there can be no verdict
     metric: Metric = SPEED
     rule: Rule = field(default_factory=Rule)
+    doubts: tuple[Doubt, ...] = ()  # with any, `note` tells them
+    stalls: Stalls | None = None  # where they take the mean time further than the median shows
+    rounds_owed: int = 0  # before `same` or a pass: to have met a stall, or to tell a drift
 
     @property
     def paired(self) -> bool:
@@ -198,7 +131,49 @@ def compare(
         ratio, rule = unpaired.judged_interval(ours, theirs, rule)
     note = why_no_verdict(candidate, baseline, metric) or rule.too_few * (ratio.low is None)
     verdict = "inconclusive" if note else rule.verdict(ratio)
-    return Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
+    found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
+    if not (candidate.footprint or baseline.footprint):
+        return found
+    if found.paired and metric is SPEED and not note:
+        found = _with_stalls(found)
+    return _with_doubts(found)
+
+
+def _with_stalls(found: Comparison) -> Comparison:
+    """Where the mean time contradicts the median, the median has no verdict of its own."""
+    ours, theirs, rule = found.candidate, found.baseline, found.rule
+    rounds = ratios_by_round(ours, theirs)
+    our_times, their_times = ([1 / side.speeds[n] for n in rounds] for side in (ours, theirs))
+    stalls = find_stalls(our_times, their_times, rule)
+    verdict: Verdict = "slower" if stalls and stalls.of_candidate else "faster"
+    if stalls and verdict != found.verdict:
+        found = replace(
+            found, stalls=stalls, verdict=verdict if stalls.confirmed else "inconclusive"
+        )
+    if rule.method == "sequential":
+        owed = max(pairs_needed(ours.cost_s + theirs.cost_s) - len(rounds), 0)
+        found = replace(found, rounds_owed=owed)
+        if owed and found.verdict == "same":
+            return replace(found, verdict="inconclusive")
+    return found
+
+
+def _with_doubts(found: Comparison) -> Comparison:
+    sides = (found.candidate, found.baseline)
+    doubts, suspected = find_doubts(*sides), any(side.drift for side in sides)
+    if found.kind == "build" and found.verdict == "slower" and all(map(_keeps_to_itself, sides)):
+        # Each began with a fresh tree and has had the same runs, so run for run the work was equal.
+        doubts, suspected = tuple(doubt for doubt in doubts if doubt.name != "drift"), False
+    if doubts:
+        note = ". ".join(map(str, doubts))
+        return replace(found, verdict="inconclusive", note=note, doubts=doubts, stalls=None)
+    if suspected and found.rule.method == "sequential" and found.ratio.n < SETTLED_BY:
+        return replace(found, verdict="inconclusive", rounds_owed=max(found.rounds_owed, 1))
+    return found
+
+
+def _keeps_to_itself(result: Result) -> bool:
+    return bool(result.footprint and result.footprint.state != "shared")
 
 
 class _Baselines:
@@ -343,4 +318,28 @@ def _group(run: Run) -> Iterable[Result]:
         values = [canonical(value) for value in result.params.values()]
         return targets.get(result.target, 0), place, [(isinstance(v, str), v) for v in values]
 
-    return [result for _, result in sorted(groups.values(), key=order)]
+    results = [result for _, result in sorted(groups.values(), key=order)]
+    _add_footprints(run, results)
+    return results
+
+
+def footprints(run: Run) -> dict[tuple[str, str, str], Footprint]:
+    """By experiment, planned cell and target. A control and a sweep's points share their cell's."""
+    if not (bearers := [sample for sample in run.samples if sample.footprint]):
+        return {}
+    names = {cell.id: cell.name for cell in run.plan.cells}
+    name_of = {trial.id: names.get(trial.cell, "") for trial in run.plan.trials}
+    return {
+        (s.experiment, name_of.get(s.trial, ""), s.target): s.footprint
+        for s in bearers
+        if s.footprint
+    }
+
+
+def _add_footprints(run: Run, results: list[Result]) -> None:
+    known = footprints(run)
+    used = {target for (*_, target), footprint in known.items() if footprint.own_tree is not False}
+    for result in results:
+        if result.planned:
+            result.footprint = known.get((result.experiment, result.planned.name, result.target))
+            result.tree_unused = bool(result.footprint) and result.target not in used

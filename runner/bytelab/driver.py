@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bytelab.cliffs.stage import add_cliffs
-from bytelab.execute.programs import changed_since
+from bytelab.execute.programs import stage_programs
 from bytelab.host.load import TrialWatch, combine
-from bytelab.manifest import build_manifest, now, require_same, require_unchanged
+from bytelab.manifest import add_footprints, build_manifest, now, require_same, require_unchanged
 from bytelab.rounds import Rounds
 from bytelab.sampling import next_trials
 from bytelab.session import Session, open_session
@@ -83,8 +83,11 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
     _warn_if_busy(plan)
 
     with Progress(run) as progress:
+        before = stage_programs(plan, session.executor)
         _sample(run, targets, follow_up, progress)
-        for name in changed_since(manifest.get("programs", {}), plan, session.executor):
+        after = stage_programs(plan, session.executor)
+        replaced = {p.path for name, p in before.items() if after.get(name, p) != p}
+        for name in sorted(replaced.union(session.executor.watcher.replaced_programs())):
             progress.say(f"warning: {name} changed during the run, so its samples mix two programs")
         if plan.cliffs:
             progress.begin_cliffs()
@@ -116,10 +119,11 @@ def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: 
                 progress.expect_more(more)
                 rounds.run_pending()
         finally:
+            add_footprints(run)
             if load := combine(run.manifest.get("load", {}), watch.so_far()):
                 run.manifest["load"] = load
-                with contextlib.suppress(OSError):  # a full disk has been reported already
-                    write_json(run.path / MANIFEST, run.manifest)
+            with contextlib.suppress(OSError):  # a full disk has been reported already
+                write_json(run.path / MANIFEST, run.manifest)
 
 
 def _warn_if_busy(plan: Plan) -> None:

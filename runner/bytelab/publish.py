@@ -12,11 +12,13 @@ from bytelab.git import git
 from bytelab.profile_notice import profile_notice
 from bytelab.terminal.cliffs import print_cliffs
 from bytelab.terminal.counts import print_counts
+from bytelab.terminal.regressions import print_regressions
 from bytelab.terminal.results import print_quality, print_results
 from bytelab.terminal.transports import print_decisions
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.figures import format_comparison, result_label
+from bytelab_analysis.figures import result_label
+from bytelab_analysis.regressions import NOT_JUDGED, guarded_comparisons
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, Run
 from bytelab_analysis.summary import Summary
@@ -42,7 +44,7 @@ def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:
         raise
 
 
-def show_run(run: Run, fail_on_regression: bool = False) -> int:
+def show_run(run: Run) -> int:
     """Prints the results and renders RUN/report. Returns the exit status."""
     summary, brief = Summary(run), run.plan.headlines_only
     if run.plan.kind == "bench-all":
@@ -59,22 +61,28 @@ def show_run(run: Run, fail_on_regression: bool = False) -> int:
     print(f"\nRun:    {run.path}\nReport: {run.path / 'report/index.html'}")
     if run.failed or (cliffs and cliffs.failed):
         return 1
-    return regression_status(summary) if fail_on_regression else 0
+    return regression_status(summary) if run.plan.fail_on_regression else 0
 
 
 def regression_status(summary: Summary) -> int:
-    """1 if anything is shown to be worse than its baseline: of several kernels, the first."""
-    kind = "kernel" if len(summary.run.plan.targets) > 1 else "baseline"
-    asked = [comparison for comparison in summary.comparisons if comparison.kind == kind]
-    if all(comparison.note for comparison in asked):
+    """Judges each cell against its baseline; of several kernels, against the first."""
+    asked = guarded_comparisons(summary)
+    status = print_regressions(asked)
+    measured = {(r.experiment, r.name) for r in summary.results if r.ok}
+    skipped = [
+        r
+        for r in summary.results
+        if not r.ok and r.planned and (r.planned.cwd or (r.experiment, r.name) in measured)
+    ]
+    if not status and all(comparison.note for comparison in asked):
         why = "; ".join(dict.fromkeys(c.note for c in asked)) or "nothing has a baseline"
         raise InputError(f"--fail-on-regression could judge nothing: {why}")
-    worse = [comparison for comparison in asked if comparison.verdict == "slower"]
-    for comparison in worse:
-        what = f"{comparison.candidate.experiment} {result_label(comparison.candidate)}"
-        verdict = " ".join(format_comparison(comparison))
-        print(printable(f"regression: {what}: {verdict}"), file=sys.stderr)
-    return int(bool(worse))
+    for result in skipped:
+        print(
+            printable(f"not judged: {result.experiment} {result_label(result)}: skipped"),
+            file=sys.stderr,
+        )
+    return status or (NOT_JUDGED if skipped else 0)
 
 
 def mark_for_nix(path: Path) -> None:

@@ -4,10 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from bytelab.manifest import require_same_programs
 from bytelab.targets import NativeTarget, Target, run_together
 from bytelab.terminal.progress import Progress
 from bytelab_analysis.model import Cell, Sample, Trial
 from bytelab_analysis.rundir import Run, SampleLog
+from bytelab_analysis.summary import footprints
 
 _MOST_OWED_NS = 10**10  # for one round; a longer gap means that the lab was suspended
 
@@ -25,6 +27,7 @@ class Rounds:
         self._run, self._log, self._progress = run, log, progress
         self._targets = {target.name: target for target in targets}
         self._paid_until = time.monotonic_ns()
+        self._footprints = footprints(run)
 
     def run_pending(self) -> None:
         plan, done = self._run.plan, self._run.finished_trials
@@ -36,6 +39,7 @@ class Rounds:
 
         for _, batch in groupby([t for t in plan.trials if t.id not in done], batch_of):
             trials = [(cells[trial.cell], trial) for trial in batch]
+            planned = {trial.id: cell for cell, trial in trials}
             self._progress.begin_round(trials[0][1])
             now = time.monotonic_ns()
             self._paid_until = max(self._paid_until, now - _MOST_OWED_NS)
@@ -43,9 +47,19 @@ class Rounds:
             for samples in self._run_batch(trials):
                 samples[0].cost_ns = max(samples[0].cost_ns + share, 1)
                 self._paid_until += samples[0].cost_ns
+                self._keep_first_footprint(samples[0], planned[samples[0].trial])
                 self._log.append(samples)
                 self._run.samples.extend(samples)
                 self._progress.measured(samples)
+
+    def _keep_first_footprint(self, sample: Sample, cell: Cell) -> None:
+        if sample.footprint:
+            key = cell.experiment, cell.name, sample.target
+            if (
+                earlier := self._footprints.setdefault(key, sample.footprint)
+            ) is not sample.footprint:
+                require_same_programs(earlier, sample.footprint)
+                sample.footprint = None
 
     def _run_batch(self, trials: list[tuple[Cell, Trial]]) -> Iterator[list[Sample]]:
         names = {trial.target for _, trial in trials}

@@ -7,6 +7,7 @@ such choice. So this module can cost a verdict, but cannot bias one.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from bytelab_analysis.claims.judge import open_claims
 from bytelab_analysis.costs import Slot, budget_left, typical_costs
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Plan, Sample, Tier, Trial
-from bytelab_analysis.questions import Question, open_comparisons
+from bytelab_analysis.questions import Question, open_comparisons, question_about
+from bytelab_analysis.regressions import guarded_comparisons, is_gross, standing
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import COUNTED_MARGIN, MARGIN, Rule
 from bytelab_analysis.summary import Summary
@@ -37,6 +39,7 @@ _MOST_BUDGET_S: dict[Tier, float] = {"quick": 50, "default": 280, "full": 1200}
 _MOST_RUN_BUDGET_S = 140.0
 _WAVES = 8  # a small wave has room only for the best offers
 _HEADLINE_ROUNDS = 16  # bench-all's figures are quoted, and 8 rounds give only their range
+_MOST_GROSS_ROUNDS = 200  # a gross slowdown needs about 15, and gross stalls about 100
 _HOPE = 1  # standard errors: a median that seems to sit on a threshold may be well clear of it
 
 
@@ -78,11 +81,37 @@ def open_questions(summary: Summary) -> Iterator[Question]:
     yield from open_comparisons(summary)
     yield from open_claims(summary)
     yield from open_decisions(summary)
+    if summary.run.plan.fail_on_regression:
+        yield from open_regressions(summary)
+
+
+def open_regressions(summary: Summary) -> Iterator[Question]:
+    """Is it beyond the margin on the slow side? Whether it is also faster is worth no time."""
+    for comparison in guarded_comparisons(summary):
+        if standing(comparison) in ("suspect", "open") and (question := question_about(comparison)):
+            yield replace(question, thresholds=[min(question.thresholds)])
 
 
 def next_trials(plan: Plan, samples: list[Sample]) -> list[Trial]:
     """The usual follow-up: the finalists of searches, and then whatever is open."""
-    return confirmation_trials(plan, samples) or more_rounds(plan, samples)
+    trials = confirmation_trials(plan, samples) or more_rounds(plan, samples)
+    return trials or (gross_rounds(plan, samples) if plan.fail_on_regression else [])
+
+
+def gross_rounds(plan: Plan, samples: list[Sample]) -> list[Trial]:
+    """Once the budget is spent: one more round of whatever seems grossly slower."""
+    if not plan.budget_s:
+        return []
+    costs, slots = _repeatable(plan, samples), set[Slot]()
+    for comparison in guarded_comparisons(Summary(Run(Path(), {}, plan, samples))):
+        hopeful = is_gross(comparison) and comparison.ratio.n < _MOST_GROSS_ROUNDS
+        if (
+            hopeful
+            and (question := question_about(comparison))
+            and _slots(question) <= costs.keys()
+        ):
+            slots |= _slots(question)
+    return _scheduled(plan, dict.fromkeys(slots, 1))
 
 
 def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) -> list[Trial]:
@@ -95,6 +124,10 @@ def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) ->
     if not wave:
         questions = ask(Summary(Run(Path(), {}, plan, samples)))
         wave = _most_promising(questions, costs, left_s, max(left_s / _WAVES, plan.budget_s / 25))
+    return _scheduled(plan, wave)
+
+
+def _scheduled(plan: Plan, wave: Mapping[Slot, int]) -> list[Trial]:
     first = 1 + max((trial.round for trial in plan.trials if not trial.screen), default=-1)
     trials: list[Trial] = []
     for offset in range(min(max(wave.values(), default=0), MAX_ROUNDS - first)):
@@ -143,7 +176,7 @@ def _most_promising(
     """Rounds by slot, for the questions that promise the most answers for each second."""
     sharing: dict[frozenset[Slot], list[Question]] = defaultdict(list)
     for question in questions:
-        slots = frozenset((r.planned.id, r.target) for r in question.results if r.planned)
+        slots = _slots(question)
         if slots and slots <= costs.keys():
             sharing[slots].append(question)
     offers = [(*offer, slots) for slots, group in sharing.items() for offer in _offers(group)]
@@ -159,6 +192,10 @@ def _most_promising(
                 spent += extra
                 break
     return wave
+
+
+def _slots(question: Question) -> frozenset[Slot]:
+    return frozenset((r.planned.id, r.target) for r in question.results if r.planned)
 
 
 def _offers(questions: list[Question]) -> Iterator[tuple[float, int]]:

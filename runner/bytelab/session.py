@@ -44,7 +44,7 @@ class Session:
             guard=self.guard,
             tree=tree,
             notify=_note,
-            preparations=self.executor.preparations,
+            beside=self.executor,
         )
 
 

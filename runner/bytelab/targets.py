@@ -42,15 +42,20 @@ class NativeTarget:
             (run / "kernels" / f"{self.name}.config").write_text(config)
         return {"accel": "native", "matches": matching_variants()}
 
+    def as_run(self, cell: Cell) -> Cell:
+        """The planned cell, with whatever this target must change in it."""
+        return cell
+
     def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
         return run_together({self.name: self}, trials)
 
     def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
-        return profile_cells(self.executor, cells, self.name, run / "profiles")
+        return profile_cells(self.executor, [*map(self.as_run, cells)], self.name, run / "profiles")
 
 
 def run_together(
     targets: Mapping[str, NativeTarget], trials: Sequence[tuple[Cell, Trial]]
 ) -> Iterator[list[Sample]]:
     """One round of targets that share the host, whose cells can therefore take turns."""
-    return run_side_by_side([(targets[t.target].executor, cell, t) for cell, t in trials])
+    pairs = [(targets[trial.target], cell, trial) for cell, trial in trials]
+    return run_side_by_side([(on.executor, on.as_run(cell), trial) for on, cell, trial in pairs])

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from bytelab.gate.floored import without_floored_ratios
 
 from bytelab.execute import cold
 from bytelab.execute.verdicts import NoResult
-from bytelab.gate.floored import without_floored_ratios
 from bytelab.gate.judge import judge
 from bytelab.host import load
 from bytelab.host.placement import Placer

@@ -13,9 +13,12 @@
  *     left NAME                             a process that outlived the stages
  *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES
  *
+ * An untimed run can be watched as well (watch.h).
+ *
  * Times are on CLOCK_MONOTONIC. The lab builds it alone if need be, so it uses nothing in common/.
  */
 #include "order.h"
+#include "watch.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -34,7 +37,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_CPUS = 8192, MAX_NAMED = 16 };
+enum { MAX_CPUS = 8192, MAX_NAMED = 16, STOPS_AT_ONCE = 256, QUIET_MS = 100, SETTLE_MS = 2000 };
 
 /* In memory that is shared with the stages until they exec. */
 static struct child {
@@ -43,12 +46,12 @@ static struct child {
     long long began, ended;
     long peak_kib; /* of the largest process under it */
     int status;
-    bool reaped, continued;
+    bool reaped, continued, filtered;
 } * children;
 
 static struct order order;
 static int running, signals;
-static bool continued, wrote;
+static bool continued, wrote, wanted = true;
 static sigset_t inherited_mask;
 
 static long long now(void)
@@ -70,7 +73,7 @@ static bool place(char **cpus)
     return true;
 }
 
-static void become(const struct stage *stage, struct child *child, pid_t group)
+static void become(const struct stage *stage, struct child *child, pid_t group, int cue[2])
 {
     setpgid(0, group);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -80,6 +83,11 @@ static void become(const struct stage *stage, struct child *child, pid_t group)
     for (char **fd = stage->shared; *fd; fd++)
         fcntl(atoi(*fd), F_SETFD, 0);
     if (place(stage->cpus)) {
+        if (order.notes >= 0) { /* the cue closes once the keeper has attached */
+            close(cue[1]);
+            if (!read(cue[0], &(char){0}, 1) && child->filtered)
+                watch_in_stage();
+        }
         child->began = now();
         execvpe(stage->arguments[0], stage->arguments, stage->environment);
     }
@@ -90,9 +98,12 @@ static void become(const struct stage *stage, struct child *child, pid_t group)
 static void start_stages(void)
 {
     for (int i = 0; i < order.count; i++) {
+        int cue[2];
+        if (order.notes >= 0 && pipe2(cue, O_CLOEXEC))
+            exit(1);
         pid_t group = children[0].pid * (i > 0), pid = fork();
         if (!pid)
-            become(&order.stages[i], &children[i], group);
+            become(&order.stages[i], &children[i], group, cue);
         if (pid < 0) {
             children[i].error = errno;
             break;
@@ -100,6 +111,10 @@ static void start_stages(void)
         setpgid(pid, group);
         children[i].pid = pid;
         running++;
+        if (order.notes >= 0) {
+            children[i].filtered = watch_attach(pid, !order.lasting);
+            close(cue[0]), close(cue[1]);
+        }
     }
     printf("started");
     for (int i = 0; i < order.count; i++) {
@@ -117,10 +132,19 @@ static void start_stages(void)
 /* Collects what has ended. Returns whether any child is left. */
 static bool reap(bool killed)
 {
-    int status;
+    int status, stops = 0;
     pid_t pid;
     struct rusage usage;
     while ((pid = wait4(-1, &status, WNOHANG | WCONTINUED | __WALL, &usage)) > 0) {
+        if (WIFSTOPPED(status)) { /* only a watched thread reports its stops */
+            wanted &= watch_stop(pid, status);
+            if (++stops < STOPS_AT_ONCE)
+                continue;
+            raise(SIGCHLD); /* the rest wait until the keeper has seen whether the lab hung up */
+            return true;
+        }
+        if (!WIFCONTINUED(status))
+            watch_end(pid);
         for (struct child *child = children; child < children + order.count; child++) {
             if (child->pid != pid || child->reaped)
                 continue;
@@ -138,20 +162,40 @@ static bool reap(bool killed)
     return pid == 0;
 }
 
-/* Sleeps until something happens. False once the lab has hung up, or a signal says to end. */
-static bool sleep_for_event(void)
+/* Sleeps until something happens, such as the lab hanging up or a signal that says to end. */
+static void sleep_for_event(int timeout_ms)
 {
     static char thrown_away[1 << 16];
     struct pollfd fds[] = {{0, POLLIN, 0}, {signals, POLLIN, 0}, {order.drain, POLLIN, 0}};
     struct signalfd_siginfo event = {.ssi_signo = SIGCHLD};
-    poll(fds, 3, -1);
+    poll(fds, 3, timeout_ms);
     wrote |= fds[2].revents & POLLIN;
     if (fds[2].revents && read(order.drain, thrown_away, sizeof(thrown_away)) <= 0)
         order.drain = -1;
     if (fds[1].revents && read(signals, &event, sizeof(event)) < 0)
-        return false;
+        wanted = false;
     continued |= event.ssi_signo == SIGCONT;
-    return !fds[0].revents && (event.ssi_signo == SIGCHLD || event.ssi_signo == SIGCONT);
+    wanted &= !fds[0].revents && (event.ssi_signo == SIGCHLD || event.ssi_signo == SIGCONT);
+}
+
+/*
+ * A server that a watched set-up left behind may still be starting. It is watched until it does
+ * nothing new, and then let go, since it will be timed. Returns whether any child is left.
+ */
+static bool see_servers_start(void)
+{
+    bool any_left = true;
+    long long began = now(), last_note = began;
+    while (wanted && any_left && now() - last_note < QUIET_MS * 1000000LL &&
+           now() - began < SETTLE_MS * 1000000LL) {
+        unsigned long before = notes_made;
+        sleep_for_event(QUIET_MS / 4);
+        any_left = reap(false);
+        if (notes_made != before)
+            last_note = now();
+    }
+    let_go();
+    return any_left;
 }
 
 static void name_process(pid_t pid)
@@ -199,6 +243,7 @@ static long long nanoseconds(struct timeval time)
 
 static void report(void)
 {
+    flush_notes();
     long long began = now(), peak_kib = 0; /* the stages run at once, so their peaks add up */
     for (int i = 0; i < order.count; i++) {
         struct child *child = &children[i];
@@ -241,19 +286,24 @@ int main(int argc, char **argv)
     if (children == MAP_FAILED || signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1))
         return 1;
 
+    if (order.notes >= 0)
+        notes_to(order.notes);
+    fence_in(order.fence);
     start_stages();
-    bool wanted = true, any_left = false;
+    bool any_left = false;
     while (running && wanted) {
-        wanted = sleep_for_event();
+        sleep_for_event(-1);
         any_left = reap(false);
     }
+    if (any_left && order.lasting && order.notes >= 0)
+        any_left = see_servers_start();
     if (any_left && !running)
         signal_children(0, MAX_NAMED);
     if (!order.lasting || !wanted)
         end_everything();
     report();
     while (order.lasting && wanted && reap(false))
-        wanted = sleep_for_event();
+        sleep_for_event(-1);
     if (order.lasting)
         end_everything();
     return 0;

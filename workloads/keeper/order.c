@@ -40,6 +40,8 @@ struct order read_order(void)
     order.lasting = read_number();
     order.announce = read_number();
     order.drain = read_number();
+    order.notes = read_number();
+    order.fence = read_list();
     order.count = read_number();
     order.stages = allocate(order.count, sizeof(*order.stages));
     for (struct stage *stage = order.stages; stage < order.stages + order.count; stage++) {

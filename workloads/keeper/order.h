@@ -2,7 +2,7 @@
  * What the lab asks the keeper to run. It arrives on stdin as strings that each end in NUL, and not
  * as arguments, where a command that looks for processes by their command line would match it.
  *
- *     LASTING ANNOUNCE DRAIN STAGES, then for each stage:
+ *     LASTING ANNOUNCE DRAIN NOTES, the list FENCE, STAGES, then for each stage:
  *     STDIN STDOUT STDERR, and four lists: CPUs, other descriptors, environment, arguments
  *
  * A list is its length, then its items.
@@ -23,6 +23,8 @@ struct order {
     bool lasting;  /* what the stages leave behind may run until the lab hangs up */
     bool announce; /* send the pids at once, though that wakes the lab while the clock runs */
     int drain;     /* a pipe whose bytes the keeper throws away, or -1 */
+    int notes;     /* where the notes of a watched run go (watch.h), or -1 if it is not watched */
+    char **fence;  /* for a build: its tree, then the folders of programs that it must not change */
     int count;
     struct stage *stages;
 };

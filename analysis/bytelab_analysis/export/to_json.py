@@ -11,6 +11,7 @@ from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.figures import how_far
 from bytelab_analysis.floors import why_no_ratio
 from bytelab_analysis.metrics import SPEED
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.quality import judge_quality
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
@@ -36,6 +37,7 @@ def _cell(summary: Summary, result: Result) -> dict[str, Any]:
         "share_of_ceiling": ceiling.ratio if ceiling else None,
         "delivery": result.planned.delivery if result.planned else "",
         "facts": result.facts,
+        "footprint": result.footprint,
         "metrics": {
             metric.name: asdict(estimate) | {"unit": metric.unit_of(result.ok[0])}
             for metric in result.metrics
@@ -64,6 +66,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "baseline": comparison.baseline.name,
         "baseline_target": comparison.baseline.target,
         **(_judged(speed) if speed else _NO_SPEED),
+        "doubts": [doubt.name for doubt in comparison.doubts],
+        "stalls": speed.stalls if speed else None,
         "rounds": comparison.ratio.n,
         "paired": comparison.paired,
         "margin": comparison.rule.margin,
@@ -80,6 +84,7 @@ def write(run: Run, out: TextIO) -> None:
         "partial": run.partial,
         "kind": run.plan.kind,
         "quality": judge_quality(summary),
+        "notes": premise_notes(summary),
         "cells": [_cell(summary, result) for result in summary.results],
         "comparisons": [_comparison(comparison) for comparison in summary.comparisons],
         "claims": judge_claims(summary),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from bytelab_analysis.figures import format_result, how_far, result_label, shown_ratio
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.quality import is_busy
 from bytelab_analysis.report.to_markdown import fenced, plain
 from bytelab_analysis.report.words import counted, listed
@@ -16,10 +17,10 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
 
 # With every heading, blank line and "more" row, these make 40 lines at the most.
-_CHANGED_ROWS = 12
+_CHANGED_ROWS = 10
 _UNDECIDED_ROWS = 6
-_PROBLEM_ROWS = 4
-_MAX_TEXT = 300
+_PROBLEM_ROWS = 6
+_MAX_TEXT = 400
 
 Row = Sequence[str]
 
@@ -39,13 +40,14 @@ def _gate(gate: GateOutcome) -> Iterator[str]:
     better = [cell for cell in reversed(gate.compared) if gate.improved(cell)]
     yield _text(f"{gate.sides}.")
     changed = [
-        (cell.label, cell.figure, _word(cell.outcome == "slower", cell.metric))
-        for cell in [*gate.having("slower"), *better]
+        (c.label, c.figure, _word(c.outcome == "slower", c.metric, c.reason))
+        for c in [*gate.having("slower"), *better]
     ]
     yield _table(["changed", "head over base (95% interval)", ""], changed, _CHANGED_ROWS)
-    unsure = [(c.label, c.figure, c.reason) for c in gate.having("unconfirmed")]
+    unsure = [(c.label, c.figure, c.reason) for c in gate.having("doubted", "unconfirmed")]
     yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
-    yield _problems([(c.label, f"not compared: {c.reason}") for c in gate.having("not compared")])
+    troubled = gate.having("failed", "not compared")
+    yield _problems([(c.label, f"{c.outcome}: {c.reason}") for c in troubled], gate.notes)
 
 
 def _bisection(found: Bisection) -> Iterator[str]:
@@ -65,30 +67,33 @@ def _any_run(summary: Summary) -> Iterator[str]:
     clear = [c for c in comparisons if c.verdict in ("slower", "faster")]
     clear.sort(key=lambda c: (c.verdict != "slower", -abs(math.log(c.ratio.median))))
     changed = [
-        (_pair(c), shown_ratio(c), _word(c.verdict == "slower", c.metric.name)) for c in clear
+        (_pair(c), shown_ratio(c), _word(c.verdict == "slower", c.metric.name, how_far(c)))
+        for c in clear
     ]
     yield _table(["changed", "over its baseline (95% interval)", ""], changed, _CHANGED_ROWS)
     undecided = [c for c in comparisons if c.verdict == "inconclusive"]
-    undecided.sort(key=lambda c: c.ratio.median)
+    undecided.sort(key=lambda c: (not c.doubts, c.ratio.median))
     unsure = [(_pair(c), shown_ratio(c), how_far(c)) for c in undecided]
     yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
     if not comparisons:
         alone = [(_label(r), *format_result(r, summary.metric(r))) for r in summary.results]
         yield _table(["cell", "median", "95% interval"], alone, _CHANGED_ROWS)
     troubled.sort(key=lambda result: result.status == "skipped")
-    yield _problems([(_label(r), ": ".join([r.status, *r.reasons[:1]])) for r in troubled])
+    problems = [(_label(r), ": ".join([r.status, *r.reasons[:1]])) for r in troubled]
+    yield _problems(problems, premise_notes(summary))
 
 
 def _headline(summary: Summary, comparisons: list[Comparison], troubled: list[Result]) -> str:
     run = summary.run
     if run.plan.kind == "gate":
         return UNFINISHED
-    seen = Counter[str](comparison.verdict for comparison in comparisons)
+    seen = Counter[str]("doubted" if c.doubts else c.verdict for c in comparisons)
     speed = all(comparison.metric.is_speed for comparison in comparisons)
     words = {
         "slower": "slower" if speed else "worse",
         "faster": "faster" if speed else "better",
         "same": f"the same within {run.plan.margin * 100:g}%",
+        "doubted": "with a doubt",
         "inconclusive": "undecided",
     }
     tally = listed([f"{seen[key]:,} {word}" for key, word in words.items() if seen[key]])
@@ -102,10 +107,12 @@ def _headline(summary: Summary, comparisons: list[Comparison], troubled: list[Re
     return text + " The run is partial." * run.partial
 
 
-def _word(worse: bool, metric: str) -> str:
+def _word(worse: bool, metric: str, remark: str) -> str:
     if metric == "speed":
-        return "slower" if worse else "faster"
-    return f"{'worse' if worse else 'better'} in {metric}"
+        word = "slower" if worse else "faster"
+    else:
+        word = f"{'worse' if worse else 'better'} in {metric}"
+    return f"{word}; {remark}" if remark else word
 
 
 def _label(result: Result) -> str:
@@ -135,12 +142,13 @@ def _table(headers: Row, rows: Sequence[Row], most: int) -> str:
     return "\n".join([lines[0], "| --- | ---: | --- |", *lines[1:]]) if rows else ""
 
 
-def _problems(problems: Sequence[tuple[str, str]]) -> str:
+def _problems(problems: Sequence[tuple[str, str]], notes: Sequence[str]) -> str:
     """One line a reason, however many cells it struck."""
     struck: dict[str, list[str]] = {}
     for label, reason in problems:
         struck.setdefault(reason, []).append(label)
     lines = [f"{listed(labels, 2)}: {reason}" for reason, labels in struck.items()]
+    lines += notes
     if len(lines) > _PROBLEM_ROWS:
         lines[_PROBLEM_ROWS - 1 :] = [f"and {len(lines) - _PROBLEM_ROWS + 1:,} more in the report"]
     return "\n".join(f"- {_text(line)}" for line in lines)

@@ -37,18 +37,20 @@ class Step:
 
 @dataclass(frozen=True)
 class Slowdown:
-    """A loss between two commits that fresh samples confirmed."""
+    """A loss between two commits, or a failure, that fresh samples confirmed."""
 
     commit: str
     subject: str
     parent: str  # with suspects, the last commit before them that could be measured
-    ratio: Estimate
+    ratio: Estimate | None  # None where there is no ratio
     suspects: list[str] = field(default_factory=list)  # if skipped commits hide which it was
     files: list[str] = field(default_factory=list)
+    reason: str = ""  # how it fails, or what the ratio does not show
 
     @property
     def in_words(self) -> str:
-        ratio = f"{format_ratio(self.ratio)} over {self.ratio.n:,} rounds"
+        figure = f"{format_ratio(self.ratio)} over {self.ratio.n:,} rounds" if self.ratio else ""
+        ratio = "; ".join(filter(None, [figure, self.reason]))
         if self.suspects:
             ends = f"{short(self.commit)} against {short(self.parent)}"
             return f"One of {listed([*map(short, self.suspects)], 12)}. {ends}: {ratio}."
@@ -76,7 +78,7 @@ class Bisection:
     cell: str
     metric: str
     margin: float
-    ends: Estimate  # bad against good
+    ends: Estimate | None  # bad against good; None where there is no ratio
     parent: str | None = None  # the culprit's
     ratio: Estimate | None = None  # the culprit against its parent
     slowdowns: list[Slowdown] = field(default_factory=list)
@@ -85,6 +87,7 @@ class Bisection:
     notes: list[str] = field(default_factory=list)
     machine: str = ""
     reproduce: str = ""
+    ends_reason: str = ""  # how the bad end fails, or what the ratio does not show
 
     @property
     def headline(self) -> str:
@@ -104,10 +107,15 @@ class Bisection:
         if self.culprit and self.slowdowns and (files := self.slowdowns[0].files):
             yield f"The culprit changed {listed(files, 10)}."
         metric = METRICS[self.metric].label if self.metric in METRICS else self.metric
-        yield (
-            f"The ends, {short(self.bad)} against {short(self.good)}: {format_ratio(self.ends)} in "
-            f"the {metric} of {cell_label(self.experiment, self.cell)}. Below 1x is worse."
+        ends, cell = (
+            f"{short(self.bad)} against {short(self.good)}",
+            cell_label(self.experiment, self.cell),
         )
+        if self.ends:
+            figure = f"{format_ratio(self.ends)} in the {metric} of {cell}"
+            yield f"The ends, {ends}: {figure}. Below 1x is worse."
+        if self.ends_reason:
+            yield f"At the bad end, {cell}: {self.ends_reason}."
         yield from self.notes
 
 

@@ -1,17 +1,19 @@
 """A gate's outcome: gate.json (docs/gate.md)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from bytelab_analysis.figures import format_ratio
+from bytelab_analysis.regressions import FAILED, NOT_JUDGED
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
+from bytelab_analysis.units import format_percent
 
 GATE = "gate.json"
 BASE, HEAD = SIDES = ("base", "head")
 
-Outcome = Literal["slower", "unconfirmed", "cleared", "not compared", "passed"]
-Decision = Literal["failed", "undecided", "passed", "nothing compared"]
+Outcome = Literal["failed", "slower", "doubted", "unconfirmed", "cleared", "not compared", "passed"]
+Decision = Literal["failed", "not judged", "undecided", "passed", "nothing compared"]
 UNFINISHED = "This gate was interrupted before its verdict; run it again."
 
 
@@ -27,8 +29,10 @@ class CellOutcome:
     planned: str  # Cell.id, which the points of a sweep share
     outcome: Outcome
     ratio: Estimate | None = None  # how many times better head is than base
-    reason: str = ""  # why it was not compared, or how far an unconfirmed one got
+    reason: str = ""  # why it failed or was not judged, or how far an unconfirmed one got
     metric: str = "speed"
+    doubts: list[str] = field(default_factory=list)
+    unsafe: bool = False  # it was not judged, and must not be taken to have passed
 
     @property
     def label(self) -> str:
@@ -46,6 +50,7 @@ class GateOutcome:
     margin: float
     cells: list[CellOutcome]
     build: str = ""  # the user's command; empty where the lab's own workloads were built
+    notes: list[str] = field(default_factory=list)  # such as what could not be checked
 
     def having(self, *outcomes: Outcome) -> list[CellOutcome]:
         """In the order of Outcome, and the worst ratio first."""
@@ -57,43 +62,73 @@ class GateOutcome:
 
     @property
     def compared(self) -> list[CellOutcome]:
-        return self.having("slower", "unconfirmed", "cleared", "passed")
+        return self.having("failed", "slower", "doubted", "unconfirmed", "cleared", "passed")
 
     def improved(self, cell: CellOutcome) -> bool:
-        return bool(cell.ratio and cell.ratio.low and cell.ratio.low > 1 + self.margin)
+        low = cell.ratio.low if cell.ratio and cell.outcome in ("passed", "cleared") else None
+        return bool(low and low > 1 + self.margin)
 
     @property
     def decision(self) -> Decision:
         if not self.compared:
             return "nothing compared"
-        if self.having("slower"):
+        if self.having("failed", "slower"):
             return "failed"
+        if any(cell.unsafe for cell in self.cells):
+            return "not judged"
         return "undecided" if self.having("unconfirmed") else "passed"
 
     @property
+    def exit_status(self) -> int:
+        return {"failed": FAILED, "not judged": NOT_JUDGED}.get(self.decision, 0)
+
+    @property
     def headline(self) -> str:
+        if not self.compared:
+            return "No cell ran in both builds, so the gate has checked nothing."
         worse = "slower" if all(cell.metric == "speed" for cell in self.compared) else "worse"
-        beyond, cells = (
-            f"{worse} by more than {self.margin * 100:g}%",
-            f"{len(self.compared):,} cells",
-        )
-        slower, unsure = len(self.having("slower")), len(self.having("unconfirmed"))
-        text = {
-            "failed": f"FAILED: {slower:,} of {cells} confirmed {beyond}.",
-            "undecided": f"UNDECIDED: {unsure:,} of {cells} may be {beyond}; none is confirmed.",
-            "passed": f"Passed: none of {cells} is {beyond}.",
-            "nothing compared": "No cell ran in both builds, so the gate has checked nothing.",
-        }[self.decision]
-        if slower and unsure:
-            text += f" {unsure:,} more could not be decided."
-        if self.compared and (missed := self.having("not compared")):
-            text += f" {len(missed):,} more could not be compared."
-        return text
+        beyond, total = f"{worse} by more than {self.margin * 100:g}%", len(self.compared)
+        unsure, missed = self.having("unconfirmed"), self.having("not compared")
+        if self.decision == "passed":
+            text = f"Passed: none of {total:,} cells is {beyond}."
+        elif self.decision == "undecided":
+            text = (
+                f"UNDECIDED: {len(unsure):,} of {total:,} cells may be {beyond}; none is confirmed."
+            )
+            text += _ruled_out(unsure)
+        elif self.decision == "failed":
+            counts = {
+                "ran on base and failed on head": len(self.having("failed")),
+                f"confirmed {beyond}": len(self.having("slower")),
+            }
+            text = f"FAILED: {_tally(counts, total)}."
+            if undecided := len(self.having("doubted", "unconfirmed")):
+                text += f" {undecided:,} more could not be decided."
+        else:
+            counts = {
+                "with a doubt": len(self.having("doubted")),
+                f"seemingly {beyond}, though not confirmed": sum(cell.unsafe for cell in unsure),
+                "without a figure for head": sum(cell.unsafe for cell in missed),
+            }
+            return f"NOT JUDGED, and not safe to pass: {_tally(counts, len(self.cells))}."
+        return text + (f" {len(missed):,} more could not be compared." if missed else "")
 
     @property
     def sides(self) -> str:
         dirty = " with uncommitted changes" * self.head.endswith("-dirty")
         return f"Head {self.head[:12]}{dirty} against base {self.base[:12]}"
+
+
+def _tally(counts: dict[str, int], total: int) -> str:
+    return "; ".join(f"{n:,} of {total:,} cells {what}" for what, n in counts.items() if n)
+
+
+def _ruled_out(cells: list[CellOutcome]) -> str:
+    lows = [cell.ratio.low for cell in cells if cell.ratio and cell.ratio.low]
+    if len(lows) < len(cells):
+        return " There were too few pairs to rule out a slowdown of any size."
+    size = format_percent(max(1 / min(lows) - 1, 0))
+    return f" A slowdown of the typical run by more than {size} is ruled out."
 
 
 def load_gate(run: Run) -> GateOutcome | None:

@@ -13,6 +13,7 @@ from bytelab.bisect.search import Doubts, Purpose
 from bytelab.driver import FollowUp, start_run
 from bytelab.experiments.expand import Definition
 from bytelab.gate.builds import BuildFailed
+from bytelab.gate.judge import judge, next_trials
 from bytelab.gate.planning import Settings
 from bytelab.gate.repository import Repository
 from bytelab.privacy import scrub
@@ -90,6 +91,18 @@ class CellBench:
         plan.joint, plan.profile = False, self._profile and purpose == "confirm"
         run = self._runs.run(purpose, plan, commits, partial(more_rounds, ask=ask))
         return self._read(Summary(run), commits)
+
+    def gate(
+        self, before: str, after: str, margin: float, confirm: bool
+    ) -> tuple[CellOutcome, Path]:
+        commits = [before, after]
+        plan = self._runs.plan(self._definitions, commits, 1 if confirm else _STEP_SHARE)
+        self._keep_one_cell(plan)
+        plan.joint, plan.margin, plan.fail_on_regression = False, margin, True
+        run = self._runs.run("confirm" if confirm else "step", plan, commits, next_trials)
+        cells = judge(Summary(run))
+        named = [cell for cell in cells if cell.cell == self._cell.cell or cell.outcome == "failed"]
+        return (named or cells)[0], run.path
 
     def _keep_one_cell(self, plan: Plan) -> None:
         wanted = self._cell

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bytelab.bisect.functions import changed_functions
+from bytelab.bisect.gating import Breakage
 from bytelab.bisect.request import Request
 from bytelab.bisect.search import Search
 from bytelab.gate.repository import Repository
 from bytelab.terminal.console import print_table
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.quality import is_busy, load_sentences
 from bytelab_analysis.report.words import listed
@@ -16,6 +18,7 @@ from bytelab_analysis.revisions.bisection import Bisection, Slowdown, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run, load_run
+from bytelab_analysis.summary import Summary
 from bytelab_analysis.text import printable
 
 _MAX_FILES = 200
@@ -24,23 +27,25 @@ _PROFILED = ("speed", "user_ns", "system_ns", "cpu_ns_per_byte", "kernel_instruc
 
 
 def of_the_ends(
-    request: Request, run: Run, cell: CellOutcome, cells: Sequence[CellOutcome]
+    request: Request, summary: Summary, cell: CellOutcome, cells: Sequence[CellOutcome]
 ) -> Bisection:
     """What is known before any search. `cell` is the one that lost most."""
-    assert cell.ratio
-    notes = []
-    if others := [c.label for c in cells if c.outcome == "slower" and c is not cell]:
+    run, notes = summary.run, premise_notes(summary)
+    if others := [c.label for c in cells if c.outcome in ("failed", "slower") and c is not cell]:
         notes.append(f"Also worse, and not followed: {listed(others)}. Choose one with --where.")
     if missed := [c for c in cells if c.outcome == "not compared"]:
         notes.append(f"Not compared: {listed([c.label for c in missed])}: {missed[0].reason}")
+    if doubted := [c for c in cells if c.doubts]:
+        notes.append(f"Not judged: {listed([c.label for c in doubted])}: {doubted[0].reason}.")
     if cell.outcome == "unconfirmed":
         notes.append(f"The ends are not known to differ beyond the margin: {cell.reason}.")
-    elif cell.outcome != "slower" and (cell.ratio.high or 1) < 1:
+    elif cell.outcome in ("passed", "cleared") and cell.ratio and (cell.ratio.high or 1) < 1:
         notes.append(
             "The bad end is worse by less than the margin; a smaller --margin follows that."
         )
+    is_open = cell.outcome == "unconfirmed" or any(c.unsafe for c in cells)
     return Bisection(
-        outcome="undecided" if cell.outcome == "unconfirmed" else "no slowdown",
+        outcome="undecided" if is_open else "no slowdown",
         culprit=None,
         good=request.good,
         bad=request.bad,
@@ -49,6 +54,7 @@ def of_the_ends(
         metric=cell.metric,
         margin=run.plan.margin,
         ends=cell.ratio,
+        ends_reason=cell.reason if cell.outcome in ("failed", "slower") else "",
         notes=notes,
         machine=machine_in_words(run),
         reproduce=request.command(short(request.good), short(request.bad), request.settings.margin),
@@ -86,6 +92,23 @@ def after_search(
     if bisection.outcome != "found":
         return bisection
     return replace(bisection, culprit=leg.after, parent=leg.before, ratio=leg.ratio)
+
+
+def after_breakage(
+    request: Request, repository: Repository, bisection: Bisection, breakage: Breakage
+) -> Bisection:
+    parent, commit = breakage.bracket.before, breakage.bracket.commit
+    suspects = breakage.bracket.suspects if breakage.bracket.suspects[1:] else []
+    files, subject = (
+        repository.changed_files(parent, commit)[:_MAX_FILES],
+        repository.subject(commit),
+    )
+    slowdown = Slowdown(commit, subject, parent, breakage.ratio, suspects, files, breakage.reason)
+    reproduce = request.command(short(parent), short(commit), request.settings.margin)
+    bisection = replace(bisection, slowdowns=[slowdown], reproduce=reproduce)
+    if suspects:
+        return replace(bisection, outcome="hidden")
+    return replace(bisection, outcome="found", culprit=commit, parent=parent, ratio=breakage.ratio)
 
 
 def _why_no_functions(run: Run) -> str:

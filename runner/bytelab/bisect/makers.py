@@ -40,7 +40,7 @@ class HostBuilds:
             opened = {
                 short(c): stack.enter_context(self._builder.open(Revision(c))) for c in commits
             }
-            yield partial(build_targets, opened)
+            yield partial(build_targets, opened, self._builder.repository.root)
 
 
 class KernelBuilds:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bytelab_analysis.metrics import Metric
 from bytelab_analysis.stats import Estimate, Rule
-from bytelab_analysis.summary import Result, ratios_by_round
+from bytelab_analysis.summary import Result, compare, ratios_by_round
 
 _CLEAR_OF_BOTH = (
     0.4  # a commit is between the ends when it is within this of halfway, 1 being an end
@@ -29,8 +29,20 @@ class Readings:
             return f"{result.status}: {'; '.join(result.reasons[:1])}"
         return "" if result.values(self.metric) else f"it reported no {self.metric.label}"
 
-    def ratios(self, before: str, after: str) -> dict[int, float]:
+    def failure(self, before: str, after: str) -> str:
+        """How the cell failed under one commit, if it ran under the other."""
+        failed = after in self.results and self.results[after].status in ("failed", "timeout")
+        return self.problem(after) if failed and not self.problem(before) else ""
+
+    def doubt(self, before: str, after: str) -> str:
         if self.problem(before) or self.problem(after):
+            return ""
+        found = compare(self.results[after], self.results[before], "build", self.metric)
+        # A drift that the ends did not have is the machine's, or comes with the slowdown.
+        return next((str(d) for d in found.doubts if d.name != "drift"), "") if found else ""
+
+    def ratios(self, before: str, after: str) -> dict[int, float]:
+        if self.problem(before) or self.problem(after) or self.doubt(before, after):
             return {}
         return ratios_by_round(self.results[after], self.results[before], self.metric)
 

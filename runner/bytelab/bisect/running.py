@@ -10,7 +10,8 @@ from pathlib import Path
 
 from bytelab.bisect import request as notes
 from bytelab.bisect.bench import CellBench, Runs
-from bytelab.bisect.conclusion import after_search, of_the_ends
+from bytelab.bisect.conclusion import after_breakage, after_search, of_the_ends
+from bytelab.bisect.gating import find_breakage
 from bytelab.bisect.journal import default_folder, open_journal
 from bytelab.bisect.makers import HostBuilds, KernelBuilds, Maker
 from bytelab.bisect.readings import Leg
@@ -23,12 +24,11 @@ from bytelab.gate.clone import Clone
 from bytelab.gate.judge import judge, next_trials
 from bytelab.gate.planning import labs_experiments, users_experiments
 from bytelab.gate.repository import Repository, Revision
-from bytelab.gate.strays import require_built_programs
 from bytelab.git import git
 from bytelab.kernels.catalogue import parse_name
 from bytelab.workspace import open_workspace
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import digest
+from bytelab_analysis.model import CUT_SHORT, digest
 from bytelab_analysis.revisions.bisection import Bisection
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
@@ -88,7 +88,6 @@ def _prepared(
     builder = Builder(repository, request.build)
     with builder.open(Revision(request.good)) as good, builder.open(Revision(request.bad)) as bad:
         definitions = own or labs_experiments(only, where, [good, bad])
-        require_built_programs([c for d in definitions for c, _ in d.cells], bad, repository.root)
         yield HostBuilds(builder), definitions
 
 
@@ -101,33 +100,59 @@ def _find(
 ) -> tuple[Path, Bisection]:
     """The run that is the evidence, and what it shows."""
     ends = [request.good, request.bad]
-    run = runs.run("ends", runs.plan(definitions, ends), ends, next_trials)
-    cells = judge(Summary(run))
-    cell = _worst(cells, run.plan.margin)
-    bisection = of_the_ends(request, run, cell, cells)
-    if not _differs(cell, run.plan.margin):
+    plan = runs.plan(definitions, ends)
+    plan.fail_on_regression = True
+    run = runs.run("ends", plan, ends, next_trials)
+    summary, margin = Summary(run), run.plan.margin
+    cells = judge(summary)
+    cell = _worst(cells, margin)
+    bisection = of_the_ends(request, summary, cell, cells)
+    if not _differs(cell, margin):
         return run.path, bisection
     print(printable(f"The ends differ; following {cell.label}."), file=sys.stderr)
     bench = CellBench(runs, repository, definitions, cell, request.profile)
-    search = Search(clone, bench, Leg(request.good, request.bad, bisection.ends), run.plan.margin)
+    loss = _loss_beyond_medians(summary, cell)
+    if loss or not cell.ratio:
+        # A commit is bad from a third of the way on, so that an earlier, lesser loss is not blamed.
+        limit, failed = max(loss ** (1 / 3) - 1, margin), cell.outcome == "failed"
+        found = find_breakage(clone, bench, (request.good, request.bad), limit, failed)
+        bisection = replace(bisection, steps=bench.steps, outcome="undecided")
+        if isinstance(found, str):
+            return run.path, replace(bisection, notes=[*bisection.notes, found])
+        return found.path, after_breakage(request, repository, bisection, found)
+    search = Search(clone, bench, Leg(request.good, request.bad, cell.ratio), margin)
     bisection = replace(bisection, outcome=search.run(), steps=bench.steps)
-    evidence = search.confirmed[0].readings.path if search.confirmed else run.path
-    return evidence, after_search(request, repository, bisection, search)
+    bisection = after_search(request, repository, bisection, search)
+    if search.confirmed:
+        return search.confirmed[0].readings.path, bisection
+    if search.breakage:
+        return search.breakage.path, after_breakage(request, repository, bisection, search.breakage)
+    return run.path, bisection
+
+
+def _loss_beyond_medians(summary: Summary, cell: CellOutcome) -> float:
+    """How many times as slow the bad end is, if its ratio does not say: see gating.py."""
+    for found in summary.comparisons:
+        if (found.candidate.experiment, found.candidate.name) == (cell.experiment, cell.cell):
+            if found.stalls and found.stalls.of_candidate and found.stalls.confirmed:
+                return found.stalls.mean_ratio
+            if CUT_SHORT in found.candidate.facts or not cell.ratio:
+                return 1 / found.ratio.median
+    return 0
 
 
 def _differs(cell: CellOutcome, margin: float) -> bool:
     """A certain loss that seems beyond the margin will do, as fresh samples check the result."""
     if cell.outcome == "unconfirmed" and cell.ratio and cell.ratio.high:
         return cell.ratio.median * (1 + margin) < 1 and cell.ratio.high * (1 + margin / 2) < 1
-    return cell.outcome == "slower"
+    return cell.outcome in ("failed", "slower")
 
 
 def _worst(cells: Sequence[CellOutcome], margin: float) -> CellOutcome:
     def rank(cell: CellOutcome) -> tuple[bool, bool, float]:
-        assert cell.ratio
-        differs = _differs(cell, margin)
-        return not differs, not differs and cell.outcome != "unconfirmed", cell.ratio.median
+        differs, is_open = _differs(cell, margin), cell.outcome in ("doubted", "unconfirmed")
+        return not differs, not differs and not is_open, cell.ratio.median if cell.ratio else 0
 
-    if not (compared := [cell for cell in cells if cell.ratio]):
+    if not (compared := [cell for cell in cells if cell.outcome != "not compared"]):
         raise InputError(f"no cell ran at both ends: {cells[0].label}: {cells[0].reason}")
     return min(compared, key=rank)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from bytelab.bisect.gating import Breakage
 from bytelab.bisect.narrowing import Bracket, narrow
 from bytelab.bisect.readings import Leg, Readings, lies_between, takes_a_side
 from bytelab.gate.clone import Clone
@@ -51,6 +52,8 @@ class Search:
         self._end_ratios: list[float] = []  # from every step, so better known than at the start
         self._split = False  # one confirmation found losses in two of its legs
         self.confirmed: list[Confirmed] = []
+        self.breakage: Breakage | None = None  # a commit that fails, after which it is slow
+        self._failing: set[str] = set()
         self.unplaced: list[Leg] = []  # confirmed losses that were not traced to a commit
         self.unsettled: list[Leg] = []
         self.notes: list[str] = []
@@ -72,6 +75,11 @@ class Search:
             _tell(leg, "which leaves room for a loss; a larger --budget would tell")
             for leg in self.unsettled
         ]
+        if self.breakage and not self.confirmed:
+            return "found" if len(self.breakage.bracket.suspects) == 1 else "hidden"
+        if self.breakage:
+            self.notes.append(f"More was lost where {short(self.breakage.bracket.commit)} fails.")
+            return "several steps"
         if self._has_one_cause():
             return "found" if len(self.confirmed[0].bracket.suspects) == 1 else "hidden"
         several = self._split or len(self.confirmed) + len(self.unplaced) > 1
@@ -120,6 +128,9 @@ class Search:
                     yield values, 1
 
         readings = self._bench.measure("step", [good, commit, bad], doubts)
+        if failure := readings.failure(good, commit):
+            self._failing.add(commit)
+            return Step(commit, "bad", note=failure)
         to_good, to_bad = readings.leg(good, commit), readings.leg(bad, commit)
         if not (to_good and to_bad and (values := readings.likeness(good, commit, bad))):
             return Step(commit, "skipped", note=_problems(readings, [commit, good, bad]))
@@ -153,6 +164,10 @@ class Search:
         commits = list(dict.fromkeys([parent, commit, span.before, span.after]))
         readings = self._bench.measure("confirm", commits, doubts)
         self._note_ends(readings)
+        if failure := readings.failure(parent, commit):
+            earlier = readings.leg(span.before, parent) if span.before != parent else None
+            later = self._past(span, Breakage(bracket, failure, None, readings.path))
+            return [earlier, *later] if earlier and earlier.least > real else later
         own = readings.leg(parent, commit)
         around = [leg for ends in outer if (leg := readings.leg(*ends))]
         if not own or len(around) < len(outer):
@@ -165,10 +180,35 @@ class Search:
         self._split |= len(losing) + (own.least > real) > 1
         return losing
 
+    def _past(self, span: Leg, breakage: Breakage) -> list[Leg]:
+        """A failure is the culprit, unless the first commit that runs again is as fast as ever."""
+        answers: dict[str, Resemblance] = {}
+
+        def judge(commit: str) -> Resemblance:
+            self._bench.record(step := self._step(span, commit))
+            answers[commit] = step.resembles
+            if step.resembles == "skipped":
+                return "skipped"
+            return "good" if commit in self._failing else "bad"
+
+        first = breakage.bracket.commit
+        mended = narrow(self._clone, first, span.after, judge, first_parent=False)
+        if mended and answers.get(mended.commit) == "good":
+            self.notes.append(
+                f"The cell fails from {short(first)} on ({breakage.reason}), but is as fast as "
+                f"before once {short(mended.commit)} mends that."
+            )
+            return [Leg(mended.commit, span.after, span.ratio)]
+        if mended:
+            self.notes.append(f"The cell runs again from {short(mended.commit)} on, and is slow.")
+        self.breakage = breakage
+        return []
+
 
 def _problems(readings: Readings, commits: Sequence[str]) -> str:
     found = (f"{short(c)} {readings.problem(c)}" for c in commits if readings.problem(c))
-    return next(found, "the builds do not report the same thing")
+    doubts = (readings.doubt(commits[0], other) for other in commits[1:])
+    return next(found, "") or next(filter(None, doubts), "the builds do not report the same thing")
 
 
 def _tell(leg: Leg, state: str) -> str:

@@ -66,7 +66,8 @@ budget = click.option(
 fail_on_regression = click.option(
     "--fail-on-regression",
     is_flag=True,
-    help="Exit 1 if anything is shown to be slower than its baseline.",
+    help="Exit 1 if anything is shown to be slower than its baseline; 3 if it seems so, or has a "
+    "doubt.",
 )
 cpus = click.option(
     "--cpus",

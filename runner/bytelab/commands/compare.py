@@ -15,7 +15,8 @@ from bytelab_analysis.stats import MARGIN
 @click.option(
     "--fail-on-regression",
     is_flag=True,
-    help="Exit 1 if a cell is slower in CANDIDATE, or fails only there.",
+    help="Exit 1 if a cell is slower in CANDIDATE, or fails only there; 3 if one seems slower or "
+    "has a doubt.",
 )
 @_options.margin
 def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: float | None) -> int:
@@ -24,6 +25,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
 
     from bytelab.bundles.reading import open_runs
     from bytelab.terminal.comparison import print_comparison
+    from bytelab.terminal.regressions import print_regressions
     from bytelab_analysis.compare import compare_runs
 
     margin = MARGIN if margin is None else margin
@@ -36,7 +38,10 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
         )
     old, new = replace(old, path=baseline), replace(new, path=candidate)
     print_comparison(comparison, old, new, margin * 100)
-    if fail_on_regression and not comparison.regressed and not comparison.judged:
+    if not fail_on_regression:
+        return 0
+    status = print_regressions(comparison.changes)
+    if not (status or comparison.regressed or comparison.judged):
         notes = "; ".join(dict.fromkeys(change.note for change in comparison.changes))
         raise InputError(f"--fail-on-regression could judge no cell: {notes}")
-    return int(fail_on_regression and comparison.regressed)
+    return 1 if comparison.regressed else status

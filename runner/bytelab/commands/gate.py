@@ -45,7 +45,8 @@ def command(
     """Fail if a repository got slower between two revisions.
 
     Builds BASE and HEAD (default: the work tree), each in a tree of its own, and runs them in
-    turns. It exits 1 only on a confirmed slowdown beyond the margin, and 2 if a build fails.
+    turns. It exits 1 if a cell is confirmed slower or fails on HEAD alone, 2 if a build fails, and
+    3 if a cell could not be judged and is not safe to pass.
     """
     from bytelab import lab
     from bytelab.gate.planning import Settings

@@ -31,5 +31,7 @@ def command(
 
     request = Request(**options)
     definitions = narrow.where(catalogue.resolve(experiments), where)
-    run = request.carry_out(request.plan(definitions), label=definitions[0].experiment.name)
-    return show_run(run, fail_on_regression) if run else 0
+    plan = request.plan(definitions)
+    plan.fail_on_regression = fail_on_regression
+    run = request.carry_out(plan, label=definitions[0].experiment.name)
+    return show_run(run) if run else 0

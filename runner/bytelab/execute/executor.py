@@ -9,7 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bytelab.execute import resolver, suspension
+from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.guard import Guard
+from bytelab.execute.neighbours import Neighbours
 from bytelab.execute.preparations import Preparations
 from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record, parse_records, reported_facts
@@ -17,13 +19,15 @@ from bytelab.execute.running import Running
 from bytelab.execute.samples import notices, sample_of
 from bytelab.execute.shell_memory import ShellMemory
 from bytelab.execute.staging import Staging
-from bytelab.execute.timers import ADAPTERS, Timing
+from bytelab.execute.timers import ADAPTERS, Timing, untimed_adapter
+from bytelab.execute.trace import unseen
 from bytelab.execute.usage import with_usage
 from bytelab.execute.verdicts import NoResult, require_success
 from bytelab.execute.warm_up import skipped_work, warm_up
+from bytelab.execute.watching import Watcher, survey, why_unwatchable
 from bytelab.host.placement import Placer
 from bytelab.privacy import redact, scrub
-from bytelab_analysis.model import Accel, Cell, Params, Pipeline, Sample, Status, Trial
+from bytelab_analysis.model import CUT_SHORT, Accel, Cell, Params, Pipeline, Sample, Status, Trial
 
 MAX_TRIES = 5  # of a trial that keeps being suspended
 _EMULATION_SHRINK = 64
@@ -41,26 +45,32 @@ class Executor:
         guard: Guard | None = None,
         tree: Path | None = None,
         notify: Callable[[str], None] = lambda _: None,
-        preparations: Preparations | None = None,
+        beside: "Executor | None" = None,
     ) -> None:
-        """`tree` is the value of @{tree}. Executors with one scratch share `preparations`."""
+        """`tree` is the value of @{tree}. `beside` is another executor with this scratch."""
         self.search_path = search_path
         self.scratch = scratch
         self.accel = accel
         self.tree = tree
         self.placer = Placer.for_this_process(cpus)
         self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
-        self.preparations = preparations or Preparations(scratch, self.run_untimed, notify)
-        self._staging = Staging(self)
+        self.preparations: Preparations = (
+            beside.preparations if beside else Preparations(scratch, self.run_untimed, notify)
+        )
+        self.staging = Staging(self)
+        self.watcher: Watcher = Watcher(self, beside.watcher.neighbours if beside else Neighbours())
+        self.cutoff = Cutoff()
         self._shell_memory = ShellMemory(self.execute)
         self._guard = guard
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
+        self._told: set[tuple[str, str]] = set()  # the cells whose footprint a sample has
         self._given_up: dict[str, NoResult] = {}
         self._timeouts: Counter[str] = Counter()
 
     def run(self, cell: Cell, trial: Trial) -> list[Sample]:
         """One process, run once from start to end; again if the lab was suspended meanwhile."""
+        survey([(self, cell)])
         for _ in range(MAX_TRIES):
             began, suspensions = time.monotonic_ns(), suspension.count()
             result: list[Record] | NoResult
@@ -86,9 +96,13 @@ class Executor:
             samples = [self.unmeasured(cell, trial, result.status, str(result))]
         else:
             samples = [sample_of(cell, trial, self.accel, record, len(result)) for record in result]
+        key = cell.experiment, cell.name
+        if key not in self._told and (sighting := self.watcher.sighting(cell)):
+            self._told.add(key)
+            samples[0].footprint = self.watcher.footprint(sighting)
         for notice in notices(samples[0]):
             self._notify(notice)
-        samples[0].cost_ns = cost_ns
+        samples[0].cost_ns = cost_ns + self.watcher.spent_ns.pop(key, 0)
         return samples
 
     def unmeasured(self, cell: Cell, trial: Trial, status: Status, reason: str) -> Sample:
@@ -102,11 +116,13 @@ class Executor:
 
     def ready(self, cell: Cell) -> Params:
         """Make the cell's inputs and pass its check. Returns the facts they observed."""
-        return self._staging.ready(cell)
+        return self.staging.ready(cell)
 
     def stands_alone(self, cell: Cell) -> bool:
         """Whether making another cell ready could undo what this one needs while it runs."""
-        return self._staging.stands_alone(cell)
+        sighting = self.watcher.sighting(cell)
+        shares_files = bool(sighting and self.watcher.neighbours.shared_files(sighting))
+        return shares_files or self.staging.stands_alone(cell)
 
     def stage(self, cell: Cell, trial: Trial) -> tuple[Launch, Params]:
         """Does all that precedes a trial. Returns what to start, and the facts known so far."""
@@ -118,12 +134,28 @@ class Executor:
         facts = self.ready(cell)
         seed = int(trial.id, 16) % (1 << 31)
         launch = adapter.adjust(self.launch(cell, cell.command, seed), self.timing(cell))
+        self._warm_again(cell, launch)
         if cell.placement != "free":
             facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}
         return launch, facts
 
+    def command_launch(self, cell: Cell) -> Launch:
+        """Makes the cell ready for an untimed run."""
+        self.ready(cell)
+        return untimed_adapter(cell).adjust(self.launch(cell, cell.command), self.timing(cell))
+
+    def stage_programs(self, cell: Cell) -> dict[str, str]:
+        """The file that each stage's first word leads to, where there is one."""
+        try:
+            launch = self.launch(cell, cell.command, strict=False)
+        except NoResult:
+            return {}
+        fill, stages = self.resolver(cell).fill, zip(cell.command, launch.stages, strict=True)
+        found = {fill(words[0]): stage.argv[-len(words)] for words, stage in stages}
+        return {word: path for word, path in found.items() if os.path.isfile(path)}
+
     def resolver(self, cell: Cell, seed: int = 0) -> resolver.Resolver:
-        scratch, moved = self._staging.scratch(cell), self.timing(cell).bytes
+        scratch, moved = self.staging.scratch(cell), self.timing(cell).bytes
         return resolver.Resolver(cell, self.search_path, scratch, self.tree, moved, seed)
 
     def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0, strict: bool = True) -> Launch:
@@ -142,7 +174,7 @@ class Executor:
             stdin=os.path.join(launch.cwd or "", resolving.fill(cell.stdin or os.devnull)),
             drain_stdout=cell.stdout == "pipe",
             ignore_failure=cell.ignore_failure,
-            setting=lambda: self._staging.around_run(cell),
+            setting=lambda: self.staging.around_run(cell),
         )
 
     def timing(self, cell: Cell) -> Timing:
@@ -153,6 +185,12 @@ class Executor:
     def start(self, launch: Launch) -> Running:
         """The caller closes it, and sees to `launch.setting`."""
         try:
+            if launch.watched and (
+                why := "it is counted" if self.accel == "count" else why_unwatchable()
+            ):
+                running = Running(replace(launch, watched=False), self._guard)
+                running.outcome.trace = unseen(why)
+                return running
             return Running(launch, self._guard)
         except OSError as error:
             about = f"{error.filename}: " if error.filename else ""
@@ -169,10 +207,9 @@ class Executor:
 
     def execute(self, launch: Launch) -> Outcome:
         """Raises NoResult unless every stage did well. Nothing of it is left running."""
-        with launch.setting(), contextlib.closing(self.start(launch)) as running:
-            self.wait(running)
-        require_success(running.outcome, launch.ignore_failure)
-        return running.outcome
+        outcome = self._run_to_end(launch)
+        require_success(outcome, launch.ignore_failure)
+        return outcome
 
     def run_untimed(self, launch: Launch) -> tuple[Running, Params]:
         """Returns its facts. What it left running stays until the caller closes it."""
@@ -193,22 +230,53 @@ class Executor:
         """The path of one of the lab's workloads or tools; a missing one is a skip."""
         return resolver.find(name, self.search_path, cwd)
 
+    def _run_to_end(self, launch: Launch) -> Outcome:
+        with launch.setting(), contextlib.closing(self.start(launch)) as running:
+            self.wait(running)
+        return running.outcome
+
+    def _warm_again(self, cell: Cell, launch: Launch) -> None:
+        """After another cell has changed its files, or its set-up has been made afresh."""
+        if not (sighting := self.watcher.sighting(cell)):
+            return
+        neighbours, (_, prepared) = self.watcher.neighbours, self.staging.set_up(cell)
+        runs = cell.warmup if prepared != sighting.prepared else 0
+        if neighbours.was_disturbed(sighting) and not self.cutoff.limit_ns(cell):
+            runs = max(cell.warmup, 1)
+        sighting.prepared = prepared
+        neighbours.ran(sighting)
+        with contextlib.suppress(NoResult):  # a failure is left to the trial
+            for _ in range(runs if sighting.succeeded or sighting.command.hindered else 0):
+                self.execute(launch)
+
     def _measure(self, cell: Cell, trial: Trial) -> list[Record]:
         launch, facts = self.stage(cell, trial)
         key, piped = (cell.experiment, cell.name), None
+        limit_ns = self.cutoff.limit_ns(cell)
         if key not in self._warmed:
             self._warmed[key] = {}
-            piped = warm_up(cell, launch, self.execute)
-        outcome = self.execute(launch)
+            sighting = self.watcher.sighting(cell)
+            if not limit_ns and key not in self.cutoff.hung:
+                piped = warm_up(cell, launch, self.execute, sighting.outcome if sighting else None)
+        outcome = self._run_to_end(
+            replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch
+        )
+        if limit_ns and outcome.timed_out and key not in self.cutoff.hung:
+            facts = facts | {CUT_SHORT: self.cutoff.whole_ns[key]}
+            return [Record(bytes=self.timing(cell).bytes, ns=limit_ns, facts=facts)]
+        self._timeouts[cell.id] += outcome.timed_out and key in self.cutoff.hung
+        self.cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
+        require_success(replace(outcome, timeout_s=launch.timeout_s), launch.ignore_failure)
         records = with_usage(ADAPTERS[cell.timer].read(outcome, self.timing(cell)), cell, outcome)
         records = self._shell_memory.taken_out(records, cell, trial, launch)
         if piped:
             self._warmed[key] = skipped_work(piped, outcome, launch, self.execute)
         facts = facts | self._warmed[key]
-        return [replace(record, facts=facts | record.facts) for record in records]
+        launch_ns = outcome.launch_ns if cell.cwd else 0
+        return [replace(r, facts=facts | r.facts, launch_ns=launch_ns) for r in records]
 
     def _remember(self, cell: Cell, problem: NoResult) -> None:
         self._timeouts[cell.id] += problem.status == "timeout"
-        if self._timeouts[cell.id] == _MAX_TIMEOUTS and cell.id not in self._given_up:
+        if self._timeouts[cell.id] >= _MAX_TIMEOUTS and cell.id not in self._given_up:
             reason = f"not tried again after {_MAX_TIMEOUTS} timeouts: {problem}"
             self._given_up[cell.id] = NoResult("timeout", reason)

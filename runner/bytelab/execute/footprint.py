@@ -1,73 +1,130 @@
-"""Sees which files a preparation writes: under its folder, and wherever its words point."""
+"""Makes the footprint that a run stores from the traces of a cell and of its set-up."""
 
-import contextlib
-import hashlib
+import functools
 import os
 import re
-import stat
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
-Stamp = tuple[int, int, int]  # inode, size, ctime
+from bytelab import lab
+from bytelab.execute import tokens
+from bytelab.execute.digests import sha256
+from bytelab.execute.loading import LAUNCHER
+from bytelab.execute.trace import Trace, is_under
+from bytelab.privacy import scrubber
+from bytelab_analysis.model import Footprint, Program
 
-_MAX_ENTRIES = 50_000  # under one path
-_MAX_HASHED = 256 << 20
-_PATH = re.compile(r"""[^\s'"`=;|&<>(),:]+""")
-_NOT_FILES = ("/dev", "/proc", "/sys")
+MAX_PATHS = 2000  # in each list
+_INSTALLED = re.compile(
+    r"^/(usr|lib|etc|nix)/|/(site-packages|node_modules|lib/(python|ruby|perl)[\d.]*)/"
+)
+_COMPILED = re.compile(r"\.(c|cc|cpp|h|hpp|rs|go|java|zig)$")
+_LIBC = re.compile(r"libc(-[\d.]+)?\.so(\.6)?|ld-musl-.*")
 
 
-def named_paths(words: Iterable[str], cwd: str) -> set[str]:
-    """Whatever in the words could be a path. Most do not exist."""
-    texts = {text for word in words for text in (word, *_PATH.findall(word))}
-    paths = {os.path.normpath(os.path.join(cwd, os.path.expanduser(text))) for text in texts}
-    return {
-        path
-        for path in paths
-        if path.strip("/")
-        and (path.startswith("/dev/shm") or f"/{path.split('/')[1]}" not in _NOT_FILES)
+@dataclass(frozen=True)
+class Places:
+    """Where a cell ran, for naming its files alike on every machine and in every revision."""
+
+    cwd: str
+    scratch: str
+    tree: str = ""
+    _scrub: Callable[[str], str] = field(default_factory=scrubber)
+
+    def shown(self, path: str) -> str:
+        roots = {"<scratch>": self.scratch, "<tree>": self.tree, "<lab>": str(lab.source_root())}
+        for mark, root in roots.items():
+            if root and is_under(path, root):
+                path = mark + path.removeprefix(root)
+                break
+        return tokens.literal(self._scrub(path))
+
+    def listed(self, paths: Iterable[str]) -> list[str]:
+        """The cell's own files come first, so that a long list keeps them."""
+        ordered = sorted(paths, key=lambda path: (not is_under(path, self.cwd), path))
+        return [self.shown(path) for path in ordered[:MAX_PATHS]]
+
+
+def code_to_hash(command: Trace, set_up: Trace, places: Places) -> set[str]:
+    """Of the modules that an interpreter imports, those installed with it are left out."""
+    sources = (
+        {p for p in command.read | set_up.read if _COMPILED.search(p)} if set_up.changed else set()
+    )
+    texts = command.scripts | set_up.scripts | sources
+    own = {path for path in texts if is_under(path, places.cwd) or not _INSTALLED.search(path)}
+    own = {path for path in own if "/site-packages/" not in path and "/node_modules/" not in path}
+    served = set_up.executed | set_up.mapped.keys() if set_up.bound else set()
+    return command.executed | command.mapped.keys() | served | set(sorted(own)[:MAX_PATHS])
+
+
+def footprint_of(
+    command: Trace, set_up: Trace, places: Places, typed: Mapping[str, str]
+) -> tuple[Footprint, dict[str, str | None]]:
+    """`typed` has the file that each stage's first word led to.
+
+    Also returns the digests, by path, of the programs that must stay as they are.
+    """
+    fixed: dict[str, str | None] = {}
+    made = set_up.changed | command.changed
+    programs: dict[str, Program] = {}
+    for name, path in _named(code_to_hash(command, set_up, places), command, places, typed):
+        shown = places.shown(path)
+        key = f"{name} ({shown})" if name in programs else name
+        rebuilt = os.path.realpath(path) in made or shown.startswith("<scratch>")
+        programs[key] = Program(shown, sha256(path), rebuilt)
+        if not rebuilt:
+            fixed[path] = programs[key].sha256
+    return Footprint(
+        programs=programs,
+        libc=_libc(command),
+        executed=places.listed(command.executed),
+        mapped=places.listed(command.mapped),
+        read=places.listed(command.read - command.mapped.keys()),
+        written=places.listed(command.changed),
+        servers=[places.shown(address) for address in sorted(command.daemons - set_up.bound)],
+        unseen="; ".join(sorted(command.unseen)),
+    ), fixed
+
+
+def _named(
+    paths: set[str], trace: Trace, places: Places, typed: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """By the name that a person would use: as typed, from the cell's folder, or as a library."""
+    for word, path in typed.items():
+        yield places.shown(word), path
+    links = {
+        os.path.realpath(link): link for link in sorted(trace.looked, reverse=True) if ".so" in link
     }
+    for path in sorted(paths - set(map(os.path.realpath, typed.values()))):
+        if is_under(path, places.cwd) and not is_under(path, places.scratch):
+            yield places.shown(f"./{os.path.relpath(path, places.cwd)}"), path
+        else:
+            yield places.shown(os.path.basename(links.get(path, path))), path
 
 
-def survey(paths: Iterable[str]) -> dict[str, Stamp]:
-    """Every file and link at or under the paths, nearest first."""
-    found: dict[str, Stamp] = {}
-    seen: set[str] = set()
-    for root in sorted({form for path in paths for form in (path, os.path.realpath(path))}):
-        queue, limit = deque([root]), len(seen) + _MAX_ENTRIES
-        while queue and len(seen) < limit:
-            path = queue.popleft()
-            if path in seen:
-                continue
-            seen.add(path)
-            with contextlib.suppress(OSError):
-                status = os.lstat(path)
-                if not stat.S_ISDIR(status.st_mode):
-                    found[path] = (status.st_ino, status.st_size, status.st_ctime_ns)
-                elif os.path.basename(path) != ".git":
-                    queue += (os.path.join(path, name) for name in os.listdir(path))
-                else:
-                    queue.append(os.path.join(path, "HEAD"))
-    return found
+def _libc(trace: Trace) -> str:
+    """A shell that only starts the command has no say."""
+    images = {path for path in trace.executed if _starts_with(path) == b"\x7fELF"}
+    meant = {path for path in images if not LAUNCHER.fullmatch(os.path.basename(path))} or images
+    found = [
+        _libc_version(path)
+        for path, programs in sorted(trace.mapped.items())
+        if programs & meant and _LIBC.fullmatch(os.path.basename(path))
+    ]
+    return ", ".join(dict.fromkeys(found)) or ("no shared libc" if meant else "")
 
 
-def changes(before: dict[str, Stamp], after: dict[str, Stamp]) -> set[str]:
-    return {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+def _starts_with(path: str, size: int = 4) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(size)
+    except OSError:
+        return b""
 
 
-def contents(paths: Iterable[str]) -> dict[str, object]:
-    """For each path, something that is equal whenever it holds the same. Large files never do."""
-    found: dict[str, object] = {}
-    allowance = _MAX_HASHED
-    for path in sorted(paths):
-        found[path] = object()
-        try:
-            status = os.lstat(path)
-            if stat.S_ISREG(status.st_mode) and status.st_size <= allowance:
-                allowance -= status.st_size
-                with open(path, "rb") as file:
-                    found[path] = status.st_mode, hashlib.file_digest(file, "sha256").digest()
-        except FileNotFoundError:
-            found[path] = None
-        except OSError:
-            continue
-    return found
+@functools.cache
+def _libc_version(path: str) -> str:
+    image = _starts_with(path, -1)
+    if glibc := re.search(rb"GNU C Library [^\n\0]* version (\d+\.\d+)", image):
+        return f"glibc {glibc[1].decode()}"
+    return "musl" if b"musl libc" in image else os.path.basename(path)

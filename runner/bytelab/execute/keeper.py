@@ -11,7 +11,7 @@ from pathlib import Path
 from bytelab import lab
 from bytelab_analysis.errors import InputError
 
-_NAME = "bytelab-keeper1"
+_NAME = "bytelab-keeper2"
 
 
 @functools.cache

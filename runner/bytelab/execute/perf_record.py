@@ -11,7 +11,7 @@ from pathlib import Path
 from bytelab.execute.executor import Executor
 from bytelab.execute.hottest import hottest_instruction
 from bytelab.execute.perf_access import recording
-from bytelab.execute.perf_run import Observed, observed_launch, run_observed
+from bytelab.execute.perf_run import Observed, run_observed
 from bytelab.execute.perf_sampler import Sampler
 from bytelab.execute.process import Launch
 from bytelab.execute.verdicts import NoResult
@@ -85,7 +85,7 @@ def record_cells(
     for stem, cell in cells.items():
         lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
         try:
-            prepared[stem] = lengthened, observed_launch(executor, lengthened)
+            prepared[stem] = lengthened, executor.command_launch(lengthened)
         except NoResult as problem:
             results[stem] = problem
     if not prepared:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bytelab.execute.executor import Executor
 from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record
-from bytelab.execute.timers import ADAPTERS, Adapter
+from bytelab.execute.timers import untimed_adapter
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.model import Cell
 
@@ -23,20 +23,9 @@ class Observed:
         return [(r.start_ns, r.start_ns + r.ns) for r in timed if known]
 
 
-def _adapter(cell: Cell) -> Adapter:
-    """hyperfine is left out, so that only what it would time is seen."""
-    return ADAPTERS["wall" if cell.timer == "hyperfine" else cell.timer]
-
-
-def observed_launch(executor: Executor, cell: Cell) -> Launch:
-    """Prepares and checks the cell, so call it before perf is attached."""
-    executor.ready(cell)
-    return _adapter(cell).adjust(executor.launch(cell, cell.command), executor.timing(cell))
-
-
 def run_observed(executor: Executor, cell: Cell, launch: Launch) -> Observed:
     outcome = executor.execute(launch)
-    records = _adapter(cell).read(outcome, executor.timing(cell))
+    records = untimed_adapter(cell).read(outcome, executor.timing(cell))
     if all(record.skip for record in records):
         raise NoResult("skipped", records[0].skip)
     return Observed(outcome, records)

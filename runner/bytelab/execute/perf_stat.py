@@ -8,7 +8,7 @@ from dataclasses import replace
 from bytelab.execute.executor import Executor
 from bytelab.execute.perf_access import hardware_events, tracing_command
 from bytelab.execute.perf_attach import attached
-from bytelab.execute.perf_run import Observed, observed_launch, run_observed
+from bytelab.execute.perf_run import Observed, run_observed
 from bytelab.execute.process import Launch
 from bytelab.execute.records import parse_records, reported_facts
 from bytelab.privacy import scrub
@@ -29,7 +29,7 @@ def count_cell(executor: Executor, cell: Cell, perf: str) -> Counters:
     The last stage is offered the switch first. If it never uses it, the next is an earlier stage
     that has a timed part, and in the end whole processes are counted.
     """
-    launch = observed_launch(executor, cell)
+    launch = executor.command_launch(cell)
     last = len(launch.stages) - 1
     switchers = [last] if cell.timer == "self" else []
     while switchers:

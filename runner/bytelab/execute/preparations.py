@@ -6,42 +6,32 @@ stands at a time, and each change runs the one's clean-up and the other's prepar
 """
 
 import contextlib
-import re
-import time
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from difflib import SequenceMatcher
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
-from bytelab.execute import footprint
+from bytelab.execute.clashes import Evidence, clash
 from bytelab.execute.process import Launch
 from bytelab.execute.running import Running
+from bytelab.execute.trace import Trace
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.model import Params
-
-_LOG = re.compile(r""">>\s*['"]?([^\s'";|&<>()]+)""")
-_ALIKE = 0.7  # the share of their words that two scripts have in common
-_TIMESTAMP_TICK_S = 0.011  # two writes that are closer can leave a file the same ctime
 
 
 @dataclass(eq=False)
 class Preparation:
     scratch: Path
     label: str  # its first cell's name
-    launch: Launch | None = None  # None where there is only something to clean up
+    seen: Evidence
+    launch: Launch | None = None  # None for cells that prepare nothing
     cleanups: dict[str, Launch] = field(default_factory=dict)
-    commands: set[str] = field(default_factory=set)  # of its cells, as they are started
-    planned: set[str] = field(default_factory=set)  # the same, as they were written
-    words: set[str] = field(default_factory=set)  # the arguments of those commands
     facts: Params = field(default_factory=dict)
     problem: NoResult | None = None
     made: int = 0  # how many times
     stands: bool = False
-    written: dict[str, object] = field(default_factory=dict)  # see footprint.contents
     servers: Running | None = None
-    serves: bool = False
-    seen: bool = False  # if not, it changed what cannot be watched: a setting, or a far file
-    gives_way: bool = False  # to a cell that prepares nothing
     rivals: set["Preparation"] = field(default_factory=set)
 
 
@@ -54,22 +44,26 @@ class Preparations:
     def __init__(self, scratch: Path, make: Make, notify: Callable[[str], None]) -> None:
         self._scratch, self._make, self._notify = scratch, make, notify
         self._all: dict[str, Preparation] = {}
+        self._numbers = count()
         self.failed_cleanups = 0
 
     def find(self, key: str, label: str) -> Preparation:
         if key not in self._all:
-            folder = self._scratch / f"prepared-{len(self._all):05}"
+            folder = self._scratch / f"prepared-{next(self._numbers):05}"
             folder.mkdir(exist_ok=True)
-            self._all[key] = Preparation(folder, label)
+            self._all[key] = Preparation(folder, label, Evidence(os.path.realpath(folder)))
         return self._all[key]
 
-    def enrol(self, own: Preparation, command: Launch, planned: str) -> None:
+    def enrol(self, own: Preparation, command: Launch) -> None:
         """Makes known one more command that relies on it."""
-        own.commands.add(identity(command))
-        own.planned.add(planned)
-        own.words |= {command.stdin, *(word for stage in command.stages for word in stage.argv[1:])}
-        if any(_must_clash(own, other) for other in self._standing(own)):
-            self._take_down(own)
+        own.seen.identities.add(_identity(command))
+        own.seen.undoable = bool(own.cleanups)
+        self._part_from_new_rivals(own)
+
+    def learn(self, own: Preparation, command: Trace) -> bool:
+        """Takes in what one of its commands did. True if that ran on another's set-up."""
+        own.seen.commands.add(command)
+        return self._part_from_new_rivals(own)
 
     def ensure(self, own: Preparation) -> None:
         """Afterwards `own` stands, and none of its rivals does. Raises NoResult."""
@@ -78,69 +72,57 @@ class Preparations:
         if own.servers and own.servers.keeper.poll() is not None:
             self._lost_servers(own)
         while not own.stands:
-            self._set_against(own, [p for p in self._standing(own) if _must_clash(own, p)])
+            self._set_against(own, self._clashing(own))
             for rival in own.rivals:
                 self._take_down(rival)
-            if not own.launch:
-                own.stands = True
-            elif clashing := self._build(own, own.launch):
-                self._set_against(own, clashing)
-                for preparation in (*clashing, own):  # a clean-up may remove the other's files
-                    self._take_down(preparation, quietly=True)
+            own.stands = True
+            if own.launch:
+                self._build(own, own.launch)
 
-    def make_way(self, command: str, label: str) -> None:
-        """For a cell that prepares nothing: its command must not find another cell's set-up."""
-        for other in self._all.values():
-            if other.stands and other.launch and command in other.commands:
-                undone = "its clean-up" if other.cleanups else "nothing, as it has no clean-up"
-                self._notify(
-                    f"'{label}' runs the same command as '{other.label}', but without its set-up; "
-                    f"between their turns that is undone by {undone}"
-                )
-                other.gives_way = True
-                self._take_down(other)
+    def discard(self, own: Preparation) -> None:
+        """For one that no cell needs any more."""
+        self._take_down(own)
+        self._all = {key: other for key, other in self._all.items() if other is not own}
 
     def close(self) -> None:
         for preparation in self._all.values():
             self._take_down(preparation)
 
     def _standing(self, own: Preparation) -> list[Preparation]:
-        return [p for p in self._all.values() if p is not own and p.stands and p.launch]
+        return [other for other in self._all.values() if other is not own and other.stands]
 
-    def _build(self, own: Preparation, launch: Launch) -> list[Preparation]:
-        """Returns those that it turned out to clash with."""
-        others, cwd = self._standing(own), launch.cwd or "."
-        words = [word for stage in launch.stages for word in stage.argv[1:]]
-        watched = {path for preparation in (own, *others) for path in preparation.written}
-        if not own.made:
-            watched |= {cwd, *footprint.named_paths([*words, *own.words], cwd)}
-            time.sleep(_TIMESTAMP_TICK_S * bool(others))
-        before = footprint.survey(watched)
-        own.stands = True
+    def _clashing(self, own: Preparation) -> list[Preparation]:
+        return [other for other in self._standing(own) if clash(own.seen, other.seen)]
+
+    def _build(self, own: Preparation, launch: Launch) -> None:
+        """It is watched once. If that shows a clash, it no longer stands afterwards."""
         try:
-            running, own.facts = self._make(launch)
+            running, own.facts = self._make(replace(launch, watched=not own.made))
         except NoResult as problem:
             # It may have stumbled over what another made, such as a folder or a socket.
-            if blockers := [p for p in others if (p.cleanups or p.serves) and _near(own, p)]:
-                return blockers
+            if blockers := [p for p in self._standing(own) if p.cleanups or p.seen.serves]:
+                self._part(own, blockers)
+                return
             own.problem = problem
             raise
         own.made += 1
         if running.outcome.left:
-            own.servers, own.serves = running, True
-        changed = footprint.changes(before, footprint.survey(watched))
-        own.seen |= bool(changed or own.serves or any(own.scratch.iterdir()))
-        changed -= _logs([*words, *own.words], cwd)
-        changed = {path for path in changed if not path.startswith(f"{own.scratch}/")}
-        own.written |= footprint.contents(changed)
-        return [
-            other
-            for other in others
-            if _must_clash(own, other)
-            or any(
-                other.written.get(path, own.written[path]) != own.written[path] for path in changed
-            )
-        ]
+            own.servers = running
+        if trace := running.outcome.trace:
+            own.seen.learn_set_up(trace, serves=bool(own.servers))
+            self._part_from_new_rivals(own)
+
+    def _part_from_new_rivals(self, own: Preparation) -> bool:
+        rivals = self._clashing(own) if own.stands else []
+        if rivals:
+            self._part(own, rivals)
+        return bool(rivals)
+
+    def _part(self, own: Preparation, others: list[Preparation]) -> None:
+        """All go, since each may have spoilt the other, and so may a clean-up."""
+        self._set_against(own, others)
+        for preparation in (*others, own):
+            self._take_down(preparation, quietly=True)
 
     def _lost_servers(self, own: Preparation) -> None:
         """A server that could not bind its port has left its clients to another's server."""
@@ -154,10 +136,7 @@ class Preparations:
     def _set_against(self, own: Preparation, others: list[Preparation]) -> None:
         for other in others:
             if not own.rivals and not other.rivals:
-                self._notify(
-                    f"the set-ups of '{other.label}' and '{own.label}' may undo each other, so "
-                    "each is run again when its turn comes; separate files would be quicker"
-                )
+                self._notify(_rivalry(own, other))
             own.rivals.add(other)
             other.rivals.add(own)
 
@@ -165,20 +144,27 @@ class Preparations:
         if not preparation.stands:
             return
         preparation.stands = False
+        others = [other for other in self._standing(preparation) if other.seen.set_up]
+        removed: set[str] = set()
         with contextlib.ExitStack() as stack:
             if preparation.servers:
                 stack.callback(preparation.servers.close)
                 preparation.servers = None
             for launch in preparation.cleanups.values():
                 try:
-                    self._make(launch)[0].close()
+                    running, _ = self._make(replace(launch, watched=bool(others)))
+                    running.close()
+                    removed |= running.outcome.trace.written if running.outcome.trace else set()
                 except NoResult as problem:
                     if not (quietly or preparation.problem):
                         self.failed_cleanups += 1
                         self._notify(f"cleaning up after '{preparation.label}' failed: {problem}")
+        for other in others:  # two set-ups may have made one file alike
+            if other.seen.set_up and removed & other.seen.set_up.changed:
+                self._take_down(other, quietly=True)
 
 
-def identity(command: Launch) -> str:
+def _identity(command: Launch) -> str:
     """Equal for two commands that can only reach the same things."""
     argvs, env = [stage.argv for stage in command.stages], dict(command.env)
     if "BYTELAB_SCRATCH" not in repr(argvs):
@@ -186,35 +172,15 @@ def identity(command: Launch) -> str:
     return repr((argvs, env, command.cwd, command.stdin))
 
 
-def _must_clash(one: Preparation, other: Preparation) -> bool:
-    """The same command cannot tell two preparations apart, whatever it is that they changed."""
-    if not one.made:
-        return False
-    if one.serves and other.serves and one.planned & other.planned:
-        return True
-    # Of two like scripts, the one without a server has probably found its port taken.
-    if one.serves != other.serves and _likeness(one, other) > _ALIKE:
-        return True
-    return bool(one.commands & other.commands) or (
-        _near(one, other) and not (one.seen and other.seen)
+def _rivalry(own: Preparation, other: Preparation) -> str:
+    plain, prepared = sorted((own, other), key=lambda preparation: bool(preparation.launch))
+    if not plain.launch:
+        undone = "its clean-up" if prepared.cleanups else "nothing, as it has no clean-up"
+        return (
+            f"'{plain.label}' could run on the set-up of '{prepared.label}'; between their turns "
+            f"that is undone by {undone}"
+        )
+    return (
+        f"the set-ups of '{other.label}' and '{own.label}' may undo each other, so each is run "
+        "again when its turn comes; separate files would be quicker"
     )
-
-
-def _likeness(*pair: Preparation) -> float:
-    one, other = (
-        [word for stage in p.launch.stages for word in " ".join(stage.argv).split()]
-        if p.launch
-        else []
-        for p in pair
-    )
-    return SequenceMatcher(None, one, other).ratio()
-
-
-def _near(one: Preparation, other: Preparation) -> bool:
-    return bool(one.launch and other.launch and one.launch.cwd == other.launch.cwd)
-
-
-def _logs(words: list[str], cwd: str) -> set[str]:
-    """Files that the words only ever append to, and so do not read."""
-    appended = footprint.named_paths([name for word in words for name in _LOG.findall(word)], cwd)
-    return appended - footprint.named_paths([_LOG.sub("", word) for word in words], cwd)

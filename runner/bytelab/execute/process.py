@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bytelab.execute.trace import Trace
+
 MAX_OUTPUT = 64 << 20  # of one stream, before the trial counts as flooding
 
 
@@ -29,6 +31,10 @@ class Launch:
     drain_stdout: bool = False  # the last stage writes to a pipe, whose bytes are thrown away
     lasting: bool = False  # what the stages leave running stays until the pipeline is closed
     ignore_failure: bool = False
+    watched: bool = False  # its outcome gets a trace, and its time means nothing
+    fence: list[str] = field(default_factory=list)  # for a watched build; see order.h
+    paused: bool = False  # being stopped and continued does not spoil it
+    own_session: bool = False  # without the terminal, so that a prompt fails and does not hang
     # The executor enters this around every run: what must precede the run, and end after it.
     setting: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
@@ -59,6 +65,8 @@ class Outcome:
     peak_rss_bytes: int = 0  # the sum, over its stages, of each one's largest process
     wrote: bool = False  # anything, to a stdout that was drained
     left: list[str] = field(default_factory=list)  # processes that outlived the stages
+    launch_ns: int = 0  # how long it took to start, which only the machine decides
+    trace: Trace | None = None  # of a watched run
 
     @property
     def wall_ns(self) -> int:

@@ -29,6 +29,7 @@ class Record:
     facts: Params = field(default_factory=dict)
     skip: str = ""
     metrics: dict[str, int | float] = field(default_factory=dict)
+    launch_ns: int = 0  # the executor's to fill in, as in a Sample
 
 
 def parse_records(stage: Exit) -> list[Record]:

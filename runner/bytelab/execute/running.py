@@ -9,10 +9,14 @@ import subprocess
 import threading
 import time
 
-from bytelab.execute import suspension
+from bytelab.execute import suspension, tree
 from bytelab.execute.guard import Guard
 from bytelab.execute.keeper import keeper_path
 from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome
+from bytelab.execute.trace import read_notes
+
+_STOP_COST = 3  # what stops cost a watched run, over the CPU time that they cost the keeper
+_MOST_PATIENCE = 10  # times the limit of a run that is not watched
 
 
 class Running:
@@ -23,6 +27,8 @@ class Running:
         self._launch = launch
         self._streams: dict[int, bytearray] = {}
         self._heard = b""
+        self._notes = bytearray()
+        self._launched_ns = time.monotonic_ns()
         self._done = False
         self._poller = select.poll()
         with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
@@ -38,7 +44,8 @@ class Running:
                 pass_fds=fds,
                 env={},
                 cwd=launch.cwd,
-                process_group=0,
+                process_group=None if launch.own_session else 0,
+                start_new_session=launch.own_session,
             )
             keepers.close()
             for fd in (self._control.fileno(), self._turns.fileno(), *self._streams):
@@ -82,7 +89,9 @@ class Running:
             words += [stdin, stdout, collect(result.stderr)]
             for items in (stage.cpus, shared.values(), env, stage.argv):
                 words += [len(items), *items]
-        words[:0] = [int(launch.lasting), int(launch.turns), upstream, len(launch.stages)]
+        notes = collect(self._notes) if launch.watched else -1
+        head = [int(launch.lasting), int(launch.turns), upstream, notes]
+        words[:0] = [*head, len(launch.fence), *launch.fence, len(launch.stages)]
         order = os.fsencode("\0".join(map(str, words)) + "\0")
         if order.count(0) != len(words):
             raise ValueError("a NUL character cannot be passed to a program")
@@ -96,21 +105,50 @@ class Running:
                 suspensions = suspension.count()
                 deadline = time.monotonic() + self._launch.timeout_s
             left_ms = (deadline - time.monotonic()) * 1000
+            if left_ms <= 0 and self._launch.watched:
+                left_ms += self._lost_to_watching_ms()
             if left_ms <= 0:
                 self.outcome.timed_out = not self._done
                 break
             events = suspension.poll(self._poller, 0 if asked or self._done else left_ms)
             if not events and (asked or self._done):
-                return not self._done
-            for fd, _ in events:
-                if fd == self._control.fileno():
-                    self._hear()
-                elif fd == self._turns.fileno():
-                    asked = bool(self._turns.recv(4096))
-                else:
-                    self._streams[fd] += os.read(fd, 1 << 16)
-                    self.outcome.flooded |= len(self._streams[fd]) > MAX_OUTPUT
-        return False
+                break
+            asked |= self._attend_to(events)
+        if self._done:
+            self._finish_trace()
+        return asked and not (self._done or self.outcome.flooded or self.outcome.timed_out)
+
+    def has_ended(self, within_s: float) -> bool:
+        until = time.monotonic() + within_s
+        while not (self._done or self.outcome.flooded) and (left := until - time.monotonic()) > 0:
+            self._attend_to(self._poller.poll(left * 1000))
+        return self._done or self.outcome.flooded
+
+    def _attend_to(self, events: list[tuple[int, int]]) -> bool:
+        """Returns whether it asked for a turn."""
+        asked = False
+        for fd, _ in events:
+            if fd == self._control.fileno():
+                self._hear()
+            elif fd == self._turns.fileno():
+                asked = bool(self._turns.recv(4096))
+            else:
+                self._streams[fd] += os.read(fd, 1 << 16)
+                self.outcome.flooded |= len(self._streams[fd]) > MAX_OUTPUT
+        return asked
+
+    def _lost_to_watching_ms(self) -> float:
+        used_ms = sum(tree.cpu_ns([self.keeper.pid]).values()) / 1e6
+        return min(_STOP_COST * used_ms, _MOST_PATIENCE * self._launch.timeout_s * 1000)
+
+    def _finish_trace(self) -> None:
+        if not self._launch.watched or self.outcome.trace:
+            return
+        while events := self._poller.poll(0):
+            if not any(self._streams.get(fd) is self._notes for fd, _ in events):
+                break
+            self._attend_to(events)
+        self.outcome.trace = read_notes(bytes(self._notes), self._launched_ns)
 
     def give_turn(self, warm_ns: int, timed_ns: int) -> None:
         self._turns.send(b"%d %d\n" % (warm_ns, timed_ns))
@@ -136,7 +174,11 @@ class Running:
         with self._kept:
             self._control.shutdown(socket.SHUT_WR)
             while not self._done:
-                self._hear()
+                if self._launch.watched:  # the keeper must be able to write its last notes
+                    self._attend_to(self._poller.poll())
+                else:
+                    self._hear()
+            self._finish_trace()
             self.keeper.wait()
 
     def _hear(self) -> None:
@@ -164,11 +206,12 @@ class Running:
             outcome.wrote = True
         elif event == "left":
             outcome.left.append(rest)
-        elif event == "continued" and not self._launch.turns:  # turns are stopped on purpose
+        elif event == "continued" and not (self._launch.turns or self._launch.paused):
             suspension.note()
         elif event == "done":
             totals = map(int, rest.split())
             outcome.began_ns, outcome.user_ns, outcome.system_ns, outcome.peak_rss_bytes = totals
+            outcome.launch_ns = outcome.began_ns - self._launched_ns
             for stage in outcome.exits:
                 stage.ended_ns = stage.ended_ns and stage.ended_ns - outcome.began_ns
             self._done = True

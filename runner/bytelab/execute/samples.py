@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from bytelab.execute.records import Record
-from bytelab.execute.usage import EXIT_STATUS, LEFT_RUNNING
+from bytelab.execute.usage import LEFT_RUNNING
 from bytelab.execute.warm_up import SLOWER_INTO_PIPE
 from bytelab.privacy import redact, scrub, scrub_table
-from bytelab_analysis.model import Accel, Cell, Sample, Trial, cell_name
+from bytelab_analysis.model import EXIT_STATUS, Accel, Cell, Sample, Trial, cell_name
 
 
 def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 1) -> Sample:
@@ -32,6 +32,7 @@ def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 
         screen=trial.screen,
         of=of,
         metrics=record.metrics,
+        launch_ns=record.launch_ns,
     )
 
 

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bytelab.execute.preparations import Preparation, identity
+from bytelab.execute.preparations import Preparation
+from bytelab.execute.trace import Trace
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.model import Cell, Params, Pipeline
 
@@ -17,7 +19,6 @@ class Staging:
     def __init__(self, executor: "Executor") -> None:
         self._executor = executor
         self._once: dict[str, Params | NoResult] = {}
-        self._commands: dict[str, str] = {}
         self._enrolled: set[tuple[Preparation, str]] = set()
 
     def scratch(self, cell: Cell) -> Path:
@@ -27,8 +28,6 @@ class Staging:
     def ready(self, cell: Cell) -> Params:
         facts: Params = {}
         with _doing("preparing"):
-            if cell.cwd and not cell.prepare:
-                self._executor.preparations.make_way(self._command(cell), cell.name)
             if own := self._preparation(cell):
                 self._enrol(own, cell)
                 self._executor.preparations.ensure(own)
@@ -40,19 +39,37 @@ class Staging:
 
     def stands_alone(self, cell: Cell) -> bool:
         own = self._preparation(cell)
-        return bool(cell.before_each or cell.cold or (own and (own.rivals or own.gives_way)))
+        return bool(cell.before_each or cell.cold or (own and own.rivals))
+
+    def learn(self, cell: Cell, command: Trace) -> bool:
+        """Takes in what its command did. True if that ran on another cell's set-up."""
+        own = self._preparation(cell)
+        return bool(own and self._executor.preparations.learn(own, command))
+
+    def set_up(self, cell: Cell) -> tuple[Trace, int]:
+        """What its set-up was seen to do, and how many times that has been run."""
+        own = self._preparation(cell)
+        return (own.seen.set_up or Trace(), own.made) if own else (Trace(), 0)
+
+    def discard(self, cell: Cell) -> None:
+        """For a cell that is given up for another form of it."""
+        if cell.prepare and (own := self._preparation(cell)):
+            self._executor.preparations.discard(own)
 
     @contextlib.contextmanager
-    def around_run(self, cell: Cell) -> Iterator[None]:
-        """What `before_each` leaves running lasts for the one run."""
+    def around_run(self, cell: Cell, seen: Trace | None = None) -> Iterator[None]:
+        """What `before_each` leaves running lasts for the one run. What it does goes in `seen`."""
         executor = self._executor
         if cell.cwd or cell.cleanup:
             self.ready(cell)  # the perf pass makes all its cells ready before it runs any
         with contextlib.ExitStack() as stack:
             if cell.before_each:
                 with _doing("preparing the run"):
-                    running, _ = executor.run_untimed(executor.launch(cell, cell.before_each))
+                    launch = executor.launch(cell, cell.before_each)
+                    running, _ = executor.run_untimed(replace(launch, watched=seen is not None))
                 stack.callback(running.close)
+                if seen and running.outcome.trace:
+                    seen.add(running.outcome.trace)
             if cell.cold:
                 from bytelab.execute.cold import evict  # ctypes is slow to import
 
@@ -63,18 +80,13 @@ class Staging:
 
     def _preparation(self, cell: Cell) -> Preparation | None:
         """The lab's own cells need none: they name each input by what it holds, and share it."""
-        if not (cell.cleanup or (cell.cwd and cell.prepare)):
+        if not (cell.cleanup or cell.cwd):
             return None
         executor = self._executor
         sized = "@{bytes}" in repr((cell.prepare, cell.env)) and cell.bytes
-        key = repr((cell.prepare, cell.env, cell.cwd, sized, executor.tree, executor.search_path))
+        env = (cell.prepare or cell.cleanup) and cell.env
+        key = repr((cell.prepare, env, cell.cwd, sized, executor.tree, executor.search_path))
         return executor.preparations.find(key, cell.name)
-
-    def _command(self, cell: Cell) -> str:
-        if cell.id not in self._commands:
-            launch = self._executor.launch(cell, cell.command, strict=False)
-            self._commands[cell.id] = identity(launch)
-        return self._commands[cell.id]
 
     def _enrol(self, own: Preparation, cell: Cell) -> None:
         executor = self._executor
@@ -85,7 +97,7 @@ class Staging:
             own.launch = executor.launch(cell, cell.prepare)
         if cell.cleanup:
             own.cleanups[repr(cell.cleanup)] = executor.launch(cell, cell.cleanup, strict=False)
-        executor.preparations.enrol(own, command, repr((cell.command, cell.env)))
+        executor.preparations.enrol(own, command)
         self._enrolled.add((own, cell.id))
 
     def _run_once(self, cell: Cell, pipeline: Pipeline) -> Params:

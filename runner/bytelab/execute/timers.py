@@ -10,7 +10,7 @@ from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record, measurements
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.hyperfine import parse_hyperfine
-from bytelab_analysis.model import Timer
+from bytelab_analysis.model import Cell, Timer
 
 _HYPERFINE_RUNS = 2
 
@@ -96,3 +96,8 @@ ADAPTERS: dict[Timer, Adapter] = {
         lambda launch, _: replace(_in_c_locale(launch), capture_stdout=True), _read_sysbench
     ),
 }
+
+
+def untimed_adapter(cell: Cell) -> Adapter:
+    """hyperfine is left out, so that only what it would time is seen."""
+    return ADAPTERS["wall" if cell.timer == "hyperfine" else cell.timer]

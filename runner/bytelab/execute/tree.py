@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from collections import defaultdict
 
@@ -23,6 +24,16 @@ def cpu_ns(pids: list[int]) -> dict[int, int]:
         with contextlib.suppress(OSError):
             used[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
     return used
+
+
+def send(pids: list[int], number: signal.Signals) -> list[int]:
+    """Returns those that took the signal."""
+    reached = []
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+            reached.append(pid)
+    return reached
 
 
 def _children(pid: int) -> list[int]:

@@ -15,6 +15,7 @@ from bytelab.execute.heats import heats
 from bytelab.execute.player import Player
 from bytelab.execute.records import Record
 from bytelab.execute.verdicts import NoResult
+from bytelab.execute.watching import survey
 from bytelab_analysis.model import Cell, Sample, Trial
 
 Entry = tuple[Executor, Cell, Trial]
@@ -27,15 +28,12 @@ def run_side_by_side(entries: Sequence[Entry]) -> Iterator[list[Sample]]:
 
     Nothing is running while the caller has a trial's samples.
     """
+    survey((executor, cell) for executor, cell, _ in entries)
     experiments: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         experiments[entry[1].experiment].append(entry)
     for group in experiments.values():
         staying = [entry for entry in group if _takes_turns(entry)]
-        for executor, cell, _ in sorted(staying, key=lambda entry: not entry[1].prepare):
-            if cell.cwd:  # only preparing shows which cells undo each other
-                with contextlib.suppress(NoResult):
-                    executor.ready(cell)
         together = [entry for entry in staying if not entry[0].stands_alone(entry[1])]
         for heat in heats([cell for _, cell, _ in together]):
             yield from _run_heat([together[index] for index in heat])

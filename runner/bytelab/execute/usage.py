@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from bytelab.execute.process import Outcome
 from bytelab.execute.records import Record
-from bytelab_analysis.model import Cell, Params
+from bytelab_analysis.model import EXIT_STATUS, Cell, Params
 from bytelab_analysis.text import printable
 
 LEFT_RUNNING = "left_running"
-EXIT_STATUS = "exit_status"
 _MOSTLY = 0.8
 
 

@@ -22,13 +22,16 @@ _PAIRS = 2
 Execute = Callable[[Launch], Outcome]
 
 
-def warm_up(cell: Cell, launch: Launch, execute: Execute) -> Outcome | None:
-    """Returns the run into a pipe, if it wrote anything. Failures are left to the trial."""
-    watched = cell.timer == "wall" and not launch.drain_stdout
-    piped = None
+def warm_up(cell: Cell, launch: Launch, execute: Execute, first: Outcome | None) -> Outcome | None:
+    """Returns the run into a pipe, if it wrote anything. Failures are left to the trial.
+
+    `first` is the watched run, which counts as the first of them.
+    """
+    checked = cell.timer == "wall" and not launch.drain_stdout
+    piped = first if checked and cell.warmup == 1 else None
     with contextlib.suppress(NoResult):
-        for number in range(cell.warmup):
-            if watched and number == cell.warmup - 1:
+        for number in range(1 if first else 0, cell.warmup):
+            if checked and number == cell.warmup - 1:
                 piped = execute(replace(launch, drain_stdout=True))
             else:
                 execute(launch)

@@ -6,29 +6,38 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bytelab.caller import caller_environment
-from bytelab.gate.cache import cached_tree
+from bytelab.execute.guard import remove_tree
+from bytelab.execute.process import Launch, Outcome, Stage
+from bytelab.execute.running import Running
+from bytelab.execute.trace import Trace, is_under
+from bytelab.execute.watching import why_unwatchable
+from bytelab.gate import private_python
+from bytelab.gate.cache import THIS_LAB, Made, cached_tree
 from bytelab.gate.clone import Clone, MissingSubmodule
+from bytelab.gate.relocation import Relocation
 from bytelab.gate.repository import Repository, Revision
+from bytelab.gate.stamps import stamp_inputs
 from bytelab.git import without_git_locations
 from bytelab.workspace import Workspace
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import digest
 from bytelab_analysis.text import printable
 
-_LOG_LINES = 20
-# An old build of one side against a new one of the other would blame a commit for the toolchain.
-_BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD|RUST|GO)FLAGS|CARGO_PROFILE_\w+|CMAKE_\w+")
-_COMPILERS = ("cc --version", "c++ --version", "clang --version", "rustc --version", "go version")
-# The build starts only once the guard knows its process group, so no kill can fall in between.
-_ON_CUE = ("bash", "-c", 'read -r && exec "$@" </dev/null', "bash")
+_LOG, _LOG_LINES = ".git/build.log", 20
+_LONGEST_S = 14 * 86_400
+# These differ from one shell or terminal to the next. Every other variable may change a build.
+_INCIDENTAL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|(SSH|TMUX|XDG_SESSION|BYTELAB|TERM)\w*|STY|WINDOW(ID)?|GPG_TTY"
+)
+_CARGO_OUTPUT = ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR")
+_NOT_FENCED = re.compile(r"(/usr)?/s?bin|.*/shims")  # a distribution's, or a version manager's
 
 
 class BuildFailed(InputError):
@@ -40,6 +49,23 @@ class Build:
     revision: Revision
     tree: Path
     workloads: Path | None  # the lab's programs, where those are what was built
+    made: Made
+
+    def relocation(self, env: Mapping[str, str]) -> Relocation:
+        """What its cells need of the environment that it was built in."""
+        return _relocation(self.tree, self.made.python, env)
+
+
+def _relocation(tree: Path, python: str, env: Mapping[str, str]) -> Relocation:
+    """Gives the tree its own of what the user's environment would have every revision share."""
+    shared = {name: env[name] for name in _CARGO_OUTPUT if os.path.isabs(env.get(name, ""))}
+    variables = dict.fromkeys(shared, str(tree / "target"))
+    folders = {folder.rstrip("/"): str(tree / "target") for folder in shared.values()}
+    if python:
+        variables |= private_python.variables(tree, env.get("PATH", os.defpath))
+        if Path(python, "pyvenv.cfg").exists():
+            folders[python] = variables["VIRTUAL_ENV"]
+    return Relocation(variables, folders)
 
 
 class Builder:
@@ -47,32 +73,47 @@ class Builder:
         """Without a command, the repository is the lab's."""
         self.repository, self._own = repository, command is None
         self._command = _workloads_command() if command is None else command
-        self._env = without_git_locations(os.environ if self._own else caller_environment())
+        env = without_git_locations(os.environ if self._own else caller_environment())
+        self._env = {k: v for k, v in env.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
 
     @contextlib.contextmanager
     def open(self, revision: Revision) -> Iterator[Build]:
-        files = revision.commit, revision.content, self.repository.checkout_identity
-        key = digest(*files, ascii(self._command), self._toolchain)
-        with cached_tree(key, partial(self._build, revision)) as tree:
-            yield Build(revision, tree, tree / "build/bin" if self._own else None)
-
-    @cached_property
-    def _toolchain(self) -> str:
-        """The compilers, and the variables that they or the command read."""
+        """A tree that holds uncommitted files is not kept."""
         named = re.findall(r"\$\{?(\w+)", self._command)
-        read = {k: v for k, v in self._env.items() if k in named or _BUILD_VARIABLES.fullmatch(k)}
-        versions = []
-        for words in map(str.split, _COMPILERS):
-            with contextlib.suppress(OSError):
-                asked = subprocess.run(
-                    words, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env=self._env
-                )
-                versions.append(asked.stdout.partition(b"\n")[0])
-        return ascii((sorted(read.items()), versions))
+        env = sorted(
+            v for v in self._env.items() if v[0] in named or not _INCIDENTAL.fullmatch(v[0])
+        )
+        files = revision.commit, revision.content, self.repository.checkout_identity
+        key = digest(*files, ascii((self._command, env)))
+        fill = partial(self._build, revision)
+        with cached_tree(key, fill, keep=not revision.changes) as (tree, made):
+            yield Build(revision, tree, tree / "build/bin" if self._own else None, made)
 
-    def _build(self, revision: Revision, space: Workspace) -> None:
+    def _build(self, revision: Revision, space: Workspace) -> Made:
+        """It is watched, and begun again if it cannot bear that or needs a Python of its own."""
         name = "the work tree" if revision.changes else revision.commit[:12]
         print(f"building {name}", file=sys.stderr)
+        watched, python = not why_unwatchable(), ""
+        while True:
+            if not (watched or self._own):  # nothing would stop it from installing there
+                python = python or self._active_python()
+            self._check_out(revision, name, space, python)
+            outcome = self._run(space, python, watched)
+            trace = outcome.trace or Trace(unseen={"unwatched"})
+            if trace.hindered:
+                watched = False
+            elif trace.fenced:
+                python = self._python_behind(trace, name, tried=python)
+            else:
+                break
+            remove_tree(str(space.path))
+        _require_success(outcome, name, space.path / _LOG)
+        through_daemon = any(address[0] in "/@" for address in trace.daemons)
+        outputs = sorted(path for path in trace.written if not is_under(path, space.path))
+        only_for = THIS_LAB if trace.unseen or through_daemon else ""
+        return Made(stamp_inputs(trace, space.path), only_for, outputs, python)
+
+    def _check_out(self, revision: Revision, name: str, space: Workspace, python: str) -> None:
         clone = Clone(self.repository, space.path, os.environ | space.guard.mark)
         clone.copy_tags()
         try:
@@ -84,18 +125,63 @@ class Builder:
                 f"{name} has no Makefile and workloads/ to build; outside the lab's own "
                 "repository, give --build CMD and --only FILE.toml"
             )
-        # A file, since a daemon that the build leaves behind would hold a pipe open.
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            env = {k: v for k, v in self._env.items() if k not in ("MAKEFLAGS", "MAKELEVEL")}
-            shell = ["bash", "-e", "-o", "pipefail", "-c", self._command]
-            streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
-            with space.popen([*_ON_CUE, *shell], env, cwd=space.path, **streams) as child:
-                child.communicate(b"\n")
-            if status := child.returncode:
-                log.seek(0)
-                last = [f"  {printable(line.rstrip())[:500]}" for line in deque(log, _LOG_LINES)]
-                ended = f"exit status {status}" if status > 0 else f"signal {-status}"
-                raise BuildFailed("\n".join([f"the build of {name} failed, with {ended}", *last]))
+        try:
+            if python:
+                private_python.create(space.path, python, self._env)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise InputError(_would_install(name, python)) from error
+
+    def _run(self, space: Workspace, python: str, watched: bool) -> Outcome:
+        """Its output goes to a file, since a build may print more than the lab would hold."""
+        tree, moved = space.path, _relocation(space.path, python, self._env)
+        env = {**self._env, **moved.variables, **space.guard.mark, "PWD": str(tree)}
+        if not (watched or python):
+            env["PIP_REQUIRE_VIRTUALENV"] = "true"
+        shell = ["bash", "-e", "-o", "pipefail", "-c", moved.text(self._command, is_script=True)]
+        bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
+        argv = [bash, "-c", 'exec "$@" >"$0" 2>&1', str(tree / _LOG), *shell]
+        stage = Stage("the build", argv, sorted(os.sched_getaffinity(0)))
+        launch = Launch([stage], env, str(tree), _LONGEST_S, own_session=True, paused=True)
+        if watched:
+            folders = {
+                os.path.realpath(f) for f in env.get("PATH", "").split(":") if os.path.isabs(f)
+            }
+            fence = [str(tree), *(f for f in sorted(folders) if not _NOT_FENCED.fullmatch(f))]
+            launch = replace(launch, watched=True, fence=fence)
+        with contextlib.closing(Running(launch, space.guard)) as running:
+            running.wait()
+        return running.outcome
+
+    def _active_python(self) -> str:
+        prefix = self._env.get("VIRTUAL_ENV") or self._env.get("CONDA_PREFIX") or ""
+        return prefix if prefix and Path(prefix, "bin/python3").exists() else ""
+
+    def _python_behind(self, trace: Trace, name: str, tried: str) -> str:
+        """Refuses whatever else a build tries to install."""
+        path, writers = min(trace.fenced.items())
+        prefix = private_python.environment_of(path, min(writers), self._env.get("PATH", ""))
+        if tried or not prefix:
+            raise InputError(_would_install(name, path))
+        return prefix
+
+
+def _would_install(name: str, place: str) -> str:
+    return printable(
+        f"the build of {name} was stopped before it changed {place}: both revisions would run what "
+        "was installed last, and so would you afterwards. Install tools beforehand, and keep the "
+        "build inside its tree, as with PREFIX=$PWD/install or `python3 -m venv .venv`"
+    )
+
+
+def _require_success(outcome: Outcome, name: str, log: Path) -> None:
+    [stage] = outcome.exits
+    with log.open("a+", errors="replace") as lines:
+        lines.seek(0)
+        last = [f"  {printable(line.rstrip())[:500]}" for line in deque(lines, _LOG_LINES)]
+    log.unlink()
+    if stage.code or not stage.ended_ns:
+        ended = f"exit status {stage.code}" if stage.code > 0 else f"signal {-stage.code or 9}"
+        raise BuildFailed("\n".join([f"the build of {name} failed, with {ended}", *last]))
 
 
 def _workloads_command() -> str:

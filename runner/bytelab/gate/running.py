@@ -8,14 +8,13 @@ from bytelab.driver import start_run
 from bytelab.execute import tokens
 from bytelab.experiments.expand import Definition
 from bytelab.gate.builds import Builder
-from bytelab.gate.floored import without_floored_ratios
 from bytelab.gate.judge import judge, next_trials
 from bytelab.gate.planning import Settings, labs_experiments, users_experiments
 from bytelab.gate.repository import Repository
-from bytelab.gate.strays import require_built_programs
 from bytelab.gate.targets import build_targets
 from bytelab.privacy import redact
 from bytelab_analysis.model import Plan
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.revisions.gate import BASE, GATE, HEAD, SIDES, GateOutcome
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.summary import Summary
@@ -27,7 +26,9 @@ _MOST_BUDGET_S = 600.0
 
 def plan_gate(definitions: Sequence[Definition], settings: Settings) -> Plan:
     budget = min(_BUDGET_S_PER_CELL * sum(len(d.cells) for d in definitions), _MOST_BUDGET_S)
-    return settings.plan("gate", definitions, dict.fromkeys(SIDES, "build"), budget)
+    plan = settings.plan("gate", definitions, dict.fromkeys(SIDES, "build"), budget)
+    plan.fail_on_regression = True
+    return plan
 
 
 def run_gate(
@@ -48,13 +49,13 @@ def run_gate(
     builder = Builder(repository, build)
     with builder.open(old) as before, builder.open(new) as after:
         plan = plan or plan_gate(labs_experiments(only, where, [before, after]), settings)
-        require_built_programs(plan.cells, after, repository.root)
-        targets = partial(build_targets, {BASE: before, HEAD: after})
+        targets = partial(build_targets, {BASE: before, HEAD: after}, repository.root)
         run = start_run(plan, path, targets, next_trials)
     summary = Summary(run)
-    cells = without_floored_ratios(judge(summary), summary)
+    cells = judge(summary)
     outcome = GateOutcome(
         str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
     )
+    outcome.notes.extend(premise_notes(summary))
     write_json(path / GATE, outcome)
     return run, outcome

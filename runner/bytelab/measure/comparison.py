@@ -34,6 +34,7 @@ def compare_commands(
     if fail_on_regression and len(definition.cells) < 2:
         raise InputError("--fail-on-regression needs a second command to compare with the first")
     plan = request.plan([definition], kind="measure")
+    plan.fail_on_regression = fail_on_regression
     path = request.out or default_run_path(EXPERIMENT)
     sessions: list[Session] = []
 
@@ -47,10 +48,10 @@ def compare_commands(
     if as_json:
         export_run(run, "json", sys.stdout)
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        status = show_run(run, fail_on_regression)
+        status = show_run(run)
     # A command that was asked for and could not be measured is a failure here, even if skipped.
     unmeasured = any(sample.status != "ok" for sample in run.samples)
-    return status or int(unmeasured or bool(sessions[0].executor.preparations.failed_cleanups))
+    return 1 if unmeasured or sessions[0].executor.preparations.failed_cleanups else status
 
 
 def _warn_of_grep(commands: Sequence[str], settings: Settings) -> None:

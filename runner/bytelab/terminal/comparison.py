@@ -39,7 +39,7 @@ def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: floa
             cells = ", ".join(f"{count} of {name}" for name, count in counts.items())
             print(printable(f"cells measured in {side} only: {cells}"))
     for note in dict.fromkeys(change.note for change in comparison.changes if change.note):
-        print(note)
+        print(printable(note))
     print(CAVEAT)
     if (tests := max((c.rule.tests for c in comparison.changes), default=1)) > 1:
         print(f"Where a cell seemed changed, its interval is widened for all {tests:,} cells.")

@@ -19,7 +19,9 @@ from bytelab_analysis.figures import (
 )
 from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import Experiment, spell
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.quality import judge_quality, load_sentences
+from bytelab_analysis.questions import is_asked
 from bytelab_analysis.summary import Comparison, Result, Summary
 from bytelab_analysis.text import printable
 
@@ -33,6 +35,12 @@ def print_results(summary: Summary, experiments: Sequence[Experiment], brief: bo
     for experiment in experiments:
         _print_experiment(summary, experiment, _BRIEF_ROWS if brief else _MAX_ROWS)
     _print_problems(summary)
+    print_notes(premise_notes(summary))
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(printable(f"note: {note}"))
 
 
 def print_quality(summary: Summary) -> None:
@@ -65,8 +73,9 @@ def _print_experiment(summary: Summary, experiment: Experiment, limit: int) -> N
         print(f"noise floor, the baseline against itself: {format_ratio(middle.ratio)}")
     if not all(comparison.paired for comparison in comparisons):
         print("unpaired: the commands did not take turns, so drift looks like a difference")
-    for note in dict.fromkeys(c.note for c in comparisons if c.note):
-        print(note)
+    asked = [c for c in comparisons if not c.doubts or is_asked(summary, c)]
+    for note in dict.fromkeys(c.note for c in asked if c.note):
+        print(printable(note))
     if (best := summary.winner(experiment.name)) and best.planned:
         print(printable(f"fastest here: {command_line(best.planned)}"))
 
@@ -106,7 +115,9 @@ def _print_further_metrics(
         row, main = [result_label(result)], against.get(id(result))
         for metric in metrics:
             ratio, verdict = _judgement(main.by(metric) if main else None)
-            if ratio and verdict not in ("", "same", "inconclusive"):
+            if main and main.doubts:
+                verdict = ""
+            elif ratio and verdict not in ("", "same", "inconclusive"):
                 verdict = f"{verdict}: {ratio.split()[0]}"
             row += [format_result(result, metric)[0], verdict]
         rows.append(row)
@@ -116,6 +127,8 @@ def _print_further_metrics(
 
 
 def _print_open(comparisons: list[Comparison]) -> None:
+    for decided in (c for c in comparisons if c.verdict != "inconclusive" and how_far(c)):
+        print(printable(f"{result_label(decided.candidate)}: {how_far(decided)}"))
     undecided = [c for c in comparisons if c.verdict == "inconclusive" and not c.note]
     for comparison in undecided[:_MAX_OPEN]:
         print(printable(f"open: {result_label(comparison.candidate)}: {how_far(comparison)}"))

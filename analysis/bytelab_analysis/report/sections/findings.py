@@ -141,6 +141,8 @@ class _Answer:
             f"The worst is {self._figure(worst)}, for {self._named(worst)}"
         )
         found, ends = compare(best, worst, metric=self.metric), [*map(self._cost, (best, worst))]
+        if found and found.doubts:
+            return self._doubted(found, text)
         if found and found.verdict == "same":
             return self._said("no difference", text, "Choose on other grounds.")
         if found and found.verdict == "faster" and why_no_ratio(found):
@@ -169,12 +171,18 @@ class _Answer:
         else:
             text = f"at {self._figure(ours)}, {name} lost to {other}"
         text += self._conditions(found)
+        if beyond := how_far(found):
+            text += f" ({beyond})"
         # The lab's own cells include unsafe ones, which are there to show a ceiling.
         tip = "Read its conditions before you adopt it." if won else "No change is called for."
         if self.experiment.source:
             tip = f"Prefer “{winner.name}”."
         tip = advice(self.experiment, winner) or tip
-        hopeful = [c for c in unsure if not c.ratio.high or c.ratio.high > 1 + c.rule.margin]
+        hopeful = [
+            c
+            for c in unsure
+            if not c.doubts and (not c.ratio.high or c.ratio.high > 1 + c.rule.margin)
+        ]
         if hopeful and not won:
             tip = f"Measure for longer: {counted(len(hopeful), 'other')} may yet prove better."
         kind, tip = ("spread", _TIME_IT) if found.metric.counted else ("95% CI", tip)
@@ -191,10 +199,19 @@ class _Answer:
         ours, theirs = found.candidate, found.baseline
         text = (
             f"the medians are {self._figure(ours)} for {self._named(ours, theirs)} and "
-            f"{self._figure(theirs)} for {self._named(theirs, ours)}{self._conditions(found)}. "
-            f"{'It is open' if found.note else 'So far'}: {how_far(found)}"
+            f"{self._figure(theirs)} for {self._named(theirs, ours)}{self._conditions(found)}"
         )
+        if found.doubts:
+            return self._doubted(found, text)
+        text += f". {'It is open' if found.note else 'So far'}: {how_far(found)}"
         return self._said("no verdict", text, _WAIT)
+
+    def _doubted(self, found: Comparison, text: str) -> Headline:
+        reasons = ", and ".join(doubt.sentence for doubt in found.doubts)
+        remedies = " ".join(sentence(doubt.remedy) for doubt in found.doubts)
+        return self._said(
+            "no verdict", f"{text}. But {reasons}", remedies, format_comparison(found)[1]
+        )
 
 
 def _cliffs(subject: Subject) -> Iterator[Headline]:

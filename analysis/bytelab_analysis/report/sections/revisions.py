@@ -46,7 +46,7 @@ def _gate(gate: GateOutcome) -> Iterator[Block]:
     if gate.build:
         yield Text("Both were built with:", "note")
         yield Command(gate.build)
-    if notable := gate.having("slower", "unconfirmed", "not compared"):
+    if notable := gate.having("failed", "slower", "doubted", "unconfirmed", "not compared"):
         yield _outcomes(notable)
     if fine := gate.having("cleared", "passed"):
         yield Fold(f"{counted(len(fine), 'cell')} passed", [_outcomes(fine)], len(fine) <= 10)

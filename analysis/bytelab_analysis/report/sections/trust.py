@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.quality import is_busy, judge_quality, load_sentences
 from bytelab_analysis.report.charts.model import Chart, Lines, Point, Series
 from bytelab_analysis.report.document import (
@@ -51,6 +52,9 @@ def trust_section(subjects: Sequence[Subject]) -> Section:
             busy = _is_timed(subject) and is_busy(subject.run.manifest.get("load", {}))
             links = [("More on the noise", "noise")] * bool(subject.controls and _is_timed(subject))
             blocks.append(Text(prefixed(subject.label, text), "warning" * busy, links))
+        blocks += [
+            Text(prefixed(subject.label, note), "note") for note in premise_notes(subject.summary)
+        ]
     return Section("trust", f"How far to trust {'them' if subjects[1:] else 'this run'}", blocks)
 
 

@@ -1,0 +1,51 @@
+"""Whether a comparison may pass. The gate, `bisect` and `--fail-on-regression` all ask here."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from bytelab_analysis.summary import Comparison, Summary
+
+# `suspect` seems beyond the margin, and `open` seems within it. Neither is known to be.
+Standing = Literal["slower", "doubted", "suspect", "open", "passed"]
+
+FAILED, NOT_JUDGED = 1, 3  # exit statuses
+_GROSS = 1.5  # times as slow as the margin allows
+
+
+def guarded_comparisons(summary: Summary) -> list[Comparison]:
+    """Each cell against its baseline; with several targets, against itself on the first."""
+    kinds = ("kernel", "build") if len(summary.run.plan.targets) > 1 else ("baseline",)
+    return [comparison for comparison in summary.comparisons if comparison.kind in kinds]
+
+
+def can_be_judged(comparison: Comparison) -> bool:
+    """Not so where the figures themselves allow no verdict, as under emulation."""
+    return bool(comparison.doubts) or comparison.note in ("", comparison.rule.too_few)
+
+
+def standing(comparison: Comparison) -> Standing:
+    if comparison.doubts:
+        return "doubted"
+    if comparison.verdict == "slower":
+        return "slower"
+    edge, ratio, stalls = 1 / (1 + comparison.rule.margin), comparison.ratio, comparison.stalls
+    if ratio.median < edge or (stalls and stalls.of_candidate and stalls.likely):
+        return "suspect"
+    if ratio.low is None or ratio.low < edge or comparison.rounds_owed:
+        return "open"
+    return "open" if stalls and stalls.of_candidate else "passed"
+
+
+def is_gross(comparison: Comparison) -> bool:
+    """An unconfirmed slowdown that is too large to leave at that, whatever the budget."""
+    stalls, loss = comparison.stalls, 1 / comparison.ratio.median
+    if stalls and stalls.of_candidate and stalls.likely:
+        loss = max(loss, stalls.mean_ratio)
+    return standing(comparison) == "suspect" and loss > _GROSS * (1 + comparison.rule.margin)
+
+
+def exit_status(standings: Iterable[Standing]) -> int:
+    seen = set(standings)
+    if "slower" in seen:
+        return FAILED
+    return NOT_JUDGED if seen & {"doubted", "suspect"} else 0

@@ -1,0 +1,47 @@
+"""Digests of the files that a run used."""
+
+import functools
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+
+_MAX_HASHED = 256 << 20  # of one set-up's files
+
+
+def sha256(path: str) -> str | None:
+    """None unless it is a regular file that can be read. An unchanged file is read once."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return _digest(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    except OSError:
+        return None
+
+
+@functools.cache
+def _digest(path: str, *_version: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def contents(paths: Iterable[str]) -> dict[str, object]:
+    """For each path, something that is equal whenever it holds the same. Large files never do."""
+    found: dict[str, object] = {}
+    allowance = _MAX_HASHED
+    for path in sorted(paths):
+        found[path] = object()
+        try:
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                found[path] = os.readlink(path)
+            elif stat.S_ISREG(status.st_mode) and status.st_size <= allowance:
+                allowance -= status.st_size
+                # Not from the cache: two writes in one tick of the clock leave the same ctime.
+                found[path] = status.st_mode, _digest.__wrapped__(path)
+        except FileNotFoundError:
+            found[path] = None
+        except OSError:
+            continue
+    return found

@@ -1,0 +1,215 @@
+"""Watches each of a user's cells once before it is timed, and keeps what was seen."""
+
+import contextlib
+import functools
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from bytelab import lab
+from bytelab.execute.digests import sha256
+from bytelab.execute.footprint import Places, footprint_of
+from bytelab.execute.keeper import keeper_path
+from bytelab.execute.loading import not_loaded
+from bytelab.execute.neighbours import Neighbours
+from bytelab.execute.pacing import paces_itself
+from bytelab.execute.process import Launch, Outcome, Stage
+from bytelab.execute.running import Running
+from bytelab.execute.trace import Trace, is_under, unseen
+from bytelab.execute.verdicts import NoResult, require_success
+from bytelab_analysis.model import Cell, Footprint, State
+
+if TYPE_CHECKING:
+    from bytelab.execute.executor import Executor
+
+
+@functools.cache
+def why_unwatchable() -> str:
+    """Empty where a run can be watched. A sandbox may even kill whatever tries."""
+    stage = Stage("keeper", [keeper_path()], sorted(os.sched_getaffinity(0)))
+    with contextlib.closing(Running(Launch([stage], {}, None, 10, watched=True))) as running:
+        running.wait()
+    trace = running.outcome.trace
+    if trace and trace.executed and not trace.unseen:
+        return ""
+    return min(trace.unseen) if trace and trace.unseen else "ptrace is refused"
+
+
+@dataclass(eq=False)
+class Sighting:
+    """One cell on one target, which its control shares."""
+
+    cell: Cell
+    launch: Launch
+    outcome: Outcome
+    command: Trace  # with what is run before each run
+    set_up: Trace
+    places: Places
+    succeeded: bool
+    footprint: Footprint = field(default_factory=Footprint)
+    paces_itself: bool | None = None  # None until it has been tried
+    hashes: dict[str, str | None] = field(default_factory=dict)  # by path
+    prepared: int = 0  # how many times its set-up had been made, when it last ran
+
+    @property
+    def whole(self) -> Trace:
+        """Of the set-up and the command together."""
+        trace = Trace()
+        trace.add(self.set_up)
+        trace.add(self.command)
+        return trace
+
+
+class Watcher:
+    """One for each executor."""
+
+    def __init__(self, executor: "Executor", neighbours: Neighbours) -> None:
+        self.neighbours = neighbours
+        self.spent_ns: Counter[tuple[str, str]] = Counter()  # by cell, until a trial is charged
+        self._executor = executor
+        self._sightings: dict[tuple[str, str], Sighting | None] = {}
+
+    def sighting(self, cell: Cell) -> Sighting | None:
+        """None for the lab's own cells, and for one that cannot be started."""
+        return self._sightings.get((cell.experiment, cell.name))
+
+    def is_due(self, cell: Cell) -> bool:
+        """A counted guest's runs are all counted, and are watched elsewhere."""
+        watchable = bool(cell.cwd) and self._executor.accel != "count"
+        return watchable and (cell.experiment, cell.name) not in self._sightings
+
+    def watch(self, cell: Cell) -> Sighting | None:
+        """Runs it once; again if that shows that it ran on another cell's set-up."""
+        with self._charging(cell):
+            self.forget(cell)
+            self._sightings[cell.experiment, cell.name] = None
+            with contextlib.suppress(NoResult):  # its trial meets the same problem, and tells it
+                sighting = self._run(cell)
+                while self._executor.staging.learn(cell, sighting.command):
+                    sighting = self._run(cell)
+                self._sightings[cell.experiment, cell.name] = sighting
+                self.neighbours.learn(sighting, sighting.command)
+                self.neighbours.ran(sighting)
+        return self.sighting(cell)
+
+    def forget(self, cell: Cell) -> None:
+        if known := self._sightings.pop((cell.experiment, cell.name), None):
+            self.neighbours.forget(known)
+
+    def watch_again(self, sighting: Sighting) -> None:
+        """Shows whether it changes its files on every run, or only filled a cache."""
+        with self._charging(sighting.cell), contextlib.suppress(NoResult):
+            again = self._run(sighting.cell)
+            self.neighbours.learn(sighting, again.command)
+            self.neighbours.ran(sighting)
+
+    def try_pacing(self, sighting: Sighting) -> None:
+        """Only a time that is taken from outside can be fooled."""
+        cell, executor = sighting.cell, self._executor
+        sighting.paces_itself = False
+        from_outside = cell.timer in ("wall", "hyperfine") and executor.accel != "tcg"
+        if from_outside and sighting.succeeded and not executor.cutoff.limit_ns(cell):
+            with self._charging(cell):
+                launch, outcome = sighting.launch, sighting.outcome
+                sighting.paces_itself = paces_itself(launch, outcome, executor.start)
+            self.neighbours.ran(sighting)
+
+    def footprint(self, sighting: Sighting) -> Footprint:
+        shared = self.neighbours.shared_files(sighting)
+        return replace(
+            sighting.footprint,
+            paces_itself=bool(sighting.paces_itself),
+            shared=sighting.places.listed(shared),
+            state="shared" if shared else sighting.footprint.state,
+        )
+
+    def replaced_programs(self) -> list[str]:
+        """Those that are no longer what was watched, though no set-up makes them."""
+        return sorted(
+            {
+                sighting.places.shown(path)
+                for sighting in filter(None, self._sightings.values())
+                for path, old in sighting.hashes.items()
+                if old and sha256(path) not in (old, None)
+            }
+        )
+
+    @contextlib.contextmanager
+    def _charging(self, cell: Cell) -> Iterator[None]:
+        began = time.monotonic_ns()
+        yield
+        self.spent_ns[cell.experiment, cell.name] += time.monotonic_ns() - began
+
+    def _run(self, cell: Cell) -> Sighting:
+        """With one warm-up this is that warm-up, and writes to a pipe as warm_up.py needs."""
+        executor, command = self._executor, Trace()
+        launch = executor.command_launch(cell)
+        piped = launch.drain_stdout or (cell.warmup == 1 and cell.timer == "wall")
+        with executor.staging.around_run(cell, command):
+            watched = replace(launch, watched=True, drain_stdout=piped)
+            with contextlib.closing(executor.start(watched)) as running:
+                executor.wait(running)
+        outcome, succeeded = running.outcome, True
+        executor.cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
+        command.add(outcome.trace or Trace())
+        if launch.stdin != os.devnull:
+            command.add(Trace(read={os.path.realpath(launch.stdin)}))
+        try:
+            require_success(outcome, launch.ignore_failure)
+        except NoResult:
+            succeeded = False
+            if not command.unseen:
+                command.add(unseen("it did not run to its end while it was watched"))
+        cwd, scratch = os.path.realpath(launch.cwd or "."), os.path.realpath(executor.scratch)
+        places = Places(cwd, scratch, str(executor.tree or ""))
+        set_up, prepared = executor.staging.set_up(cell)
+        sighting = Sighting(cell, launch, outcome, command, set_up, places, succeeded)
+        sighting.prepared = prepared
+        self._describe(sighting)
+        return sighting
+
+    def _describe(self, sighting: Sighting) -> None:
+        cell, command, set_up = sighting.cell, sighting.command, sighting.set_up
+        typed = self._executor.stage_programs(cell)
+        command.executed.update(map(os.path.realpath, typed.values()))  # known even if unwatched
+        stderr = b"".join(stage.stderr for stage in sighting.outcome.exits)
+        missing = not_loaded(
+            cell, command, stderr, lab.user_environment(self._executor.search_path)
+        )
+        footprint, sighting.hashes = footprint_of(command, set_up, sighting.places, typed)
+        sighting.footprint = replace(
+            footprint,
+            exit_status=max(stage.code for stage in sighting.outcome.exits),
+            not_loaded=[sighting.places.shown(name) for name in missing],
+            state=_state(command, sighting.places),
+        )
+
+
+def _state(command: Trace, places: Places) -> State:
+    """Where a run can leave something that makes the next one slower or faster."""
+    private = [root for root in (places.tree, places.scratch) if root]
+    files = command.changed | command.made
+    if command.unseen or command.daemons or command.settings:
+        return "shared"
+    if not files:
+        return "none"
+    return "own" if all(any(is_under(p, root) for root in private) for p in files) else "shared"
+
+
+def survey(entries: Iterable[tuple["Executor", Cell]]) -> None:
+    """Watches the cells that are new, and learns how they bear on each other."""
+    pairs = [(executor.watcher, cell) for executor, cell in entries if cell.cwd]
+    for watcher, cell in sorted(pairs, key=lambda pair: not pair[1].prepare):
+        if watcher.is_due(cell):
+            watcher.watch(cell)
+    known = {s: watcher for watcher, cell in pairs if (s := watcher.sighting(cell))}
+    new = {s: watcher for s, watcher in known.items() if s.paces_itself is None}
+    writers = {other for s, watcher in new.items() for other in watcher.neighbours.disturbers(s)}
+    for sighting, watcher in new.items():
+        if sighting.succeeded and (sighting in writers or watcher.neighbours.disturbers(sighting)):
+            watcher.watch_again(sighting)
+    for sighting, watcher in new.items():
+        watcher.try_pacing(sighting)

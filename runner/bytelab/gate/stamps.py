@@ -1,0 +1,69 @@
+"""Tells whether a built tree, and the files outside it that its build read, are as they were."""
+
+import os
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+
+from bytelab import lab
+from bytelab.execute.guard import remove_tree
+from bytelab.execute.trace import Trace, is_under
+
+Stamps = dict[str, str]
+_FOLDER, _ABSENT = "folder", ""
+
+
+def _stamp(path: str, with_entries: bool = False) -> str:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return _ABSENT
+    if stat.S_ISDIR(status.st_mode) and not with_entries:
+        return _FOLDER
+    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def stamp_tree(tree: Path) -> Stamps:
+    """By the path within the tree."""
+    start = len(str(tree)) + 1
+    paths = (f"{top}/{name}" for top, folders, files in os.walk(tree) for name in folders + files)
+    return {path[start:]: _stamp(path) for path in paths}
+
+
+def restore_tree(tree: Path, built: Mapping[str, str]) -> bool:
+    """Removes what has been added since the build. False if anything else has changed."""
+    now = stamp_tree(tree)
+    if not built.items() <= now.items():
+        return False
+    added = [tree / name for name in now if name not in built]
+    for path in added:
+        if path.is_dir() and not path.is_symlink():
+            remove_tree(str(path))
+        elif os.path.lexists(path):
+            path.unlink()
+    return not any(map(os.path.lexists, added))
+
+
+def stamp_inputs(trace: Trace, tree: Path) -> Stamps:
+    """Compilers, headers, libraries and configuration; and what the build sought in vain.
+
+    Caches are left out, since every build changes them and none depends on what they hold.
+    """
+    caches = [tree, os.path.realpath(lab.cache_dir().parent), Path.home() / ".cache"]
+    outputs = trace.changed | trace.made
+
+    def matters(path: str) -> bool:
+        if path in outputs or "/.git/" in path or "/__pycache__" in path:
+            return False
+        return not any(is_under(path, cache) for cache in caches)
+
+    tools = {path for path in trace.executed - outputs if not is_under(path, tree)}
+    written_in = set(map(os.path.dirname, outputs))
+    listed = {p for p in trace.listed - written_in if matters(p) and not is_under(str(tree), p)}
+    stamps = {path: _stamp(path) for path in tools.union(filter(matters, trace.needs))}
+    return stamps | {f"{path}/": _stamp(path, with_entries=True) for path in listed}
+
+
+def changed_input(inputs: Mapping[str, str]) -> str | None:
+    changed = (p for p, old in inputs.items() if _stamp(p, with_entries=p.endswith("/")) != old)
+    return next(changed, None)

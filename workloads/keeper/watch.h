@@ -1,0 +1,53 @@
+/*
+ * Watches an untimed run through ptrace, and notes the files and sockets that its processes use.
+ * A note is three strings that each end in NUL: its kind, a subject, and a detail. The lab reads
+ * them in runner/bytelab/execute/trace.py, which says what each kind means.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* A system call, from its entry to its exit. */
+struct call {
+    const struct signature *signature;
+    uint64_t args[6];
+    char paths[2][PATH_MAX]; /* absolute, or empty */
+    bool existed[2];
+};
+
+enum next_step { CARRY_ON, AWAIT_RESULT, LET_GO, END_ALL };
+
+/* watch.c */
+bool watch_attach(pid_t stage, bool may_filter);
+void watch_in_stage(void);
+bool watch_stop(pid_t tid, int status); /* false if the pipeline must be ended */
+void watch_end(pid_t tid);
+bool is_watched(pid_t tid);
+void let_go(void);
+
+/* calls.c */
+bool install_filter(void);
+bool is_native(uint32_t architecture);
+enum next_step call_entered(pid_t tid, long number, struct call *call);
+void call_returned(pid_t tid, const struct call *call, int64_t result);
+
+/* images.c */
+bool proc_link(pid_t tid, const char *name, char target[PATH_MAX]);
+bool fd_link(pid_t tid, int fd, char target[PATH_MAX]);
+void note_image(pid_t tid);
+bool gains_privilege(const char *program);
+
+/* notes.c */
+extern unsigned long notes_made; /* distinct ones */
+void notes_to(int fd);
+void note(const char *kind, const char *subject, const char *detail);
+bool was_noted(const char *kind, const char *subject);
+void flush_notes(void);
+
+/* fence.c */
+void fence_in(char **tree_then_folders);
+bool has_fence(void);
+bool crosses_fence(const char *path, const char *link_target);
