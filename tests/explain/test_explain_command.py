@@ -126,6 +126,7 @@ def test_an_interruption_leaves_nothing_running(env, number):
     assert not alive(pid)
     if number == signal.SIGTERM:
         assert lab.returncode == 130
+        assert json.loads(stdout)["exit_status"] == 128 + signal.SIGTERM
         assert [finding["kind"] for finding in json.loads(stdout)["findings"]] == ["small-io"]
 
 

@@ -136,7 +136,7 @@ static bool may_fault(const struct call *call)
     return shape & READS && (shape & (VECTOR | MESSAGE) || call->args[2] >= LARGE_READ);
 }
 
-static bool is_zero_time(pid_t tid, uint64_t address)
+bool is_zero_time(pid_t tid, uint64_t address)
 {
     uint64_t time[2];
     return read_memory(tid, address, time, sizeof(time)) == sizeof(time) && !time[0] && !time[1];
@@ -176,6 +176,7 @@ void call_entered(struct thread *thread)
     describe_subject(thread->tid, call, &thread->file, true);
     describe_path(thread->tid, call, thread->path, sizeof(thread->path));
     thread->instant = is_instant(thread->tid, call);
+    note_control_buffer(thread, call);
     thread->familiar++;
     if (*thread->path &&
         count_sighting(hash_bytes((uint64_t)thread->pid, thread->path, strlen(thread->path))) == 1)

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static FILE *events;
 
@@ -18,6 +19,18 @@ void events_to(int fd)
         fail_errno("the descriptor for events");
     fcntl(fd, F_SETPIPE_SZ, 2 * sizeof(buffer)); /* if refused, a flush waits for the reader */
     setvbuf(events, buffer, _IOFBF, sizeof(buffer));
+}
+
+void events_flush(void)
+{
+    fflush(events);
+}
+
+/* The reader sees the end, and later events go nowhere. */
+void events_close(void)
+{
+    fflush(events);
+    dup2(STDIN_FILENO, fileno(events)); /* which is /dev/null by now */
 }
 
 void event_raw(const char *format, ...)

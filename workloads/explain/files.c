@@ -58,6 +58,7 @@ void describe_fd(pid_t tid, int fd, struct file *file)
         return;
     read_link(link, file->path, sizeof(file->path));
     file->kind = kind_of(&status, file->path);
+    file->character = S_ISCHR(status.st_mode);
     file->device = status.st_dev;
     file->inode = status.st_ino;
     file->size = (uint64_t)status.st_size;
@@ -66,6 +67,16 @@ void describe_fd(pid_t tid, int fd, struct file *file)
         memset(file->path, 0, 32);
         getxattr(link, "system.sockprotoname", file->path, 31);
     }
+}
+
+bool is_kind(const struct file *file, const char *kind)
+{
+    return file->kind && !strcmp(file->kind, kind);
+}
+
+bool is_unix_socket(const struct file *file)
+{
+    return is_kind(file, "socket") && starts_with(file->path, "UNIX");
 }
 
 static void add_state(pid_t tid, struct file *file)

@@ -1,171 +1,186 @@
 /*
- * Stopping a running thread acts on its call as a signal would: a write to a pipe or a read of
- * /dev/zero comes back short, and epoll_wait fails with EINTR. A program without signal handlers
- * need not expect either, so such a call is restarted, or finished by further calls, unseen by it.
+ * Tracing wakes a thread as a signal would: when we stop it, and when it is sent a signal that it
+ * ignores, which the kernel drops only for untraced threads. Either can cut the current call short.
+ *
+ * The program never sees such a result. The thread makes the same call again, for what is left of
+ * it (remainder.c) and for the time that is left (timeouts.c), and then gets the sum. Only a signal
+ * that would have cut the call without us ends it early.
  */
+#include "clock.h"
+#include "fail.h"
 #include "watch.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/ptrace.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
-#ifdef __x86_64__
-
-#define ERESTARTNOHAND 514 /* the kernel's: restart, unless a signal handler runs first */
-#define SYSCALL_LENGTH 2
-#define USER_CS_64 0x33
-
 struct repair {
-    struct user_regs_struct original; /* its rax is the count so far */
-    long number;                      /* of the call that moves one part */
-    uint64_t flags;
-    size_t next, count;
-    struct iovec parts[MAX_PARTS];
+    struct place place; /* of the program's own call */
+    struct piece piece; /* the call that is being made in its stead */
+    int64_t done;       /* the count so far, if `progressed` */
+    bool progressed;
+    struct timeout timeout;
+    uint64_t deadline_ns;
 };
 
-static struct call call_in(const struct user_regs_struct *regs)
+bool is_restart(int64_t result)
 {
-    return (struct call){(long)regs->orig_rax,
-                         {regs->rdi, regs->rsi, regs->rdx, regs->r10, regs->r8, regs->r9}};
+    return -result >= FIRST_RESTART_ERROR && -result <= LAST_RESTART_ERROR;
 }
 
-bool read_place(pid_t tid, struct place *place)
+static bool is_interruption(int64_t result)
 {
-    struct user_regs_struct regs;
-    if (ptrace(PTRACE_GETREGS, tid, 0, &regs))
+    return result == -EINTR || is_restart(result);
+}
+
+static void issue(struct thread *thread)
+{
+    set_next_call(thread->tid, &thread->repair->place, &thread->repair->piece.call);
+    thread->disturbed = thread->repair->piece.clears_error;
+}
+
+static void note_progress(const struct thread *thread, struct repair *repair)
+{
+    repair->progressed = true;
+    if (!repair->timeout.ns)
+        repair->timeout = timeout_between_bytes(thread, &repair->place.call);
+    if (repair->timeout.ns && repair->timeout.renewed)
+        repair->deadline_ns = now_ns() + repair->timeout.ns;
+}
+
+static int64_t finish(struct thread *thread, int64_t result, bool final)
+{
+    struct repair *repair = thread->repair;
+    result = repair->progressed ? repair->done : result;
+    set_result(thread->tid, &repair->place, result, final && !is_restart(result));
+    free(repair);
+    thread->repair = NULL;
+    return result;
+}
+
+/* If the call that the thread returns from was cut short, it goes on. `began_ns` is never early. */
+bool repair_begin(struct thread *thread, const struct place *place, uint64_t began_ns)
+{
+    const struct call *call = &place->call;
+    struct repair plan = {.place = *place, .piece = {.call = *call}, .done = place->result};
+    /* close has released its descriptor even when it fails. */
+    if (!place->returning || call->number == SYS_close)
         return false;
-    *place = (struct place){regs.rip,          regs.rsp,       regs.rbp,
-                            (int64_t)regs.rax, call_in(&regs), regs.cs != USER_CS_64};
+    plan.progressed = !is_interruption(place->result);
+    if (plan.progressed && !remainder_of(thread, place, place->result, &plan.piece))
+        return false;
+    plan.timeout = timeout_of(thread, call);
+    if (is_restart(place->result) && !plan.timeout.ns) /* the kernel restarts it faithfully */
+        return false;
+    plan.deadline_ns = plan.timeout.ns ? began_ns + plan.timeout.ns : 0;
+    if (plan.progressed)
+        note_progress(thread, &plan);
+    if (!(thread->repair = malloc(sizeof(plan))))
+        fail_errno("malloc");
+    *thread->repair = plan;
+    issue(thread);
     return true;
 }
 
-/* The call that carries on where a short one ended, or -1 if being short is its normal way. */
-static long continuation(pid_t tid, const struct call *call, uint64_t *flags)
-{
-    unsigned shape = shape_of(call->number);
-    struct file file;
-    *flags = call->args[shape & MESSAGE ? 2 : 3];
-    if (call->number == SYS_getrandom)
-        return SYS_getrandom;
-    if (!(shape & (READS | WRITES)) || call->number == SYS_vmsplice)
-        return -1;
-    describe_fd(tid, (int)call->args[0], &file);
-    if (!file.kind || !strcmp(file.kind, "file")) /* only a fatal signal cuts these short */
-        return -1;
-    if (call->number == SYS_sendto || call->number == SYS_sendmsg)
-        return SYS_sendto;
-    if (call->number == SYS_recvfrom || call->number == SYS_recvmsg) {
-        bool stream = strstr(file.path, "TCP") || strstr(file.path, "STREAM");
-        return stream && (*flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL ? SYS_recvfrom : -1;
-    }
-    return shape & WRITES ? SYS_write : !strcmp(file.kind, "device") ? SYS_read : -1;
-}
-
-/* Whether anything is left after `done` more bytes. */
-static bool advance(struct repair *repair, uint64_t done)
-{
-    while (repair->next < repair->count && done >= repair->parts[repair->next].iov_len)
-        done -= repair->parts[repair->next++].iov_len;
-    if (repair->next == repair->count)
-        return false;
-    repair->parts[repair->next].iov_base = (char *)repair->parts[repair->next].iov_base + done;
-    repair->parts[repair->next].iov_len -= done;
-    return true;
-}
-
-static void issue_next(struct thread *thread)
+/*
+ * A call that has moved bytes returns their count when it then fails. A socket keeps the error for
+ * the next call, and there is no signal, except from a pipe. A piece must not change either.
+ */
+static void hide_failure(struct thread *thread, int64_t result)
 {
     const struct repair *repair = thread->repair;
-    struct iovec part = repair->parts[repair->next];
-    struct user_regs_struct regs = repair->original;
-    regs.rip -= SYSCALL_LENGTH;
-    regs.rax = (uint64_t)repair->number;
-    regs.orig_rax = (uint64_t)-1;
-    if (repair->number == SYS_getrandom) {
-        regs.rdi = (uint64_t)part.iov_base;
-        regs.rsi = part.iov_len;
-    } else {
-        regs.rsi = (uint64_t)part.iov_base;
-        regs.rdx = part.iov_len;
-        regs.r10 = repair->flags;
-        regs.r8 = regs.r9 = 0;
-    }
-    ptrace(PTRACE_SETREGS, thread->tid, 0, &regs);
+    bool lost = result == -ECONNRESET || result == -ETIMEDOUT || result == -ECONNREFUSED;
+    if (result == -EFBIG)
+        thread->stray_signal = SIGXFSZ;
+    else if (repair->piece.socket && result == -EPIPE)
+        thread->stray_signal = SIGPIPE;
+    else if (repair->piece.socket && lost)
+        thread->kept_error = (struct kept_error){repair->piece.socket, result};
+    else
+        return;
+    stay_watched(thread);
 }
 
-/* At the end of a call that we may have interrupted. True if the call is not over after all. */
-bool repair_begin(struct thread *thread)
+/* A socket whose error a piece has taken says only that it is closed. This puts the error back. */
+int64_t restore_error(struct thread *thread, const struct place *place)
 {
-    static struct repair plan;
-    if (ptrace(PTRACE_GETREGS, thread->tid, 0, &plan.original))
-        return false;
-    struct call call = call_in(&plan.original);
-    int64_t result = (int64_t)plan.original.rax;
-    if (call.number < 0 || plan.original.cs != USER_CS_64)
-        return false;
-    if (result == -EINTR && call.number != SYS_close) {
-        plan.original.rax = (uint64_t)-ERESTARTNOHAND;
-        return !ptrace(PTRACE_SETREGS, thread->tid, 0, &plan.original);
-    }
-    plan.next = 0;
-    plan.parts[0] = (struct iovec){(void *)call.args[0], call.args[1]};
-    plan.count = call.number == SYS_getrandom ? 1 : parts_of(thread->tid, &call, plan.parts);
-    if (result <= 0 || !advance(&plan, (uint64_t)result) ||
-        (plan.number = continuation(thread->tid, &call, &plan.flags)) < 0 ||
-        !(thread->repair = malloc(sizeof(plan))))
-        return false;
-    *thread->repair = plan;
-    issue_next(thread);
-    return true;
+    struct kept_error kept = thread->kept_error;
+    unsigned shape = shape_of(place->call.number);
+    if (!kept.socket || thread->file.inode != kept.socket || !(shape & (READS | WRITES | SPLICES)))
+        return place->result;
+    thread->kept_error.socket = 0;
+    if (place->result != -EPIPE && (place->result || !(shape & READS)))
+        return place->result;
+    thread->stray_signal = place->result ? SIGPIPE : 0;
+    set_result(thread->tid, place, kept.result, true);
+    return kept.result;
 }
 
-/* Returns from the original call with what has been moved so far. */
-void repair_abandon(struct thread *thread)
-{
-    ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->repair->original);
-    free(thread->repair);
-    thread->repair = NULL;
-}
-
-/* At the end of one of our calls. When none is left to make, `result` becomes the whole count. */
+/* At the end of a piece. False if it was the last, and `result` is then the program's. */
 bool repair_continue(struct thread *thread, int64_t *result)
 {
     struct repair *repair = thread->repair;
-    bool whole = *result > 0 && (uint64_t)*result == repair->parts[repair->next].iov_len;
-    repair->original.rax += *result > 0 ? (uint64_t)*result : 0;
-    if (whole && advance(repair, (uint64_t)*result)) {
-        issue_next(thread);
+    bool disturbed = was_disturbed(thread), more;
+    if (is_interruption(*result)) {
+        more = disturbed || is_restart(*result);
+    } else if (repair->progressed && *result > 0) {
+        bool whole =
+            (uint64_t)*result == repair->piece.part || repair->piece.sum == FINISHES_MESSAGE;
+        repair->done = add_piece(thread, &repair->place, &repair->piece, repair->done, *result);
+        note_progress(thread, repair);
+        more = (disturbed || whole) &&
+               remainder_of(thread, &repair->place, repair->done, &repair->piece);
+    } else if (repair->progressed && !*result && repair->piece.sum == ADDS_NOTHING && disturbed) {
+        more = remainder_of(thread, &repair->place, repair->done, &repair->piece);
+    } else if (repair->progressed) {
+        hide_failure(thread, *result);
+        *result = finish(thread, *result, true);
+        return false;
+    } else {
+        /* A connect that is made again and then times out finds its own first attempt. */
+        if (repair->place.call.number == SYS_connect && *result == -EALREADY)
+            *result = -EINPROGRESS;
+        more = disturbed && remainder_of(thread, &repair->place, *result, &repair->piece);
+        repair->done = *result;
+        if (more)
+            note_progress(thread, repair);
+    }
+    if (more && !repair_is_late(thread)) {
+        issue(thread);
         return true;
     }
-    *result = (int64_t)repair->original.rax;
-    repair_abandon(thread);
+    if (more && repair->piece.clears_error && *result > 0)
+        clear_socket_error(thread, &repair->place.call);
+    *result = finish(thread, more ? repair->timeout.result : *result, more);
     return false;
 }
 
-#else /* threads are watched throughout, so nothing is ever interrupted */
-
-#define UNUSED __attribute__((unused))
-
-bool read_place(UNUSED pid_t tid, UNUSED struct place *place)
+/* The call returns as it was cut, or with its count so far: for a signal that it does heed. */
+void repair_abandon(struct thread *thread)
 {
-    return false;
+    if (thread->repair)
+        finish(thread, thread->repair->place.result, true);
 }
 
-bool repair_begin(UNUSED struct thread *thread)
+int64_t repair_count(const struct thread *thread)
 {
-    return false;
+    return repair_needs_tracer(thread) ? thread->repair->done : 0;
 }
 
-bool repair_continue(UNUSED struct thread *thread, UNUSED int64_t *result)
+/* When the program's call would have timed out, or 0. A piece has to be interrupted then. */
+uint64_t repair_deadline(const struct thread *thread)
 {
-    return false;
+    return thread->repair ? thread->repair->deadline_ns : 0;
 }
 
-void repair_abandon(UNUSED struct thread *thread)
+bool repair_is_late(const struct thread *thread)
 {
+    return repair_deadline(thread) && now_ns() >= repair_deadline(thread);
 }
 
-#endif
+/* Whether the result needs us to add it up. A call that is simply made again does not. */
+bool repair_needs_tracer(const struct thread *thread)
+{
+    return thread->repair && thread->repair->progressed;
+}

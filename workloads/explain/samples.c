@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,21 +14,29 @@
 
 /*
  * A thread that has gone from many calls to long waits is seldom sampled running, so its next spell
- * must begin in its sleep. A timeout that would begin again is interrupted only near its start.
+ * must begin in its sleep. That is done only in calls that are known to bear it. A long timeout
+ * that would begin again is among them: once it is watched, no later signal can lengthen it.
  */
-static void rouse_for_spell(struct thread *thread, const struct call *call, bool ran)
+static void rouse_for_spell(struct thread *thread, const struct call *call, const struct file *file,
+                            bool ran)
 {
     unsigned shape = shape_of(call->number);
     thread->asleep_ns = ran ? now_ns() : thread->asleep_ns;
     uint64_t slept_ns = now_ns() - thread->asleep_ns;
-    int timeout_ms = shape & EPOLLS ? (int)call->args[3] : 0;
-    bool early = timeout_ms > 0 && slept_ns * EARLY_PART <= (uint64_t)timeout_ms * NS_PER_MS;
-    bool harmless = shape & RESUMES || early || (ran && shape & (READS | WRITES | TUNES | EPOLLS));
     /* Only its result tells whether a poll between two bursts of calls was a nap. */
     bool lengthy = slept_ns >= LONG_SLEEP_NS + thread->spell_late_ns / 4;
-    if (harmless && !thread->interrupted && !thread->repair &&
-        (lengthy || spell_is_due(thread, now_ns())))
-        thread->roused = thread->interrupted = !ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    if (thread->stop_due || thread->repair || !(lengthy || spell_is_due(thread, now_ns())))
+        return;
+    bool transfer = shape & (READS | WRITES) && !file->character;
+    bool harmless = shape & RESUMES || (ran && (transfer || shape & (TUNES | EPOLLS)));
+    uint64_t late_ns = slept_ns < LONG_SLEEP_NS ? slept_ns : LONG_SLEEP_NS;
+    uint64_t timeout_ns = harmless ? 0 : timeout_of(thread, call).ns;
+    /* Another thread could take a signal that has woken this one: see signals.c. */
+    bool exposed = (transfer || shape & EPOLLS) && !timeout_ns && has_siblings(thread);
+    if (harmless || exposed || timeout_ns > late_ns * EARLY_PART) {
+        interrupt(thread);
+        thread->roused = thread->sampled = thread->stop_due;
+    }
 }
 
 /* /proc says in which call a thread sleeps. */
@@ -39,8 +46,8 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     struct call call = {0};
     if (pread(thread->syscall_fd, text, sizeof(text) - 1, 0) <= 0 || !strncmp(text, "running", 7))
         return false;
-    sscanf(text, "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &call.number, &call.args[0],
-           &call.args[1], &call.args[2], &call.args[3]);
+    sscanf(text, "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &call.number,
+           &call.args[0], &call.args[1], &call.args[2], &call.args[3], &call.args[4]);
     if (call.number < 0 && !call.args[0]) /* it has ended, and waits for the other threads */
         return true;
     if (call.number == SYS_restart_syscall)
@@ -48,7 +55,7 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     struct file file;
     describe_subject(thread->tid, &call, &file, false);
     /* A splice from a file that is in the page cache can only be waiting for its pipe. */
-    if (call.number == SYS_splice && file.kind && !strcmp(file.kind, "file") &&
+    if (call.number == SYS_splice && is_kind(&file, "file") &&
         read_io(thread).fetched_bytes == thread->io.fetched_bytes)
         describe_other_end(thread->tid, &call, &file, false);
     event_begin("Waiting", thread->tid);
@@ -61,21 +68,29 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     bool ran = slices != thread->slept_slices;
     thread->slept_slices = slices;
     check_sleeper_send(thread, &file, ran);
-    rouse_for_spell(thread, &call, ran);
+    if (ran)
+        note_control_buffer(thread, &call);
+    rouse_for_spell(thread, &call, &file, ran);
     return true;
 }
 
 void sample_thread(struct thread *thread, uint64_t since_ns)
 {
+    if (thread->released)
+        return;
     check_held_send(thread);
     earn_credit(thread, since_ns);
     if (thread->roused) /* a wait for storage goes on regardless */
         report_wait(thread, since_ns);
-    if (!can_sample || !thread->started || thread->foreign || thread->interrupted)
+    if (!can_sample || !thread->started || thread->stop_due)
         return;
     bool running = thread->watched
                        ? !thread->in_call && now_ns() - thread->mark_ns > LONG_IN_USER_NS
                        : !report_wait(thread, since_ns);
-    if (running && !thread->repair)
-        thread->interrupted = !ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    if (running && is_hidden(thread)) { /* a call that we cut could not be repaired */
+        release(thread, "hidden");
+    } else if (running && !thread->repair) {
+        interrupt(thread);
+        thread->sampled = thread->stop_due;
+    }
 }

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define LEAST_STALL_NS (15 * NS_PER_MS) /* a delayed acknowledgement takes 40 ms or more */
@@ -23,9 +22,7 @@ static int tcp_option(int socket, int name)
 /* The bytes of a part-filled segment that wait for an acknowledgement; -1 if we may not ask. */
 static int held_bytes(pid_t pid, int fd, uint64_t inode)
 {
-    int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    int socket = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    close(process);
+    int socket = copy_fd(pid, fd);
     if (socket < 0)
         return -1;
     struct stat status;
@@ -39,7 +36,7 @@ static int held_bytes(pid_t pid, int fd, uint64_t inode)
     return held ? unsent : 0;
 }
 
-static void release(struct thread *thread)
+static void end_stall(struct thread *thread)
 {
     struct held_send *held = &thread->held_send;
     if (held->sent_ns && held->seen_ns - held->sent_ns >= LEAST_STALL_NS) {
@@ -68,7 +65,7 @@ void note_send(struct thread *thread, uint64_t sent)
         event_end();
     }
     if (thread->held_send.inode == file->inode && (uint64_t)unsent <= sent)
-        release(thread);
+        end_stall(thread);
     if (unsent > 0)
         thread->held_send = (struct held_send){file->fd, file->inode, now_ns(), now_ns()};
     else if (!thread->held_send.sent_ns)
@@ -79,7 +76,7 @@ void check_held_send(struct thread *thread)
 {
     struct held_send *held = &thread->held_send;
     if (!held->sent_ns || held_bytes(thread->pid, held->fd, held->inode) <= 0)
-        release(thread);
+        end_stall(thread);
     else if (thread->watched)
         held->seen_ns = now_ns();
 }
@@ -95,7 +92,7 @@ void check_sleeper_send(struct thread *thread, const struct file *awaited, bool 
         held->seen_ns = now_ns();
         return;
     }
-    release(thread);
+    end_stall(thread);
     if (is_tcp(awaited))
         *held = (struct held_send){.fd = awaited->fd, .inode = awaited->inode};
     if (held->inode && held_bytes(thread->pid, held->fd, held->inode) > 0)

@@ -2,9 +2,11 @@
 #include "clock.h"
 #include "watch.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -25,8 +27,6 @@
 #define EXPLORING_PRICE 0.2 /* of a call then */
 #define SPELL_DUTY 10
 #define LONG_NAP_NS (10 * NS_PER_MS)
-#define FIRST_RESTART_ERROR 512
-#define LAST_RESTART_ERROR 516
 
 static double pool = POOL_CREDIT;
 
@@ -110,9 +110,8 @@ static void enter_call(struct thread *thread, const struct __ptrace_syscall_info
     thread->user_held_ns = thread->held_ns;
     thread->held_ns = 0;
     thread->in_call = true;
-    if (thread->foreign) {
-        thread->call = (struct call){.number = -1};
-    } else if (info->entry.nr != SYS_restart_syscall) {
+    thread->counted = repair_count(thread);
+    if (info->entry.nr != SYS_restart_syscall) {
         thread->call.number = (long)info->entry.nr;
         memcpy(thread->call.args, info->entry.args, sizeof(thread->call.args));
     }
@@ -142,27 +141,54 @@ static void leave_call(struct thread *thread, int64_t result, uint64_t stopped_n
     pool -= starting && pool > 0;
 }
 
-static void at_call(struct thread *thread, uint64_t stopped_ns)
+static bool may_run_free(struct thread *thread, uint64_t at_ns)
 {
-    struct __ptrace_syscall_info info = {0};
-    ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(info), &info);
-    if (info.op == PTRACE_SYSCALL_INFO_ENTRY && !thread->repair)
-        enter_call(thread, &info, stopped_ns);
-    if (info.op != PTRACE_SYSCALL_INFO_EXIT)
+    if (!can_sample || thread->credit > 0)
+        return false;
+    if (!thread->inspected && may_use_ptrace(thread))
+        thread->watched_until_ns = UINT64_MAX;
+    thread->inspected = true;
+    return at_ns >= thread->watched_until_ns;
+}
+
+static void at_entry(struct thread *thread, const struct __ptrace_syscall_info *info,
+                     uint64_t stopped_ns)
+{
+    thread->entered = true;
+    if (thread->released || (thread->repair && (thread->in_call || !thread->watched)))
         return;
-    int64_t result = info.exit.rval;
-    bool interrupted = thread->interrupted;
-    thread->interrupted = false;
-    if (thread->repair ? repair_continue(thread, &result) : interrupted && repair_begin(thread)) {
-        if (thread->repair)
-            return;
-        result = -FIRST_RESTART_ERROR;
-    }
+    enter_call(thread, info, stopped_ns);
+    release_at_call(thread);
+}
+
+/* False if the call goes on. Otherwise `result` is what the program gets. */
+static bool settle_call(struct thread *thread, int64_t *result, uint64_t stopped_ns)
+{
+    struct place place;
+    if (thread->repair)
+        return !repair_continue(thread, result);
+    if (!read_place(thread->tid, &place))
+        return true;
+    *result = restore_error(thread, &place);
+    uint64_t began_ns = thread->in_call ? thread->mark_ns + thread->held_ns : stopped_ns;
+    bool failed = *result < 0 && *result != -EINTR && !is_restart(*result);
+    return failed || !was_disturbed(thread) || !repair_begin(thread, &place, began_ns);
+}
+
+static void at_exit(struct thread *thread, int64_t result, uint64_t stopped_ns)
+{
+    thread->entered = false;
+    if (!settle_call(thread, &result, stopped_ns))
+        return;
+    thread->disturbed = false;
+    if (!thread->watched && !thread->released && stopped_ns < thread->watched_until_ns)
+        end_gap(thread, stopped_ns);
     if (!thread->in_call)
         return;
-    leave_call(thread, result, stopped_ns);
-    bool restarts = -result >= FIRST_RESTART_ERROR && -result <= LAST_RESTART_ERROR;
-    if (can_sample && thread->credit <= 0 && !restarts && !thread->foreign)
+    leave_call(thread, result > 0 ? result - thread->counted : result, stopped_ns);
+    if (!thread->file.kind && is_hidden(thread))
+        release(thread, "hidden");
+    else if (!is_restart(result) && may_run_free(thread, stopped_ns))
         begin_gap(thread);
 }
 
@@ -174,16 +200,9 @@ bool spell_is_due(const struct thread *thread, uint64_t at_ns)
 }
 
 /* We stopped the thread to see where it was. */
-static void at_sample(struct thread *thread, uint64_t stopped_ns)
+static void take_sample(struct thread *thread, struct place place, uint64_t stopped_ns)
 {
-    struct place place;
-    bool asked = thread->interrupted;
-    thread->interrupted = false;
-    if (thread->repair || !read_place(thread->tid, &place) || place.foreign)
-        return;
-    if (!thread->watched)
-        repair_begin(thread);
-    if (!asked || (thread->watched && place.call.number >= 0))
+    if (thread->watched && place.call.number >= 0)
         return;
     uint64_t cpu_ns = read_clocks(thread->schedstat_fd).cpu_ns;
     if (place.call.number == SYS_restart_syscall)
@@ -211,6 +230,48 @@ static void at_sample(struct thread *thread, uint64_t stopped_ns)
         end_gap(thread, stopped_ns);
 }
 
+/* A stop that an untraced thread would not have had: ours, or for a signal that it ignores. */
+static void at_disturbance(struct thread *thread, bool sampled, uint64_t stopped_ns)
+{
+    struct place place;
+    if (thread->repair || !read_place(thread->tid, &place))
+        return;
+    thread->disturbed = false;
+    repair_begin(thread, &place, stopped_ns);
+    if (thread->released)
+        return;
+    if (sampled)
+        take_sample(thread, place, stopped_ns);
+    if (is_hidden(thread))
+        release(thread, "hidden");
+    else if (!thread->watched && stopped_ns < thread->watched_until_ns)
+        end_gap(thread, stopped_ns);
+}
+
+/* Returns the signal to deliver. */
+static int at_signal(struct thread *thread, int number, uint64_t stopped_ns)
+{
+    if (number != thread->stray_signal && !ignores(thread, number)) {
+        repair_abandon(thread);
+        return number;
+    }
+    if (number == thread->stray_signal)
+        thread->stray_signal = 0;
+    else
+        note_ignored(thread, number);
+    at_disturbance(thread, false, stopped_ns);
+    return 0;
+}
+
+/* Job control cuts a call with or without us, so the SIGCONT that follows must repair nothing. */
+static void at_group_stop(struct thread *thread)
+{
+    struct place place;
+    repair_abandon(thread);
+    if (read_place(thread->tid, &place) && place.returning && !is_restart(place.result))
+        set_result(thread->tid, &place, place.result, true);
+}
+
 static void grant(struct thread *thread, double credit)
 {
     thread->credit = pool > 0 ? credit : SPELL_CALLS;
@@ -228,10 +289,14 @@ static void at_exec(struct thread *thread, uint64_t stopped_ns)
         thread->io = read_io(thread);
         thread->in_call = false;
     }
+    free(thread->repair); /* the leader's, which has died in it */
+    thread->repair = NULL;
+    if (thread->released)
+        return;
     if (!thread->watched)
         end_gap(thread, stopped_ns);
-    struct place place;
-    thread->foreign = read_place(thread->tid, &place) && place.foreign;
+    thread->inspected = false;
+    thread->watched_until_ns = thread->kept_error.socket = 0;
     thread->relay = (struct relay){0};
     thread->samples = 0;
     grant(thread, PROGRAM_CREDIT);
@@ -244,8 +309,26 @@ static void at_exec(struct thread *thread, uint64_t stopped_ns)
     ssize_t length = readlink(link, text, sizeof(text) - 1);
     text[length > 0 ? length : 0] = '\0';
     event_text("executable", text);
-    event_int("foreign", thread->foreign);
     event_end();
+    release_at_exec(thread, text);
+}
+
+/* Detaching marks a signal as pending, so it would cut a call that is just being entered. */
+static void resume(struct thread *thread, bool entering, bool group_stop, int deliver)
+{
+    if (thread->held_back)
+        return;
+    if (thread->wanted && !entering && repair_needs_tracer(thread))
+        repair_abandon(thread);
+    if (thread->released && !entering && !repair_needs_tracer(thread)) {
+        if (!ptrace(PTRACE_DETACH, thread->tid, 0, deliver))
+            thread_remove(thread);
+    } else if (group_stop) {
+        ptrace(PTRACE_LISTEN, thread->tid, 0, 0);
+    } else {
+        bool stepping = thread->watched || thread->repair;
+        ptrace(stepping ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, deliver);
+    }
 }
 
 void handle_stop(struct thread *thread, int status, uint64_t late_ns)
@@ -260,30 +343,37 @@ void handle_stop(struct thread *thread, int status, uint64_t late_ns)
         thread->mark = read_clocks(thread->schedstat_fd);
         grant(thread, THREAD_CREDIT);
     }
-    if (number == (SIGTRAP | 0x80)) {
-        at_call(thread, stopped_ns);
-    } else if (event == PTRACE_EVENT_EXEC) {
-        at_exec(thread, stopped_ns);
-    } else if (event == PTRACE_EVENT_STOP && number != SIGTRAP) { /* stopped by job control */
-        ptrace(PTRACE_LISTEN, thread->tid, 0, 0);
-        return;
-    } else if (event == PTRACE_EVENT_STOP) {
-        at_sample(thread, stopped_ns);
-    } else if (!event) {
-        deliver = number;
-        if (thread->repair) /* a real signal may cut a call short */
-            repair_abandon(thread);
+    struct __ptrace_syscall_info info = {0};
+    if (number == (SIGTRAP | 0x80))
+        ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(info), &info);
+    bool entering = info.op == PTRACE_SYSCALL_INFO_ENTRY, sampled = thread->sampled;
+    bool group_stop = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+    if (entering) {
+        thread->stray_signal = 0;
+        at_entry(thread, &info, stopped_ns);
+    } else {
+        thread->stop_due = thread->sampled = false; /* any stop uses up a request for one */
     }
-    if (!thread->watched) /* any stop uses up a request for one */
-        thread->interrupted = false;
+    if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+        at_exit(thread, info.exit.rval, stopped_ns);
+    else if (event == PTRACE_EVENT_EXEC)
+        at_exec(thread, stopped_ns);
+    else if (group_stop)
+        at_group_stop(thread);
+    else if (event == PTRACE_EVENT_STOP)
+        at_disturbance(thread, sampled, stopped_ns);
+    else if (event == PTRACE_EVENT_FORK && !thread->watched && !thread->released)
+        end_gap(thread, stopped_ns); /* it may be about to trace its child */
+    else if (!event && number != (SIGTRAP | 0x80))
+        deliver = at_signal(thread, number, stopped_ns);
     thread->roused = false;
     thread->held_ns += now_ns() - stopped_ns;
-    ptrace(thread->watched || thread->repair ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0,
-           deliver);
+    resume(thread, entering, group_stop, deliver);
 }
 
-void handle_end(struct thread *thread)
+void report_end(struct thread *thread)
 {
+    bool watched = thread->watched;
     if (thread->started && !thread->watched) {
         end_gap(thread, now_ns());
     } else if (thread->started) {
@@ -299,6 +389,13 @@ void handle_end(struct thread *thread)
     event_int("major_faults", (int64_t)stat.major_faults);
     event_int("system_ticks", (int64_t)stat.system_ticks);
     event_end();
+    thread->watched = watched; /* which says how it was last resumed */
+}
+
+void handle_end(struct thread *thread)
+{
+    if (!thread->released)
+        report_end(thread);
     thread_remove(thread);
 }
 

@@ -40,6 +40,20 @@ size_t read_memory(pid_t tid, uint64_t address, void *into, size_t size)
     return got > 0 ? (size_t)got : 0;
 }
 
+bool write_memory(pid_t tid, uint64_t address, const void *from, size_t size)
+{
+    struct iovec ours = {(void *)from, size}, theirs = {(void *)address, size};
+    return process_vm_writev(tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+uint64_t read_status(pid_t tid, const char *field, int base)
+{
+    static char status[1 << 20]; /* the list of groups, which can be long, precedes the signals */
+    read_proc(tid, "status", status, sizeof(status));
+    const char *line = strstr(status, field);
+    return line ? strtoull(line + strlen(field), NULL, base) : 0;
+}
+
 struct thread *thread_find(pid_t tid)
 {
     struct thread *thread = threads;

@@ -1,11 +1,13 @@
 /*
- * explain-watch EVENTS_FD sample|all COMMAND...: starts the command, and follows it until all of it
- * has ended. With `all`, it stops at every call.
+ * explain-watch EVENTS_FD sample|all COMMAND...: starts the command, and follows it until it has
+ * ended. With `all`, it stops at every call. On SIGRTMIN it kills the command and all that it
+ * traces: the lab has failed or is gone.
  */
 #include "watch.h"
 #include "clock.h"
 #include "fail.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -24,9 +26,14 @@
 #define PERIODS_SO_FAR 500 /* the period grows with the run, so long runs are disturbed less */
 #define SAMPLING_DUTY 20   /* looking at the threads takes at most one part in this of the time */
 #define IDLE_CALLS 16
+#define GRACE_NS                                                                                   \
+    (2000 * NS_PER_MS) /* for which processes that outlive the command are followed                \
+                        */
 
 bool can_sample;
 uint64_t period_ns = SHORTEST_PERIOD_NS;
+static bool leaving;       /* everything has been released */
+static uint64_t ended_ns;  /* when the command's own process did */
 static uint64_t queued_ns; /* our own wait for a CPU, up to when no thread was known to need us */
 
 static void become_command(int go, char **words, const sigset_t *mask)
@@ -56,7 +63,7 @@ static pid_t start(char **words, const sigset_t *mask)
         become_command(go[0], words, mask);
     }
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
-                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
+                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
     if (ptrace(PTRACE_SEIZE, pid, 0, options) || ptrace(PTRACE_INTERRUPT, pid, 0, 0)) {
         const char *reason = strerror(errno);
         event_begin("Refused", pid);
@@ -64,11 +71,31 @@ static pid_t start(char **words, const sigset_t *mask)
         event_end();
         exit(0);
     }
+    event_begin("Ready", pid);
+    event_end();
+    events_flush();
     if (write(go[1], "", 1) != 1)
         fail_errno("write");
     close(go[0]);
     close(go[1]);
     return pid;
+}
+
+/* A pipe that the command closes must not stay open because we hold it too. */
+static void drop_descriptors(int events)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = atoi(entry->d_name);
+        if (fd > STDERR_FILENO && fd != events && fd != dirfd(folder))
+            close(fd);
+    }
+    if (folder)
+        closedir(folder);
+    int null = open("/dev/null", O_RDWR);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    close(null);
 }
 
 /* Deals with one thread's change of state. 0 if there is none now, and -1 if no thread is left. */
@@ -82,10 +109,16 @@ static int handle_next(pid_t command, int own_schedstat)
         return 0;
     uint64_t late_ns = read_clocks(own_schedstat).queued_ns - queued_ns;
     queued_ns += late_ns;
-    struct thread *thread = thread_find(info.si_pid) ?: thread_add(info.si_pid);
+    struct thread *thread = thread_find(info.si_pid);
     if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) {
-        handle_end(thread);
+        if (!thread || thread->tid == thread->pid)
+            expect_sigchld(info.si_pid);
+        if (thread)
+            handle_end(thread);
         thread = NULL;
+    } else if (!thread) {
+        thread = thread_add(info.si_pid);
+        thread->released = leaving;
     }
     int status = 0;
     if (waitpid(info.si_pid, &status, __WALL | WNOHANG) <= 0)
@@ -94,7 +127,9 @@ static int handle_next(pid_t command, int own_schedstat)
         handle_stop(thread, status, late_ns);
     else if (thread)
         handle_end(thread);
-    if (info.si_pid == command && !WIFSTOPPED(status)) {
+    resume_held_back();
+    if (info.si_pid == command && !WIFSTOPPED(status) && !ended_ns) {
+        ended_ns = now_ns();
         event_begin("Status", command);
         event_int("status", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
         event_end();
@@ -120,23 +155,97 @@ static uint64_t sample_all(uint64_t began_ns)
     return now_ns() + pause_ns / 2 + (uint64_t)random() % pause_ns;
 }
 
+/* Interrupts the repairs whose time is up. Returns when the next one's is, or else `next_ns`. */
+static uint64_t enforce_timeouts(uint64_t next_ns)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        uint64_t deadline_ns = thread->stop_due ? 0 : repair_deadline(thread);
+        if (deadline_ns && repair_is_late(thread))
+            interrupt(thread);
+        else if (deadline_ns && deadline_ns < next_ns)
+            next_ns = deadline_ns;
+    }
+    return next_ns;
+}
+
+/* A process in a session of its own is a daemon. Any other may yet finish the command's work. */
+static bool only_daemons_are_left(void)
+{
+    if (!ended_ns)
+        return false;
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (getsid(thread->pid) == getsid(0))
+            return now_ns() - ended_ns >= GRACE_NS;
+    return true;
+}
+
+/* The lab gets its last event now, and need not wait for a daemon's call that is under repair. */
+static void leave(void)
+{
+    leaving = true;
+    prctl(PR_SET_PDEATHSIG, 0);
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        release(thread, "outlived");
+        if (thread->watched && !thread->entered)
+            interrupt(thread);
+    }
+    dup2(STDIN_FILENO, STDERR_FILENO);
+    events_close();
+}
+
+static bool is_needed(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (needs_tracer(thread))
+            return true;
+    return false;
+}
+
+static void kill_all(pid_t command)
+{
+    if (!ended_ns)
+        kill(command, SIGKILL);
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        kill(thread->pid, SIGKILL);
+    /* A child that has only just been forked is not known yet, and shows itself by stopping. */
+    int status;
+    for (pid_t tid; (tid = waitpid(-1, &status, __WALL)) > 0;)
+        if (WIFSTOPPED(status))
+            kill(tid, SIGKILL);
+}
+
 static void follow(pid_t command, const sigset_t *awaited)
 {
     int own_schedstat = open("/proc/self/schedstat", O_RDONLY), handled;
     uint64_t began_ns = now_ns(), due_ns = began_ns + period_ns;
+    sigset_t others = *awaited;
+    sigdelset(&others, SIGCHLD);
     while ((handled = handle_next(command, own_schedstat)) >= 0) {
+        if (leaving && !handled && !is_needed())
+            return;
         uint64_t now = now_ns();
         bool due = now >= due_ns;
         if (handled && now < due_ns + period_ns)
             continue;
-        struct timespec pause = {.tv_nsec = due ? 0 : (long)(due_ns - now)};
+        uint64_t wake_ns = enforce_timeouts(due_ns);
+        struct timespec pause = {.tv_nsec = wake_ns > now ? (long)(wake_ns - now) : 0};
         if (!handled)
             queued_ns = read_clocks(own_schedstat).queued_ns;
-        int number = sigtimedwait(awaited, NULL, &pause);
-        if (number == SIGTERM || number == SIGINT)
+        /* SIGCHLD would be taken before the lab's signals, for as long as threads keep stopping. */
+        int number = due ? sigtimedwait(&others, NULL, &(struct timespec){0}) : 0;
+        if (number <= 0)
+            number = sigtimedwait(awaited, NULL, &pause);
+        if (number == SIGRTMIN && !leaving) {
+            kill_all(command);
             return;
-        if (due && (number != SIGCHLD || now >= due_ns + period_ns))
+        }
+        if (number > 0 && number != SIGCHLD && !ended_ns)
+            forward_signal(command, number);
+        if (due && (number != SIGCHLD || now >= due_ns + period_ns)) {
             due_ns = sample_all(began_ns);
+            if (!leaving && threads && only_daemons_are_left())
+                leave();
+        }
     }
 }
 
@@ -148,20 +257,16 @@ int main(int argc, char **argv)
     events_to(atoi(argv[1]));
     can_sample = !strcmp(argv[2], "sample");
     sigset_t awaited, original;
-    sigemptyset(&awaited);
-    sigaddset(&awaited, SIGCHLD);
-    sigaddset(&awaited, SIGTERM);
-    sigaddset(&awaited, SIGINT);
+    sigfillset(&awaited); /* what is sent to the process group is meant for the command */
     sigprocmask(SIG_BLOCK, &awaited, &original);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, SIGRTMIN);
     pid_t command = start(argv + 3, &original);
 
     signal(SIGCHLD, SIG_DFL);
+    drop_descriptors(atoi(argv[1]));
     struct rlimit files; /* four descriptors for each thread */
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     follow(command, &awaited);
-    while (threads) /* interrupted: the kernel kills them as we exit */
-        handle_end(threads);
     return 0;
 }

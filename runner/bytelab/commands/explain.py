@@ -41,6 +41,7 @@ def command(
 
     from bytelab import lab
     from bytelab.explain.diagnosis import INTERRUPTED, diagnose
+    from bytelab.explain.inherited import inherited_descriptors
     from bytelab.explain.render import print_diagnosis
 
     if not shutil.which(words[0], path=lab.user_environment()["PATH"]):
@@ -51,9 +52,9 @@ def command(
     except OSError as error:
         raise InputError(f"--output {output}: {error.strerror}") from error
     with destination as stdout:
-        diagnosis = diagnose(words, stdout.fileno(), refresh, minor, prove)
+        diagnosis = diagnose(words, stdout.fileno(), refresh, minor, prove, inherited_descriptors())
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(diagnosis).decode()))
     else:
         print_diagnosis(diagnosis)
-    return INTERRUPTED if diagnosis.exit_status is None else int(diagnosis.exit_status != 0)
+    return INTERRUPTED if diagnosis.interrupted else int(diagnosis.exit_status != 0)

@@ -21,7 +21,8 @@ from bytelab.explain.detectors.small_io import SmallIo
 from bytelab.explain.detectors.small_pipe import SmallPipe
 from bytelab.explain.detectors.user_copy import UserCopy
 from bytelab.explain.detectors.vmsplice_reuse import VmspliceReuse
-from bytelab.explain.findings import Finding, Lead, amount, rank
+from bytelab.explain.findings import Finding, Lead, rank
+from bytelab.explain.inherited import Inherited
 from bytelab.explain.machine import Machine, load_machine
 from bytelab.explain.observer import Observer
 from bytelab.explain.tracer import Tracer
@@ -37,10 +38,15 @@ _LIMITS = {
     "io_uring": "The command uses io_uring, which hides what it reads and writes: the account has "
     "its time in io_uring_enter, but no finding can cover it, nor the kernel's workers.",
     "aio": "The command uses AIO, which hides what it reads and writes from the findings.",
-    "foreign": "A 32-bit program was stopped at every call, which is slow, and its calls have no "
-    "names, so it gets an account but no findings.",
     "unasked": "nagle could not be looked for: that needs pidfd_getfd, which this kernel lacks or "
     "this container forbids.",
+}
+_RELEASES = {
+    "outlived": "it outlived the command, and was left running",
+    "privileged": "it runs a program that gains privileges, which tracing would deny it",
+    "ptrace": "the command traces it itself",
+    "hidden": "it is undumpable or has changed its user, so its calls cannot be seen",
+    "foreign": "it is a 32-bit program",
 }
 
 
@@ -49,7 +55,8 @@ class Diagnosis:
     findings: list[Finding]
     minor_findings: int  # left out as too small to matter
     notes: list[str]  # what the findings may have missed
-    exit_status: int | None  # the command's; None if the lab was interrupted first
+    exit_status: int | None  # the command's; None if it was never started
+    interrupted: bool
     calls: int
     bytes_read: int
     bytes_written: int
@@ -63,18 +70,23 @@ class Diagnosis:
 
 
 def diagnose(
-    command: Sequence[str], stdout: int, refresh: bool, minor: bool, prove: bool = False
+    command: Sequence[str],
+    stdout: int,
+    refresh: bool,
+    minor: bool,
+    prove: bool = False,
+    handed_over: Sequence[int] = (),
 ) -> Diagnosis:
-    """An interruption ends the command, and what was seen until then is judged."""
+    """An interruption is passed on to the command, which is judged once it has ended."""
+    inherited = Inherited(handed_over)
     with open_session() as session:  # tracing would spoil another lab's timings
-        tracer = Tracer(command, stdout, session.guard.mark)
+        tracer = Tracer(command, stdout, handed_over)
         machine = load_machine(session.executor, refresh)
         accounts = Accounts(machine.costs["fault"])
         detectors = _detectors(machine, accounts)
-        observer = Observer(detectors, accounts)
+        observer = Observer(detectors, accounts, inherited)
         for event in tracer.events():
             observer.see(event)
-    status = None if tracer.interrupted else observer.status
 
     found = (lead for detector in detectors for lead in detector.leads())
     leads = rank(_bounded(lead, accounts, machine) for lead in found)
@@ -84,7 +96,9 @@ def diagnose(
     if prove:
         from bytelab.explain.proof import Traced, with_proofs  # slow to import
 
-        traced = Traced(command, status, accounts.wall_ns, observer.met, observer.files_written)
+        status = None if tracer.interrupted else observer.status
+        met = observer.met | set(observer.released)
+        traced = Traced(command, status, accounts.wall_ns, met, observer.files_written)
         findings = with_proofs(findings, traced, machine)
 
     ordered = sorted(accounts.all, key=lambda a: (a is not bottleneck, -a.times.own_ns))
@@ -94,8 +108,9 @@ def diagnose(
     return Diagnosis(
         findings=findings,
         minor_findings=len(leads) - len(shown),
-        notes=tracer.notes + _notes(machine, observer, status),
-        exit_status=status,
+        notes=tracer.notes + _notes(machine, observer, tracer.interrupted),
+        exit_status=observer.status,
+        interrupted=tracer.interrupted,
         calls=round(observer.calls),
         bytes_read=observer.moved["read"],
         bytes_written=observer.moved["write"],
@@ -172,7 +187,7 @@ def _is_computing(account: Account, findings: list[Finding]) -> bool:
     return mostly and bool(account.spots) and sum(losses) < (1 - _COMPUTING) * running_ns
 
 
-def _notes(machine: Machine, observer: Observer, status: int | None) -> list[str]:
+def _notes(machine: Machine, observer: Observer, interrupted: bool) -> list[str]:
     notes = [
         f"Cliffs of {skip.operation} are unknown: {skip.reason}. --refresh tries again."
         for skip in machine.unprobed
@@ -183,16 +198,14 @@ def _notes(machine: Machine, observer: Observer, status: int | None) -> list[str
             "and were not kept; on a busy machine, only --refresh looks for cliffs."
         )
     notes += [note for limit, note in _LIMITS.items() if limit in observer.met]
-    if observer.unseen_bytes:
-        notes.append(
-            f"{amount(observer.unseen_bytes)} or more could not be judged: /proc did not show "
-            "where they went. That happens when a process makes itself undumpable or changes "
-            "its user."
-        )
-    if status is None:
-        notes.append("Interrupted: this covers only what the command had done by then.")
+    notes += [
+        f"{program} was not followed to its end: {_RELEASES[reason]}."
+        for reason, program in observer.released.items()
+    ]
+    if interrupted:
+        notes.append("Interrupted: this covers what the command did until it ended.")
     elif not observer.started:
         notes.append("The command could not be started, so nothing was judged.")
-    elif status:
+    elif status := observer.status:
         notes.append(f"The command failed with status {status}: its work may be incomplete.")
     return notes

@@ -12,6 +12,7 @@ import msgspec
 CODE_REACH = 80  # the bytes of `Running.code` before the sampled instruction
 
 FileKind = Literal["file", "pipe", "socket", "device", "other"]
+ReleaseReason = Literal["outlived", "privileged", "ptrace", "hidden", "foreign"]
 
 
 def real_name(text: str) -> str:
@@ -75,6 +76,10 @@ class Refused(_Event):
     reason: str
 
 
+class Ready(_Event):
+    """The tracer takes signals from now on. This event is sent at once, unlike the others."""
+
+
 class Born(_Event):
     pid: int
     parent: int = 0
@@ -83,7 +88,6 @@ class Born(_Event):
 class Exec(_Event):
     program: str = "?"
     executable: str = ""
-    foreign: int = 0  # a 32-bit program, whose calls have no names
 
 
 class Maps(_Event):
@@ -151,6 +155,12 @@ class Unasked(_Event):
     """A TCP socket could not be asked whether it keeps a send back."""
 
 
+class Released(_Event):
+    """The thread runs on untraced. Its `Ended` follows."""
+
+    reason: ReleaseReason
+
+
 class Ended(_Event):
     faults: int = 0
     major_faults: int = 0  # those that waited for storage
@@ -162,8 +172,8 @@ class Status(_Event):
 
 
 Event = (
-    Refused | Born | Exec | Maps | Stack | Call | Running | Waiting | Gap
-    | Stall | Unasked | Ended | Status
+    Refused | Ready | Born | Exec | Maps | Stack | Call | Running | Waiting | Gap
+    | Stall | Unasked | Released | Ended | Status
 )  # fmt: skip
 
 decode_event = msgspec.json.Decoder(Event).decode

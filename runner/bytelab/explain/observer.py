@@ -10,6 +10,7 @@ from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Direction, Process, Site, Times, Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import CODE_REACH, real_name, shown_name
+from bytelab.explain.inherited import Inherited
 from bytelab.explain.overhead import Overhead
 from bytelab.explain.weights import Sampled, Unwatched, Weigher
 
@@ -18,7 +19,7 @@ _SYSCALL_INSTRUCTION = "0f05"
 _USER: Sampled = ("", None)
 _RETURNING: Sampled = ("entering and leaving calls", None)
 _MAX_STREAMS = 64
-_MAX_FILES = 64
+_MAX_FILES = 1024
 
 
 @dataclass
@@ -36,16 +37,19 @@ class _Thread:
 
 
 class Observer:
-    def __init__(self, detectors: Sequence[Detector], accounts: Accounts) -> None:
+    def __init__(
+        self, detectors: Sequence[Detector], accounts: Accounts, inherited: Inherited
+    ) -> None:
         self.status: int | None = None
         self.started = False
         self.calls = 0.0
         self.watched_calls = 0
         self.moved: Counter[Direction] = Counter()
-        self.unseen_bytes = 0  # moved through descriptors that /proc would not show
+        self.released: dict[events.ReleaseReason, str] = {}  # the first program of each kind
         self.met: set[str] = set()  # things that limit what can be seen, or tried
         self.files_written: set[str] = set()
         self._detectors, self._accounts = detectors, accounts
+        self._inherited = inherited
         self._overhead = Overhead()
         self._threads: dict[int, _Thread] = {}
         self._processes: dict[int, Process] = {}
@@ -77,6 +81,8 @@ class Observer:
                     detector.stalled(process, event)
             case events.Unasked():
                 self.met.add("unasked")
+            case events.Released():
+                self.released.setdefault(event.reason, process.program)
             case events.Exec():
                 self._exec(event, thread)
             case events.Ended():
@@ -128,8 +134,6 @@ class Observer:
         process.program, process.executable = shown_name(event.program), real_name(event.executable)
         process.forked, process.spots = False, {}
         self.started = True
-        if event.foreign:
-            self.met.add("foreign")
 
     def _called(self, call: events.Call, thread: _Thread) -> None:
         overhead, site = self._overhead, thread.site
@@ -164,13 +168,20 @@ class Observer:
 
     def _count(self, call: events.Call, thread: _Thread) -> None:
         self.watched_calls += 1
+        if self._inherited.used_by(call):
+            self.met.add("inherited")
+        if syscalls.creates(call.name, call.args) and call.result >= 0 and call.path:
+            self._note_written(call.path)
         if call.name in syscalls.HIDING:
             self.met.add("io_uring" if "uring" in call.name else "aio")
         elif call.name in syscalls.SYNCS:
             self.met.add("sync")
         elif call.result > 0 and call.name in syscalls.READS | syscalls.WRITES | syscalls.SPLICES:
-            self.unseen_bytes += 0 if call.file else call.result
             thread.moved_bytes |= bool(call.file and call.file.kind != "other")
+
+    def _note_written(self, path: str) -> None:
+        if len(self.files_written) < _MAX_FILES:
+            self.files_written.add(real_name(path))
 
     def _sampled(self, sample: events.Running, thread: _Thread) -> None:
         thread.stops += 1
@@ -230,8 +241,8 @@ class Observer:
             self._add_totals(process, 0, moved * reads, moved * (not reads))
             if file.kind in ("pipe", "socket") and len(process.streams) < _MAX_STREAMS:
                 process.streams.add(file.identity if file.kind == "pipe" else (0, 0))
-            if file.kind == "file" and not reads and len(self.files_written) < _MAX_FILES:
-                self.files_written.add(real_name(file.path))
+            if file.kind == "file" and not reads:
+                self._note_written(file.path)
             if reads and file.kind != "file" and file.identity == self._accounts.stdin:
                 self.met.add("stdin")
             for detector in self._detectors:

@@ -1,6 +1,7 @@
 """System calls, grouped by what they do."""
 
 import errno
+import os
 
 from bytelab.explain.events import File
 
@@ -39,6 +40,12 @@ _TIMEOUTS = {"futex": -errno.ETIMEDOUT, "rt_sigtimedwait": -errno.EAGAIN} | dict
 # What a thread can wait for, besides a CPU. The first two take as long whatever other threads do.
 OWN_WAITS = ("storage", "timer")
 STREAM_WAITS = ("pipe", "socket", "events")
+
+
+def creates(name: str, args: list[int]) -> bool:
+    """Whether it opens a file that it may create or empty."""
+    flags = {"open": args[1], "openat": args[2], "creat": os.O_CREAT}.get(name, 0)
+    return bool(flags & (os.O_CREAT | os.O_TRUNC))
 
 
 def timed_out(name: str, result: int | None) -> bool:

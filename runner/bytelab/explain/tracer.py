@@ -5,14 +5,18 @@ import os
 import platform
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bytelab import lab
-from bytelab.explain.events import Event, Refused, decode_event
+from bytelab.explain.events import Event, Ready, Refused, decode_event
+from bytelab.explain.inherited import close_handed_over
 from bytelab_analysis.errors import InputError
 
-_INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_PASSED_ON = (*_INTERRUPTIONS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_KILL_COMMAND = signal.SIGRTMIN  # to explain-watch, which passes on SIGRTMIN + N as signal N
+_LINGERING_S = 0.2  # after its last event, explain-watch may stay to finish a daemon's call
 
 
 def _kernel_keeps(counters: str) -> bool:
@@ -24,7 +28,7 @@ def _kernel_keeps(counters: str) -> bool:
 
 
 def _why_no_samples() -> str:
-    """Stopping a free thread can cut its call short, which repair.c can undo only on x86-64."""
+    """Stopping a free thread can cut its call short, which can be undone only on x86-64."""
     if platform.machine() != "x86_64":
         return "sampling needs x86-64"
     missing = [name for name in ("io", "schedstat", "syscall") if not _kernel_keeps(name)]
@@ -32,9 +36,15 @@ def _why_no_samples() -> str:
 
 
 class Tracer:
-    """The command keeps this process's stdin, stderr and process group."""
+    """The command keeps this process's stdin, stderr and process group.
 
-    def __init__(self, command: Sequence[str], stdout: int, mark: Mapping[str, str]) -> None:
+    The descriptors in `handed_over` become the command's alone, so that a pipe closes when it
+    closes it.
+    """
+
+    def __init__(
+        self, command: Sequence[str], stdout: int, handed_over: Sequence[int] = ()
+    ) -> None:
         self.interrupted = False
         self.notes: list[str] = []
         self._way = "sample"
@@ -46,59 +56,78 @@ class Tracer:
                 "There is no account of the time, and findings that rest on it are missed: that "
                 "needs /proc/PID/schedstat (CONFIG_SCHED_INFO)."
             )
-        self._command, self._stdout, self._mark = command, stdout, mark
+        self._command, self._stdout, self._handed_over = command, stdout, handed_over
+        self._watcher: subprocess.Popen[bytes] | None = None  # once it can take signals
+        self._signals: list[int] = []
         self._program = lab.bin_dir() / "explain-watch"
         if not self._program.exists():
             raise InputError(f"{self._program} is missing; run `make workloads`")
 
     def events(self) -> Iterator[Event]:
-        """Until the last process has ended, or an interruption has ended them all."""
+        """Until the command has ended, and what it left running has ended or been let go."""
         ours, theirs = os.pipe()
-        with open(ours, "rb") as lines:
+        with open(ours, "rb") as lines, self._passing_on_signals():
             try:
                 watcher = subprocess.Popen(
                     [self._program, str(theirs), self._way, *self._command],
                     stdout=self._stdout,
-                    pass_fds=[theirs],
-                    env={**lab.user_environment(), **self._mark},
+                    pass_fds=[theirs, *self._handed_over],
+                    env=lab.user_environment(),
                 )
             finally:
                 os.close(theirs)
-            with self._passing_on_interruptions(watcher):
+            try:
+                close_handed_over(self._handed_over)
                 for line in lines:
-                    event = decode_event(line) if line.endswith(b"\n") else None
-                    if isinstance(event, Refused):
-                        raise InputError(
-                            f"the command cannot be traced here ({event.reason}). That needs "
-                            "ptrace: kernel.yama.ptrace_scope of at most 1, in a container "
-                            "--cap-add SYS_PTRACE, and no other tracer or debugger attached"
-                        )
-                    if event:
+                    event = _checked(decode_event(line)) if line.endswith(b"\n") else None
+                    if isinstance(event, Ready):
+                        self._watcher = watcher
+                        self._pass_on()
+                    elif event:
                         yield event
-                if watcher.wait() and not self.interrupted:
+            except BaseException:
+                watcher.send_signal(_KILL_COMMAND)
+                lines.close()
+                watcher.wait()
+                raise
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                if watcher.wait(_LINGERING_S) and not self.interrupted:
                     raise OSError(f"explain-watch ended with status {watcher.returncode}")
 
+    def _pass_on(self) -> None:
+        while self._watcher and self._signals:
+            self._watcher.send_signal(signal.SIGRTMIN + self._signals.pop(0))
+
     @contextlib.contextmanager
-    def _passing_on_interruptions(self, watcher: "subprocess.Popen[bytes]") -> Iterator[None]:
-        """The watcher then reports its totals before it ends, so nothing seen is lost."""
+    def _passing_on_signals(self) -> Iterator[None]:
+        """What a signal does is for the command to decide, and the trace goes on meanwhile."""
 
-        def interrupt(*_: object) -> None:
-            self.interrupted = True
-            watcher.terminate()
+        def receive(number: int, _: object) -> None:
+            self.interrupted |= number in _INTERRUPTIONS
+            self._signals.append(number)
+            self._pass_on()
 
-        heeded = [number for number in _INTERRUPTIONS if signal.getsignal(number) != signal.SIG_IGN]
-        handlers = {number: signal.signal(number, interrupt) for number in heeded}
+        heeded = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+        handlers = {number: signal.signal(number, receive) for number in heeded}
         try:
             yield
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
-            watcher.kill()  # the kernel then kills whatever it traces
-            watcher.wait()
+
+
+def _checked(event: Event) -> Event:
+    if isinstance(event, Refused):
+        raise InputError(
+            f"the command cannot be traced here ({event.reason}). That needs ptrace: "
+            "kernel.yama.ptrace_scope of at most 1, in a container --cap-add SYS_PTRACE, and no "
+            "other tracer or debugger attached"
+        )
+    return event
 
 
 def can_trace() -> bool:
     try:
-        return bool(list(Tracer(["true"], subprocess.DEVNULL, {}).events()))
+        return bool(list(Tracer(["true"], subprocess.DEVNULL).events()))
     except (InputError, OSError):
         return False
