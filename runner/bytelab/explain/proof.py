@@ -1,12 +1,12 @@
 """`--prove`: measures the command with and without a change that stands for a fix."""
 
-import hashlib
+import contextlib
 import os
 import shlex
 import statistics
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from bytelab.experiments.expand import Definition
 from bytelab.explain.changes import Change, change_for
 from bytelab.explain.findings import Finding, Proof
 from bytelab.explain.machine import Machine
+from bytelab.explain.outputs import Outputs, digest
 from bytelab.plan import build_plan
 from bytelab.workspace import Workspace, open_workspace
 from bytelab_analysis.figures import format_ratio
@@ -26,6 +27,17 @@ _EXPERIMENT = "measure"
 _BUDGET_S = 15.0  # for each change; a clear gain is settled long before
 _LEAST_TIMEOUT_S = 10.0
 _TIMEOUT_FACTOR = 5  # of the traced run; buffering can make two programs wait for each other
+_UNREPEATABLE = {
+    "stdin": "its input cannot be read again; put its source inside the command, or redirect it "
+    "from a file",
+    "inherited": "it uses a descriptor that it inherited, which cannot be given to it again; open "
+    "that inside the command",
+    "outlived": "it leaves a process running, and so would each further run",
+}
+_LAST_RUN_FAILED = (
+    "the command failed in its last, unchanged run. The files that it was seen to write have been "
+    "put back, but check any others"
+)
 
 
 @dataclass(frozen=True)
@@ -46,24 +58,78 @@ class Traced:
 def with_proofs(findings: list[Finding], traced: Traced, machine: Machine) -> list[Finding]:
     """A change reaches every process of the command, so findings of one kind share a proof."""
     proofs: dict[str, Proof] = {}
+    changes: dict[str, Change] = {}
     for kind in dict.fromkeys(finding.kind for finding in findings):
         change = change_for(kind, machine, traced.met)
         if isinstance(change, str):
             proofs[kind] = Proof("not tried", change)
-        elif traced.status != 0:
-            proofs[kind] = Proof("not tried", "the command did not finish well")
-        elif "stdin" in traced.met:
-            remedy = "put its source inside the command, or redirect it from a file"
-            proofs[kind] = Proof("not tried", f"its input cannot be read again; {remedy}")
+        elif reason := _why_not_repeatable(traced):
+            proofs[kind] = Proof("not tried", reason)
         else:
-            print(f"Running the command again, with and without {change.title}...", file=sys.stderr)
-            hoped_ns = max(f.estimated_loss_ns or 0 for f in findings if f.kind == kind)
-            with open_workspace() as space:
-                proofs[kind] = replace(_try(change, hoped_ns, traced, space), change=change.title)
+            changes[kind] = change
+    if changes:
+        proofs |= _try_all(changes, findings, traced)
     return [replace(finding, proof=proofs[finding.kind]) for finding in findings]
 
 
-def _try(change: Change, hoped_ns: int, traced: Traced, space: Workspace) -> Proof:
+def _why_not_repeatable(traced: Traced) -> str:
+    if traced.status != 0:
+        return "the command did not finish well"
+    return next((reason for what, reason in _UNREPEATABLE.items() if what in traced.met), "")
+
+
+def _try_all(
+    changes: Mapping[str, Change], findings: list[Finding], traced: Traced
+) -> dict[str, Proof]:
+    proofs = {}
+    with open_workspace() as store:
+        try:
+            outputs = Outputs(traced.files_written, store.path)
+        except OSError as error:
+            reason = f"the files that it wrote could not be copied for safety: {error.strerror}"
+            return dict.fromkeys(changes, Proof("not tried", reason))
+        for kind, change in changes.items():
+            print(f"Running the command again, with and without {change.title}...", file=sys.stderr)
+            hoped_ns = max(f.estimated_loss_ns or 0 for f in findings if f.kind == kind)
+            # Leaving the workspace ends the changed runs' processes, before files are mended.
+            with _leaving_unchanged(outputs, traced), open_workspace() as space:
+                proof = _try(change, hoped_ns, traced, outputs, space)
+            proofs[kind] = replace(proof, change=change.title)
+    return proofs
+
+
+@contextlib.contextmanager
+def _leaving_unchanged(outputs: Outputs, traced: Traced) -> Iterator[None]:
+    """However the block ends, the command's files are then those of an unchanged run.
+
+    The trace does not see every file, so a last, unchanged run writes the others again.
+    """
+    try:
+        try:
+            yield
+        except Exception:
+            _run_unchanged(outputs, traced)
+            raise
+        _run_unchanged(outputs, traced)
+    except KeyboardInterrupt:  # of the block, or of the last run itself
+        print("Running the command once more, unchanged, to mend its files...", file=sys.stderr)
+        _run_unchanged(outputs, traced)
+        raise
+
+
+def _run_unchanged(outputs: Outputs, traced: Traced) -> None:
+    outputs.restore()  # a lock file that a failed run left would fail the next one too
+    try:
+        with open_workspace() as space:
+            if not _succeeds(_script(space.path / "last", traced.command, {}), traced, space):
+                print(f"warning: {_LAST_RUN_FAILED}", file=sys.stderr)
+    finally:
+        outputs.restore()
+
+
+def _try(
+    change: Change, hoped_ns: int, traced: Traced, outputs: Outputs, space: Workspace
+) -> Proof:
     """Both sides load the library, so that neither pays for it alone."""
     user = lab.user_environment()
     common = {"PATH": user.get("PATH", os.defpath)}
@@ -74,13 +140,18 @@ def _try(change: Change, hoped_ns: int, traced: Traced, space: Workspace) -> Pro
     without = _script(space.path / "without", traced.command, common)
     changed = _script(space.path / "with", traced.command, common | change.env)
 
-    before, after = _outputs(without, traced, space), _outputs(changed, traced, space)
-    if before is None:
+    def digests(script: list[str]) -> list[str] | None:
+        """Of its stdout, and of the files that it was seen to write. None if it failed."""
+        if not _succeeds(script, traced, space):
+            return None
+        return [digest(space.path / "stdout"), *outputs.digests()]
+
+    if (before := digests(without)) is None:
         return Proof("not tried", "the command failed when it was run again")
-    if after is None:
+    if (after := digests(changed)) is None:
         return Proof("did not help", "with the change, the command failed or did not end")
     if after != before:
-        if _outputs(without, traced, space) != before:
+        if digests(without) != before:
             return Proof("not tried", "the output differs from run to run, so it cannot be checked")
         return Proof("did not help", "the change altered the command's output")
     return _measure(without, changed, hoped_ns, traced, space.path / "run")
@@ -95,28 +166,16 @@ def _script(path: Path, command: Sequence[str], env: Mapping[str, str]) -> list[
     return ["/bin/sh", str(path)]
 
 
-def _outputs(script: list[str], traced: Traced, space: Workspace) -> list[str] | None:
-    """Digests of its stdout, and of the files that it was seen to write. None if it failed."""
-    stdout = space.path / "stdout"
+def _succeeds(script: list[str], traced: Traced, space: Workspace) -> bool:
     env = lab.user_environment()
     with (
-        stdout.open("wb") as file,
+        (space.path / "stdout").open("wb") as file,
         space.popen(script, env, stdout=file, stderr=subprocess.DEVNULL) as child,
     ):
         try:
-            status = child.wait(traced.timeout_s)
+            return child.wait(traced.timeout_s) == 0
         except subprocess.TimeoutExpired:
-            return None
-    ours = {os.path.realpath(f"/proc/self/fd/{fd}") for fd in (1, 2)}
-    files = [stdout, *map(Path, sorted(traced.files_written - ours))]
-    return None if status else [_digest(file) for file in files]
-
-
-def _digest(path: Path) -> str:
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+            return False
 
 
 def _measure(
