@@ -68,20 +68,15 @@ def regression_status(summary: Summary) -> int:
     """Judges each cell against its baseline; of several kernels, against the first."""
     asked = guarded_comparisons(summary)
     status = print_regressions(asked)
-    measured = {(r.experiment, r.name) for r in summary.results if r.ok}
-    skipped = [
-        r
-        for r in summary.results
-        if not r.ok and r.planned and (r.planned.cwd or (r.experiment, r.name) in measured)
-    ]
-    if not status and all(comparison.note for comparison in asked):
+    is_not_judged = status and (summary.run.plan.budget_s or any(c.doubts for c in asked))
+    if not is_not_judged and all(comparison.note for comparison in asked):
         why = "; ".join(dict.fromkeys(c.note for c in asked)) or "nothing has a baseline"
         raise InputError(f"--fail-on-regression could judge nothing: {why}")
+    # The lab's own cells are skipped wherever a machine lacks something. A user's were all meant.
+    skipped = [r for r in summary.results if not r.ok and r.planned and r.planned.cwd]
     for result in skipped:
-        print(
-            printable(f"not judged: {result.experiment} {result_label(result)}: skipped"),
-            file=sys.stderr,
-        )
+        label = f"{result.experiment} {result_label(result)}"
+        print(printable(f"not judged: {label}: skipped"), file=sys.stderr)
     return status or (NOT_JUDGED if skipped else 0)
 
 

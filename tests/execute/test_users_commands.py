@@ -10,7 +10,6 @@ import pytest
 
 from authoring import define
 from bytelab import lab
-from bytelab.execute import programs
 from bytelab.plan import build_plan
 from bytelab.session import open_session
 
@@ -79,7 +78,8 @@ def test_a_trial_that_was_suspended_is_redone(trial, tmp_path, stopped):
         "command": "(until grep -q 'State:.T' /proc/$$/status; do :; done; kill -CONT $$) & "
         "kill -STOP $$; sleep 0.3",
     }
-    first = f"echo >> runs; test -e once && exit; touch once; {pause[stopped]}; exit 1"
+    watched = "test -e seen || { touch seen; exit; }"
+    first = f"{watched}; echo >> runs; test -e once && exit; touch once; {pause[stopped]}; exit 1"
     assert trial(first, shell=True).status == "ok"
     assert (tmp_path / "runs").read_text() == "\n\n"
 
@@ -106,51 +106,3 @@ def test_a_file_that_cannot_be_made_cold_fails_the_trial(trial):
         assert "stays in memory" in trial("true", cold=[str(path)]).reason
     finally:
         path.unlink()
-
-
-@pytest.mark.parametrize(
-    ("command", "changed"),
-    [
-        ("./job > data", "job"),
-        ("X=1 env nice ./job data && true", "job"),
-        ("sh -c 'true; ./job' | cat", "job"),
-        ("cd 'sub dir' && ./deep", "sub dir/deep"),
-        ("'sub dir/deep' < data", "sub dir/deep"),
-        ("./outer", "job"),
-        ("sh -e plain", "plain"),
-        ("python3 -u tool.py data", "tool.py"),
-        ("python3 -m tool", "tool.py"),
-    ],
-)
-def test_every_program_and_script_of_a_shell_command_is_hashed(tmp_path, command, changed):
-    for name, text in (("job", ""), ("sub dir/deep", ""), ("outer", "exec ./job")):
-        script(tmp_path / name, text)
-    for name in ("plain", "tool.py", "data"):
-        (tmp_path / name).write_text("\n")
-    plan = build_plan(define(tmp_path, command=command, shell=True), rounds=1)
-    with open_session() as session:
-        found = programs.identify(plan, session.executor)
-        assert any(path.endswith(f"/{changed}") for path in found.resolved.values())
-        (tmp_path / "data").write_text("written by the command")
-        assert programs.recheck(found.hashes, plan, session.executor) == found.hashes
-        with (tmp_path / changed).open("a") as file:
-            file.write("# edited\n")
-        assert programs.recheck(found.hashes, plan, session.executor) != found.hashes
-
-
-def test_a_program_that_is_replaced_during_a_run_is_noticed(tmp_path):
-    script(tmp_path / "job", "true")
-    plan = build_plan(define(tmp_path, command="./job"), rounds=1)
-    with open_session() as session:
-        recorded = programs.identify(plan, session.executor).hashes
-        assert programs.changed_since(recorded, plan, session.executor) == []
-        script(tmp_path / "job", "false")
-        assert programs.changed_since(recorded, plan, session.executor) == ["./job"]
-
-
-def test_a_run_does_not_say_where_the_lab_was_checked_out(tmp_path):
-    command = f"'{lab.source_root()}/ci/lint.sh'"
-    plan = build_plan(define(tmp_path, command=command), rounds=1)
-    with open_session() as session:
-        found = programs.identify(plan, session.executor)
-    assert "<lab>/ci/lint.sh" in found.resolved.values()

@@ -80,7 +80,9 @@ def test_stages_are_pinned_where_the_sample_says(tmp_path):
 
 @pytest.mark.parametrize("escape", ["", "setsid", "env -i", "setsid env -i"])
 def test_nothing_that_a_trial_started_outlives_it(tmp_path, escape):
-    script = f"{escape} sh -c 'echo $$ >pid; exec sleep 600' & until test -s pid; do :; done"
+    script = (
+        f"rm -f pid; {escape} sh -c 'echo $$ >pid; exec sleep 600' & until test -s pid; do :; done"
+    )
     plan = build_plan(define(tmp_path, command=script, shell=True), rounds=1)
     with open_session() as session:
         [sample] = session.executor.run(plan.cells[0], plan.trials[0])

@@ -15,7 +15,7 @@ from bytelab_analysis.rundir import load_run
 # A sweep of two points. It notes each start, and hangs if the file `hang` exists.
 WORKLOAD = """#!/bin/sh
 echo $$ "$BYTELAB_SCRATCH" >>starts
-if test -e hang && test "$(wc -l <starts)" -ge 4; then exec sleep 600; fi
+if test -e hang && test "$(wc -l <starts)" -ge 5; then exec sleep 600; fi
 printf '{"point": {"n": %s}, "bytes": 1, "ns": 1}\\n' 1 2 >"/dev/fd/$BYTELAB_REPORT_FD"
 """
 
@@ -39,7 +39,7 @@ class Lab:
     def hang_in_the_fourth_trial(self):
         (self.folder / "hang").touch()
         process = self.start("run", self.file, "--rounds=5", "--out=run")
-        wait_until(lambda: len(self.started()) == 4)
+        wait_until(lambda: len(self.started()) == 5)  # the first start is the watched one
         return process
 
     def assert_complete(self):
@@ -119,7 +119,7 @@ def test_a_full_disk_keeps_the_finished_samples(lab):
     command = ["unshare", "-rm", "sh", "-c", script, sys.executable]
     said = subprocess.run(command, cwd=lab.folder, capture_output=True, text=True).stderr
     assert "No space left on device\nstatus 1" in said
-    assert len(load_run(lab.run).finished_trials) == len(lab.started()) - 1
+    assert len(load_run(lab.run).finished_trials) == len(lab.started()) - 2
     assert lab.start("resume", "run", "--allow-commands").wait() == 0  # it has moved
     lab.assert_complete()
 

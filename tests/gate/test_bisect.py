@@ -116,3 +116,55 @@ def test_the_report_has_the_ratio_and_the_differential_flamegraph(profiled, tmp_
     render_report([profiled], tmp_path / "report")
     assert "0.800x" in (tmp_path / "report/report.md").read_text()
     assert "grown" in (tmp_path / "report/flamegraphs/b-build.svg").read_text()
+
+
+def found(bytelab, project, good):
+    return json.loads(bytelab("bisect", good, "HEAD", *QUICK, "--json", cwd=project).stdout)
+
+
+def crashing(project):
+    """From here on, the program of a commit that has the file `crash` fails."""
+    with (project / "build.sh").open("a") as build:
+        build.write("[[ ! -e crash ]] || echo 'kill -SEGV $$' >>program\n")
+    return commit(project)
+
+
+def test_a_commit_under_which_the_cell_fails_is_bad(project, bytelab):
+    good = crashing(project)
+    commit(project, cost=1500)
+    culprit = commit(project, crash=True)
+    commit(project), commit(project)
+    result = found(bytelab, project, good)
+    assert (result["outcome"], result["culprit"], result["ratio"]) == ("found", culprit, None)
+    assert "SIGSEGV" in result["slowdowns"][0]["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slow_when_mended", [True, False])
+def test_a_failure_is_not_blamed_for_a_slowdown_that_came_after_its_mending(
+    project, bytelab, slow_when_mended
+):
+    good = crashing(project)
+    broke = commit(project, crash=True)
+    commit(project), commit(project), commit(project)
+    commit(project, crash=None, cost=2000 if slow_when_mended else 1000)
+    slowed = commit(project, cost=2000)
+    commit(project)
+    result = found(bytelab, project, good)
+    assert result["culprit"] == (broke if slow_when_mended else slowed)
+    assert "skipped" not in {step["resembles"] for step in result["steps"]}
+
+
+@pytest.mark.slow
+def test_the_commit_behind_a_slow_tail_is_found(project, bytelab):
+    with (project / "build.sh").open("a") as build:
+        build.write("[[ ! -e tail ]] || sed -i '1r tail.sh' program\n")
+    slow = """echo '{"bytes": 4096, "ns": 20000}' >&$BYTELAB_REPORT_FD"""
+    (project / "tail.sh").write_text(f"((RANDOM % 3)) || {{ {slow}; exit; }}\n")
+    good = commit(project)
+    commit(project)
+    culprit = commit(project, tail=True)
+    commit(project)
+    result = found(bytelab, project, good)
+    assert result["culprit"] == culprit
+    assert "it stalls" in result["slowdowns"][0]["reason"]

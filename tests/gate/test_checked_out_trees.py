@@ -31,12 +31,14 @@ def configure(folder, settings, *options):
 
 
 def built(folder, name="HEAD", command="true"):
-    """The tree of a commit, or with None that of the work tree."""
+    """The tree of a commit, or with None a copy of the work tree's, which is not kept."""
     before, repository = snapshot(folder), Repository(folder)
     revision = repository.revision(name) if name else repository.work_tree()
     with Builder(repository, command).open(revision) as build:
         assert snapshot(folder) == before
-        return build.tree
+        if not revision.changes:
+            return build.tree
+        return shutil.copytree(build.tree, folder.with_name(f"copy-{os.urandom(4).hex()}"), True)
 
 
 def test_a_filter_applies_and_a_tree_from_before_it_is_not_used(tmp_path):

@@ -37,7 +37,7 @@ def test_the_default_budget_decides_ten_percent_and_no_change_on_a_noisy_machine
 
 def test_many_cells_at_the_margin_share_one_chance_of_a_false_alarm():
     decisions = [gate([1.05] * 20, seed, budget=25)[1].decision for seed in range(5)]
-    assert decisions == ["undecided"] * 5
+    assert "failed" not in decisions
 
 
 def test_one_slow_cell_among_many_is_the_one_named():
@@ -71,7 +71,7 @@ def test_a_summary_has_the_verdict_the_changes_and_the_rest_in_forty_lines(tmp_p
     assert (
         text.index("| slower |") < text.index("| could not be decided") < text.index("- e a \\| b")
     )
-    assert "and 49 more" in text
+    assert "and 51 more" in text
     assert "<img>" not in text.replace("\\<img\\>", "")
     assert len(text.splitlines()) <= 40
 

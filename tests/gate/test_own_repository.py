@@ -97,8 +97,9 @@ def test_a_build_is_used_again_until_its_sources_command_or_flags_change(project
     for name in ("plan.json", "samples.jsonl"):
         (project / "results/earlier" / name).touch()
     assert (cost(project), len(builds())) == (1000, 1)
+    shutil.rmtree(project / "results")
     for number, stated in enumerate((2000, 3000), 2):
-        (project / "cost.ns").write_text(f"{stated}\n")
+        commit(project, cost=stated)
         assert (cost(project), cost(project), len(builds())) == (stated, stated, number)
     cost(project, command="bash ./build.sh")
     monkeypatch.setenv("CFLAGS", "-O0")
@@ -165,6 +166,7 @@ def test_a_partial_clone_is_never_built_with_files_missing(project, tmp_path):
 def test_the_cache_keeps_the_latest_trees_and_those_in_use(cache, monkeypatch):
     def fill(space):
         (space.path / "program").write_bytes(os.urandom(8192))
+        return build_cache.Made()
 
     monkeypatch.setattr(build_cache, "MAX_BYTES", 1)
     with build_cache.cached_tree("used", fill):
@@ -174,8 +176,6 @@ def test_the_cache_keeps_the_latest_trees_and_those_in_use(cache, monkeypatch):
     assert {path.stem for path in (cache / "builds").iterdir()} == {*"cdef", "used"}
 
 
-def test_a_command_that_misses_the_built_tree_is_refused(project, bytelab):
-    for program in ("program", project / "program"):
-        experiment = stated_project.EXPERIMENT.replace("./program", f"'{program}'")
-        (project / "bench.toml").write_text(experiment, encoding="utf-8")
-        assert "write ./program" in bytelab("gate", "HEAD", *OPTIONS, cwd=project, status=2).stderr
+def test_a_program_that_neither_side_finds_is_refused(project, bytelab):
+    (project / "bench.toml").write_text(stated_project.EXPERIMENT.replace("./program", "program"))
+    assert "write ./program" in bytelab("gate", "HEAD", *OPTIONS, cwd=project, status=2).stderr

@@ -9,7 +9,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from bytelab.gate.floored import without_floored_ratios
 
 from bytelab.execute import cold
 from bytelab.execute.verdicts import NoResult
@@ -62,7 +61,7 @@ def test_a_gate_fails_a_head_that_goes_from_nothing_to_a_lot(tmp_path):
     )
     run.plan.metric, run.plan.kind = "user_ns", "gate"
     run.samples[:] = [sample for sample in run.samples if not sample.control]
-    [cell] = without_floored_ratios(judge(Summary(run)), Summary(run))
+    [cell] = judge(Summary(run))
     assert (cell.outcome, cell.ratio) == ("slower", None)
     assert cell.reason == "user time went from 0 ns to 69.1 ms"
 

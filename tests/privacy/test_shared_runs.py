@@ -81,5 +81,5 @@ def test_a_resumed_run_gets_the_secret_of_an_env_table(tmp_path, bytelab, in_env
     if in_environment:
         assert "export API_TOKEN again" in bytelab("resume", "run", status=2).stderr
     bytelab("resume", "run", env=env)
-    assert (tmp_path / "got").read_text().split() == [SECRET] * 3
+    assert (tmp_path / "got").read_text().split() == [SECRET] * 4
     assert holders(tmp_path / "run") == []

@@ -30,12 +30,14 @@ def export(bytelab, run="run"):
     return json.loads(bytelab("export", run, "--format", "json").stdout)
 
 
-def test_the_margin_decides_and_a_settled_run_stops_at_once(tmp_path, bytelab):
+def test_the_margin_decides_and_a_settled_run_stops_once_it_would_have_met_a_stall(
+    tmp_path, bytelab
+):
     file = stated(tmp_path, [1000, 1030])
     out = bytelab("run", file, "--budget", "600", "--fail-on-regression", "--out", "run").stdout
     assert "Decided 2 of 2 comparisons, at a margin of 5%." in out
     assert [(c["verdict"], c["rounds"]) for c in export(bytelab)["comparisons"]] == [
-        ("same", 8)
+        ("same", 60)
     ] * 2
     done = bytelab("run", file, "--margin", "0.5%", "--fail-on-regression", status=1)
     assert "regression: trial ns=1030: 0.971x (0.971 to 0.971) slower" in done.stderr

@@ -295,6 +295,8 @@ int main(int argc, char **argv)
         sleep_for_event(-1);
         any_left = reap(false);
     }
+    if (order.drain >= 0 && order.notes >= 0) /* its last bytes may have come between two stops */
+        sleep_for_event(0);
     if (any_left && order.lasting && order.notes >= 0)
         any_left = see_servers_start();
     if (any_left && !running)

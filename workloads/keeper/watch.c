@@ -141,6 +141,8 @@ bool watch_stop(pid_t tid, int status)
     } else {
         deliver = number;
     }
+    if ((deliver || leaving) && !undo_interruption(tid, deliver))
+        note("spoilt", "a signal cut one of its writes short", "");
     if (leaving) {
         ptrace(PTRACE_DETACH, tid, 0, deliver);
         watch_end(tid);

@@ -40,6 +40,9 @@ bool fd_link(pid_t tid, int fd, char target[PATH_MAX]);
 void note_image(pid_t tid);
 bool gains_privilege(const char *program);
 
+/* signals.c: false if the signal, which may be 0, has cut a transfer short for good. */
+bool undo_interruption(pid_t tid, int number);
+
 /* notes.c */
 extern unsigned long notes_made; /* distinct ones */
 void notes_to(int fd);

@@ -41,7 +41,8 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     if not fail_on_regression:
         return 0
     status = print_regressions(comparison.changes)
-    if not (status or comparison.regressed or comparison.judged):
+    doubted = any(change.doubts for change in comparison.changes)
+    if not (doubted or comparison.regressed or comparison.judged):
         notes = "; ".join(dict.fromkeys(change.note for change in comparison.changes))
         raise InputError(f"--fail-on-regression could judge no cell: {notes}")
     return 1 if comparison.regressed else status

@@ -56,6 +56,10 @@ class Evidence:
         }
         if other.commands.unseen or other.commands.daemons - theirs.bound:
             return bool(differing)  # any of them may be read out of sight
+        for path in differing & other._contents.keys():  # a listing shows which of them exist
+            removed = None in (self._contents[path], other._contents[path])
+            if removed and os.path.dirname(path) in other.commands.listed:
+                return True
         if other.serves:  # a server reads after it was watched, too
             needs |= theirs.needs | theirs.written
         return bool(differing & needs)

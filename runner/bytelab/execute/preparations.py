@@ -95,7 +95,7 @@ class Preparations:
         return [other for other in self._standing(own) if clash(own.seen, other.seen)]
 
     def _build(self, own: Preparation, launch: Launch) -> None:
-        """It is watched once. If that shows a clash, it no longer stands afterwards."""
+        """It is watched once. If that shows a clash, or spoilt it, it is taken down again."""
         try:
             running, own.facts = self._make(replace(launch, watched=not own.made))
         except NoResult as problem:
@@ -110,7 +110,8 @@ class Preparations:
             own.servers = running
         if trace := running.outcome.trace:
             own.seen.learn_set_up(trace, serves=bool(own.servers))
-            self._part_from_new_rivals(own)
+            if not self._part_from_new_rivals(own) and trace.spoilt:
+                self._take_down(own, quietly=True)
 
     def _part_from_new_rivals(self, own: Preparation) -> bool:
         rivals = self._clashing(own) if own.stands else []

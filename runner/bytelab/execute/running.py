@@ -16,7 +16,7 @@ from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome
 from bytelab.execute.trace import read_notes
 
 _STOP_COST = 3  # what stops cost a watched run, over the CPU time that they cost the keeper
-_MOST_PATIENCE = 10  # times the limit of a run that is not watched
+_SET_UP_PATIENCE = 5  # times its limit; a command gets it once more, and then has its trial
 
 
 class Running:
@@ -139,7 +139,8 @@ class Running:
 
     def _lost_to_watching_ms(self) -> float:
         used_ms = sum(tree.cpu_ns([self.keeper.pid]).values()) / 1e6
-        return min(_STOP_COST * used_ms, _MOST_PATIENCE * self._launch.timeout_s * 1000)
+        patience = _SET_UP_PATIENCE if self._launch.lasting else 1
+        return min(_STOP_COST * used_ms, patience * self._launch.timeout_s * 1000)
 
     def _finish_trace(self) -> None:
         if not self._launch.watched or self.outcome.trace:

@@ -43,6 +43,7 @@ class Trace:
     settings: set[str] = field(default_factory=set)  # what it changed outside any file
     unseen: set[str] = field(default_factory=set)  # why some of what it did may be missing here
     hindered: set[str] = field(default_factory=set)  # why it cannot work while it is watched
+    spoilt: set[str] = field(default_factory=set)  # why being watched may have changed its output
     # Each of these has, for every path or name, the programs concerned.
     mapped: Table = field(default_factory=_table)
     preloaded: Table = field(default_factory=_table)  # an entry of LD_PRELOAD, loaded or not
@@ -110,6 +111,8 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
             trace.unseen.add(subject)
             if kind == "hindered":
                 trace.hindered.add(subject)
+        elif kind == "spoilt":
+            trace.spoilt.add(subject)
         elif kind == "outside" or (kind, subject) == ("bind", "netlink"):
             trace.settings.add(subject or "another process, or the system")
         elif kind in ("bind", "connect"):

@@ -100,7 +100,7 @@ class Builder:
             self._check_out(revision, name, space, python)
             outcome = self._run(space, python, watched)
             trace = outcome.trace or Trace(unseen={"unwatched"})
-            if trace.hindered:
+            if trace.hindered or (trace.spoilt and not trace.fenced):
                 watched = False
             elif trace.fenced:
                 python = self._python_behind(trace, name, tried=python)
