@@ -139,6 +139,7 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
             {"new": trace.made, "write": trace.written, "append": trace.appended}[kind].add(subject)
     trace.looked |= links.passed - trace.made
     temporary = {path for path in trace.made if not os.path.lexists(path)}
+    trace.looked |= set(map(os.path.dirname, temporary)) - trace.made  # it needs their folders
     for paths in (trace.made, trace.written, trace.appended, trace.looked, trace.executed):
         paths -= temporary
     return trace
