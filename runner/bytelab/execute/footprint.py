@@ -58,7 +58,11 @@ def code_to_hash(command: Trace, set_up: Trace, places: Places) -> set[str]:
 
 
 def footprint_of(
-    command: Trace, set_up: Trace, places: Places, typed: Mapping[str, str]
+    command: Trace,
+    set_up: Trace,
+    places: Places,
+    typed: Mapping[str, str],
+    digest: Callable[[str], str | None] = sha256,
 ) -> tuple[Footprint, dict[str, str | None]]:
     """`typed` has the file that each stage's first word led to.
 
@@ -71,7 +75,7 @@ def footprint_of(
         shown = places.shown(path)
         key = f"{name} ({shown})" if name in programs else name
         rebuilt = os.path.realpath(path) in made or shown.startswith("<scratch>")
-        programs[key] = Program(shown, sha256(path), rebuilt)
+        programs[key] = Program(shown, sha256(path) if rebuilt else digest(path), rebuilt)
         if not rebuilt:
             fixed[path] = programs[key].sha256
     return Footprint(

@@ -126,6 +126,10 @@ class Watcher:
             state="shared" if shared else sighting.footprint.state,
         )
 
+    def digest(self, path: str) -> str | None:
+        """Of a program that neither the cell nor its set-up made. A guest asks its host."""
+        return sha256(path)
+
     def replaced_programs(self) -> list[str]:
         """Those that are no longer what was watched, though no set-up makes them."""
         return sorted(
@@ -179,7 +183,9 @@ class Watcher:
         missing = not_loaded(
             cell, command, stderr, lab.user_environment(self._executor.search_path)
         )
-        footprint, sighting.hashes = footprint_of(command, set_up, sighting.places, typed)
+        footprint, sighting.hashes = footprint_of(
+            command, set_up, sighting.places, typed, self.digest
+        )
         sighting.footprint = replace(
             footprint,
             exit_status=max(stage.code for stage in sighting.outcome.exits),
