@@ -9,13 +9,15 @@ from pathlib import Path
 import pytest
 
 from bytelab import lab
+from bytelab.execute.digests import sha256
 from bytelab.kernels.build import build_kernel
+from bytelab.vm.counted.programs import PYTHON
 from bytelab.vm.qemu import QEMU
 from bytelab_analysis.counts import changes
 from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.rundir import load_run
-from bytelab_analysis.summary import Summary
+from bytelab_analysis.summary import Summary, footprints
 from preloads import preload_library
 
 pytestmark = pytest.mark.vm
@@ -33,6 +35,36 @@ cell = [
     { name = "apart", command = "./known-work marked", placement = "other-l3" },
     { name = "whole", command = "./script.sh", timer = "wall" },
 ]
+"""
+# Each cell fails unless it has its files, and a set-up fails if it is run a second time.
+UNNAMED = """
+[[experiment]]
+name = "unnamed"
+shell = true
+
+[[experiment.cell]]
+name = "first"
+prepare = "mkdir one"
+command = "./cached"
+
+[[experiment.cell]]
+name = "other"
+prepare = "mkdir two"
+check = "tac checked"
+before_each = "rm $(mktemp -p spare)"
+command = "test $(ls listed) = name; exit $((3 + $?))"
+cleanup = "unlink checked"
+ignore_failure = true
+env.LD_PRELOAD = "absent.so"
+
+[[experiment.cell]]
+name = "again"
+prepare = "mkdir one"
+command = "./cached && ./shim"
+
+[[experiment]]
+name = "apart"
+command = "nice ./cached"
 """
 
 
@@ -64,7 +96,9 @@ def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, 
         bytelab(*words, "--out", f"run{seed}", env=env)
         return {(s.cell, s.round, s.control): s for s in load_run(tmp_path / f"run{seed}").samples}
 
-    first, second = count(1), count(2, UNRELATED="x" * 100, LD_PRELOAD=stalls)
+    (tmp_path / "link").symlink_to(".")
+    path = f"{tmp_path}/link:{os.environ['PATH']}"
+    first, second = count(1), count(2, UNRELATED="x" * 100, LD_PRELOAD=stalls, PATH=path)
     assert {k: s.metrics for k, s in first.items()} == {k: s.metrics for k, s in second.items()}
     short, long = (first[f"marked,steps={n}", 0, False] for n in (1_000_000, 2_000_000))
     assert short.facts["counted"] == "timed part"
@@ -98,12 +132,36 @@ def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_p
     assert profile.hottest.text.startswith("rep ")
 
 
-def test_a_script_that_another_program_starts_has_its_interpreter(bytelab, tmp_path):
-    command = "nice fsread.py --via open --file ./mine.toml"
-    (tmp_path / "mine.toml").write_text(f"[[experiment]]\nname='x'\ncommand='{command}'\n")
-    no_shim = {"PATH": lab.tool_path()}
-    bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run", env=no_shim)
-    assert {sample.status for sample in load_run(tmp_path / "run").samples} == {"ok"}
+def test_a_cell_gets_what_it_was_seen_to_use_and_carries_its_footprint(bytelab, tmp_path):
+    for folder in ("versions/1", "spare", "listed"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "current").symlink_to("versions/1")
+    (tmp_path / "versions/1/python").symlink_to(PYTHON)
+    (tmp_path / "shell").symlink_to("/bin/sh")
+    texts = {
+        "mine.toml": UNNAMED,
+        "cached": f"#!{tmp_path}/shell\ntest -e cache || cp sour[c]e cache\n",
+        "shim": '#!/bin/sh\nexec "$(cat version)/python" -S -c "import colorsys"\n',
+        "version": "current",
+    }
+    for name, text in (texts | dict.fromkeys(("source", "checked", "listed/name"), "")).items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    done = bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run")
+    run = load_run(tmp_path / "run")
+    assert {sample.status for sample in run.samples} == {"ok"}
+    assert not any((tmp_path / name).exists() for name in ("one", "two", "cache"))
+    assert (tmp_path / "checked").exists()
+    assert "not watched" not in done.stdout
+
+    seen = {name: footprint for (_, name, _), footprint in footprints(run).items()}
+    assert sum(bool(sample.footprint) for sample in run.samples) == len(seen) == 4
+    assert seen["other"].exit_status == 3
+    assert {s.facts["exit_status"] for s in run.samples if s.cell == "other"} == {3}
+    assert run.manifest["programs"]["./shim"] == sha256(str(tmp_path / "shim"))
+    assert "libc.so.6" in run.manifest["programs"]
+    doubts = {doubt.name for each in Summary(run).comparisons for doubt in each.doubts}
+    assert doubts == {"not-loaded", "exit-status"}
 
 
 def test_the_flakes_counts_are_the_same_byte_for_byte(tmp_path):

@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from bytelab.execute.digests import sha256
 from bytelab.kernels import store
 from bytelab.kernels.build import build_kernel
 from bytelab.kernels.variants import find_variant
 from bytelab.vm.qemu import QEMU
 from bytelab_analysis.rundir import load_run
+from bytelab_analysis.summary import footprints
 
 pytestmark = pytest.mark.vm
 
@@ -119,8 +121,18 @@ def test_a_users_program_runs_in_its_folder_and_cannot_change_the_host(bytelab, 
         offline='test "$(ls /sys/class/net)" = lo',
         disk="stat -f -c %T {scratch} | grep ext",
     )
+    with experiment.open("a") as file:
+        file.write(
+            "[[experiment.cell]]\nname = 'prepared'\n"
+            f"prepare = '{ONLY_IN_A_GUEST}cp /bin/true made'\ncommand = './made'\n"
+        )
     bytelab("run", experiment, *EMULATED, "--rounds", 1, "--no-profile")
-    assert {s.status for s in load_run(tmp_path / "run").samples} == {"ok"}
+    run = load_run(tmp_path / "run")
+    assert {s.status for s in run.samples} == {"ok"}
+    seen = {name: footprint.programs for (_, name, _), footprint in footprints(run).items()}
+    assert seen["program"]["./program"].sha256 == sha256(str(folder / "program"))
+    assert seen["prepared"]["./made"].sha256 == sha256("/bin/true")
+    assert not (folder / "made").exists()
     assert (folder / "input").read_text() == "hello"
 
 

@@ -12,6 +12,7 @@ from typing import IO, Any, Literal, TypeVar
 
 import msgspec
 
+from bytelab.execute.digests import sha256
 from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.privacy import scrub
@@ -93,9 +94,12 @@ class Guest:
                 if not line.endswith(b"\n"):
                     raise EOFError
                 reply = Reply(**json.loads(line))
-                if reply.busy_s is None:
+                if reply.digest_of is not None:
+                    self._channel.sendall(pickle.dumps(_digest(*reply.digest_of)))
+                elif reply.busy_s is not None:
+                    limit = reply.busy_s + patience_s
+                else:
                     return msgspec.convert(reply.result, result)
-                limit = reply.busy_s + patience_s
         except (OSError, EOFError, ValueError, msgspec.MsgspecError) as error:
             raise self._lost(error, limit) from None
 
@@ -135,6 +139,14 @@ class Guest:
         if hung:
             return GuestLost("timeout", f"the guest hung, silent for {waited_s:.0f} s", console)
         return GuestLost("failed", why_ended(console, self._qemu.returncode), console)
+
+
+def _digest(path: str, mtime_ns: int) -> str | None:
+    """None if the guest has made or changed the file."""
+    try:
+        return sha256(path) if os.stat(path).st_mtime_ns == mtime_ns else None
+    except OSError:
+        return None
 
 
 def console_tail(console: IO[bytes]) -> str:

@@ -4,11 +4,11 @@ Requests are pickled, since both ends run the same code. Replies are JSON lines,
 does not execute what a guest sends. Each request ends with a `result` reply.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bytelab.host.topology import Cpu
-from bytelab_analysis.model import Accel, Cell, Sample, Trial
+from bytelab_analysis.model import Accel, Cell, Footprint, Sample, Trial
 
 # Empty ext4, with no journal to wake up during a trial.
 MKFS_OPTIONS = ("-q", "-F", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-E", "nodiscard")
@@ -32,6 +32,7 @@ class RunTrials:
     """Cells that can take turns do. There is one result for each trial: its samples."""
 
     trials: list[tuple[Cell, Trial]]
+    described: set[tuple[str, str]]  # the experiment and name of each cell that has a footprint
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,26 @@ class ProfileCell:
     folder: str
 
 
-Request = Setup | RunTrials | ProfileCell
+@dataclass(frozen=True)
+class WatchCell:
+    """Runs a user's cell as a counted guest would, with `env` alone. The result is a Watched."""
+
+    cell: Cell
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The paths are those of all of the cell's pipelines, and some may exist only in the guest."""
+
+    footprint: Footprint
+    gap: str = ""  # why it may use more than was seen
+    succeeded: bool = False
+    used: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)  # the folders among them that it opened
+
+
+Request = Setup | RunTrials | ProfileCell | WatchCell
 
 
 @dataclass(frozen=True)
@@ -70,4 +90,6 @@ class CountedRun:
 @dataclass(frozen=True)
 class Reply:
     busy_s: float | None = None  # no result yet: a program starts now, with this time limit
+    # No result yet: the host answers with this path's SHA-256, if its file has this mtime_ns.
+    digest_of: tuple[str, int] | None = None
     result: Any = None

@@ -53,6 +53,7 @@ class GuestTarget:
         self.name = name
         self._kernel = kernel
         self._launcher = launcher
+        self._described: set[tuple[str, str]] = set()
 
     def describe(self, run: Path) -> dict[str, Any]:
         try:
@@ -77,7 +78,7 @@ class GuestTarget:
             with closing(guest):
                 try:
                     while pending:
-                        yield from _run_batch(guest, pending[0])
+                        yield from _run_batch(guest, pending[0], self._described)
                         pending.popleft()
                 except GuestLost as lost:
                     suspects = pending.popleft()
@@ -120,10 +121,14 @@ def _batches(trials: Sequence[tuple[Cell, Trial]]) -> list[_Batch]:
     return list(batches.values())
 
 
-def _run_batch(guest: Guest, batch: _Batch) -> Iterator[list[Sample]]:
-    """Takes each trial out of `batch` as it ends."""
-    samples = guest.ask(RunTrials(batch), list[Sample], _TRIAL_PATIENCE_S)
+def _run_batch(
+    guest: Guest, batch: _Batch, described: set[tuple[str, str]]
+) -> Iterator[list[Sample]]:
+    """Takes each trial out of `batch` as it ends, and notes the cells that have a footprint."""
+    samples = guest.ask(RunTrials(batch, described), list[Sample], _TRIAL_PATIENCE_S)
     while True:
+        if samples[0].footprint:
+            described |= {(c.experiment, c.name) for c, t in batch if t.id == samples[0].trial}
         batch[:] = [entry for entry in batch if entry[1].id != samples[0].trial]
         yield samples
         if not batch:

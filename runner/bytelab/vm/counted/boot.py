@@ -6,7 +6,7 @@ import pickle
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +16,9 @@ from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.session import Session
 from bytelab.vm.counted.counter import Part, read_parts
-from bytelab.vm.counted.files import PYTHON
+from bytelab.vm.counted.files import Files
 from bytelab.vm.counted.initramfs import write_archive
+from bytelab.vm.counted.programs import PYTHON
 from bytelab.vm.disks import agent_command
 from bytelab.vm.guest import GuestLost, console_tail, why_ended
 from bytelab.vm.protocol import ORDERS, CountCells, Reply
@@ -34,7 +35,7 @@ class Boot:
 
     kernel: Kernel
     orders: CountCells
-    files: Iterable[Path]
+    files: Files
     ended: bool = False
     results: list[Any] = field(default_factory=list)
     parts: dict[int, list[Part]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """What counting changes about a cell, and how the counter's parts become its samples."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from bytelab.vm.counted.counter import Part
@@ -36,6 +37,14 @@ def as_counted(cell: Cell) -> Cell:
         min_cpus=1,
         warmup=0,  # every counted cell gets one run before its rounds
     )
+
+
+def by_set_up(cells: list[Cell]) -> list[Cell]:
+    """Brings together a user's cells that share a set-up, since only one stands at a time."""
+    groups: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        groups[repr((cell.prepare, cell.env)) if cell.cwd and cell.prepare else ""].append(cell)
+    return [cell for group in groups.values() for cell in group]
 
 
 def with_counts(cell: Cell, samples: list[Sample], parts: list[Part]) -> list[Sample]:

@@ -1,165 +1,120 @@
-"""Finds the files that a counted guest needs: the agent's, and those that a cell's words name."""
+"""Chooses the host's files that a user's cell gets in a counted guest, from what it used."""
 
-import functools
+import contextlib
 import os
-import re
-import shutil
-import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.execute import tokens
-from bytelab.vm.disks import python_command
+from bytelab.execute.resolver import which
+from bytelab.vm.counted.programs import ALWAYS_EMPTY, files_to_start, stage_files
+from bytelab.vm.protocol import Watched
 from bytelab_analysis.model import Cell
+from bytelab_analysis.rundir import MANIFEST, PLAN
 
-# The interpreter itself: `sys.executable` may be a wrapper, which would need files of its own.
-PYTHON = Path("/proc/self/exe").resolve()
 MAX_BYTES = 256 << 20  # of one cell's files
-_MAX_SCRIPT = 1 << 16
-_NAMES = re.compile(r"""[^\s"'`|&;<>()=:,!#$]+""")
 _NOT_ON_DISK = ("proc", "sys", "dev")
-_ALWAYS_EMPTY = frozenset(map(Path, ("/", "/tmp", "/var/tmp", "/run")))
-_UNUSED_BY_PROGRAMS = re.compile(
-    r"(site|dist)-packages|tests?|idlelib|tkinter|turtledemo|lib2to3|ensurepip|pydoc_data|config-.*"
-    r"|.*\.opt-\d\.pyc|_(test|xx|tkinter).*"
+_USUAL_TOOLS = (
+    "awk basename bash cat chmod cmp cp cut date dd diff dirname env expr find grep gzip head ln "
+    "ls mkdir mktemp mv nice rm sed seq sh sleep sort tail tar tee timeout touch tr uniq wc xargs "
+    "yes"
 )
-_LIST_MODULES = """import bytelab.vm.inside.counting
-for module in list(sys.modules.values()):
-    for name in ("__file__", "__cached__"):
-        print(getattr(module, name, None) or "")"""
 
 
-class TooLarge(Exception):
-    """The message names the file or folder that went over MAX_BYTES."""
+@dataclass(frozen=True)
+class Files:
+    """A folder is packed without what it holds."""
+
+    whole: frozenset[Path] = frozenset()
+    names: frozenset[Path] = frozenset()  # were only seen in a listing, and are packed empty
+
+    def __or__(self, other: "Files") -> "Files":
+        return Files(self.whole | other.whole, self.names | other.names)
+
+    def why_too_large(self) -> str:
+        sizes = _sizes(self.whole)
+        if sum(sizes.values()) <= MAX_BYTES:
+            return ""
+        return (
+            f"with {max(sorted(sizes), key=sizes.__getitem__)}, its files are over the "
+            f"{MAX_BYTES >> 20} MiB that a counted guest takes along; make its input with `prepare`"
+        )
 
 
-@functools.cache
-def agent_files() -> frozenset[Path]:
-    """This interpreter, the modules that the agent imports, and the programs that it runs."""
-    command = python_command(str(PYTHON), _LIST_MODULES)
-    listing = subprocess.run(command, capture_output=True, check=True).stdout
-    modules = [Path(os.fsdecode(line)) for line in listing.splitlines() if line]
-    landmarks = [Path(os.__file__), Path(os.__file__).with_name("lib-dynload")]  # of its prefix
-    found = [PYTHON, *landmarks, *modules, Path("/bin/sh"), Path("/etc/ld.so.cache")]
-    found += _ALWAYS_EMPTY
-    found += [lab.bin_dir() / "count-stage", *lab.bin_dir().glob("bytelab-keeper?")]
-    return frozenset(with_libraries(path for path in found if path.exists()))
+def files_seen(watched: Watched) -> Files:
+    """What a cell made, or sought in vain, is not on the host, and so is left out."""
+    used = {path for path in map(Path, watched.used) if _can_be_packed(path)}
+    folders = used.intersection(map(Path, watched.listed)) - ALWAYS_EMPTY
+    names = {entry for folder in folders for entry in _entries(folder)}
+    return Files(frozenset(used), frozenset(names))
 
 
-def cell_files(cell: Cell, search_path: str) -> set[Path]:
-    """Raises TooLarge."""
+def with_likely_files(files: Files, cell: Cell, search_path: str) -> Files:
+    """For a cell that was not seen in full: its programs, the usual tools and its folder."""
     values = {"home": os.path.expanduser("~").rstrip("/")}
-    words = [word for pipeline in cell.pipelines.values() for stage in pipeline for word in stage]
-    words += [*cell.env.values(), *cell.cold, cell.stdin]
-    cwd = Path(tokens.fill(cell.cwd, values)) if cell.cwd else None
-    finder = _Finder(search_path, cwd)
-    for word in words:
-        finder.follow(tokens.fill(word, values), folders=True)
-    return with_libraries(finder.found) | ({cwd} if cwd and cwd.is_dir() else set())
+    cwd = Path(tokens.fill(cell.cwd, values))
+    tools = (which(name, search_path) for name in _USUAL_TOOLS.split())
+    likely = stage_files(cell, search_path) | files_to_start(Path(t) for t in tools if t)
+    likely |= {cwd, *(cwd / tokens.fill(name, values) for name in (cell.stdin, *cell.cold))}
+    files |= Files(frozenset(filter(_can_be_packed, likely)))
+    own = _folder_within(cwd, MAX_BYTES - sum(_sizes(files.whole).values()))
+    programs = (path for path in own if path.is_file() and os.access(path, os.X_OK))
+    with_folder = files | Files(frozenset(own | files_to_start(programs, search_path)))
+    return files if with_folder.why_too_large() else with_folder
 
 
-def used_folders(search_path: str, files: Iterable[Path]) -> str:
-    """The search path without the folders that hold none of the files."""
-    used = {path.parent for path in files}
-    folders = dict.fromkeys(map(os.path.abspath, search_path.split(os.pathsep)))
-    return os.pathsep.join(folder for folder in folders if Path(folder) in used)
+def distinct_folders(search_path: str) -> list[str]:
+    """Each folder under the first of its names, as /usr/bin is also /bin."""
+    folders: dict[str, str] = {}
+    for folder in map(os.path.abspath, search_path.split(os.pathsep)):
+        folders.setdefault(os.path.realpath(folder), folder)
+    return list(folders.values())
 
 
-def with_libraries(paths: Iterable[Path]) -> set[Path]:
-    found = set(paths)
-    return found.union(*(_libraries(path) for path in found if _start(path) == b"\x7fELF"))
+def used_folders(search_path: str, files: Iterable[Path]) -> list[str]:
+    """Those of the search path that are among the files, or hold one. A link passed is neither."""
+    ends = (path for path in files if not (path.is_symlink() and path.is_dir()))
+    used = set(map(os.path.realpath, {path if path.is_dir() else path.parent for path in ends}))
+    return [folder for folder in distinct_folders(search_path) if os.path.realpath(folder) in used]
 
 
-class _Finder:
-    def __init__(self, search_path: str, cwd: Path | None) -> None:
-        self._search_path, self._cwd = search_path, cwd
-        self._bytes = 0
-        self.found: set[Path] = set()
+def _can_be_packed(path: Path) -> bool:
+    if not path.is_absolute() or os.path.realpath(path).split("/")[1] in _NOT_ON_DISK:
+        return False
+    if os.path.isfile(path):
+        return os.access(path, os.R_OK)
+    return os.path.isdir(path) or (os.path.islink(path) and not os.path.exists(path))
 
-    def follow(self, text: str, folders: bool) -> None:
-        """`text` is a word of a command, which may be a whole shell script."""
-        for name in dict.fromkeys([text, *_NAMES.findall(text)]):
-            if not name or "\0" in name or "@{" in name:
+
+def _sizes(paths: Iterable[Path]) -> dict[Path, int]:
+    return {path.resolve(): path.stat().st_size for path in paths if path.is_file()}
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Without the lab's runs, or each run would change what the next one counts."""
+    with contextlib.suppress(OSError):
+        return [
+            path
+            for path in folder.iterdir()
+            if not all(os.path.exists(path / name) for name in (MANIFEST, PLAN))
+        ]
+    return []
+
+
+def _folder_within(top: Path, room: int) -> set[Path]:
+    """All that is under `top`; nothing if that takes more than `room` bytes."""
+    found: set[Path] = set()
+    pending = [] if top.resolve() in ALWAYS_EMPTY else [top]
+    while pending:
+        for path in filter(_can_be_packed, _entries(pending.pop())):
+            if path.name == ".git":
                 continue
-            if "/" not in name and (command := shutil.which(name, path=self._search_path)):
-                self._add_program(Path(command).absolute(), by_name=True)
-            if name.startswith("/") or self._cwd:
-                self._add_path((self._cwd or Path()) / name, folders)
-
-    def _add_path(self, path: Path, folders: bool) -> None:
-        if os.path.realpath(path).split("/")[1] in _NOT_ON_DISK:
-            return
-        if os.path.isfile(path):
-            self._add_program(path, by_name=False)
-        elif os.path.isdir(path):
-            self.found.add(path)
-            if folders and path.resolve() not in _ALWAYS_EMPTY:
-                for inner in _tree(path):
-                    self._add(inner, blame=path)
-        elif os.path.isdir(path.parent):
-            self.found.add(path.parent)  # the cell may be about to write there
-
-    def _add_program(self, path: Path, by_name: bool) -> None:
-        if not self._add(path, blame=path):
-            return
-        if by_name and path.suffix == ".py":  # a workload, which the lab's interpreter runs
-            self.found.update(path.parent.glob("*.py"))
-            self._add_program(PYTHON, by_name=False)
-        if re.fullmatch(r"python[\d.]*", path.name) and _start(path) == b"\x7fELF":
-            self.found.update(_standard_library(path.resolve()))
-        elif path.suffix != ".py" and _is_script(path):
-            self.follow(path.read_text(errors="replace"), folders=False)
-        elif _start(path).startswith(b"#!"):
-            self.follow(path.read_text(errors="replace").partition("\n")[0], folders=False)
-
-    def _add(self, path: Path, blame: Path) -> bool:
-        if path in self.found or not os.access(path, os.R_OK):
-            return False
-        self.found.add(path)
-        self._bytes += path.stat().st_size
-        if self._bytes > MAX_BYTES:
-            raise TooLarge(str(blame))
-        return True
-
-
-def _is_script(path: Path) -> bool:
-    is_text = path.suffix == ".sh" or _start(path).startswith(b"#!")
-    return is_text and path.stat().st_size <= _MAX_SCRIPT
-
-
-def _start(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def _tree(top: Path, leave_out: re.Pattern[str] = re.compile(r"\.git")) -> Iterator[Path]:
-    for folder, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if not leave_out.fullmatch(name)]
-        paths = (Path(folder, name) for name in folders + files if not leave_out.fullmatch(name))
-        yield from (path for path in paths if path.is_file() or path.is_dir())
-
-
-@functools.cache
-def _standard_library(python: Path) -> frozenset[Path]:
-    ask = [str(python), "-I", "-S", "-c", "import os; print(os.path.dirname(os.__file__))"]
-    folder = os.fsdecode(subprocess.run(ask, capture_output=True).stdout.strip())
-    return frozenset(_tree(Path(folder), _UNUSED_BY_PROGRAMS)) if folder else frozenset()
-
-
-def _loader() -> list[str]:
-    """The dynamic loader that this interpreter runs under. It is what `ldd` would call."""
-    found = re.search(r" (/.*/ld-(linux|musl)[^/\n]*)$", Path("/proc/self/maps").read_text(), re.M)
-    return [found[1] if found else "/lib64/ld-linux-x86-64.so.2"]
-
-
-@functools.cache
-def _libraries(path: Path) -> frozenset[Path]:
-    ldd = subprocess.run([*_loader(), "--list", path], capture_output=True, env={"LC_ALL": "C"})
-    names = re.findall(rb"(?:^\s*|=> )(/.*?)(?= \(0x| =>)", ldd.stdout, re.MULTILINE)
-    linked = [Path(os.fsdecode(name)) for name in names]
-    # glibc loads its unwinder only when a thread exits or is cancelled.
-    unwinders = [lib.with_name("libgcc_s.so.1") for lib in linked if lib.name == "libc.so.6"]
-    return frozenset(lib for lib in linked + unwinders if lib.exists())
+            found.add(path)
+            if path.is_file():
+                room -= path.stat().st_size
+            elif not path.is_symlink():
+                pending.append(path)
+            if room < 0:
+                return set()
+    return found

@@ -2,24 +2,31 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
+
+from bytelab.vm.counted.files import Files
 
 # The interpreter needs these before it can mount /dev.
 _DEVICES = {"/dev/console": (5, 1), "/dev/null": (1, 3), "/dev/urandom": (1, 9)}
 _MAX_LINKS = 40
 
 
-def write_archive(out: IO[bytes], copied: Iterable[Path], made: Mapping[str, bytes]) -> None:
-    """`copied` keep their places on the host; a folder among them is empty. `made` are in /."""
-    places = sorted({Path("/dev"), *(step for path in copied for step in _steps_to(path))})
-    for place in places:
-        status = place.lstat()
+def write_archive(out: IO[bytes], files: Files, made: Mapping[str, bytes]) -> None:
+    """`files` keep their places on the host. `made` are in /."""
+    whole = {Path("/dev"), *(step for path in files.whole for step in _steps_to(path))}
+    for place in sorted(whole | files.names):
+        try:
+            status = place.lstat()
+        except FileNotFoundError:  # a folder that was listed may be one that others work in
+            continue
         if stat.S_ISLNK(status.st_mode):
             _add(out, str(place), stat.S_IFLNK | 0o777, os.fsencode(place.readlink()))
         elif stat.S_ISDIR(status.st_mode):
             _add(out, str(place), stat.S_IFDIR | 0o755)
+        elif place not in whole:
+            _add(out, str(place), stat.S_IFREG | 0o644)
         else:
             # Python takes a module's cached bytecode only if the source has the time it had.
             mtime = int(status.st_mtime) if place.suffix == ".py" else 0

@@ -22,7 +22,7 @@ class Inspection:
         self._boot, self._boots = boot, boots
         command = counted_command(boot.kernel, boots.machine, 0, 0, 0, 0, 0)
         key = hashlib.sha256(repr((command, qemu_version())).encode())
-        for path in (boot.kernel.image, *sorted(boot.files)):
+        for path in (boot.kernel.image, *sorted(boot.files.whole)):
             if path.suffix != ".pyc" and path.is_file():
                 key.update(path.read_bytes())
         self._kept = store_dir() / "inspected" / f"{key.hexdigest()[:32]}.json"

@@ -13,21 +13,15 @@ import msgspec
 from bytelab import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import has_ram_disk
-from bytelab.privacy.planning import guest_variables
 from bytelab.session import Session
 from bytelab.vm.counted.boot import Boot, Boots
-from bytelab.vm.counted.cells import as_counted, why_not_counted, with_counts
+from bytelab.vm.counted.cells import as_counted, by_set_up, why_not_counted, with_counts
 from bytelab.vm.counted.counter import find_plugin
-from bytelab.vm.counted.files import (
-    MAX_BYTES,
-    TooLarge,
-    agent_files,
-    cell_files,
-    used_folders,
-    with_libraries,
-)
+from bytelab.vm.counted.files import Files, used_folders
 from bytelab.vm.counted.inspection import Inspection
 from bytelab.vm.counted.profile import CountedProfile, make_profile, save_profile
+from bytelab.vm.counted.programs import agent_files, files_to_start
+from bytelab.vm.counted.provisions import Provisions, guest_environment
 from bytelab.vm.facts import describe_guest, explain_loss
 from bytelab.vm.guest import GuestLost
 from bytelab.vm.machine import counting_machine
@@ -42,8 +36,11 @@ _CELLS_IN_A_BOOT = 6  # fewer would repeat their `prepare` too often; more would
 
 def counted_targets(kernels: Mapping[str, Kernel], session: Session) -> list["CountedTarget"]:
     boots = Boots(counting_machine(), find_plugin(), session)
+    provisions = Provisions(kernels, boots.machine, session)
     targets: list[CountedTarget] = []
-    targets += [CountedTarget(*named, boots, session, targets) for named in kernels.items()]
+    targets += [
+        CountedTarget(*named, boots, provisions, session, targets) for named in kernels.items()
+    ]
     return targets
 
 
@@ -62,11 +59,13 @@ class CountedTarget:
         name: str,
         kernel: Kernel,
         boots: Boots,
+        provisions: Provisions,
         session: Session,
         peers: Sequence["CountedTarget"],
     ) -> None:
         self.name = name
         self._kernel, self._boots, self._session, self._peers = kernel, boots, session, peers
+        self._provisions = provisions
         self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
         self._inspection = Inspection(self._boot([], 0), boots)
 
@@ -82,9 +81,11 @@ class CountedTarget:
     def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
         plan = read_json(run / PLAN, Plan)
         rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
-        for target in self._peers:
-            if target.name in plan.targets:
-                target._order(plan, rounds)
+        targets = [target for target in self._peers if target.name in plan.targets]
+        countable = [c for c in plan.cells if not all(t._why_skipped(c) for t in targets)]
+        self._provisions.learn(by_set_up(countable))
+        for target in targets:
+            target._order(plan, rounds)
         for cell, trial in trials:
             while isinstance(counted := self._outcomes[cell.id], Boot):
                 self._boots.wait_for(counted)
@@ -104,10 +105,16 @@ class CountedTarget:
             counted.problem = status, reason
             sample = self._session.executor.unmeasured(cell, trial, status, reason)
             return [replace(sample, accel="count")]
-        return [
+        samples = [
             replace(sample, trial=trial.id, target=trial.target, screen=trial.screen)
             for sample in counted.rounds[trial.round]
         ]
+        provision, first = self._provisions.of(cell), samples[0]
+        if provision.footprint:  # of these copies, the run keeps each cell's first
+            first.footprint = replace(provision.footprint)
+        if provision.gap and first.status == "failed":
+            first.reason += f" (its guest may have lacked a file, as {provision.gap})"
+        return samples
 
     def _order(self, plan: Plan, rounds: int) -> None:
         """Which cells share a boot, and in what order, must not depend on the plan's seed."""
@@ -116,28 +123,27 @@ class CountedTarget:
             known = self._outcomes.get(cell.id)
             if known and (isinstance(known, Boot) or known.problem or len(known.rounds) >= rounds):
                 continue
-            if reason := self._why_skipped(cell):
-                self._outcomes[cell.id] = _Counted(problem=("skipped", reason))
+            if problem := self._problem(cell):
+                self._outcomes[cell.id] = _Counted(problem=problem)
             else:
                 experiments[cell.experiment].append(cell)
-        for cells in experiments.values():
+        for cells in map(by_set_up, experiments.values()):
             size = -(-len(cells) // -(-len(cells) // _CELLS_IN_A_BOOT))
             for start in range(0, len(cells), size):
                 self._count(cells[start : start + size], rounds)
 
     def _why_skipped(self, cell: Cell) -> str:
-        try:
-            self._files(cell)
-        except TooLarge as path:
-            return (
-                f"with {path}, its files are over the {MAX_BYTES >> 20} MiB that a counted guest "
-                "takes along; make its input with `prepare`"
-            )
         return why_not_counted(cell, has_ram_disk(self._kernel.options))
 
-    def _files(self, cell: Cell) -> set[Path]:
-        path = self._session.executor.search_path
-        return cell_files(cell, lab.user_environment(path)["PATH"] if cell.cwd else path)
+    def _problem(self, cell: Cell) -> tuple[Status, str | GuestLost] | None:
+        """What keeps the cell from being counted here."""
+        if reason := self._why_skipped(cell):
+            return "skipped", reason
+        provision = self._provisions.of(cell)
+        if lost := provision.lost.get(self.name):
+            return lost.status, lost
+        reason = provision.files.why_too_large()
+        return ("skipped", reason) if reason else None
 
     def _count(self, cells: list[Cell], rounds: int) -> None:
         boot = self._boot(cells, rounds)
@@ -146,25 +152,23 @@ class CountedTarget:
 
     def _boot(self, cells: list[Cell], rounds: int) -> Boot:
         mkfs = program("mke2fs") if cells and has_ram_disk(self._kernel.options) else ""
-        files = agent_files() | with_libraries([Path(mkfs)] if mkfs else [])
-        files = files.union(*map(self._files, cells))
+        files = Files(agent_files() | files_to_start([Path(mkfs)] if mkfs else []))
+        for cell in cells:
+            files |= self._provisions.of(cell).files
         search_path = self._session.executor.search_path
-        # The rest of the caller's environment differs from shell to shell, and so would the counts.
-        env = {
-            "HOME": os.path.expanduser("~") if "@{home}" in repr(cells) else "/root",
-            "PATH": used_folders(lab.user_environment(search_path)["PATH"], files),
-            "BYTELAB_BIN": str(lab.bin_dir()),
-            "BYTELAB_COUNTED": "1",
-            **guest_variables(cells),
-        }
+        lab_folders, user_folders = (
+            used_folders(path, files.whole)
+            for path in (search_path, lab.user_environment(search_path)["PATH"])
+        )
         orders = CountCells(
             cells=[as_counted(cell) for cell in cells],
             rounds=rounds,
             tick_ns=10**9 // int(self._kernel.options.get("CONFIG_HZ", 250)),
-            search_path=used_folders(search_path, files),
-            env=env,
+            search_path=os.pathsep.join(lab_folders),
+            env=guest_environment(cells, user_folders),
             mkfs=mkfs,
         )
+        files |= Files(frozenset(map(Path, lab_folders + user_folders)))  # some are links
         return Boot(self._kernel, orders, files)
 
     def _collect(self, cells: list[Cell], boot: Boot) -> None:

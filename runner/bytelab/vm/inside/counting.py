@@ -38,9 +38,11 @@ class _CountingExecutor(Executor):
         self._number = self._phase_ns = 0
         self._marking_stage: int | None = None
         self._outcome: Outcome | None = None
+        self._prepared = self.scratch  # each set-up has a scratch folder of its own
 
     def count(self, cell: Cell) -> list[CountedRun]:
         """A first run warms the kernel's caches, and shows which stage does the timing."""
+        self._end_other_set_up(cell)
         self._marking_stage = None
         warm_up = self._run(replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS)), 0)
         if not any(sample.status == "ok" for sample in warm_up.samples):
@@ -72,6 +74,12 @@ class _CountingExecutor(Executor):
         running = super().start(replace(launch, stages=stages, timeout_s=timeout_s))
         self._outcome = running.outcome
         return running
+
+    def _end_other_set_up(self, cell: Cell) -> None:
+        """Set-ups are not watched here, so one made beside another would have to be made again."""
+        if (prepared := self.staging.scratch(cell)) != self._prepared:
+            self.close()
+        self._prepared = prepared
 
     def _run(self, cell: Cell, round_: int) -> CountedRun:
         """The trial's id seeds the workload, so it must not depend on the plan's seed."""

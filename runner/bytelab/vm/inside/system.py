@@ -1,12 +1,16 @@
 """Turns a freshly booted kernel with a read-only root into a system that programs can run on."""
 
+import contextlib
 import ctypes
 import errno
 import fcntl
 import os
+import shutil
 import socket
 import struct
 import subprocess
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +22,7 @@ from bytelab.vm.protocol import MKFS_OPTIONS
 SCRATCH = Path("/bytelab/scratch")
 _DISK = "/dev/disk"  # until the root is replaced, /dev is the only place to make a folder
 _ROOT = "/dev/disk/root"
-_MS_BIND = 0x1000
+_MS_BIND, _MS_REC, _MNT_DETACH = 0x1000, 0x4000, 2
 _KERNEL_FILE_SYSTEMS = (
     ("devtmpfs", "/dev"),
     ("devpts", "/dev/pts"),
@@ -47,6 +51,27 @@ def set_up_counted(mkfs: str) -> None:
         command = [mkfs, *MKFS_OPTIONS, "-N", "16384", _RAM_DISK]
         subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
         _mount("ext4", _RAM_DISK, str(SCRATCH), options="noinit_itable")
+
+
+@contextlib.contextmanager
+def fresh_root() -> Iterator[None]:
+    """What is written meanwhile, in the scratch folder too, is gone afterwards."""
+    folder, cwd = f"{SCRATCH}/root-{time.monotonic_ns()}", os.getcwd()
+    root, outer = f"{folder}/root", os.open("/", os.O_PATH)
+    _mount_overlay(folder, root)
+    for place in ("/dev", "/proc", "/sys"):
+        _mount("", place, f"{root}{place}", flags=_MS_BIND | _MS_REC)
+    os.chroot(root)
+    os.chdir(cwd)
+    try:
+        yield
+    finally:
+        os.fchdir(outer)
+        os.close(outer)
+        os.chroot(".")
+        os.chdir(cwd)
+        if ctypes.CDLL(None).umount2(root.encode(), _MNT_DETACH) == 0:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def facts() -> dict[str, Any]:
@@ -79,13 +104,18 @@ def _raise_loopback() -> None:
 def _enter_writable_root() -> None:
     """The host's files seem writable, and every change goes to the scratch disk."""
     _mount("ext4", "/dev/vdb", _DISK, options="noinit_itable")
-    for folder in ("changes", "work", "scratch"):
-        os.mkdir(f"{_DISK}/{folder}")
-    layers = f"lowerdir=/,upperdir={_DISK}/changes,workdir={_DISK}/work"
-    _mount("overlay", "overlay", _ROOT, options=layers)
-    _mount("", f"{_DISK}/scratch", f"{_ROOT}{SCRATCH}", flags=_MS_BIND)
+    _mount_overlay(_DISK, _ROOT)
     os.chroot(_ROOT)
     os.chdir("/")
+
+
+def _mount_overlay(folder: str, root: str) -> None:
+    """Shows the present root at `root`, with its changes and its scratch files in `folder`."""
+    for name in ("changes", "work", "scratch"):
+        os.makedirs(f"{folder}/{name}")
+    layers = f"lowerdir=/,upperdir={folder}/changes,workdir={folder}/work"
+    _mount("overlay", "overlay", root, options=layers)
+    _mount("", f"{folder}/scratch", f"{root}{SCRATCH}", flags=_MS_BIND)
 
 
 def _enter_cgroup() -> None:
