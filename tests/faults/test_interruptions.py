@@ -149,14 +149,14 @@ def test_fifty_kills_at_random_moments_lose_no_finished_sample(lab, bytelab):
     for _ in range(50):
         before = len(lab.started())
         process = lab.start(*words)
-        wait_until(lambda before=before: len(lab.started()) > before)
+        wait_until(lambda before=before: len(lab.started()) > before + 1)
         time.sleep(rng.uniform(0, 0.03))
         process.kill()
         process.communicate()  # ends when the guard has cleaned up
         assert process.returncode == -signal.SIGKILL
-        # Every trial but the one that was running has finished.
+        # Every start has given a trial, but the watched one and the one that was running.
         now_kept = len(load_run(lab.run).finished_trials)
-        assert now_kept - kept >= len(lab.started()) - before - 1
+        assert now_kept - kept >= len(lab.started()) - before - 2
         kept, words = now_kept, ["resume", "run"]
     bytelab(*words)
     lab.assert_complete()

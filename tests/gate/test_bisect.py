@@ -66,9 +66,9 @@ def test_ends_that_do_not_differ_name_nobody(project, bytelab):
 
 
 @pytest.mark.slow
-def test_commits_that_do_not_build_or_run_are_skipped_and_may_hide_it(project, bytelab):
-    hiding = [commit(project, broken=True), commit(project, broken=None, cost=0)]
-    hiding.append(commit(project, cost=1500))
+def test_commits_that_do_not_build_are_skipped_and_may_hide_it(project, bytelab):
+    hiding = [commit(project, broken=True), commit(project, cost=1200)]
+    hiding.append(commit(project, broken=None, cost=1500))
     found = json.loads(bytelab("bisect", "HEAD~3", "HEAD", *QUICK, "--json", cwd=project).stdout)
     assert (found["outcome"], found["culprit"]) == ("hidden", None)
     assert found["slowdowns"][0]["suspects"] == hiding
