@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -189,6 +191,11 @@ def test_a_build_is_used_only_in_the_environment_that_made_it(project, tmp_path,
     assert built() == (1001, 1)
     monkeypatch.setenv("OLDPWD", "/elsewhere")
     assert built() == (1001, 1)
+    for _ in range(2):  # neither what is at the root nor what is in /tmp is the build's input
+        cost(project, "HEAD", "ls /tmp; test -d /; bash build.sh")
+        tempfile.TemporaryDirectory(dir="/tmp").cleanup()
+    assert len(builds()) == 2
+    Path(os.environ["BUILDS"]).write_text("first\n")
     monkeypatch.setenv("EXTRA", "10")
     assert built() == (1011, 2)
     (tmp_path / "header").write_text("2")

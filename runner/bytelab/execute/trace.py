@@ -15,6 +15,8 @@ _KERNELS_OWN = re.compile(r"/(proc|sys|dev(?!/shm/))(/|$)")
 _NO_SETTING = re.compile(r"/proc/(self|thread-self|\d+)/|/dev/(null|zero|full|u?random|tty|pt)")
 # Any program may ask these for a name, or send them a log line.
 _SYSTEM_SERVICE = re.compile(r"port 53$|/dev/log|(/var)?/run/(nscd|systemd|avahi)|/var/lib/sss/")
+# Toolchains keep these about their own use, on every run.
+_BOOKKEEPING = re.compile(r"/go/telemetry/|/\.(global|package)-cache|/hsperfdata_")
 _BYTECODE = re.compile(r"/__pycache__/([^/]+?)\.[^/]*\.pyc$")
 _INTERPRETER = re.compile(
     r"((ba|da|z|k|fi|tcl)?sh|busybox|python|pypy|perl|ruby|php|lua(jit)?|node|deno|bun|julia|R)[\d.]*"
@@ -123,6 +125,8 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
         elif _KERNELS_OWN.match(subject):
             if kind in ("write", "append", "update") and not _NO_SETTING.match(subject):
                 trace.settings.add(subject)
+        elif _BOOKKEEPING.search(subject):
+            continue
         elif kind in tables:
             tables[kind][links.resolve(subject)].add(program)
         elif kind in ("exec", "via"):

@@ -12,9 +12,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 FOLDER = ".git/python"  # within the tree, where neither git nor a packager looks
-_SITES = """import site
+# Prints a .pth file that adds this Python's packages. Its folders are plain lines, since pip must be
+# able to take them off the path again when it builds a package in isolation.
+_SITES = """import glob, os, site
 for folder in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
-    print(f"import site; site.addsitedir({folder!a})")"""
+    print(folder)
+    for name in sorted(glob.glob(glob.escape(folder) + "/*.pth")):
+        for line in open(name).read().splitlines():
+            print(line if line.startswith(("import", "#")) else os.path.join(folder, line))"""
 _PYTHON_SCRIPT = re.compile(rb"#!(?:/bin/sh\n'''exec' .*python.*\n' '''|.*python.*)\n")
 _MAX_SCRIPT = 1 << 16
 

@@ -11,14 +11,16 @@ from bytelab.execute.trace import Trace, is_under
 
 Stamps = dict[str, str]
 _FOLDER, _ABSENT = "folder", ""
+_ENTRIES = "/."  # after a folder's path: what it holds counts too
 
 
-def _stamp(path: str, with_entries: bool = False) -> str:
+def _stamp(path: str) -> str:
     try:
         status = os.lstat(path)
     except OSError:
         return _ABSENT
-    if stat.S_ISDIR(status.st_mode) and not with_entries:
+    is_temporary = status.st_mode & stat.S_ISVTX  # as /tmp is, whose entries are anybody's
+    if stat.S_ISDIR(status.st_mode) and (is_temporary or not path.endswith(_ENTRIES)):
         return _FOLDER
     return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
@@ -61,9 +63,9 @@ def stamp_inputs(trace: Trace, tree: Path) -> Stamps:
     written_in = set(map(os.path.dirname, outputs))
     listed = {p for p in trace.listed - written_in if matters(p) and not is_under(str(tree), p)}
     stamps = {path: _stamp(path) for path in tools.union(filter(matters, trace.needs))}
-    return stamps | {f"{path}/": _stamp(path, with_entries=True) for path in listed}
+    return stamps | {path + _ENTRIES: _stamp(path + _ENTRIES) for path in listed}
 
 
 def changed_input(inputs: Mapping[str, str]) -> str | None:
-    changed = (p for p, old in inputs.items() if _stamp(p, with_entries=p.endswith("/")) != old)
+    changed = (path for path, old in inputs.items() if _stamp(path) != old)
     return next(changed, None)
