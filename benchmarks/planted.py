@@ -43,6 +43,6 @@ def commit(folder: Path, version: int, percent: float = 0, broken: bool = False)
 def bytelab(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "bytelab", *words, *OPTIONS]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode not in (0, 1) or not done.stdout:
+    if done.returncode not in (0, 1, 3) or not done.stdout:
         sys.exit(done.stderr)
     return done

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 FOLDER = ".git/python"  # within the tree, where neither git nor a packager looks
-# Prints a .pth file that adds this Python's packages. Its folders are plain lines, since pip must be
+# Prints a .pth file that adds the packages of a Python. Folders are plain lines, since pip must be
 # able to take them off the path again when it builds a package in isolation.
 _SITES = """import glob, os, site
 for folder in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
