@@ -61,7 +61,7 @@ def _programs() -> Iterator[Check]:
             "ptrace",
             can_trace(),
             "allowed",
-            "refused, so `bytelab explain` cannot follow a program",
+            "refused, so `explain` cannot run, and `measure` and `gate` cannot see what ran",
             "set kernel.yama.ptrace_scope to 1 or less; a container needs --cap-add SYS_PTRACE",
         )
 

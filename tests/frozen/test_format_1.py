@@ -1,4 +1,4 @@
-"""A run and a bundle of format 1 must stay readable. Never regenerate them: add a format 2.
+"""A run and a bundle of format 1 must stay readable. Never regenerate them.
 
 They come from a real run on an overloaded machine, so their speeds mean nothing. To keep them
 small, the kernel's config and command line were cut short, and all but one curve and the

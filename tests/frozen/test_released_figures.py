@@ -1,4 +1,4 @@
-"""Runs of format 1 give the figures and verdicts that the release which wrote them gave.
+"""Runs of earlier formats give the figures and verdicts that the release which wrote them gave.
 
 Each digest was taken from that release's own JSON export. Never renew one from today's code.
 """
@@ -49,6 +49,21 @@ def test_a_whole_default_run(tmp_path):
 def test_a_comparison_of_commands():
     export = exported(HERE / "measure-1")
     assert (export["kind"], digest(export)) == ("measure", (4, "6080b712f0f6fc6e"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "released", "headline"),
+    [
+        ("measure", (8, "29e489a7a2e3befa"), "Of 3 comparisons: 1 slower, 1 faster and 1 the same"),
+        ("gate", (3, "a18493727ac0b9ca"), "FAILED: 1 of 1 cells confirmed slower by more than 5%."),
+        ("bisect", (7, "f7f8ebc9c8d9d5fe"), "The culprit is 29cd0536df7d"),
+    ],
+)
+def test_runs_of_format_2(tmp_path, kind, released, headline):
+    path = unpacked(HERE / "format-2.tar.xz", tmp_path) / kind
+    assert digest(exported(path)) == released
+    export_run(load_run(path), "summary", out := io.StringIO())
+    assert out.getvalue().startswith(f"### {headline}")
 
 
 @pytest.mark.parametrize(
