@@ -15,6 +15,7 @@ from bytelab_analysis.figures import command_line
 from bytelab_analysis.metrics import SPEED, Metric
 from bytelab_analysis.quality import describe_load, is_busy, others_share
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.stalls import Stalls
 from bytelab_analysis.stats import Estimate, Rule, Verdict
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary, compare
 
@@ -40,9 +41,11 @@ class Change(Comparison):
         rule: Rule | None = None,
         kind: Kind = "run",
         doubts: tuple[Doubt, ...] = (),
+        stalls: Stalls | None = None,
     ) -> None:
         rule = rule or Rule()
-        super().__init__(kind, candidate, baseline, ratio, verdict, note, metric, rule, doubts)
+        figures = ratio, verdict, note, metric, rule, doubts, stalls
+        super().__init__(kind, candidate, baseline, *figures)
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ def _changes(pairs: list[tuple[Result, Result]], summary: Summary, margin: float
         rule = replace(candidate.rule, margin=margin, tests=tests)
         if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
             figures = found.ratio, found.verdict, found.note, found.metric, found.rule
-            return Change(baseline, candidate, *figures, doubts=found.doubts)
+            return Change(baseline, candidate, *figures, doubts=found.doubts, stalls=found.stalls)
         if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:
             rounds = min(baseline.time.n, candidate.time.n)
             ratio = Estimate(baseline.time.median / candidate.time.median, None, None, rounds)

@@ -134,7 +134,7 @@ def compare(
     found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
     if not (candidate.footprint or baseline.footprint):
         return found
-    if found.paired and metric is SPEED and not note:
+    if metric is SPEED and not note:
         found = _with_stalls(found)
     return _with_doubts(found)
 
@@ -142,7 +142,9 @@ def compare(
 def _with_stalls(found: Comparison) -> Comparison:
     """Where the mean time contradicts the median, the median has no verdict of its own."""
     ours, theirs, rule = found.candidate, found.baseline, found.rule
-    rounds = ratios_by_round(ours, theirs)
+    rounds = [n for n in ours.speeds if n in theirs.speeds]  # between runs, any pairing is fair
+    if not rounds:
+        return found
     our_times, their_times = ([1 / side.speeds[n] for n in rounds] for side in (ours, theirs))
     stalls = find_stalls(our_times, their_times, rule)
     verdict: Verdict = "slower" if stalls and stalls.of_candidate else "faster"

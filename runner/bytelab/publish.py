@@ -17,12 +17,10 @@ from bytelab.terminal.results import print_quality, print_results
 from bytelab.terminal.transports import print_decisions
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.figures import result_label
-from bytelab_analysis.regressions import NOT_JUDGED, guarded_comparisons
+from bytelab_analysis.regressions import guarded_comparisons
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, Run
 from bytelab_analysis.summary import Summary
-from bytelab_analysis.text import printable
 
 
 def default_run_path(label: str) -> Path:
@@ -67,17 +65,12 @@ def show_run(run: Run) -> int:
 def regression_status(summary: Summary) -> int:
     """Judges each cell against its baseline; of several kernels, against the first."""
     asked = guarded_comparisons(summary)
-    status = print_regressions(asked)
-    is_not_judged = status and (summary.run.plan.budget_s or any(c.doubts for c in asked))
+    status = print_regressions(asked, summary.results)
+    is_not_judged = status and asked and (summary.run.plan.budget_s or any(c.doubts for c in asked))
     if not is_not_judged and all(comparison.note for comparison in asked):
         why = "; ".join(dict.fromkeys(c.note for c in asked)) or "nothing has a baseline"
         raise InputError(f"--fail-on-regression could judge nothing: {why}")
-    # The lab's own cells are skipped wherever a machine lacks something. A user's were all meant.
-    skipped = [r for r in summary.results if not r.ok and r.planned and r.planned.cwd]
-    for result in skipped:
-        label = f"{result.experiment} {result_label(result)}"
-        print(printable(f"not judged: {label}: skipped"), file=sys.stderr)
-    return status or (NOT_JUDGED if skipped else 0)
+    return status
 
 
 def mark_for_nix(path: Path) -> None:

@@ -53,13 +53,12 @@ class Rounds:
                 self._progress.measured(samples)
 
     def _keep_first_footprint(self, sample: Sample, cell: Cell) -> None:
-        if sample.footprint:
-            key = cell.experiment, cell.name, sample.target
-            if (
-                earlier := self._footprints.setdefault(key, sample.footprint)
-            ) is not sample.footprint:
-                require_same_programs(earlier, sample.footprint)
-                sample.footprint = None
+        key = cell.experiment, cell.name, sample.target
+        if sample.footprint and key in self._footprints:
+            require_same_programs(self._footprints[key], sample.footprint)
+            sample.footprint = None
+        elif sample.footprint:
+            self._footprints[key] = sample.footprint
 
     def _run_batch(self, trials: list[tuple[Cell, Trial]]) -> Iterator[list[Sample]]:
         names = {trial.target for _, trial in trials}

@@ -137,3 +137,24 @@ def test_the_load_of_two_sittings_is_weighted_by_their_lengths():
     busy = quiet | {"seconds": 1, "other_cpus": 2, "thermal_events": 0}
     assert (is_busy(busy), is_busy(combine(quiet, busy))) == (True, False)
     assert combine(quiet, busy)["other_cpus"] == 0.2
+
+
+def test_fail_on_regression_passes_neither_stalls_nor_a_skip(tmp_path, bytelab):
+    command = """test -e skip && test {n} = 2 && exit 77
+        printf '{"ops": 1, "ns": %s}' $((STALL * ({n} == 2 && RANDOM % 3 == 0) + 100)) \\
+            >&$BYTELAB_REPORT_FD"""
+    file = write_experiment(
+        tmp_path, "matrix.n = [1, 2]", command=command, shell=True, timer="self"
+    )
+    words = ["run", file, "--fail-on-regression", "--out"]
+    bytelab(*words, "even", "--rounds=90", env={"STALL": "0"})
+    done = bytelab(*words, "stalls", "--rounds=90", env={"STALL": "1000"}, status=1)
+    assert "it stalls" in done.stdout
+    assert (
+        "it stalls" in bytelab("compare", "even", "stalls", "--fail-on-regression", status=1).stdout
+    )
+
+    (tmp_path / "skip").touch()
+    bytelab(*words, "skips", "--rounds=6", env={"STALL": "0"}, status=2)
+    done = bytelab("compare", "even", "skips", "--fail-on-regression", status=3)
+    assert "not judged: trial n=2: skipped" in done.stderr

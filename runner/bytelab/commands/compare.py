@@ -27,6 +27,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     from bytelab.terminal.comparison import print_comparison
     from bytelab.terminal.regressions import print_regressions
     from bytelab_analysis.compare import compare_runs
+    from bytelab_analysis.summary import Summary
 
     margin = MARGIN if margin is None else margin
     with open_runs([baseline, candidate]) as (old, new):
@@ -40,7 +41,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     print_comparison(comparison, old, new, margin * 100)
     if not fail_on_regression:
         return 0
-    status = print_regressions(comparison.changes)
+    status = print_regressions(comparison.changes, Summary(new).results)
     doubted = any(change.doubts for change in comparison.changes)
     if not (doubted or comparison.regressed or comparison.judged):
         notes = "; ".join(dict.fromkeys(change.note for change in comparison.changes))

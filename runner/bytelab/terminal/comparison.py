@@ -6,7 +6,12 @@ from itertools import groupby
 from bytelab.terminal.console import print_table
 from bytelab_analysis.compare import CAVEAT, Change, RunComparison
 from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.figures import format_comparison, format_result, result_label
+from bytelab_analysis.figures import (
+    beyond_the_ratio,
+    format_comparison,
+    format_result,
+    result_label,
+)
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.text import printable
 
@@ -40,6 +45,8 @@ def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: floa
             print(printable(f"cells measured in {side} only: {cells}"))
     for note in dict.fromkeys(change.note for change in comparison.changes if change.note):
         print(printable(note))
+    for change in (change for change in comparison.changes if change.stalls):
+        print(printable(f"{result_label(change.candidate)}: {beyond_the_ratio(change)}"))
     print(CAVEAT)
     if (tests := max((c.rule.tests for c in comparison.changes), default=1)) > 1:
         print(f"Where a cell seemed changed, its interval is widened for all {tests:,} cells.")

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from bytelab_analysis.figures import format_comparison, how_far, result_label
-from bytelab_analysis.regressions import can_be_judged, exit_status, standing
-from bytelab_analysis.summary import Comparison
+from bytelab_analysis.regressions import NOT_JUDGED, can_be_judged, exit_status, standing
+from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.text import printable
 
 _HEADINGS = {
@@ -17,8 +17,13 @@ _HEADINGS = {
 _MAX_LINES = 20
 
 
-def print_regressions(comparisons: Sequence[Comparison]) -> int:
-    """Names what did not pass, on stderr. Returns the exit status."""
+def print_regressions(comparisons: Sequence[Comparison], results: Sequence[Result]) -> int:
+    """Names what did not pass, on stderr. Returns the exit status.
+
+    The lab's own cells are skipped wherever a machine lacks something, but a user's among `results`
+    were all meant to be judged.
+    """
+    skipped = [r for r in results if r.status == "skipped" and r.planned and r.planned.cwd]
     judged = [(standing(each), each) for each in comparisons if can_be_judged(each)]
     lines = [
         f"{heading}: {c.candidate.experiment} {result_label(c.candidate)}: "
@@ -27,8 +32,9 @@ def print_regressions(comparisons: Sequence[Comparison]) -> int:
         for found, c in judged
         if found == wanted
     ]
+    lines += [f"not judged: {r.experiment} {result_label(r)}: skipped" for r in skipped]
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"... and {len(lines) - _MAX_LINES:,} more"]
     for line in lines:
         print(printable(line), file=sys.stderr)
-    return exit_status(found for found, _ in judged)
+    return exit_status(found for found, _ in judged) or (NOT_JUDGED if skipped else 0)
