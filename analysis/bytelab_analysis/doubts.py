@@ -6,7 +6,7 @@ Each doubt is one definition: its name, its test, which gives the sentence, and 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bytelab_analysis.model import EXIT_STATUS, NATIVE, Footprint
+from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, NATIVE, Footprint, Sample
 from bytelab_analysis.result import Result
 from bytelab_analysis.units import format_number
 
@@ -55,11 +55,13 @@ def _not_loaded(ours: Result, theirs: Result) -> Iterator[str]:
             yield f"{few(missing)} {'were' if missing[1:] else 'was'} not loaded in {name}"
 
 
+def _ending(sample: Sample) -> str:
+    status = str(sample.facts.get(EXIT_STATUS, 0))
+    return f"{status} before its last stage" if EARLIER_STATUS in sample.facts else status
+
+
 def _exit_status(ours: Result, theirs: Result) -> Iterator[str]:
-    ended = [
-        (name, sorted({str(sample.facts.get(EXIT_STATUS, 0)) for sample in side.ok}))
-        for name, side, _ in _sides(ours, theirs)
-    ]
+    ended = [(name, sorted(set(map(_ending, side.ok)))) for name, side, _ in _sides(ours, theirs)]
     if len(ended) == 2 and ended[0][1] != ended[1][1]:
         yield ", and ".join(f"{name} exited with {' or '.join(codes)}" for name, codes in ended)
 

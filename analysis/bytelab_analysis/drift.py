@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 SETTLED_BY = 48  # runs; from here on any steady move beyond the margin counts
-_FEWEST = 6
+_FEWEST, _SOME = 6, 8
 _STRETCHES = 12
 # Kendall's tau, over the medians of the stretches. A single step gives about a half.
 _SUSPECT, _STEADY, _UNBROKEN = 0.6, 0.75, 0.95
@@ -35,8 +35,11 @@ def find_drift(times: Sequence[float], launches: Sequence[float], margin: float)
     if own <= math.log1p(margin) or steadiness < _SUSPECT:
         return None
     least = min(factor for runs, factor in _LEAST_MOVE.items() if runs <= len(times))
-    unbroken = steadiness >= _UNBROKEN and len(times) > _FEWEST + 1
-    established = unbroken or (steadiness >= _STEADY and own >= math.log(least))
+    unbroken, large = steadiness >= _UNBROKEN, own >= math.log(least)
+    if len(times) < _SOME:
+        established = unbroken and large
+    else:
+        established = unbroken or (large and steadiness >= _STEADY)
     return Drift(math.exp(move), len(times), established)
 
 

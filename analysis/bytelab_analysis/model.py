@@ -11,6 +11,7 @@ NATIVE = "native"
 # The fact of a run that was ended early, whose `ns` is a lower bound: how long a whole one took.
 CUT_SHORT = "cut_short_of_ns"
 EXIT_STATUS = "exit_status"  # the fact of a run whose failure was ignored
+EARLIER_STATUS = "earlier_exit_status"  # the same, of a pipeline's stages before the last
 
 Value = bool | int | float | str
 Params = dict[str, Value]

@@ -35,7 +35,7 @@ def _notes(footprint: Footprint, is_build: bool) -> Iterator[str]:
         )
     if footprint.shared:
         yield (
-            f"another cell changes {few(footprint.shared)}, so they ran in warmed blocks: each "
+            f"another cell may change {few(footprint.shared)}, so they ran in warmed blocks: each "
             "timed run follows untimed ones of the same cell."
         )
     if footprint.redirected:

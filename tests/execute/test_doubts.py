@@ -13,6 +13,8 @@ void work(long n) { for (volatile long i = 0; i < n; i++); }
 int main(int argc, char **argv) {
     double began = now();
     if (*argv[1] == 'd') while (now() < began + 0.3) work(1000);
+    if (*argv[1] == 'w') while (now() < began + 0.4) usleep(2000);
+    if (*argv[1] == 'n') for (int i = 0; i < 100; i++) usleep(2000);
     if (*argv[1] == 'f') work(60000000);
     if (*argv[1] == 'h') { /* as a harness: a short trial, and then as many as fit */
         long n = 0;
@@ -47,6 +49,9 @@ def test_a_library_that_was_named_must_have_been_loaded(tmp_path, command, expec
 def test_the_sides_must_end_alike(tmp_path):
     assert doubts(tmp_path, "exit 1", "exit 2", ignore_failure=True) == ["exit-status"]
     assert doubts(tmp_path, "exit 1", "false", ignore_failure=True) == []
+    piped = {"ignore_failure": True, "shell": False}
+    assert doubts(tmp_path, "true | false", "false | false", **piped) == ["exit-status"]
+    assert doubts(tmp_path, "true | false", "false", **piped) == []
     sometimes = "test -e flag && rm flag || { touch flag; exit 1; }"
     assert doubts(tmp_path, "true", sometimes, 4, ignore_failure=True) == ["exit-status"]
 
@@ -56,6 +61,8 @@ def test_the_sides_must_end_alike(tmp_path):
     [
         ("./paced deadline", ["unequal-work"]),
         ("./paced harness", ["unequal-work"]),
+        ("./paced waiting", ["unequal-work"]),
+        ("./paced naps", []),
         ("./paced fixed", []),
         ("sleep 0.1", []),
     ],

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -132,6 +133,17 @@ def test_cells_that_change_each_others_files_run_in_warmed_blocks(tmp_path):
     assert {sample.ns for sample in summary.run.samples} == {1}
     [note] = premise_notes(summary)
     assert "/cache, so they ran in warmed blocks" in note
+
+
+def test_clients_of_a_server_that_the_lab_cannot_see_run_in_warmed_blocks(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        summary = carried_out(
+            tmp_path, "matrix.n = [1, 2]", command=f": {{n}} </dev/tcp/127.0.0.1/{port}"
+        )
+    unchecked, blocks = premise_notes(summary)
+    assert f"did not start (port {port})" in unchecked
+    assert f"port {port}, so they ran in warmed blocks" in blocks
 
 
 def test_a_cache_that_is_filled_once_calls_for_no_blocks(tmp_path):

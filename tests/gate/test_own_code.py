@@ -85,15 +85,30 @@ def test_a_build_that_installs_itself_gets_a_python_of_its_own(
     assert watched or "could not check that each side ran its own code" in said
 
 
-@pytest.mark.parametrize("install", ['cp program "$BIN"', 'ln -sf "$PWD" "$BIN/../current"'])
-def test_any_other_install_is_stopped_before_it_changes_anything(plain, gate, tmp_path, install):
+@pytest.mark.parametrize(
+    "install",
+    [
+        'cp record "$P/lib/data"; cp record "$P/lib/new"; cp program "$P/bin"',
+        'rm "$P/current"; ln -s "$PWD" "$P/current"',
+        'mv "$P/lib" "$P/old"; ln -s "$PWD" "$P/lib"',
+        'rm -r "$P/lib"; ln -sfn "$PWD" "$P/current"',
+        'echo "home = $PWD" >"$P/lib/data"',
+    ],
+)
+def test_any_other_install_is_stopped_and_undone(plain, gate, tmp_path, install):
+    def contents():
+        return {
+            p: (p.is_symlink() and p.readlink(), p.is_file() and p.read_text())
+            for p in prefix.rglob("*")
+        }
+
     commit(plain, cost=2000)
-    folder = script(tmp_path / "home/bin/program", "true").parent
-    before = snapshot(tmp_path / "home")
-    env = {"BIN": str(folder), "PATH": f"{folder}:{os.environ['PATH']}"}
-    said = gate(plain, "./program", 2, f"bash build.sh; {install}", env=env)
-    assert "was stopped before it changed" in said
-    assert snapshot(tmp_path / "home") == before
+    prefix = script(tmp_path / "home/bin/program", "true").parents[1]
+    script(prefix / "lib/data", "mine")
+    (prefix / "current").symlink_to("lib/data")
+    before, env = contents(), {"P": str(prefix), "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    assert "and undone" in gate(plain, "./program", 2, f"bash build.sh; {install}", env=env)
+    assert contents() == before
 
 
 def test_a_path_into_the_work_tree_is_moved_or_else_doubted(plain, gate):
@@ -106,10 +121,42 @@ def test_a_path_into_the_work_tree_is_moved_or_else_doubted(plain, gate):
     assert "NOT JUDGED" in said
 
 
-def test_an_input_or_a_tool_that_only_the_work_tree_has_is_shared(plain, gate):
-    commit(plain)
-    script(plain / "ignored/tool", f'cat {plain}/cost.ns; exec "$@"')
-    assert "doubt" not in gate(plain, f"{plain}/ignored/tool ./program", 0)
+def test_a_named_input_and_a_driver_are_shared_but_not_an_earlier_build(plain, gate):
+    (plain / ".gitignore").write_text("out\n")
+    commit(plain), commit(plain, cost=1010)
+    for name in ("driver", "out/built"):
+        script(plain / name, 'cat "$1"; exec ./program')
+    assert "note:" not in gate(plain, f"{plain}/driver {plain}/cost.ns", 0)
+    assert "same-code" in gate(plain, f"{plain}/out/built {plain}/cost.ns", 3)
+
+
+def test_a_copy_of_a_changed_script_is_set_aside(plain, gate, tmp_path):
+    report = """printf '{"ops": 1, "ns": %s}' $ns >/dev/fd/$BYTELAB_REPORT_FD"""
+    script(plain / "bench", '. "${JOB_LIB%%:*}/job/main.sh"')
+    (plain / "lib/job").mkdir(parents=True)
+    for ns in (1000, 2000):
+        (plain / "lib/job/main.sh").write_text(f"ns={ns}; {report}")
+        commit(plain)
+    subprocess.run(["cp", "-r", plain / "lib", tmp_path / "installed"], check=True)
+    assert "0.500x" in gate(plain, "./bench", 1, env={"JOB_LIB": str(tmp_path / "installed")})
+
+
+def test_a_file_that_both_builds_write_is_shared_only_if_they_write_the_same(plain, gate, tmp_path):
+    commit(plain), commit(plain, cost=2000)
+    command = f"cat {tmp_path}/table; ./program"
+    gate(plain, command, 1, f"bash build.sh; seq 9 >{tmp_path}/table", shell=True)
+    assert "same-code" in gate(
+        plain, command, 3, f"bash build.sh; cp record {tmp_path}/table", shell=True
+    )
+
+
+def test_a_timed_cell_that_head_skips_is_not_passed(plain, bytelab):
+    write_experiment(plain, "matrix.n = ['a', 'b']", name="own", command="./{n}")
+    for status in (0, 77):
+        script(plain / "a", "true"), script(plain / "b", f"exit {status}")
+        commit(plain)
+    words = ["HEAD~", "HEAD", "--build=true", "--only=own.toml", "--rounds=1", "--margin=1000"]
+    assert "without a figure for head" in bytelab("gate", *words, cwd=plain, status=3).stdout
 
 
 def test_a_shared_folder_for_the_output_is_replaced_or_else_doubted(plain, gate, tmp_path):

@@ -44,6 +44,7 @@ MadeUpLine2w9Rt4Vb8
         ("REDIS_URL", f"redis://:{SECRET}@db.invalid", SECRET),
         ("https_proxy", f"me:{SECRET}@proxy.invalid:3128", SECRET),
         ("REMOTE", f"https://{SECRET}@git.invalid/a", SECRET),
+        ("SENTRY_DSN", "https://madeUp8812x@errors.invalid/1", "madeUp8812x"),
         ("CONNECTION", f"Server=db;Password={SECRET};", SECRET),
         ("DEPLOY", KEY, "MadeUpLine2w9Rt4Vb8"),
     ],

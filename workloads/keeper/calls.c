@@ -217,6 +217,14 @@ static bool opens_to_write(const struct call *call)
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT;
 }
 
+/* Logs and databases are changed in place, and others may be using them meanwhile. */
+static bool replaces(const struct call *call)
+{
+    enum action action = call->signature->action;
+    return action == CHANGES ||
+           (action <= CREATES && call->args[abs(call->signature->paths[0])] & O_TRUNC);
+}
+
 static enum next_step before_change(pid_t tid, struct call *call)
 {
     enum action action = call->signature->action;
@@ -238,6 +246,8 @@ static enum next_step before_change(pid_t tid, struct call *call)
             return END_ALL;
         }
     }
+    for (int i = 0; i < 2 && call->paths[i][0] && replaces(call); i++)
+        before_replacing(call->paths[i], i ? "" : call->paths[1]);
     return AWAIT_RESULT;
 }
 

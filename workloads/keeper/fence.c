@@ -5,14 +5,17 @@
 #include "watch.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
-static const char *tree;
+static const char *tree, *originals;
 static char **program_folders;
 
-void fence_in(char **tree_then_folders)
+void fence_in(char **fence)
 {
-    tree = tree_then_folders[0];
-    program_folders = tree_then_folders + 1;
+    if (!(tree = fence[0]))
+        return;
+    originals = fence[1];
+    program_folders = fence + 2;
 }
 
 bool has_fence(void)
@@ -65,4 +68,17 @@ bool crosses_fence(const char *path, const char *link_target)
         return false;
     bool leads_into_tree = beneath(link_target, tree) || !strcmp(link_target, tree);
     return is_python_package(path) || (leads_into_tree && !strstr(path, "/.cache/"));
+}
+
+/* An install often clears the way before it reaches the fence. */
+void before_replacing(const char *path, const char *renamed_to)
+{
+    struct stat status;
+    if (!tree || beneath(path, tree) || strstr(path, "/.cache/") || was_noted("new", path) ||
+        in_folder_of_the_build(path) || lstat(path, &status))
+        return;
+    if (!S_ISDIR(status.st_mode))
+        save_original(path, originals);
+    else if (renamed_to[0])
+        note("moved", path, renamed_to);
 }

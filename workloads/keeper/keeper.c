@@ -11,7 +11,7 @@
  *     continued                             a stage, or the keeper, had been stopped
  *     wrote                                 there were bytes in the pipe that it drains
  *     left NAME                             a process that outlived the stages
- *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES
+ *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES SLEEPS
  *
  * An untimed run can be watched as well (watch.h).
  *
@@ -261,8 +261,8 @@ static void report(void)
     getrusage(RUSAGE_CHILDREN, &usage);
     if (usage.ru_maxrss > peak_kib) /* an orphan's */
         peak_kib = usage.ru_maxrss;
-    printf("done %lld %lld %lld %lld\n", began, nanoseconds(usage.ru_utime),
-           nanoseconds(usage.ru_stime), peak_kib * 1024);
+    printf("done %lld %lld %lld %lld %ld\n", began, nanoseconds(usage.ru_utime),
+           nanoseconds(usage.ru_stime), peak_kib * 1024, usage.ru_nvcsw);
     fflush(stdout);
 }
 

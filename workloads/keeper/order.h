@@ -24,7 +24,8 @@ struct order {
     bool announce; /* send the pids at once, though that wakes the lab while the clock runs */
     int drain;     /* a pipe whose bytes the keeper throws away, or -1 */
     int notes;     /* where the notes of a watched run go (watch.h), or -1 if it is not watched */
-    char **fence;  /* for a build: its tree, then the folders of programs that it must not change */
+    /* For a build: its tree, a folder for originals, then the folders of programs to protect. */
+    char **fence;
     int count;
     struct stage *stages;
 };

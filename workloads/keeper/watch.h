@@ -51,6 +51,10 @@ bool was_noted(const char *kind, const char *subject);
 void flush_notes(void);
 
 /* fence.c */
-void fence_in(char **tree_then_folders);
+void fence_in(char **fence); /* see order.h */
 bool has_fence(void);
 bool crosses_fence(const char *path, const char *link_target);
+void before_replacing(const char *path, const char *renamed_to);
+
+/* saving.c */
+void save_original(const char *path, const char *folder);

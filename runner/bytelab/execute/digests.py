@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import secrets
 import stat
 from collections.abc import Iterable
 
@@ -31,7 +32,7 @@ def contents(paths: Iterable[str]) -> dict[str, object]:
     found: dict[str, object] = {}
     allowance = _MAX_HASHED
     for path in sorted(paths):
-        found[path] = object()
+        found[path] = secrets.token_hex(8)
         try:
             status = os.lstat(path)
             if stat.S_ISLNK(status.st_mode):

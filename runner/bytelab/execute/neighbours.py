@@ -1,4 +1,4 @@
-"""Knows which cells change files that other cells use, and which of them ran last."""
+"""Knows which cells change files or servers that other cells use, and which of them ran last."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -23,9 +23,9 @@ class Neighbours:
         """What it changes is taken from its latest trace, as a first run may fill a cache."""
         for path in self._changes.get(key, ()):
             self._writers[path].discard(key)
-        self._needs[key] = self._needs.get(key, set()) | trace.needs
-        self._changes[key] = trace.changed
-        for path in trace.changed:
+        self._needs[key] = self._needs.get(key, set()) | trace.needs | trace.daemons
+        self._changes[key] = trace.changed | trace.daemons  # any request may change a server
+        for path in self._changes[key]:
             self._writers[path].add(key)
         if trace.unseen:
             self._unseen.add(key)
@@ -40,10 +40,6 @@ class Neighbours:
 
     def disturbers(self, key: Hashable) -> set[Hashable]:
         return {other for path in self.shared_files(key) for other in self._writers[path]} - {key}
-
-    def is_exposed(self, key: Hashable) -> bool:
-        """A cell that could not be watched may use anything."""
-        return key in self._unseen or bool(self.shared_files(key))
 
     def was_disturbed(self, key: Hashable) -> bool:
         """Since its own last run."""

@@ -1,8 +1,8 @@
 """Tells a command that runs for a set time from one that does a set amount of work.
 
-It is run untimed while it is kept stopped for most of the time. Set work takes the same CPU
-time as ever. A command that runs until a deadline, or that picks its number of iterations from the
-clock as benchmark harnesses do, takes far less, and its wall time says nothing about its speed.
+It is run untimed, and kept stopped for much of that run. Set work takes the same CPU time as ever,
+and waits as often. A command that runs until a deadline, or that picks its number of iterations
+from the clock as benchmark harnesses do, does far less, and its wall time is not its speed.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from bytelab.execute import tree
 from bytelab.execute.process import Launch, Outcome
@@ -20,51 +21,79 @@ _LEAST_CPU_NS = 20_000_000  # below this, starting the program outweighs what it
 _RUNNING_S = 0.002  # at a stretch
 _SHARE = 0.3  # of its usual pace
 _HELD_FOR = 2  # times its usual wall time; whatever paces itself has ended or chosen by then
-_SHRUNK = 0.72  # of its usual CPU time
+_SHRUNK = 0.8  # of its usual CPU time; set work takes 1.05 to 1.15, as its caches are colder
+_LEAST_WAIT_NS, _LEAST_SLEEPS = 100_000_000, 20
+_FEWER_SLEEPS, _LONGER = 0.7, 1.2  # set work would sleep as often, and take 1.5 times as long
 _CONFIRMATIONS = 2
 
 Start = Callable[[Launch], Running]  # raises NoResult
 
 
 def paces_itself(launch: Launch, watched: Outcome, start: Start) -> bool:
-    """Watching costs CPU time too, so plain runs must bear a suspicion out."""
-    usual_ns = _cpu_ns(watched)
-    if usual_ns < _LEAST_CPU_NS:
-        return False
-    held_ns = 0
+    """A run that fails shows nothing."""
     with contextlib.suppress(NoResult):
-        for _ in range(_CONFIRMATIONS):
-            held_ns = max(held_ns, _cpu_ns(_run(launch, start, like=watched)))
-            if held_ns > _SHRUNK * usual_ns:
-                return False
-            usual_ns = min(usual_ns, _cpu_ns(_run(launch, start)))
-            if held_ns > _SHRUNK * usual_ns or usual_ns < _LEAST_CPU_NS:
-                return False
-        return True
+        return _computes_less(launch, watched, start) or _waits_less(launch, watched, start)
     return False
+
+
+def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
+    """Watching costs CPU time too, so plain runs must bear a suspicion out."""
+    usual_ns, held_ns = _cpu_ns(watched), 0
+    hold = partial(_hold_back, for_ns=_HELD_FOR * watched.wall_ns, cpus=usual_ns / watched.wall_ns)
+    for _ in range(_CONFIRMATIONS):
+        if usual_ns < _LEAST_CPU_NS:
+            return False
+        held_ns = max(held_ns, _cpu_ns(_run(launch, start, hold)))
+        if held_ns > _SHRUNK * usual_ns:
+            return False
+        usual_ns = min(usual_ns, _cpu_ns(_run(launch, start)))
+        if held_ns > _SHRUNK * usual_ns:
+            return False
+    return True
+
+
+def _waits_less(launch: Launch, watched: Outcome, start: Start) -> bool:
+    """For a command whose work is waiting, such as a client of a slow server."""
+    if watched.wall_ns < max(_LEAST_WAIT_NS, 2 * _cpu_ns(watched)):
+        return False
+    for _ in range(_CONFIRMATIONS):
+        plain = _run(launch, start)
+        if plain.sleeps < _LEAST_SLEEPS:
+            return False
+        paused = _run(launch, start, partial(_pause_for_half, of_ns=plain.wall_ns))
+        if paused.sleeps > _FEWER_SLEEPS * plain.sleeps or paused.wall_ns > _LONGER * plain.wall_ns:
+            return False
+    return True
 
 
 def _cpu_ns(outcome: Outcome) -> int:
     return outcome.user_ns + outcome.system_ns
 
 
-def _run(launch: Launch, start: Start, like: Outcome | None = None) -> Outcome:
-    """With `like`, it is held to a share of that run's pace."""
+def _run(launch: Launch, start: Start, hinder: Callable[[Running], None] | None = None) -> Outcome:
     with launch.setting(), contextlib.closing(start(replace(launch, paused=True))) as running:
-        if like:
-            _hold_back(running, _HELD_FOR * like.wall_ns, _cpu_ns(like) / like.wall_ns)
+        if hinder:
+            hinder(running)
         running.wait()
     require_success(running.outcome, launch.ignore_failure)
     return running.outcome
 
 
-def _hold_back(running: Running, for_ns: int, usual_cpus: float) -> None:
+def _hold_back(running: Running, for_ns: int, cpus: float) -> None:
     """On a busy machine a process that has slept gets more than its share, so CPU time counts."""
     until, used = time.monotonic_ns() + for_ns, dict[int, int]()
     while (began := time.monotonic_ns()) < until and not running.has_ended(_RUNNING_S):
         stopped = tree.send(tree.descendants(running.keeper.pid), signal.SIGSTOP)
         ran_ns, before, used = time.monotonic_ns() - began, used, tree.cpu_ns(stopped)
         cpu_ns = sum(ns - before.get(pid, 0) for pid, ns in used.items())
-        stretch_ns = min(max(ran_ns, cpu_ns / usual_cpus) / _SHARE, until - began)
+        stretch_ns = min(max(ran_ns, cpu_ns / cpus) / _SHARE, until - began)
         time.sleep(max(stretch_ns - ran_ns, 0) / 1e9)
+        tree.send(stopped, signal.SIGCONT)
+
+
+def _pause_for_half(running: Running, of_ns: int) -> None:
+    """The later half but for the end, so that the command has started, and set its deadline."""
+    if not running.has_ended(0.4 * of_ns / 1e9):
+        stopped = tree.send(tree.descendants(running.keeper.pid), signal.SIGSTOP)
+        time.sleep(0.5 * of_ns / 1e9)
         tree.send(stopped, signal.SIGCONT)

@@ -63,10 +63,12 @@ class Outcome:
     user_ns: int = 0  # of the whole process tree
     system_ns: int = 0
     peak_rss_bytes: int = 0  # the sum, over its stages, of each one's largest process
+    sleeps: int = 0  # voluntary context switches
     wrote: bool = False  # anything, to a stdout that was drained
     left: list[str] = field(default_factory=list)  # processes that outlived the stages
     launch_ns: int = 0  # how long it took to start, which only the machine decides
     trace: Trace | None = None  # of a watched run
+    notes: bytearray = field(default_factory=bytearray)  # that its trace was read from
 
     @property
     def wall_ns(self) -> int:

@@ -27,7 +27,6 @@ class Running:
         self._launch = launch
         self._streams: dict[int, bytearray] = {}
         self._heard = b""
-        self._notes = bytearray()
         self._launched_ns = time.monotonic_ns()
         self._done = False
         self._poller = select.poll()
@@ -89,7 +88,7 @@ class Running:
             words += [stdin, stdout, collect(result.stderr)]
             for items in (stage.cpus, shared.values(), env, stage.argv):
                 words += [len(items), *items]
-        notes = collect(self._notes) if launch.watched else -1
+        notes = collect(self.outcome.notes) if launch.watched else -1
         head = [int(launch.lasting), int(launch.turns), upstream, notes]
         words[:0] = [*head, len(launch.fence), *launch.fence, len(launch.stages)]
         order = os.fsencode("\0".join(map(str, words)) + "\0")
@@ -146,10 +145,10 @@ class Running:
         if not self._launch.watched or self.outcome.trace:
             return
         while events := self._poller.poll(0):
-            if not any(self._streams.get(fd) is self._notes for fd, _ in events):
+            if not any(self._streams.get(fd) is self.outcome.notes for fd, _ in events):
                 break
             self._attend_to(events)
-        self.outcome.trace = read_notes(bytes(self._notes), self._launched_ns)
+        self.outcome.trace = read_notes(bytes(self.outcome.notes), self._launched_ns)
 
     def give_turn(self, warm_ns: int, timed_ns: int) -> None:
         self._turns.send(b"%d %d\n" % (warm_ns, timed_ns))
@@ -210,7 +209,7 @@ class Running:
         elif event == "continued" and not (self._launch.turns or self._launch.paused):
             suspension.note()
         elif event == "done":
-            totals = map(int, rest.split())
+            *totals, outcome.sleeps = map(int, rest.split())
             outcome.began_ns, outcome.user_ns, outcome.system_ns, outcome.peak_rss_bytes = totals
             outcome.launch_ns = outcome.began_ns - self._launched_ns
             for stage in outcome.exits:

@@ -108,7 +108,7 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
     began = time.time_ns() - (time.monotonic_ns() - began_ns) - _TIMESTAMP_TICK_NS
     tables = {"map": trace.mapped, "search": trace.searched, "operand": trace.operands}
     uses = {"read": trace.read, "update": trace.read, "look": trace.looked, "list": trace.listed}
-    for kind, subject, program in _records(notes):
+    for kind, subject, program in records(notes):
         if kind in ("unseen", "hindered"):
             trace.unseen.add(subject)
             if kind == "hindered":
@@ -149,8 +149,8 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
     return trace
 
 
-def _records(notes: bytes) -> Iterator[tuple[str, str, str]]:
-    """A record that was cut short is left out."""
+def records(notes: bytes) -> Iterator[tuple[str, str, str]]:
+    """Each note's kind, subject and detail. One that was cut short is left out."""
     texts = iter(os.fsdecode(notes).split("\0")[:-1])
     return zip(texts, texts, texts, strict=False)
 

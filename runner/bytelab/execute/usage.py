@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bytelab.execute.process import Outcome
 from bytelab.execute.records import Record
-from bytelab_analysis.model import EXIT_STATUS, Cell, Params
+from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, Cell, Params
 from bytelab_analysis.text import printable
 
 LEFT_RUNNING = "left_running"
@@ -18,6 +18,8 @@ def with_usage(records: list[Record], cell: Cell, outcome: Outcome) -> list[Reco
         facts[LEFT_RUNNING] = printable(", ".join(dict.fromkeys(outcome.left)))
     if cell.ignore_failure and (status := max(stage.code for stage in outcome.exits)) > 0:
         facts[EXIT_STATUS] = status
+        if (earlier := max((stage.code for stage in outcome.exits[:-1]), default=0)) > 0:
+            facts[EARLIER_STATUS] = earlier
     metrics: dict[str, int | float] = {}
     if len(records) == 1 and records[0].ns and cell.timer != "hyperfine":
         metrics = _totals(records[0], cell, outcome)

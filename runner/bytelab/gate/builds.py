@@ -13,17 +13,18 @@ from functools import partial
 from pathlib import Path
 
 from bytelab.caller import caller_environment
+from bytelab.execute.digests import contents
 from bytelab.execute.guard import remove_tree
 from bytelab.execute.process import Launch, Outcome, Stage
 from bytelab.execute.running import Running
 from bytelab.execute.trace import Trace, is_under
 from bytelab.execute.watching import why_unwatchable
-from bytelab.gate import private_python
+from bytelab.gate import private_python, undo
 from bytelab.gate.cache import THIS_LAB, Made, cached_tree
 from bytelab.gate.clone import Clone, MissingSubmodule
 from bytelab.gate.relocation import Relocation
 from bytelab.gate.repository import Repository, Revision
-from bytelab.gate.stamps import stamp_inputs
+from bytelab.gate.stamps import GO_CACHE, stamp_inputs
 from bytelab.git import without_git_locations
 from bytelab.workspace import Workspace
 from bytelab_analysis.errors import InputError
@@ -100,16 +101,21 @@ class Builder:
             self._check_out(revision, name, space, python)
             outcome = self._run(space, python, watched)
             trace = outcome.trace or Trace(unseen={"unwatched"})
-            if trace.hindered or (trace.spoilt and not trace.fenced):
-                watched = False
-            elif trace.fenced:
+            if not trace.fenced and (pointer := undo.pointer_into(space.path, trace)):
+                trace.fenced[pointer].add("")
+            if not (trace.fenced or trace.hindered or trace.spoilt):
+                break
+            undo.undo(bytes(outcome.notes), space.path)
+            if trace.fenced:
                 python = self._python_behind(trace, name, tried=python)
             else:
-                break
+                watched = False
             remove_tree(str(space.path))
+        remove_tree(str(space.path / undo.FOLDER))
         _require_success(outcome, name, space.path / _LOG)
         through_daemon = any(address[0] in "/@" for address in trace.daemons)
-        outputs = sorted(path for path in trace.written if not is_under(path, space.path))
+        outside = (p for p in trace.written if not is_under(p, space.path) and GO_CACHE not in p)
+        outputs = {path: repr(content) for path, content in contents(outside).items()}
         only_for = THIS_LAB if trace.unseen or through_daemon else ""
         return Made(stamp_inputs(trace, space.path), only_for, outputs, python)
 
@@ -146,7 +152,12 @@ class Builder:
             folders = {
                 os.path.realpath(f) for f in env.get("PATH", "").split(":") if os.path.isabs(f)
             }
-            fence = [str(tree), *(f for f in sorted(folders) if not _NOT_FENCED.fullmatch(f))]
+            (tree / undo.FOLDER).mkdir()
+            fence = [
+                str(tree),
+                str(tree / undo.FOLDER),
+                *(f for f in sorted(folders) if not _NOT_FENCED.fullmatch(f)),
+            ]
             launch = replace(launch, watched=True, fence=fence)
         with contextlib.closing(Running(launch, space.guard)) as running:
             running.wait()
@@ -167,7 +178,7 @@ class Builder:
 
 def _would_install(name: str, place: str) -> str:
     return printable(
-        f"the build of {name} was stopped before it changed {place}: both revisions would run what "
+        f"the build of {name} was stopped at {place}, and undone: both revisions would run what "
         "was installed last, and so would you afterwards. Install tools beforehand, and keep the "
         "build inside its tree, as with PREFIX=$PWD/install or `python3 -m venv .venv`"
     )

@@ -36,7 +36,7 @@ class Made:
 
     inputs: Stamps = field(default_factory=dict)  # outside its tree
     only_for: str = ""  # THIS_LAB of its maker, where its inputs could not all be seen
-    outputs: list[str] = field(default_factory=list)  # the files that it wrote outside its tree
+    outputs: dict[str, str] = field(default_factory=dict)  # what it left in files outside its tree
     python: str = ""  # the prefix of the user's Python environment, if it got a private one instead
     files: Stamps = field(default_factory=dict)  # the cache fills these in
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bytelab.sampling import gross_rounds, more_rounds, open_regressions
 from bytelab_analysis.figures import format_result, how_far
 from bytelab_analysis.floors import why_no_ratio
+from bytelab_analysis.metrics import SPEED
 from bytelab_analysis.model import Plan, Sample, Trial
 from bytelab_analysis.regressions import can_be_judged, standing
 from bytelab_analysis.revisions.gate import CellOutcome, Outcome
@@ -43,7 +44,7 @@ def judge(summary: Summary) -> list[CellOutcome]:
             cell = replace(cell, reason=comparison.note)
         else:
             unreported = f"the two builds do not both report its {metric.label}"
-            lost = base in sides and bool(sides[base].values(metric))
+            lost = base in sides and bool(sides[base].values(SPEED if metric.is_speed else metric))
             cell = replace(cell, reason=unreported, unsafe=lost)
         fails_on_head = head in sides and sides[head].status in ("failed", "timeout")
         reason = cell.reason if cell.doubts else reasons or cell.reason

@@ -12,9 +12,13 @@ from pathlib import Path
 from bytelab.execute.trace import Trace, is_under
 from bytelab.gate.builds import Build
 from bytelab.gate.relocation import Relocation
+from bytelab.gate.stamps import GO_CACHE
+from bytelab.git import git
 
 _INSTALLED_MODULE = re.compile(r".*/(?:site|dist)-packages/(.*\.py)")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_DEPENDENCY = re.compile(r"(^|/)(\.[^/]+|node_modules|site-packages|vendor|venv|env)/")
+_SAME_SCRIPT = 0.7  # the share of their words that two versions of a script have in common
 _SOURCE_FOLDERS = ("src", "lib", "python")
 
 
@@ -36,8 +40,11 @@ class Provenance:
             return True
         return None if trace.unseen else False
 
-    def strays(self, trace: Trace) -> dict[str, Path | None]:
-        """What a cell ran in place of its own build, each with the file that it should have run."""
+    def strays(self, trace: Trace, named: str) -> dict[str, Path | None]:
+        """What a cell ran in place of its own build, each with the file that it should have run.
+
+        `named` is the cell's own text. An input that it names in full is meant to be shared.
+        """
         found: dict[str, Path | None] = {}
         code = trace.code
         for path in sorted(code | trace.read):
@@ -45,7 +52,7 @@ class Provenance:
                 continue
             if self._is_of_another_side(path, path in code):
                 found[path] = None
-            elif self._shadows(path, path in code):
+            elif (path in code or path not in named) and self._shadows(path, path in code):
                 found[path] = self._counterpart(path)
             elif path in code and (twin := self._unused_twin(path, trace)):
                 found[path] = twin
@@ -60,23 +67,36 @@ class Provenance:
 
         moved = Relocation({}, {self._work_tree: str(self._tree)}, leads_to_stray)
         variables = {k: new for k, old in env.items() if (new := moved.text(old)) != old}
-        for name, folder in dict.fromkeys(self._search_folders(strays)):
+        for name, folder in dict.fromkeys(self._search_folders(strays, env)):
             rest = variables.get(name, env.get(name, "")).split(os.pathsep)
             variables[name] = os.pathsep.join(dict.fromkeys(filter(None, [str(folder), *rest])))
         for name in ("PWD", "OLDPWD", "_"):
             variables.pop(name, None)
         return Relocation(variables, moved.folders, leads_to_stray)
 
-    def _search_folders(self, strays: Mapping[str, Path | None]) -> Iterator[tuple[str, Path]]:
-        for own in filter(None, strays.values()):
-            if not own.is_file():
+    def _search_folders(
+        self, strays: Mapping[str, Path | None], env: Mapping[str, str]
+    ) -> Iterator[tuple[str, Path]]:
+        """Each variable that could lead to the tree's own file, with the folder to put first."""
+        for stray, own in strays.items():
+            if not (own and own.is_file()):
                 continue
-            if (own.suffix == ".py" and not os.access(own, os.X_OK)) or self._is_in_package(own):
+            if own.suffix == ".py" and (self._is_in_package(own) or not os.access(own, os.X_OK)):
                 yield "PYTHONPATH", self._import_root(own)
             elif ".so" in own.suffixes:
                 yield "LD_LIBRARY_PATH", own.parent
             elif os.access(own, os.X_OK):
                 yield "PATH", own.parent
+            else:  # a module that was found through a variable such as PERL5LIB
+                lists = {
+                    k: v.split(os.pathsep) for k, v in env.items() if k.endswith(("LIB", "PATH"))
+                }
+                for name, folders in lists.items():
+                    for rest in (
+                        stray.removeprefix(f) for f in folders if f and is_under(stray, f)
+                    ):
+                        if str(own).endswith(rest):
+                            yield name, Path(str(own).removesuffix(rest))
 
     def _counterpart(self, path: str) -> Path:
         return self._tree / os.path.relpath(path, self._work_tree)
@@ -86,26 +106,34 @@ class Provenance:
         for other in self._others:
             if is_under(path, other.build.tree):
                 return True
-            if is_code and "/go-build/" not in path:  # Go names what it caches by the content
-                built_by_both = path in self._built_outside and path in other.build.made.outputs
-                if built_by_both or (
-                    path in other.seen.written and path not in self._own.seen.written
-                ):
-                    return True
+            ours, theirs = self._own.build.made.outputs, other.build.made.outputs
+            if path in ours and ours[path] != theirs.get(path, ours[path]):
+                return is_code or "/.cache/" not in path
+            if is_code and GO_CACHE not in path and path in other.seen.written:
+                return path not in self._own.seen.written
         return False
 
-    @cached_property
-    def _built_outside(self) -> set[str]:
-        return set(self._own.build.made.outputs)
-
     def _shadows(self, path: str, is_code: bool) -> bool:
-        """A file that only the work tree has, such as an input or a tool, is rightly shared."""
+        """A file that only the work tree has, such as an input or a dependency, is rightly shared.
+
+        Other code that git ignores there is the product of an earlier build.
+        """
         if not is_under(path, self._work_tree) or "/.git/" in path:
             return False
         name = os.path.relpath(path, self._work_tree)
         ours, *theirs = (side.build.tree / name for side in (self._own, *self._others))
         if is_code:
-            return any(copy.exists() for copy in (ours, *theirs))
+            if any(copy.exists() for copy in (ours, *theirs)):
+                return True
+            in_environment = any(
+                (f / "pyvenv.cfg").exists() or (f / "conda-meta").exists()
+                for f in Path(path).parents
+            )
+            is_dependency = in_environment or bool(_DEPENDENCY.search(name))
+            return (
+                not is_dependency
+                and git(Path(self._work_tree), "check-ignore", "--", name) is not None
+            )
         return ours.is_file() and any(
             copy.is_file() and not filecmp.cmp(ours, copy, shallow=False) for copy in theirs
         )
@@ -146,6 +174,8 @@ class Provenance:
         if module := _INSTALLED_MODULE.fullmatch(path):
             root = self._import_root(twin)
             return twin == root / module[1] and (self._is_project(root) or root == self._tree)
+        if self._is_version_of(twin, path):
+            return True
         # A project's own program may well be driven by the system's tools of the same name.
         runs_own_binary = any(map(_is_binary, trace.code & self._own_code))
         if path in trace.mapped:
@@ -153,6 +183,17 @@ class Provenance:
             return _is_binary(twin) and (by_own or not runs_own_binary)
         alike = os.access(twin, os.X_OK) and _is_binary(twin) == _is_binary(path)
         return path in trace.executed and alike and not runs_own_binary
+
+    def _is_version_of(self, twin: Path, script: str) -> bool:
+        """Whether a script of the same name is a copy of one that differs between the revisions."""
+        copies = [side.build.tree / twin.relative_to(self._tree) for side in self._others]
+        changed = [c for c in copies if c.is_file() and not filecmp.cmp(c, twin, shallow=False)]
+        if not changed or _is_binary(twin) or not os.path.isfile(script):
+            return False
+        words, *versions = (
+            set(re.findall(rb"\w+", f.read_bytes())) for f in (Path(script), twin, *changed)
+        )
+        return any(len(words & each) > _SAME_SCRIPT * len(words | each) for each in versions)
 
     def _is_in_package(self, file: Path) -> bool:
         return (file.parent / "__init__.py").exists()

@@ -5,10 +5,10 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.execute.guard import remove_tree
 from bytelab.execute.trace import Trace, is_under
 
+GO_CACHE = "/go-build/"  # its files are named by their content, so all builds can share them
 Stamps = dict[str, str]
 _FOLDER, _ABSENT = "folder", ""
 _ENTRIES = "/."  # after a folder's path: what it holds counts too
@@ -47,22 +47,16 @@ def restore_tree(tree: Path, built: Mapping[str, str]) -> bool:
 
 
 def stamp_inputs(trace: Trace, tree: Path) -> Stamps:
-    """Compilers, headers, libraries and configuration; and what the build sought in vain.
-
-    Caches are left out, since every build changes them and none depends on what they hold.
-    """
-    caches = [tree, os.path.realpath(lab.cache_dir().parent), Path.home() / ".cache"]
+    """Compilers, headers, libraries and configuration; and what the build sought in vain."""
     outputs = trace.changed | trace.made
 
     def matters(path: str) -> bool:
-        if path in outputs or "/.git/" in path or "/__pycache__" in path:
-            return False
-        return not any(is_under(path, cache) for cache in caches)
+        derived = any(part in path for part in ("/.git/", "/__pycache__", GO_CACHE))
+        return not (derived or path in outputs or is_under(path, tree))
 
-    tools = {path for path in trace.executed - outputs if not is_under(path, tree)}
     written_in = set(map(os.path.dirname, outputs))
     listed = {p for p in trace.listed - written_in if matters(p) and not is_under(str(tree), p)}
-    stamps = {path: _stamp(path) for path in tools.union(filter(matters, trace.needs))}
+    stamps = {path: _stamp(path) for path in filter(matters, trace.needs)}
     return stamps | {path + _ENTRIES: _stamp(path + _ENTRIES) for path in listed}
 
 

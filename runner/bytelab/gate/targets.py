@@ -98,14 +98,14 @@ class _BuildTarget(NativeTarget):
             if not (sighting := self.executor.watcher.sighting(cell)):
                 continue
             redirected: list[str] = []
-            if strays := provenance.strays(sighting.whole):
+            if strays := _strays(sighting, provenance):
                 relocation = provenance.redirection(strays, self._environment(cell))
                 sighting, redirected = self._redirected(sighting, relocation, provenance)
             shown, trace = sighting.places.shown, sighting.whole
             sighting.footprint = replace(
                 sighting.footprint,
                 own_tree=provenance.uses_own_tree(trace),
-                strays=[shown(path) for path in provenance.strays(trace)][:_STRAYS_KEPT],
+                strays=[shown(path) for path in _strays(sighting, provenance)][:_STRAYS_KEPT],
                 redirected=redirected,
             )
 
@@ -118,9 +118,19 @@ class _BuildTarget(NativeTarget):
             return old, []
         self.executor.staging.discard(old.cell)
         new = watcher.watch(cell)
-        if new and not provenance.strays(new.whole) and (new.succeeded or new.outcome.timed_out):
+        if new and not _strays(new, provenance) and (new.succeeded or new.outcome.timed_out):
             self._cells[cell.id] = cell
             changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
             return new, changed + ["paths in the command"] * (cell.pipelines != old.cell.pipelines)
         self.executor.staging.discard(cell)
         return watcher.watch(old.cell) or old, []
+
+
+def _strays(sighting: Sighting, provenance: Provenance) -> dict[str, Path | None]:
+    launch = sighting.launch
+    words = [
+        launch.stdin,
+        *launch.env.values(),
+        *(w for stage in launch.stages for w in stage.argv),
+    ]
+    return provenance.strays(sighting.whole, "\0".join(words))

@@ -25,7 +25,7 @@ _ISSUED = re.compile(
     r"(?=[\w-]*\d)[\w-]{20,}|\bAKIA[A-Z0-9]{16}\b|\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]+"
 )
 _LOGIN = re.compile(r"(?:://|^(?=[\w.-]+:[^/]))([^\s/:@]*):([^\s/]+|[^\s@]+)@(?=[\w\[/])")
-_LOGIN_BY_TOKEN = re.compile(r"://([^\s/:@]{16,}):?@")
+_LOGIN_BY_TOKEN = re.compile(r"://([^\s/:@]{16,}|(?=[^@/]*\d)[^\s/:@]{10,}):?@")
 _SETTING = re.compile(
     rf"""(?:{_SURE_WORD}|(?<![a-z])(?:pwd|sig)|accountkey)"?(?:=|":\s*)["']?([^\s&;"']+)"""
     r"|\b(?:bearer|basic) ([\w.~+/=-]{8,})",
