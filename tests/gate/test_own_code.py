@@ -159,7 +159,7 @@ def test_a_timed_cell_that_head_skips_is_not_passed(plain, bytelab):
     assert "without a figure for head" in bytelab("gate", *words, cwd=plain, status=3).stdout
 
 
-def test_a_shared_folder_for_the_output_is_replaced_or_else_doubted(plain, gate, tmp_path):
+def test_a_shared_folder_for_the_output_is_replaced_or_else_refused(plain, gate, tmp_path):
     commit(plain, cost=2000)
     shared = tmp_path / "shared"
     build = 'bash build.sh; mkdir -p "${0}"; cp program "${0}"'
@@ -168,8 +168,8 @@ def test_a_shared_folder_for_the_output_is_replaced_or_else_doubted(plain, gate,
         plain, f"{shared}/program", 1, build.format("CARGO_TARGET_DIR"), env=env
     )
     assert not shared.exists()
-    said = gate(plain, f"{shared}/program", 3, build.format("OUT"), env={"OUT": str(shared)})
-    assert "same-code" in said
+    said = gate(plain, f"{shared}/program", 2, build.format("OUT"), env={"OUT": str(shared)})
+    assert ("and undone" in said, shared.exists()) == (True, False)
 
 
 def test_the_installed_version_of_a_library_or_a_program_is_set_aside(plain, gate, tmp_path):
