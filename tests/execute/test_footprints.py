@@ -151,6 +151,12 @@ def test_a_cache_that_is_filled_once_calls_for_no_blocks(tmp_path):
     assert premise_notes(carried_out(tmp_path, "matrix.n = [1, 2]", command=command)) == []
 
 
+def test_a_set_up_does_not_reach_its_time_limit_by_being_watched(tmp_path):
+    prepare = "dd if=/dev/zero of=/dev/null bs=1 count=500000; echo {n} >in{n}"
+    keys = {"prepare": prepare, "command": "grep -x {n} in{n}", "timeout_s": 4}
+    assert not carried_out(tmp_path, "matrix.n = [1, 2]", **keys).run.failed
+
+
 def test_a_program_that_uses_ptrace_is_timed_and_said_to_be_unwatched(tmp_path):
     compiled(tmp_path / "traces", "main() { return ptrace(0, 0, 0, 0) != 0; }")
     summary = carried_out(tmp_path, command="./traces", prepare="./traces")

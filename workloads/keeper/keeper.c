@@ -178,6 +178,13 @@ static void sleep_for_event(int timeout_ms)
     wanted &= !fds[0].revents && (event.ssi_signo == SIGCHLD || event.ssi_signo == SIGCONT);
 }
 
+/* Without a filter every call costs two stops, which slows a bulk copy tenfold. */
+static bool has_watched_enough(void)
+{
+    static unsigned asked;
+    return ++asked % 1024 == 0 && clock() / (CLOCKS_PER_SEC / 1000) > order.watch_ms;
+}
+
 /*
  * A server that a watched set-up left behind may still be starting. It is watched until it does
  * nothing new, and then let go, since it will be timed. Returns whether any child is left.
@@ -294,6 +301,10 @@ int main(int argc, char **argv)
     while (running && wanted) {
         sleep_for_event(-1);
         any_left = reap(false);
+        if (order.lasting && order.notes >= 0 && has_watched_enough()) {
+            note("unseen", "it makes too many system calls", "");
+            let_go();
+        }
     }
     if (order.drain >= 0 && order.notes >= 0) /* its last bytes may have come between two stops */
         sleep_for_event(0);

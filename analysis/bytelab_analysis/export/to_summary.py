@@ -47,7 +47,13 @@ def _gate(gate: GateOutcome) -> Iterator[str]:
     unsure = [(c.label, c.figure, c.reason) for c in gate.having("doubted", "unconfirmed")]
     yield _table(["could not be decided", "so far", ""], unsure, _UNDECIDED_ROWS)
     troubled = gate.having("failed", "not compared")
-    yield _problems([(c.label, f"{c.outcome}: {c.reason}") for c in troubled], gate.notes)
+    yield _problems(
+        [
+            (c.label, c.reason if c.outcome == "failed" else f"not compared: {c.reason}")
+            for c in troubled
+        ],
+        gate.notes,
+    )
 
 
 def _bisection(found: Bisection) -> Iterator[str]:

@@ -105,7 +105,9 @@ def verdict_rule(margin: float) -> str:
 
 def ratio_notes(comparisons: Sequence[Comparison]) -> Iterator[Text]:
     """For the table that shows these."""
-    notes = [sentence(c.note) if c.note else verdict_rule(c.rule.margin) for c in comparisons]
+    notes = [f"Doubt {doubt}." for c in comparisons for doubt in c.doubts]
+    judged = (c for c in comparisons if not c.doubts)
+    notes += [sentence(c.note) if c.note else verdict_rule(c.rule.margin) for c in judged]
     if any(c.rule.tests > 1 for c in comparisons):
         notes.append("Among many comparisons some seem to change by chance; widening prevents it.")
     notes += [BY_ROUND if c.paired else _OVER_PAIRS for c in comparisons if not c.metric.counted]

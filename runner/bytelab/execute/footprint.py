@@ -75,6 +75,7 @@ def footprint_of(
         shown = places.shown(path)
         key = f"{name} ({shown})" if name in programs else name
         rebuilt = os.path.realpath(path) in made or shown.startswith("<scratch>")
+        rebuilt |= bool(set_up.unseen) and is_under(path, places.cwd)
         programs[key] = Program(shown, sha256(path) if rebuilt else digest(path), rebuilt)
         if not rebuilt:
             fixed[path] = programs[key].sha256

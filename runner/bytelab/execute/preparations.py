@@ -46,6 +46,7 @@ class Preparations:
         self._all: dict[str, Preparation] = {}
         self._numbers = count()
         self.failed_cleanups = 0
+        self.only_one = False  # so it can clash with nothing
 
     def find(self, key: str, label: str) -> Preparation:
         if key not in self._all:
@@ -97,7 +98,9 @@ class Preparations:
     def _build(self, own: Preparation, launch: Launch) -> None:
         """It is watched once. If that shows a clash, or spoilt it, it is taken down again."""
         try:
-            running, own.facts = self._make(replace(launch, watched=not own.made))
+            running, own.facts = self._make(
+                replace(launch, watched=not own.made, glanced_at=self.only_one)
+            )
         except NoResult as problem:
             # It may have stumbled over what another made, such as a folder or a socket.
             if blockers := [p for p in self._standing(own) if p.cleanups or p.seen.serves]:

@@ -32,6 +32,7 @@ class Launch:
     lasting: bool = False  # what the stages leave running stays until the pipeline is closed
     ignore_failure: bool = False
     watched: bool = False  # its outcome gets a trace, and its time means nothing
+    glanced_at: bool = False  # little depends on the trace of this set-up, so it may be cut short
     fence: list[str] = field(default_factory=list)  # for a watched build; see order.h
     paused: bool = False  # being stopped and continued does not spoil it
     own_session: bool = False  # without the terminal, so that a prompt fails and does not hang

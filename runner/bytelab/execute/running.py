@@ -16,7 +16,7 @@ from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome
 from bytelab.execute.trace import read_notes
 
 _STOP_COST = 3  # what stops cost a watched run, over the CPU time that they cost the keeper
-_SET_UP_PATIENCE = 5  # times its limit; a command gets it once more, and then has its trial
+_GLANCE_MS = 300  # of the keeper's CPU time
 
 
 class Running:
@@ -89,7 +89,8 @@ class Running:
             for items in (stage.cpus, shared.values(), env, stage.argv):
                 words += [len(items), *items]
         notes = collect(self.outcome.notes) if launch.watched else -1
-        head = [int(launch.lasting), int(launch.turns), upstream, notes]
+        watch_ms = _GLANCE_MS if launch.glanced_at else int(launch.timeout_s * 1000 / _STOP_COST)
+        head = [int(launch.lasting), int(launch.turns), upstream, notes, watch_ms]
         words[:0] = [*head, len(launch.fence), *launch.fence, len(launch.stages)]
         order = os.fsencode("\0".join(map(str, words)) + "\0")
         if order.count(0) != len(words):
@@ -138,8 +139,7 @@ class Running:
 
     def _lost_to_watching_ms(self) -> float:
         used_ms = sum(tree.cpu_ns([self.keeper.pid]).values()) / 1e6
-        patience = _SET_UP_PATIENCE if self._launch.lasting else 1
-        return min(_STOP_COST * used_ms, patience * self._launch.timeout_s * 1000)
+        return min(_STOP_COST * used_ms, self._launch.timeout_s * 1000)
 
     def _finish_trace(self) -> None:
         if not self._launch.watched or self.outcome.trace:

@@ -1,7 +1,7 @@
 """What one executor does for a cell before its command runs, all of it untimed."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +50,12 @@ class Staging:
         """What its set-up was seen to do, and how many times that has been run."""
         own = self._preparation(cell)
         return (own.seen.set_up or Trace(), own.made) if own else (Trace(), 0)
+
+    def expect(self, cells: Iterable[Cell]) -> None:
+        """Makes known all the cells of a round, before any is made ready."""
+        executor, distinct = self._executor, set(map(self._preparation, cells))
+        on_host = executor.accel == "native" and not executor.tree  # others need the whole trace
+        executor.preparations.only_one = on_host and len(distinct) == 1
 
     def discard(self, cell: Cell) -> None:
         """For a cell that is given up for another form of it."""

@@ -207,7 +207,10 @@ def _state(command: Trace, places: Places) -> State:
 
 def survey(entries: Iterable[tuple["Executor", Cell]]) -> None:
     """Watches the cells that are new, and learns how they bear on each other."""
-    pairs = [(executor.watcher, cell) for executor, cell in entries if cell.cwd]
+    users = [(executor, cell) for executor, cell in entries if cell.cwd]
+    pairs = [(executor.watcher, cell) for executor, cell in users]
+    if any(watcher.is_due(cell) for watcher, cell in pairs):
+        users[0][0].staging.expect(cell for _, cell in users)
     for watcher, cell in sorted(pairs, key=lambda pair: not pair[1].prepare):
         if watcher.is_due(cell):
             watcher.watch(cell)

@@ -57,7 +57,7 @@ def _further(result: Result, metric: Metric, found: Comparison | None) -> Entry:
     if metric not in result.metrics:
         return Entry()
     own = result_entry(result, metric)
-    if not (found := found and found.by(metric)):
+    if not (found := found and found.by(metric)) or found.doubts:  # told once, beside the speed
         return own
     if found.note and found.ratio.low:  # such as too little of it to measure
         return Entry(own.text, own.detail, remark=found.note)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from bytelab_analysis.premises import premise_notes
 from bytelab_analysis.quality import is_busy, judge_quality, load_sentences
+from bytelab_analysis.questions import is_asked
 from bytelab_analysis.report.charts.model import Chart, Lines, Point, Series
 from bytelab_analysis.report.document import (
     Block,
@@ -71,6 +72,9 @@ def _trust(subject: Subject) -> Iterator[str]:
         yield question.format(margin=margin)
         yield from load_sentences(load) * _is_timed(subject)
         return
+    summary = subject.summary
+    if doubted := sum(bool(c.doubts) for c in summary.comparisons if is_asked(summary, c)):
+        yield f"A premise failed in {counted(doubted, 'comparison')}, which got no verdict."
     if quality.comparisons:
         decided = quality.comparisons - quality.inconclusive
         rest = ", and the rest are too uncertain to call" * (0 < decided < quality.comparisons)
