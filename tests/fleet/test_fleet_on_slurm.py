@@ -14,14 +14,14 @@ from bytelab_analysis.rundir import load_run
 pytestmark = pytest.mark.fleet
 
 SHORT = ["run", "pipe-solo", "--rounds", "2", "--no-profile"]
-# On n2 it stalls after its first trials, so that there is something to cancel and to keep.
+# On n2 it stalls after its watched run and two trials, so there is something to cancel and keep.
 STALLING = """
 [[experiment]]
 name = "stall"
 shell = true
 timeout_s = 600
 command = '''echo >>"$SLURMD_NODENAME.count"
-if [ "$SLURMD_NODENAME" = n2 ] && [ "$(wc -l <n2.count)" -gt 2 ]; then
+if [ "$SLURMD_NODENAME" = n2 ] && [ "$(wc -l <n2.count)" -gt 3 ]; then
     echo "$SLURM_JOB_ID" >id; mv id stalled; sleep 500
 fi'''
 """
