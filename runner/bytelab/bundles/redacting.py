@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from bytelab.privacy import redactor
+from bytelab.privacy import clean_json, redactor
 from bytelab.privacy.planning import Concealer
 from bytelab_analysis.model import Plan
 from bytelab_analysis.rundir import PLAN, read_json, write_plan
@@ -62,18 +61,11 @@ def _redact_plan(folder: Path) -> None:
 
 
 def _in_json(text: str, redact: _Redact) -> str:
-    def walk(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {redact(key): walk(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
-
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):  # such as the torn last line of a partial run
         return redact(text)
-    return text if (clean := walk(parsed)) == parsed else json.dumps(clean)
+    return text if (clean := clean_json(parsed, redact)) == parsed else json.dumps(clean)
 
 
 def _decoded(data: bytes) -> str:

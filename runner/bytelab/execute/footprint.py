@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from bytelab import lab
 from bytelab.execute import tokens
@@ -109,7 +110,7 @@ def _named(
 
 def _libc(trace: Trace) -> str:
     """A shell that only starts the command has no say."""
-    images = {path for path in trace.executed if _starts_with(path) == b"\x7fELF"}
+    images = {path for path in trace.executed if is_binary(path)}
     meant = {path for path in images if not LAUNCHER.fullmatch(os.path.basename(path))} or images
     found = [
         _libc_version(path)
@@ -119,7 +120,11 @@ def _libc(trace: Trace) -> str:
     return ", ".join(dict.fromkeys(found)) or ("no shared libc" if meant else "")
 
 
-def _starts_with(path: str, size: int = 4) -> bytes:
+def is_binary(path: str | Path) -> bool:
+    return _read(path, 4) == b"\x7fELF"
+
+
+def _read(path: str | Path, size: int = -1) -> bytes:
     try:
         with open(path, "rb") as file:
             return file.read(size)
@@ -129,7 +134,7 @@ def _starts_with(path: str, size: int = 4) -> bytes:
 
 @functools.cache
 def _libc_version(path: str) -> str:
-    image = _starts_with(path, -1)
+    image = _read(path)
     if glibc := re.search(rb"GNU C Library [^\n\0]* version (\d+\.\d+)", image):
         return f"glibc {glibc[1].decode()}"
     return "musl" if b"musl libc" in image else os.path.basename(path)

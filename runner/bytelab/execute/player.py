@@ -104,9 +104,8 @@ class Player:
     def _signal(self, number: signal.Signals) -> None:
         self._running.signal_group(number)
         if self._strays:  # looked for afresh, as the id of one that has ended may be another's
-            for pid in set(self._strays) & set(tree.descendants(self._running.keeper.pid)):
-                with contextlib.suppress(OSError):
-                    os.kill(pid, number)
+            living = tree.descendants(self._running.keeper.pid)
+            tree.send([pid for pid in living if pid in self._strays], number)
 
     def _turn(self, warm_ns: int) -> int:
         began = time.monotonic_ns()

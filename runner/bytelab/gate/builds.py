@@ -17,7 +17,7 @@ from bytelab.execute.digests import contents
 from bytelab.execute.guard import remove_tree
 from bytelab.execute.process import Launch, Outcome, Stage
 from bytelab.execute.running import Running
-from bytelab.execute.trace import Trace, is_under
+from bytelab.execute.trace import Trace, is_under, unseen
 from bytelab.execute.watching import why_unwatchable
 from bytelab.gate import private_python, undo
 from bytelab.gate.cache import THIS_LAB, Made, cached_tree
@@ -100,7 +100,7 @@ class Builder:
                 python = python or self._active_python()
             self._check_out(revision, name, space, python)
             outcome = self._run(space, python, watched)
-            trace = outcome.trace or Trace(unseen={"unwatched"})
+            trace = outcome.trace or unseen("unwatched")
             if not trace.fenced and (pointer := undo.pointer_into(space.path, trace)):
                 trace.fenced[pointer].add("")
             if not (trace.fenced or trace.hindered or trace.spoilt):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from bytelab.execute.footprint import is_binary
 from bytelab.execute.trace import Trace, is_under
 from bytelab.gate.builds import Build
 from bytelab.gate.relocation import Relocation
@@ -177,18 +178,18 @@ class Provenance:
         if self._is_version_of(twin, path):
             return True
         # A project's own program may well be driven by the system's tools of the same name.
-        runs_own_binary = any(map(_is_binary, trace.code & self._own_code))
+        runs_own_binary = any(map(is_binary, trace.code & self._own_code))
         if path in trace.mapped:
             by_own = any(is_under(program, self._tree) for program in trace.mapped[path])
-            return _is_binary(twin) and (by_own or not runs_own_binary)
-        alike = os.access(twin, os.X_OK) and _is_binary(twin) == _is_binary(path)
+            return is_binary(twin) and (by_own or not runs_own_binary)
+        alike = os.access(twin, os.X_OK) and is_binary(twin) == is_binary(path)
         return path in trace.executed and alike and not runs_own_binary
 
     def _is_version_of(self, twin: Path, script: str) -> bool:
         """Whether a script of the same name is a copy of one that differs between the revisions."""
         copies = [side.build.tree / twin.relative_to(self._tree) for side in self._others]
         changed = [c for c in copies if c.is_file() and not filecmp.cmp(c, twin, shallow=False)]
-        if not changed or _is_binary(twin) or not os.path.isfile(script):
+        if not changed or is_binary(twin) or not os.path.isfile(script):
             return False
         words, *versions = (
             set(re.findall(rb"\w+", f.read_bytes())) for f in (Path(script), twin, *changed)
@@ -213,11 +214,3 @@ class Provenance:
             f for f in outside_packages if f.name in _SOURCE_FOLDERS and self._is_project(f)
         )
         return first if self._is_project(first) else next(in_namespace, first)
-
-
-def _is_binary(path: str | Path) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(4) == b"\x7fELF"
-    except OSError:
-        return False

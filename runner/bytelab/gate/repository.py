@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bytelab.gate.asking import ask_git as ask_git
-from bytelab.gate.asking import index_entries, with_settings
-from bytelab.gate.asking import listing as listing
+from bytelab.gate.asking import ask_git, index_entries, listing, with_settings
 from bytelab.gate.checkout import Checkout
 from bytelab.gate.unlisted import unlisted_changes
 from bytelab.git import git, run_git

@@ -101,11 +101,12 @@ class _BuildTarget(NativeTarget):
             if strays := _strays(sighting, provenance):
                 relocation = provenance.redirection(strays, self._environment(cell))
                 sighting, redirected = self._redirected(sighting, relocation, provenance)
+                strays = _strays(sighting, provenance)
             shown, trace = sighting.places.shown, sighting.whole
             sighting.footprint = replace(
                 sighting.footprint,
                 own_tree=provenance.uses_own_tree(trace),
-                strays=[shown(path) for path in _strays(sighting, provenance)][:_STRAYS_KEPT],
+                strays=[shown(path) for path in strays][:_STRAYS_KEPT],
                 redirected=redirected,
             )
 

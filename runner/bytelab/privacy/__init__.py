@@ -34,6 +34,15 @@ def scrub_table(table: Params, clean: Callable[[str], str] = scrub) -> Params:
     return {_key(k): clean(v) if isinstance(v, str) else v for k, v in table.items()}
 
 
+def clean_json(value: object, clean: Callable[[str], str]) -> object:
+    """Parsed JSON, with each key and each text passed through `clean`."""
+    if isinstance(value, dict):
+        return {clean_json(key, clean): clean_json(item, clean) for key, item in value.items()}
+    if isinstance(value, list):
+        return [clean_json(item, clean) for item in value]
+    return clean(value) if isinstance(value, str) else value
+
+
 def scrubber() -> Callable[[str], str]:
     """Returns `scrub` for the present environment, which is quicker over many texts."""
     without_secrets = redactor()

@@ -14,7 +14,7 @@ import msgspec
 from bytelab import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import lacking
-from bytelab.privacy import scrubber
+from bytelab.privacy import clean_json, scrubber
 from bytelab.privacy.planning import guest_variables
 from bytelab.session import Session
 from bytelab.vm.counted.cells import as_counted
@@ -129,13 +129,4 @@ class Provisions:
 
 def _scrubbed(footprint: Footprint) -> Footprint:
     """The watching guest had too little of the environment to know what is private."""
-    scrub = scrubber()
-
-    def clean(value: object) -> object:
-        if isinstance(value, dict):
-            return {clean(key): clean(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [clean(item) for item in value]
-        return scrub(value) if isinstance(value, str) else value
-
-    return msgspec.convert(clean(msgspec.to_builtins(footprint)), Footprint)
+    return msgspec.convert(clean_json(msgspec.to_builtins(footprint), scrubber()), Footprint)
