@@ -14,7 +14,9 @@ LAB_RUSTFLAGS := -C force-frame-pointers=yes
 
 COMMON_C := $(wildcard workloads/common/*.c workloads/common/*.h)
 COMMON_RUST := Cargo.toml Cargo.lock $(wildcard workloads/common/rust/src/*.rs)
-FAMILIES := $(patsubst workloads/%/build.mk,%,$(wildcard workloads/*/build.mk))
+RECIPES := $(wildcard tools/*/build.mk workloads/*/build.mk)
+FAMILIES := $(notdir $(RECIPES:/build.mk=))
+folder = $(wildcard tools/$(1) workloads/$(1))
 
 .DEFAULT_GOAL := workloads
 .DELETE_ON_ERROR:
@@ -26,8 +28,8 @@ workloads-full: workloads
 # $(eval $(call c-program,FAMILY,NAME,FILES[,FLAGS])), with FILES relative to the family's folder.
 define c-program
 workloads-$(1) workloads-c: $(BIN)/$(2)
-$(BIN)/$(2): $(addprefix workloads/$(1)/,$(3)) $(wildcard workloads/$(1)/*.h) $(COMMON_C) \
-		Makefile workloads/$(1)/build.mk | $(BIN)
+$(BIN)/$(2): $(addprefix $(folder)/,$(3)) $(wildcard $(folder)/*.h) $(COMMON_C) \
+		Makefile $(folder)/build.mk | $(BIN)
 	$$(CC) $$(LAB_CFLAGS) $$(CFLAGS) $(4) -o $$@.new $$(filter %.c,$$^) $$(LDFLAGS)
 	@mv $$@.new $$@
 endef
@@ -54,7 +56,7 @@ $(BIN)/workload.py: workloads/common/workload.py | $(BIN)
 
 # What a family was built with, for the manifest of each run.
 $(FAMILIES:%=workloads-%): workloads-%: $(BIN)/%.flags
-$(BIN)/%.flags: Makefile workloads/%/build.mk | $(BIN)
+$(BIN)/%.flags: Makefile $(RECIPES) | $(BIN)
 	@{ $(CC) --version | head -n 1; echo '$(LAB_CFLAGS) $(CFLAGS)'; \
 	   rustc --version; echo '$(LAB_RUSTFLAGS)'; } > $@
 
@@ -64,5 +66,5 @@ $(BIN):
 clean:
 	rm -rf $(BUILD)
 
-include $(FAMILIES:%=workloads/%/build.mk)
+include $(RECIPES)
 -include ci/targets.mk

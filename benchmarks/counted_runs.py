@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from bytelab_analysis.metrics import METRICS
+from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
 

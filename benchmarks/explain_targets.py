@@ -126,7 +126,7 @@ def account(_: list[Path]) -> Iterator[Check]:
 
 
 def prove(_: list[Path]) -> Iterator[Check]:
-    build(ROOT / "tests/explain/waits.c")
+    build(ROOT / "tests/runner/explain/waits.c")
     build(ROOT / "examples/slurp.c")
     for kind, command, expected in PROOFS:
         findings = [f for f in explain(command, "--prove")[0]["findings"] if f["kind"] == kind]

@@ -9,10 +9,10 @@ import time
 from contextlib import closing
 
 from bytelab.kernels.catalogue import find_kernel
-from bytelab.session import Session, open_session
-from bytelab.vm.guest import GuestLost
-from bytelab.vm.launcher import Launcher
-from bytelab.vm.machine import choose_machine
+from bytelab.run.session import Session, open_session
+from bytelab.targets.guest.guest import GuestLost
+from bytelab.targets.guest.launcher import Launcher
+from bytelab.targets.guest.machine import choose_machine
 
 
 def seconds_until_ready(session: Session, accel: str) -> float:

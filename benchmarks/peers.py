@@ -12,12 +12,12 @@ import click
 import peer_races as races
 
 from bytelab.commands import _options
+from bytelab.commands._publish import show_run
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.plan import build_plan
-from bytelab.publish import show_run
-from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.summary import Result, Summary, compare
+from bytelab_analysis.wording.figures import format_ratio
 
 PROGRAM = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bytelab import lab
+from bytelab.install import lab
 
 TOOLS = ("gzip", "git", "sqlite3", "gofmt", "rustfmt", "redis-server", "redis-benchmark")
 ROWS = (

@@ -19,12 +19,12 @@ from subprocess import PIPE
 
 import click
 
-from bytelab import lab
+from bytelab.execute.workspace import Workspace, open_workspace
 from bytelab.host.placement import Placer
+from bytelab.install import lab
 from bytelab.terminal.console import print_table
-from bytelab.workspace import Workspace, open_workspace
-from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.stats import Rule
+from bytelab_analysis.wording.figures import format_ratio
 
 GOAL = 0.95
 FILE_SIZE = "64M"

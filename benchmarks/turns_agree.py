@@ -15,10 +15,10 @@ from bytelab.driver import start_run
 from bytelab.experiments import catalogue
 from bytelab.experiments.expand import Definition
 from bytelab.plan import build_plan
-from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.metrics import SPEED
 from bytelab_analysis.model import Cell, Params, cell_name
+from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.summary import Result, Summary, compare, matches
+from bytelab_analysis.wording.figures import format_ratio
 
 TOLERANCE = 0.05
 PLAIN: Params = {"trial": "plain"}

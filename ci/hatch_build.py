@@ -14,7 +14,7 @@ class CarrySources(BuildHookInterface[Any]):
             return
         root = Path(self.root)
         sys.path.insert(0, str(root / "runner"))
-        from bytelab import revision
+        from bytelab.install import revision
 
         self._scratch = tempfile.TemporaryDirectory()
         stamp = Path(self._scratch.name) / revision.STAMP

@@ -56,10 +56,10 @@ test-slow: setup-test
 	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 --dist loadfile $(ARGS)
 
 # The tests that lean on the libraries most: parsing, statistics, the command line and the report.
-VERSION_TESTS := tests/frozen tests/spine/test_experiment_files.py tests/report/test_compare_runs.py
+VERSION_TESTS := tests/frozen tests/runner/experiments/test_experiment_files.py tests/analysis/test_compare_runs.py
 test-versions: setup-test
 	@ci/setup/libraries.sh nixpkgs
-	PYTHONPATH="$$VENV/libraries-nixpkgs" $(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS) tests/claims)
+	PYTHONPATH="$$VENV/libraries-nixpkgs" $(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS) tests/analysis/claims)
 	@if $(PYTHON) -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
 		ci/setup/libraries.sh lowest && PYTHONPATH="$$VENV/libraries-lowest" \
 			$(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS)); \

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bytelab import lab
+from bytelab.install import lab
 
 ROOT = Path(__file__).resolve().parent.parent
 

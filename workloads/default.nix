@@ -3,9 +3,12 @@
 let
   inherit (pkgs) lib;
 
-  names = builtins.filter (name: builtins.pathExists (./. + "/${name}/build.mk")) (
-    builtins.attrNames (builtins.readDir ./.)
-  );
+  namesIn =
+    folder:
+    builtins.filter (name: builtins.pathExists (folder + "/${name}/build.mk")) (
+      builtins.attrNames (builtins.readDir folder)
+    );
+  names = namesIn ./. ++ namesIn ../tools;
 
   build =
     goal:
@@ -15,6 +18,7 @@ let
         "Cargo.lock"
         "Cargo.toml"
         "Makefile"
+        "tools"
         "workloads"
       ];
       cargoDeps = pkgs.rustPlatform.importCargoLock { lockFile = ../Cargo.lock; };

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bytelab_analysis import stats
-from bytelab_analysis.differences import differences
-from bytelab_analysis.doubts import Doubt
-from bytelab_analysis.figures import command_line
-from bytelab_analysis.metrics import SPEED, Metric
-from bytelab_analysis.quality import describe_load, is_busy, others_share
+from bytelab_analysis.decisions.quality import describe_load, is_busy, others_share
+from bytelab_analysis.results.doubts import Doubt
+from bytelab_analysis.results.metrics import SPEED, Metric
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stalls import Stalls
+from bytelab_analysis.rundir.differences import differences
 from bytelab_analysis.stats import Estimate, Rule, Verdict
+from bytelab_analysis.stats.stalls import Stalls
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary, compare
+from bytelab_analysis.wording.figures import command_line
 
 CAVEAT = (
     "Separate runs are unpaired, and weaker evidence than cells of one run: "

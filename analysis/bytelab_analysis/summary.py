@@ -8,11 +8,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from bytelab_analysis import unpaired
-from bytelab_analysis.costs import typical_costs
-from bytelab_analysis.doubts import Doubt, find_doubts
-from bytelab_analysis.drift import SETTLED_BY
-from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
 from bytelab_analysis.model import (
     Accel,
     Experiment,
@@ -21,10 +16,14 @@ from bytelab_analysis.model import (
     Plan,
     Value,
 )
-from bytelab_analysis.result import Result as Result
+from bytelab_analysis.results.costs import typical_costs
+from bytelab_analysis.results.doubts import Doubt, find_doubts
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
+from bytelab_analysis.results.result import Result as Result
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stalls import Stalls, find_stalls, pairs_needed
-from bytelab_analysis.stats import Estimate, Rule, Verdict
+from bytelab_analysis.stats import Estimate, Rule, Verdict, unpaired
+from bytelab_analysis.stats.drift import SETTLED_BY
+from bytelab_analysis.stats.stalls import Stalls, find_stalls, pairs_needed
 from bytelab_analysis.units import canonical
 
 Kind = Literal["baseline", "step", "control", "kernel", "build", "run"]

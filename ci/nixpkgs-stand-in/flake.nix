@@ -4,7 +4,7 @@
   outputs =
     _:
     let
-      # Written by tests/tooling/test_nix.py into its copy of this folder.
+      # Written by tests/ci/test_nix.py into its copy of this folder.
       host = builtins.fromJSON (builtins.readFile ./host.json);
       pkgs = import ./packages.nix host;
     in

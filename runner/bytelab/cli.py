@@ -8,7 +8,7 @@ import sys
 import click
 
 from bytelab import commands
-from bytelab.streams import protect_streams
+from bytelab.terminal.streams import protect_streams
 from bytelab_analysis.errors import InputError, suggest
 
 

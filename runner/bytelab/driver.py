@@ -12,16 +12,22 @@ from pathlib import Path
 from bytelab.cliffs.stage import add_cliffs
 from bytelab.execute.programs import stage_programs
 from bytelab.host.load import TrialWatch, combine
-from bytelab.manifest import add_footprints, build_manifest, now, require_same, require_unchanged
-from bytelab.rounds import Rounds
-from bytelab.sampling import next_trials
-from bytelab.session import Session, open_session
-from bytelab.targets import NativeTarget, Target
+from bytelab.run.manifest import (
+    add_footprints,
+    build_manifest,
+    now,
+    require_same,
+    require_unchanged,
+)
+from bytelab.run.rounds import Rounds
+from bytelab.run.sampling import next_trials
+from bytelab.run.session import Session, open_session
+from bytelab.targets.guest.target import open_targets
+from bytelab.targets.host import NativeTarget, Target
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
-from bytelab.vm.target import open_targets
+from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.model import NATIVE, Plan, Sample, Trial
-from bytelab_analysis.quality import describe_load, is_busy
 from bytelab_analysis.rundir import (
     MANIFEST,
     Run,

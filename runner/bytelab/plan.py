@@ -10,7 +10,6 @@ from itertools import product
 
 from bytelab.experiments.expand import Definition
 from bytelab.privacy.planning import Concealer, declare_secrets
-from bytelab_analysis.costs import Slot
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import (
     NATIVE,
@@ -23,6 +22,7 @@ from bytelab_analysis.model import (
     Trial,
     digest,
 )
+from bytelab_analysis.results.costs import Slot
 from bytelab_analysis.summary import matches
 
 ROUNDS: dict[Tier, int] = {"quick": 8, "default": 8, "full": 20}  # before any is added

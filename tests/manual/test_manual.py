@@ -5,16 +5,15 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
 
-from bytelab import lab
 from bytelab.cli import cli
 from bytelab.experiments import catalogue
+from bytelab.install import lab
+from folders import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CHANGELOG = ROOT / "CHANGELOG.md"
 

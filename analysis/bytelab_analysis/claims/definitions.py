@@ -9,7 +9,7 @@ import msgspec
 
 from bytelab_analysis.claims import rules
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.tomlfile import load_toml
+from bytelab_analysis.files.tomlfile import load_toml
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Literal
 
 from bytelab_analysis.claims.rules import Reference
+from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.model import Params
 from bytelab_analysis.profiles import Counters, Profile, Profiles
-from bytelab_analysis.questions import Question
 from bytelab_analysis.summary import Result, Summary, matches
 
 ClaimVerdict = Literal["reproduced", "contradicted", "inconclusive", "not-measured"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bytelab_analysis.claims import observations, rules, timings
 from bytelab_analysis.claims.definitions import Claim, Source, parse_definition
 from bytelab_analysis.claims.evidence import ClaimVerdict, Evidence, Missing, Ruling, Size
-from bytelab_analysis.questions import Question
+from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.rundir import PLAN
 from bytelab_analysis.summary import Summary
 

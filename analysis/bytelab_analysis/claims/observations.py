@@ -6,10 +6,10 @@ import re
 from bytelab_analysis.claims import rules
 from bytelab_analysis.claims.evidence import Evidence, Missing, Ruling, decide
 from bytelab_analysis.claims.rules import Reference
-from bytelab_analysis.figures import format_ratio, format_result
-from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS
 from bytelab_analysis.summary import compare
 from bytelab_analysis.units import format_number
+from bytelab_analysis.wording.figures import format_ratio, format_result
 
 _Z = 1.96
 _FEWEST_SAMPLES = 30

@@ -6,11 +6,11 @@ from dataclasses import replace
 from bytelab_analysis.claims import rules
 from bytelab_analysis.claims.evidence import Evidence, Missing, Ruling, Size, decide
 from bytelab_analysis.claims.rules import Reference
-from bytelab_analysis.figures import format_ratio, format_result
-from bytelab_analysis.questions import Question
+from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import ratios_by_round
 from bytelab_analysis.units import format_number
+from bytelab_analysis.wording.figures import format_ratio, format_result
 
 _ALWAYS_SIZEABLE = 1.5  # a gain that would count, however large the published one
 _SIZE_WITHIN = 2  # a gain agrees with the published one from half of it to twice it

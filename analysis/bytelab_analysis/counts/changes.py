@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bytelab_analysis.metrics import KERNEL_INSTRUCTIONS
 from bytelab_analysis.profiles import Profile, Profiles
 from bytelab_analysis.profiles.categories import function_name
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS
 from bytelab_analysis.summary import Comparison, Result, Summary
 
 # Of the cell's kernel instructions. One tick of the timer more or less moves about this much.

@@ -3,11 +3,11 @@
 import json
 from typing import TextIO
 
-from bytelab_analysis.figures import shown_metric
 from bytelab_analysis.model import NATIVE
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result, Summary
+from bytelab_analysis.wording.figures import shown_metric
 
 _MEASURES = {"time": "latency"}  # where Bencher has a name of its own
 

@@ -3,8 +3,8 @@
 import re
 from typing import TextIO
 
-from bytelab_analysis.metrics import METRICS, Metric
 from bytelab_analysis.model import Sample
+from bytelab_analysis.results.metrics import METRICS, Metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Result, Summary
 

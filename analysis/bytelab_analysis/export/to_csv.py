@@ -3,8 +3,8 @@
 import csv
 from typing import TextIO
 
-from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.model import Value, spell
+from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir import Run
 
 _COLUMNS = (

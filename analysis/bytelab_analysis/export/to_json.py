@@ -8,13 +8,13 @@ import msgspec
 
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
-from bytelab_analysis.figures import how_far
-from bytelab_analysis.floors import why_no_ratio
-from bytelab_analysis.metrics import SPEED
-from bytelab_analysis.premises import premise_notes
-from bytelab_analysis.quality import judge_quality
+from bytelab_analysis.decisions.quality import judge_quality
+from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.wording.figures import how_far
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.premises import premise_notes
 
 _NO_SPEED = dict.fromkeys(("ratio", "low", "high")) | {
     "verdict": "inconclusive",

@@ -2,8 +2,8 @@
 
 from typing import TextIO
 
+from bytelab_analysis.document.to_markdown import markdown
 from bytelab_analysis.report.outline import build_document
-from bytelab_analysis.report.to_markdown import markdown
 from bytelab_analysis.rundir import Run
 
 

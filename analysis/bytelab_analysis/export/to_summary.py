@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from bytelab_analysis.figures import format_result, how_far, result_label, shown_ratio
-from bytelab_analysis.premises import premise_notes
-from bytelab_analysis.quality import is_busy
-from bytelab_analysis.report.to_markdown import fenced, plain
-from bytelab_analysis.report.words import counted, listed
+from bytelab_analysis.decisions.quality import is_busy
+from bytelab_analysis.document.to_markdown import fenced, plain
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, GateOutcome, load_gate
 from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.wording.figures import format_result, how_far, result_label, shown_ratio
+from bytelab_analysis.wording.premises import premise_notes
+from bytelab_analysis.wording.words import counted, listed
 
 # With every heading, blank line and "more" row, these make 40 lines at the most.
 _CHANGED_ROWS = 10

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import jinja2
 
-from bytelab_analysis.atomic import replacing
 from bytelab_analysis.errors import cannot_create
-from bytelab_analysis.figures import display_unit
+from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.history import wording
 from bytelab_analysis.history.snapshot import SeriesKey
 from bytelab_analysis.history.timeline import Shift, Timeline
 from bytelab_analysis.units import format_number
+from bytelab_analysis.wording.figures import display_unit
 
 _WIDTH, _HEIGHT = 1000, 100  # of a sparkline's own coordinates; the page stretches them
 _LEAST_SPAN = math.log(1.2)  # so that a steady cell looks flat

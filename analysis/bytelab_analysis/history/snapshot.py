@@ -4,11 +4,11 @@ import statistics
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bytelab_analysis.differences import flatten
-from bytelab_analysis.figures import shown_metric
 from bytelab_analysis.model import Accel, Load, Manifest
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.wording.figures import shown_metric
 
 _CIRCUMSTANCES = ("bytelab", "source", "machine", "cpus", "tools", "build", "programs", "targets")
 

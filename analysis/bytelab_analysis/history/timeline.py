@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bytelab_analysis.differences import differences
+from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.history.snapshot import SeriesKey, Snapshot
 from bytelab_analysis.history.steps import Series, Step, find_steps, levels
-from bytelab_analysis.metrics import METRICS
-from bytelab_analysis.quality import describe_load, is_busy
+from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.rundir.differences import differences
 from bytelab_analysis.stats import COUNTED_MARGIN, MARGIN
 
 FEWEST_FOR_DRIFT = 3  # with two cells, one's gain is the other's loss

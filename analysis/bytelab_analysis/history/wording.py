@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.history.snapshot import SeriesKey, Snapshot
 from bytelab_analysis.history.steps import LASTING
 from bytelab_analysis.history.timeline import FEWEST_FOR_DRIFT, Shift, Timeline
-from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.model import NATIVE
+from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.stats import Estimate
+from bytelab_analysis.wording.figures import format_ratio
 
 _NAMES = {
     "source.revision": "revision",

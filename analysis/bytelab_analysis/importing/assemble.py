@@ -4,9 +4,10 @@ from collections.abc import Callable, Container, Sequence
 from itertools import count
 from pathlib import Path
 
-from bytelab_analysis.atomic import TemporaryFolder, drafting, plain_folder
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.hyperfine import HyperfineResult, HyperfineRun, parse_hyperfine
+from bytelab_analysis.files.atomic import TemporaryFolder, drafting, plain_folder
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.harnesses.hyperfine import HyperfineResult, HyperfineRun, parse_hyperfine
 from bytelab_analysis.importing.sources import open_source
 from bytelab_analysis.importing.stacks import Folded, fold_folded, fold_script
 from bytelab_analysis.model import (
@@ -36,7 +37,6 @@ from bytelab_analysis.rundir import (
     write_json,
     write_plan,
 )
-from bytelab_analysis.text import printable
 
 MAX_COMMANDS = 10_000  # in one file
 MAX_RUNS = 500_000  # in one import

@@ -11,10 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal, TextIO
 
+from bytelab_analysis.files.text import open_text
 from bytelab_analysis.perf.folded import parse_folded_line
 from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.tool import script_lines
-from bytelab_analysis.text import open_text
 
 Format = Literal["hyperfine", "perf-script", "perf.data", "folded"]
 

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 
 MAX_STACKS = 1_000_000
 MAX_FRAMES = 20_000_000  # in all distinct stacks together

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bytelab_analysis.atomic import replacing
+from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import Params, digest
 from bytelab_analysis.perf.events import parse_event
 

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.perf.folded import clean_frame
 from bytelab_analysis.profiles.load import Profile
-from bytelab_analysis.text import printable
 
 _PROGRAM = "inferno-flamegraph"
 _NARROWEST_PERCENT = 0.05

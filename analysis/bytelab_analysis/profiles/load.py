@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.text import open_text
 from bytelab_analysis.model import Params
 from bytelab_analysis.perf.layout import FOLDER, KERNEL_MARK, CellProfile, Counters, Recording
 from bytelab_analysis.profiles.stacks import Stacks
 from bytelab_analysis.rundir import Run, read_json
-from bytelab_analysis.text import open_text
 
 COUNTED_EVENT = "kernel-instructions"
 _INTERRUPTS_ON = r"finish_task_switch|_raw_spin_unlock_irq(restore)?"

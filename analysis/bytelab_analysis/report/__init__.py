@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bytelab_analysis.atomic import TemporaryFolder, drafting, plain_folder
+from bytelab_analysis.files.atomic import TemporaryFolder, drafting, plain_folder
 from bytelab_analysis.rundir import Run
 
 _INDEX = "index.html"
@@ -21,9 +21,9 @@ def render_report(
 
     An earlier report stays as it is until the new one is complete.
     """
+    from bytelab_analysis.document.to_html import html_files
+    from bytelab_analysis.document.to_markdown import markdown
     from bytelab_analysis.report.outline import build_document
-    from bytelab_analysis.report.to_html import html_files
-    from bytelab_analysis.report.to_markdown import markdown
 
     with drafting(out, out, temporary) as draft:
         document = build_document(runs, notices, draft)

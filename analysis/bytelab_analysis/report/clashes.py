@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from bytelab_analysis.figures import format_ratio
 from bytelab_analysis.report.cell_words import options_added
-from bytelab_analysis.report.words import listed
 from bytelab_analysis.summary import Comparison, Result, Summary, compare
+from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.words import listed
 
 # The claim's verdict and the step's. A step that loses surprises beside any claim of a gain.
 _CLASHING = {

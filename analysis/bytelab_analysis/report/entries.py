@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from bytelab_analysis.figures import format_comparison, format_result, how_far, shown_metric
-from bytelab_analysis.floors import why_no_ratio
-from bytelab_analysis.metrics import Metric
-from bytelab_analysis.report.document import Entry, Text
-from bytelab_analysis.report.words import sentence
+from bytelab_analysis.document.blocks import Entry, Text
+from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import format_number, format_percent
+from bytelab_analysis.wording.figures import format_comparison, format_result, how_far, shown_metric
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.words import sentence
 
 _PUZZLING = 1.05  # a ratio this far from the quotient of the medians looks like a mistake
 BY_ROUND = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab_analysis.report.document import Document, Section
+from bytelab_analysis.document.blocks import Document, Section
 from bytelab_analysis.report.sections.between import between_section, program_warnings
 from bytelab_analysis.report.sections.claims import claims_section
 from bytelab_analysis.report.sections.cliffs import cliffs_section
@@ -18,8 +18,8 @@ from bytelab_analysis.report.sections.revisions import revisions_section
 from bytelab_analysis.report.sections.transports import transports_section
 from bytelab_analysis.report.sections.trust import method_section, noise_section, trust_section
 from bytelab_analysis.report.subjects import Subject, cpu_name, load_subjects
-from bytelab_analysis.report.words import counted, listed, prefixed
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.wording.words import counted, listed, prefixed
 
 _TITLES = {
     "measure": "How these commands compare",

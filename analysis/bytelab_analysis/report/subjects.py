@@ -13,14 +13,14 @@ from bytelab_analysis.claims.evidence import Evidence, Missing
 from bytelab_analysis.claims.judge import Judgement, judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.compare import Change, RunComparison, compare_summaries
-from bytelab_analysis.differences import flatten
-from bytelab_analysis.metrics import Metric
 from bytelab_analysis.model import NATIVE, Accel, Experiment
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.report.cell_words import reworded
 from bytelab_analysis.report.clashes import Clash, find_clashes
 from bytelab_analysis.report.entries import common_metric
+from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.metrics import METRICS
-from bytelab_analysis.report.words import listed
+from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.revisions.gate import cell_label
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
+from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.words import listed
 
 BISECT = "bisect.json"
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.regressions import FAILED, NOT_JUDGED
+from bytelab_analysis.decisions.regressions import FAILED, NOT_JUDGED
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_percent
+from bytelab_analysis.wording.figures import format_ratio
 
 GATE = "gate.json"
 BASE, HEAD = SIDES = ("base", "head")

@@ -1,7 +1,7 @@
 """The machine of a run, in one line."""
 
-from bytelab_analysis.differences import flatten
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.rundir.differences import flatten
 
 
 def machine_in_words(run: Run) -> str:

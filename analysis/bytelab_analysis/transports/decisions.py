@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bytelab_analysis.metrics import METRICS, Metric
-from bytelab_analysis.questions import Question, question_of
+from bytelab_analysis.decisions.questions import Question, question_of
+from bytelab_analysis.results.metrics import METRICS, Metric
 from bytelab_analysis.summary import Comparison, Result, Summary, compare
 from bytelab_analysis.transports.needs import Need, needs
 from bytelab_analysis.transports.ways import way_name

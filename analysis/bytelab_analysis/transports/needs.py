@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import log
 
-from bytelab_analysis.metrics import METRICS, Metric
 from bytelab_analysis.model import Params
+from bytelab_analysis.results.metrics import METRICS, Metric
 from bytelab_analysis.summary import Result, Summary, matches
 from bytelab_analysis.transports.ways import FILE, ROUNDTRIP, STREAM, shortcut, size_of, spins
 from bytelab_analysis.units import format_size

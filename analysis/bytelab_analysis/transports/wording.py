@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bytelab_analysis.figures import format_comparison, format_ratio, format_result
 from bytelab_analysis.transports.decisions import Decision, DecisionTable
 from bytelab_analysis.transports.ways import catch_of, way_name
+from bytelab_analysis.wording.figures import format_comparison, format_ratio, format_result
 
 TITLE = "Which way to move bytes"
 HEADERS = ("for", "best way", "against the plain way", "its catch")

@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 
 from bytelab.bundles import layout
-from bytelab.fingerprint import file_sha256
+from bytelab.install.fingerprint import file_sha256
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.units import format_size
 

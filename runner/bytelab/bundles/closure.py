@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from bytelab import lab
+from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import NATIVE, Plan
 

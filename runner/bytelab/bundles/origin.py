@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bytelab import lab
 from bytelab.bundles import layout
-from bytelab.fingerprint import source_fingerprint, tree_fingerprint
 from bytelab.git import git
+from bytelab.install import lab
+from bytelab.install.fingerprint import source_fingerprint, tree_fingerprint
 from bytelab_analysis.model import Manifest
 
 # Whatever the user's configuration says, the patch is one that `git apply` takes.
@@ -91,7 +91,7 @@ def checkouts_near(run: Path) -> list[Path]:
     return [
         root
         for root in dict.fromkeys(folders)
-        if root and (root / ".git").exists() and (root / "runner/bytelab/lab.py").is_file()
+        if root and (root / ".git").exists() and (root / "runner/bytelab/driver.py").is_file()
     ]
 
 

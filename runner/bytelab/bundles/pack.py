@@ -11,15 +11,15 @@ from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
 from bytelab.bundles.redacting import redact_patch, redact_run
-from bytelab.drafts import guarded_folder
-from bytelab.execute.tokens import secret_labels
+from bytelab.execute.drafts import guarded_folder
 from bytelab.privacy import redact
-from bytelab_analysis.atomic import drafting
+from bytelab.privacy.tokens import secret_labels
 from bytelab_analysis.cliffs.model import CLIFFS
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.atomic import drafting
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
-from bytelab_analysis.text import printable
 
 _RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "gate.json", "bisect.json", "kernels", "profiles")
 # The lab's own, but not this run's evidence: a bisection's steps, and what a replay started from.

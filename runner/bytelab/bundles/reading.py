@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bytelab.bundles import layout
 from bytelab.bundles.archive import unpack, verify_unpacked
-from bytelab.workspace import open_workspace
+from bytelab.execute.workspace import open_workspace
 from bytelab_analysis.errors import InputError, writing
 from bytelab_analysis.rundir import MANIFEST, Run, load_run
 

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.bundles import layout
 from bytelab.bundles.origin import Origin, patch_printer
 from bytelab.bundles.pack import copy_run
 from bytelab.bundles.reading import open_run_or_bundle
-from bytelab.drafts import guarded_folder
-from bytelab.execute import tokens
-from bytelab.privacy import hide_home, redact
+from bytelab.execute.drafts import guarded_folder
+from bytelab.install import lab
+from bytelab.privacy import hide_home, redact, tokens
 from bytelab.privacy.planning import Concealer
 from bytelab.terminal.comparison import print_comparison
 from bytelab.terminal.console import print_table
@@ -22,11 +21,11 @@ from bytelab.trust.soundness import require_sound
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.compare import compare_summaries
 from bytelab_analysis.errors import writing
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import Plan
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import Run, load_run, read_json, write_json
 from bytelab_analysis.summary import Summary
-from bytelab_analysis.text import printable
 
 _ORIGINAL = "original"
 _NOTE = "replay.json"

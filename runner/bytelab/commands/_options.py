@@ -101,7 +101,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and run n
 
 
 def planning(function: F) -> F:
-    """The options of bytelab.launcher.Request."""
+    """The options of bytelab.commands._request.Request."""
     for option in (_dry_run, out, accel, _kernel, _no_profile, seed, cpus, rounds, budget, margin):
         function = option(function)
     return function

@@ -4,7 +4,7 @@ import click
 
 
 def _metric(ctx: click.Context, param: click.Parameter, name: str | None) -> str:
-    from bytelab_analysis.metrics import metric_named
+    from bytelab_analysis.results.metrics import metric_named
 
     return metric_named(name).name if name else ""
 

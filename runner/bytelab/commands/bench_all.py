@@ -19,10 +19,10 @@ from bytelab.commands import _options
 @_options.planning
 def command(quick: bool, full: bool, only: tuple[str, ...], **options: Any) -> int:
     """Measure this machine and render a report."""
-    from bytelab import lab
+    from bytelab.commands._publish import show_run
+    from bytelab.commands._request import Request
     from bytelab.experiments import catalogue, narrow
-    from bytelab.launcher import Request
-    from bytelab.publish import show_run
+    from bytelab.install import lab
     from bytelab_analysis.model import NATIVE, Tier
 
     if quick and full:

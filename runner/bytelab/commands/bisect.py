@@ -61,9 +61,9 @@ def command(
     the culprit against its parent. After an interruption, the same command goes on. The budget
     is for the ends, and again for each confirmation; a step gets a third.
     """
-    from bytelab.bisect.request import Request
-    from bytelab.bisect.showing import bisect_and_show
-    from bytelab.gate.planning import Settings
+    from bytelab.revisions.bisect.request import Request
+    from bytelab.revisions.bisect.showing import bisect_and_show
+    from bytelab.revisions.planning import Settings
 
     settings = Settings(**options)
     if kernel and build is not None:

@@ -22,7 +22,7 @@ def command(as_json: bool, cpus: list[int], seed: int | None) -> int:
     import msgspec
 
     from bytelab.cliffs.finder import find_cliffs
-    from bytelab.session import open_session
+    from bytelab.run.session import open_session
     from bytelab.terminal.cliffs import print_cliffs
 
     with open_session(cpus) as session:

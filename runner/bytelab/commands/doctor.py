@@ -9,7 +9,7 @@ def command() -> None:
 
     Each problem comes with its remedy. The lab never changes a setting itself.
     """
-    from bytelab.checkup import abilities, noise_sources
+    from bytelab.doctor.checks import abilities, noise_sources
     from bytelab.host.probe import describe_machine
     from bytelab.terminal.console import print_table
 

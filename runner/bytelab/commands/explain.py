@@ -39,10 +39,10 @@ def command(
     """
     import msgspec
 
-    from bytelab import lab
     from bytelab.explain.diagnosis import INTERRUPTED, diagnose
     from bytelab.explain.inherited import inherited_descriptors
     from bytelab.explain.render import print_diagnosis
+    from bytelab.install import lab
 
     if not shutil.which(words[0], path=lab.user_environment()["PATH"]):
         hint = "; for a command line, write: -- sh -c 'COMMAND'" if " " in words[0] else ""

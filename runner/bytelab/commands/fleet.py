@@ -53,10 +53,10 @@ def command(
 
     Each gets the whole run, the same seed, and its node to itself. The default run is bench-all.
     """
+    from bytelab.commands._publish import default_run_path
     from bytelab.fleet.dispatch import dispatch
     from bytelab.fleet.jobs import choose_jobs
     from bytelab.fleet.merge import merge
-    from bytelab.publish import default_run_path
     from bytelab_analysis.rundir import require_unused
 
     if not nodes and not features:

@@ -48,13 +48,13 @@ def command(
     turns. It exits 1 if a cell is confirmed slower or fails on HEAD alone, 2 if a build fails, and
     3 if a cell could not be judged and is not safe to pass.
     """
-    from bytelab import lab
-    from bytelab.gate.planning import Settings
-    from bytelab.gate.running import run_gate
-    from bytelab.gate.verdict import print_verdict
+    from bytelab.commands._publish import default_run_path
     from bytelab.host.placement import Placer
-    from bytelab.publish import default_run_path
-    from bytelab_analysis.quality import is_busy, load_sentences
+    from bytelab.install import lab
+    from bytelab.revisions.gate.running import run_gate
+    from bytelab.revisions.gate.verdict import print_verdict
+    from bytelab.revisions.planning import Settings
+    from bytelab_analysis.decisions.quality import is_busy, load_sentences
     from bytelab_analysis.rundir import require_unused
 
     path = out or default_run_path("gate")

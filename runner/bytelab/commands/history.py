@@ -7,7 +7,7 @@ import click
 
 from bytelab.commands import _options
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 
 
 @click.command("history")
@@ -25,7 +25,7 @@ def command(runs: tuple[Path, ...], out: Path | None, to_json: bool, margin: flo
 
     Machines are kept apart, and whatever a whole run drifted by is taken out first.
     """
-    from bytelab.history import read_snapshots
+    from bytelab.bundles.snapshots import read_snapshots
     from bytelab_analysis.history import wording
     from bytelab_analysis.history.page import render_history
     from bytelab_analysis.history.timeline import build_timelines

@@ -23,16 +23,16 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
     """
     from importlib.metadata import version
 
-    from bytelab import lab
-    from bytelab.drafts import guarded_folder
-    from bytelab.manifest import now
+    from bytelab.commands._publish import default_run_path, show_run
+    from bytelab.execute.drafts import guarded_folder
+    from bytelab.install import lab
     from bytelab.privacy import scrubber
-    from bytelab.publish import default_run_path, show_run
+    from bytelab.run.manifest import now
+    from bytelab_analysis.files.text import printable
     from bytelab_analysis.importing import import_files
     from bytelab_analysis.model import Manifest
     from bytelab_analysis.profiles import Profiles
     from bytelab_analysis.rundir import load_run
-    from bytelab_analysis.text import printable
 
     out = out or default_run_path("import")
     manifest: Manifest = {"bytelab": version("bytelab"), "started": now(), "finished": now()}

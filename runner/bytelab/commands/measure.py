@@ -117,9 +117,9 @@ def command(
     They take turns, after a warm-up, until every verdict is known or 20 s are spent. Options that
     hyperfine has too are spelt as it spells them.
     """
-    from bytelab.launcher import Request
+    from bytelab.commands._measuring import compare_commands
+    from bytelab.commands._request import Request
     from bytelab.measure.cells import Settings
-    from bytelab.measure.comparison import compare_commands
     from bytelab.measure.parameters import axes
     from bytelab.measure.shells import NO_SHELL
 

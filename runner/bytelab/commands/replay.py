@@ -35,11 +35,11 @@ def command(
 
     from functools import partial
 
-    from bytelab import lab
     from bytelab.bundles.replay import keep_original, open_original, plan_again, show_replay
+    from bytelab.commands._publish import default_run_path, with_resume_hint
     from bytelab.driver import start_run
     from bytelab.host.placement import Placer
-    from bytelab.publish import default_run_path, with_resume_hint
+    from bytelab.install import lab
     from bytelab.trust import consent
     from bytelab_analysis.rundir import require_unused
 

@@ -15,12 +15,12 @@ def command(path: Path, allow_commands: bool) -> int:
 
     It refuses if the machine, the tools or the workloads have changed.
     """
-    from bytelab.bisect.journal import is_unfinished
-    from bytelab.bisect.showing import resume_bisection
     from bytelab.bundles.reading import require_run_directory
     from bytelab.bundles.replay import is_replay, show_replay
+    from bytelab.commands._publish import show_run, with_resume_hint
     from bytelab.driver import resume_run
-    from bytelab.publish import show_run, with_resume_hint
+    from bytelab.revisions.bisect.journal import is_unfinished
+    from bytelab.revisions.bisect.showing import resume_bisection
     from bytelab.trust.resuming import require_resumable
     from bytelab_analysis.rundir import load_run
 

@@ -25,9 +25,9 @@ def command(
     An EXPERIMENT is a name from `bytelab list`, a family such as pipe, or a pattern such as
     'pipe-*'.
     """
+    from bytelab.commands._publish import show_run
+    from bytelab.commands._request import Request
     from bytelab.experiments import catalogue, narrow
-    from bytelab.launcher import Request
-    from bytelab.publish import show_run
 
     request = Request(**options)
     definitions = narrow.where(catalogue.resolve(experiments), where)

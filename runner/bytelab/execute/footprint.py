@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bytelab import lab
-from bytelab.execute import tokens
 from bytelab.execute.digests import sha256
 from bytelab.execute.loading import LAUNCHER
 from bytelab.execute.trace import Trace, is_under
-from bytelab.privacy import scrubber
+from bytelab.install import lab
+from bytelab.privacy import scrubber, tokens
 from bytelab_analysis.model import Footprint, Program
 
 MAX_PATHS = 2000  # in each list

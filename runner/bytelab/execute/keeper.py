@@ -1,4 +1,4 @@
-"""Finds the keeper (workloads/keeper/), the small program that runs every pipeline."""
+"""Finds the keeper (tools/keeper/), the small program that runs every pipeline."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from bytelab import lab
+from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 
 _NAME = "bytelab-keeper2"
@@ -18,7 +18,7 @@ _NAME = "bytelab-keeper2"
 def keeper_path() -> str:
     """The one among the workloads. Where they are another's or out of date, one is built."""
     root = lab.source_root()
-    sources = sorted((root / "workloads/keeper").glob("*.[ch]"))
+    sources = sorted((root / "tools/keeper").glob("*.[ch]"))
     if (given := os.environ.get("BYTELAB_BIN")) and os.access(Path(given, _NAME), os.X_OK):
         return str(Path(given, _NAME).absolute())
     made = root / "build/bin" / _NAME

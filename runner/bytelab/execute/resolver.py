@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bytelab import lab
-from bytelab.execute import tokens
 from bytelab.execute.process import Launch, Stage
 from bytelab.execute.verdicts import NoResult
 from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab.install import lab
+from bytelab.privacy import tokens
 from bytelab.privacy.planning import missing_variables
 from bytelab.privacy.spellings import WORD_BREAK
 from bytelab_analysis.model import Cell, Pipeline

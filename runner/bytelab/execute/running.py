@@ -1,4 +1,4 @@
-"""Runs one pipeline under a keeper (workloads/keeper/keeper.c), bounded in time and in output."""
+"""Runs one pipeline under a keeper (tools/keeper/keeper.c), bounded in time and in output."""
 
 import contextlib
 import os

@@ -9,7 +9,7 @@ from pathlib import Path
 from bytelab.execute.process import Launch, Outcome
 from bytelab.execute.records import Record, measurements
 from bytelab.execute.verdicts import NoResult
-from bytelab_analysis.hyperfine import parse_hyperfine
+from bytelab_analysis.harnesses.hyperfine import parse_hyperfine
 from bytelab_analysis.model import Cell, Timer
 
 _HYPERFINE_RUNS = 2

@@ -1,4 +1,4 @@
-"""What the processes of a watched run did, from the keeper's notes (workloads/keeper/watch.h).
+"""What the processes of a watched run did, from the keeper's notes (tools/keeper/watch.h).
 
 Every path here is this machine's own, with its links resolved. A run stores less: footprint.py.
 """

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from bytelab.execute.process import Outcome
 from bytelab.execute.records import Record
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, Cell, Params
-from bytelab_analysis.text import printable
 
 LEFT_RUNNING = "left_running"
 _MOSTLY = 0.8

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from bytelab import lab
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprint import Places, footprint_of
 from bytelab.execute.keeper import keeper_path
@@ -20,6 +19,7 @@ from bytelab.execute.process import Launch, Outcome, Stage
 from bytelab.execute.running import Running
 from bytelab.execute.trace import Trace, is_under, unseen
 from bytelab.execute.verdicts import NoResult, require_success
+from bytelab.install import lab
 from bytelab_analysis.model import Cell, Footprint, State
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.experiments.expand import Definition, expand
 from bytelab.experiments.schema import ExperimentFile
+from bytelab.install import lab
 from bytelab_analysis.errors import InputError, suggest
-from bytelab_analysis.tomlfile import load_toml
+from bytelab_analysis.files.tomlfile import load_toml
 
 
 def load_file(path: Path, family: str | None = None) -> list[Definition]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab.execute import tokens
 from bytelab.experiments import template
 from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
 from bytelab.experiments.validate import validate
+from bytelab.privacy import tokens
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Tier, cell_name, spell
 from bytelab_analysis.summary import matches

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 
-from bytelab.execute import tokens
 from bytelab.experiments import shell
+from bytelab.privacy import tokens
 from bytelab_analysis.errors import suggest
 from bytelab_analysis.model import Pipeline, Value, spell
 

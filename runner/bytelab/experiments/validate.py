@@ -6,8 +6,8 @@ from pathlib import Path
 from bytelab.experiments.schema import ExperimentSpec
 from bytelab.host.placement import PLACEMENTS
 from bytelab_analysis.errors import suggest
-from bytelab_analysis.metrics import METRICS
 from bytelab_analysis.model import Cell, Params
+from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.summary import matches
 from bytelab_analysis.units import canonical
 

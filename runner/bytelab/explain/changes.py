@@ -20,7 +20,7 @@ _WHY_NOT = {
 @dataclass(frozen=True)
 class Change:
     title: str
-    env: dict[str, str]  # BYTELAB_FIX_* is read by workloads/explain/fixes.c
+    env: dict[str, str]  # BYTELAB_FIX_* is read by tools/tracer/fixes.c
     preloaded: bool = True  # whether it needs that library, and so a dynamically linked program
 
 

@@ -26,7 +26,7 @@ from bytelab.explain.inherited import Inherited
 from bytelab.explain.machine import Machine, load_machine
 from bytelab.explain.observer import Observer
 from bytelab.explain.tracer import Tracer
-from bytelab.session import open_session
+from bytelab.run.session import open_session
 
 INTERRUPTED = 128 + signal.SIGINT
 _LEAST_LOSS_NS = 1_000_000

@@ -1,4 +1,4 @@
-"""What explain-watch (workloads/explain/) reports, one JSON object a line.
+"""What explain-watch (tools/tracer/) reports, one JSON object a line.
 
 A thread is either watched, and every call is a `Call`, or runs free for a `Gap`, during which it is
 only sampled: `Running` or `Waiting`. A field that is left out is 0 or empty.

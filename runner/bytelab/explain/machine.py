@@ -7,24 +7,24 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.execute.executor import Executor
 from bytelab.experiments.catalogue import load_file
 from bytelab.host.load import LoadWatch
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import read_choice
-from bytelab.manifest import now
+from bytelab.install import lab
 from bytelab.plan import build_plan
+from bytelab.run.manifest import now
 from bytelab_analysis.cliffs.model import Cliff, CliffMap, Skipped
+from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Sample, digest
-from bytelab_analysis.quality import describe_load, is_busy
 from bytelab_analysis.rundir import read_json, write_json
 from bytelab_analysis.units import size_or_none
 
 COSTS = ("copy", "fault", "file-read", "file-write", "pipe-call", "device-call")
 _CACHE_FORMAT = 2
-_EXPERIMENTS = ("costs/experiments.toml", "explain/calibration.toml")
+_EXPERIMENTS = ("costs/experiments.toml", "costs/calibration.toml")
 _OPERATIONS = ("read", "pipe-read", "write", "pipe-write")
 _ROUNDS = 7
 _BUSY_ROUNDS = 2  # after which a busy machine is given up on

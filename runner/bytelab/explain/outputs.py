@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 
 _NOT_STORED = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")  # settings, and names of descriptors
 

@@ -10,18 +10,19 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bytelab import lab, sampling
 from bytelab.driver import start_run
+from bytelab.execute.workspace import Workspace, open_workspace
 from bytelab.experiments.expand import Definition
 from bytelab.explain.changes import Change, change_for
 from bytelab.explain.findings import Finding, Proof
 from bytelab.explain.machine import Machine
 from bytelab.explain.outputs import Outputs, digest
+from bytelab.install import lab
 from bytelab.plan import build_plan
-from bytelab.workspace import Workspace, open_workspace
-from bytelab_analysis.figures import format_ratio
+from bytelab.run import sampling
 from bytelab_analysis.model import Cell, Experiment
 from bytelab_analysis.summary import Summary, compare
+from bytelab_analysis.wording.figures import format_ratio
 
 _EXPERIMENT = "measure"
 _BUDGET_S = 15.0  # for each change; a clear gain is settled long before

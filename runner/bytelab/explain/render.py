@@ -8,7 +8,7 @@ from bytelab.explain.account import ProcessTime
 from bytelab.explain.diagnosis import Diagnosis
 from bytelab.explain.findings import Finding, Proof, amount
 from bytelab.terminal.console import console
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.units import format_time
 
 _MAX_WIDTH = 100

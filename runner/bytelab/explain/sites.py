@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bytelab.explain.activity import Site, Spot
-from bytelab.explain.binaries import Binary, Frame, open_binary
 from bytelab.explain.events import Mapping, real_name
+from bytelab.symbols.binaries import Binary, Frame, open_binary
 
 _MAX_FRAMES = 40
 _HOTTEST = 5

@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab import lab
 from bytelab.explain.events import Event, Ready, Refused, decode_event
 from bytelab.explain.inherited import close_handed_over
+from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 
 _INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)

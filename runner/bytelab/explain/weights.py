@@ -12,7 +12,7 @@ from bytelab.explain import syscalls
 from bytelab.explain.activity import Watched
 from bytelab.explain.events import File, Gap
 
-SPELL_CALLS = 24  # as in workloads/explain/stops.c
+SPELL_CALLS = 24  # as in tools/tracer/stops.c
 _ALIKE = 3  # the most by which the mean sizes of a spell's calls and a gap's may differ
 _LEAST_CALL_NS = 400
 

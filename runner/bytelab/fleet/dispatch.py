@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bytelab.fleet import slurm
 from bytelab.fleet.jobs import Job
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 
 _LONGEST_PAUSE_S = 20  # the controller serves a whole cluster
 _SILENCE_S = 600  # long enough for a controller to restart or fail over

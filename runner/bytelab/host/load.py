@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.model import Load, Plan
-from bytelab_analysis.quality import is_busy
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from bytelab import lab
+from bytelab.install import lab
 
 PURPOSES = {
     "pv": "the rows that write into pv",

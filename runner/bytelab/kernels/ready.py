@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bytelab.kernels.kconfig import parse_options
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.text import read_text
+from bytelab_analysis.files.text import read_text
 
 _MAX_CONFIG = 4 << 20
 # Offsets in a bzImage, from the x86 boot protocol.

@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from bytelab.install.lab import cache_dir
 from bytelab.kernels.kconfig import format_options
-from bytelab.lab import cache_dir
 
 
 def store_dir() -> Path:

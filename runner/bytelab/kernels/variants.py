@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bytelab.install.lab import source_root
 from bytelab.kernels.kconfig import parse_options
-from bytelab.lab import source_root
 from bytelab_analysis.errors import InputError, suggest
-from bytelab_analysis.text import read_text
-from bytelab_analysis.tomlfile import MAX_BYTES, load_toml
+from bytelab_analysis.files.text import read_text
+from bytelab_analysis.files.tomlfile import MAX_BYTES, load_toml
 
 # One word of a kernel command line. Quotes, spaces or a bare `--` would change what follows it.
 _BOOT_OPTION = re.compile(r"\w[\w.-]*(=[\w.,:/@+-]+)?", re.ASCII)

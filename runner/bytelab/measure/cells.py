@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from bytelab.execute.tokens import literal
 from bytelab.experiments.expand import Definition
 from bytelab.measure import shells
 from bytelab.measure.parameters import Axes, combinations, substitute
+from bytelab.privacy.tokens import literal
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import (
     Cell,
     Delivery,
@@ -23,7 +24,6 @@ from bytelab_analysis.model import (
     Value,
     cell_name,
 )
-from bytelab_analysis.text import printable
 from bytelab_analysis.units import size_or_none
 
 EXPERIMENT = "measure"

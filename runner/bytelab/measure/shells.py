@@ -4,14 +4,14 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
-from bytelab import lab
 from bytelab.execute.plain import plain_pipeline
 from bytelab.execute.resolver import which
 from bytelab.execute.shell_memory import ADDED_LINE
 from bytelab.experiments.template import shell_pipeline
+from bytelab.install import lab
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import Pipeline
-from bytelab_analysis.text import printable
 
 NO_SHELL = "none"
 

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bytelab.execute import tokens
-from bytelab.privacy import home, redactor, variables
+from bytelab.privacy import home, redactor, tokens, variables
 from bytelab.privacy.finder import Finder, Span, finder
 from bytelab.privacy.spellings import WORD_BREAK, spell, variable_of
 from bytelab_analysis import model

@@ -1,7 +1,7 @@
 """A cliff map in words."""
 
 from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.units import format_number, format_time
 
 _CONTROLS = {

@@ -5,15 +5,15 @@ from itertools import groupby
 
 from bytelab.terminal.console import print_table
 from bytelab_analysis.compare import CAVEAT, Change, RunComparison
-from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.figures import (
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.rundir.differences import spell_setting
+from bytelab_analysis.wording.figures import (
     beyond_the_ratio,
     format_comparison,
     format_result,
     result_label,
 )
-from bytelab_analysis.rundir import Run
-from bytelab_analysis.text import printable
 
 
 def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: float) -> None:

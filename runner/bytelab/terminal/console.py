@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bytelab_analysis.text import printable
+from bytelab_analysis.files.text import printable
 
 _LOG_WIDTH = 200  # wide enough that a log never wraps a row
 

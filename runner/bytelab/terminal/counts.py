@@ -4,10 +4,10 @@ import textwrap
 
 from bytelab.terminal.console import console, print_table
 from bytelab_analysis.counts import Changes, Shift, caveats, changes, format_shift
-from bytelab_analysis.figures import format_comparison, format_result
-from bytelab_analysis.metrics import METRICS
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.summary import Comparison, Summary
-from bytelab_analysis.text import printable
+from bytelab_analysis.wording.figures import format_comparison, format_result
 
 _MOST_CELLS, _MOST_FUNCTIONS, _MOST_CATEGORIES = 3, 10, 4  # the report has the rest
 _WIDEST = 100

@@ -11,10 +11,10 @@ from typing import Self
 import rich.progress
 
 from bytelab.terminal.console import console
-from bytelab_analysis.costs import budget_left
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
+from bytelab_analysis.results.costs import budget_left
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.text import printable
 
 # First guesses, in seconds, until the real thing has been seen.
 _TRIAL_OVERHEAD = 0.03

@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from bytelab_analysis.figures import format_comparison, how_far, result_label
-from bytelab_analysis.regressions import NOT_JUDGED, can_be_judged, exit_status, standing
+from bytelab_analysis.decisions.regressions import NOT_JUDGED, can_be_judged, exit_status, standing
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.summary import Comparison, Result
-from bytelab_analysis.text import printable
+from bytelab_analysis.wording.figures import format_comparison, how_far, result_label
 
 _HEADINGS = {
     "slower": "regression",

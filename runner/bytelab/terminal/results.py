@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from bytelab.terminal.console import console, print_table
-from bytelab_analysis.figures import (
+from bytelab_analysis.decisions.quality import judge_quality, load_sentences
+from bytelab_analysis.decisions.questions import is_asked
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.model import Experiment, spell
+from bytelab_analysis.results.metrics import Metric
+from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.wording.figures import (
     command_line,
     format_comparison,
     format_ratio,
@@ -17,13 +23,7 @@ from bytelab_analysis.figures import (
     shown_metric,
     shown_ratio,
 )
-from bytelab_analysis.metrics import Metric
-from bytelab_analysis.model import Experiment, spell
-from bytelab_analysis.premises import premise_notes
-from bytelab_analysis.quality import judge_quality, load_sentences
-from bytelab_analysis.questions import is_asked
-from bytelab_analysis.summary import Comparison, Result, Summary
-from bytelab_analysis.text import printable
+from bytelab_analysis.wording.premises import premise_notes
 
 # Of one experiment; the report has the rest.
 _MAX_ROWS = 24

@@ -3,9 +3,9 @@
 import textwrap
 
 from bytelab.terminal.console import console
+from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import NATIVE
 from bytelab_analysis.summary import Summary
-from bytelab_analysis.text import printable
 from bytelab_analysis.transports import TITLE, decide, notes, row_of
 
 _WIDEST = 100

@@ -9,7 +9,7 @@ import json
 import os
 from pathlib import Path
 
-from bytelab import lab
+from bytelab.install import lab
 from bytelab.privacy.planning import variables_read
 from bytelab.privacy.variables import DECLARED
 from bytelab_analysis.rundir import Run

@@ -6,10 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from bytelab_analysis.compare import CAVEAT
-from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.floors import why_no_ratio
-from bytelab_analysis.quality import describe_load
-from bytelab_analysis.report.document import (
+from bytelab_analysis.decisions.quality import describe_load
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Headline,
@@ -21,9 +19,11 @@ from bytelab_analysis.report.document import (
 )
 from bytelab_analysis.report.entries import ratio_figures
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
-from bytelab_analysis.report.words import counted, listed
+from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_number
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.words import counted, listed
 
 _ONE_SIDED = 3  # a winner has at least this many wins for each loss
 _FEWEST_WINS = 0.25  # of the comparisons

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from bytelab_analysis.claims.judge import Judgement
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Fold,
@@ -17,8 +17,8 @@ from bytelab_analysis.report.document import (
 )
 from bytelab_analysis.report.entries import BY_ROUND, why_not_the_quotient
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.report.words import counted, listed, prefixed
 from bytelab_analysis.summary import compare
+from bytelab_analysis.wording.words import counted, listed, prefixed
 
 _VERDICTS = ("reproduced", "contradicted", "inconclusive", "not-measured")
 

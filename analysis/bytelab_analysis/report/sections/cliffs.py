@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap, Curve
-from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.report.charts.model import Chart, Lines, Panel, Point, Series
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Figure,
@@ -16,10 +14,12 @@ from bytelab_analysis.report.document import (
     Text,
     without_empty_columns,
 )
+from bytelab_analysis.document.charts.model import Chart, Lines, Panel, Point, Series
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.report.words import counted, listed
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import GIB, format_size, format_time
+from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.words import counted, listed
 
 _CLOSE_UP = 64  # distances before a cliff begins; at least twice as many follow
 

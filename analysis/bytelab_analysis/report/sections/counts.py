@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from bytelab_analysis.counts import Changes, Shift, caveats, changes, format_shift
-from bytelab_analysis.figures import format_result
-from bytelab_analysis.metrics import METRICS
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Fold,
@@ -16,7 +14,9 @@ from bytelab_analysis.report.document import (
 )
 from bytelab_analysis.report.entries import ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.report.words import prefixed
+from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.wording.figures import format_result
+from bytelab_analysis.wording.words import prefixed
 
 _MOST_FUNCTIONS = 25
 _OPEN_CELLS = 3

@@ -4,10 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from bytelab_analysis.figures import command_line
-from bytelab_analysis.model import Experiment
-from bytelab_analysis.report.charts.results import result_chart
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Command,
     Entry,
@@ -20,11 +17,14 @@ from bytelab_analysis.report.document import (
     profile_anchor,
     slug,
 )
+from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
 from bytelab_analysis.report.sections.trust import noise_sentence
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
-from bytelab_analysis.report.words import counted, prefixed
+from bytelab_analysis.wording.figures import command_line
+from bytelab_analysis.wording.words import counted, prefixed
 
 _MAX_OPEN_ROWS = 12
 

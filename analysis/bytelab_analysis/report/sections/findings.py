@@ -3,12 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bytelab_analysis.figures import format_comparison, format_result, how_far
-from bytelab_analysis.floors import why_no_ratio
-from bytelab_analysis.metrics import Metric
-from bytelab_analysis.model import Experiment
-from bytelab_analysis.report.cell_words import advice, conditions, described
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Fold,
     Headline,
@@ -17,14 +12,19 @@ from bytelab_analysis.report.document import (
     experiment_anchor,
     profile_anchor,
 )
+from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.cell_words import advice, conditions, described
 from bytelab_analysis.report.entries import common_metric, ratio_figures, why_not_the_quotient
 from bytelab_analysis.report.grouping import group_of
 from bytelab_analysis.report.sections.claims import claims_tally
 from bytelab_analysis.report.sections.transports import transports_headlines
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.report.words import counted, listed, sentence
+from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result, compare
 from bytelab_analysis.units import format_number, format_percent
+from bytelab_analysis.wording.figures import format_comparison, format_result, how_far
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.words import counted, listed, sentence
 
 _MAX_EXPERIMENTS = 5
 _TIME_IT = "Time it before you act: fewer instructions need not take less time."

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+from bytelab_analysis.document.blocks import Block, Entry, Flamegraph, Fold, Table, Text
 from bytelab_analysis.profiles import NoFlamegraph, Profile, write_differential, write_flamegraph
-from bytelab_analysis.report.document import Block, Entry, Flamegraph, Fold, Table, Text
 from bytelab_analysis.report.subjects import Column, Subject
-from bytelab_analysis.report.words import prefixed
 from bytelab_analysis.summary import Kind
+from bytelab_analysis.wording.words import prefixed
 
 _KINDS: tuple[Kind, ...] = ("step", "baseline", "kernel", "build")
 _PLAIN = "Width is a function's share, and the kernel's are orange. Click one to zoom."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Command,
     Entry,

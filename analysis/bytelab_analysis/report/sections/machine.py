@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from bytelab_analysis.differences import spell_setting
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Fold,
@@ -13,8 +12,9 @@ from bytelab_analysis.report.document import (
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
-from bytelab_analysis.report.words import prefixed
+from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.units import format_size, size_or_none
+from bytelab_analysis.wording.words import prefixed
 
 # Each row is a template over a column's facts. A part whose fact is unknown is left out.
 _ROWS = {

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Entry,
     Section,
     Table,
@@ -11,7 +11,7 @@ from bytelab_analysis.report.document import (
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject, all_columns
-from bytelab_analysis.report.words import listed
+from bytelab_analysis.wording.words import listed
 
 
 def problems_section(subjects: Sequence[Subject]) -> Section:

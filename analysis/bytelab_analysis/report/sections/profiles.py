@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab_analysis.profiles import CATEGORIES, Count, Counters, Profile
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Fold,
@@ -15,11 +14,12 @@ from bytelab_analysis.report.document import (
     profile_anchor,
     without_empty_columns,
 )
+from bytelab_analysis.profiles import CATEGORIES, Count, Counters, Profile
 from bytelab_analysis.report.entries import percent
 from bytelab_analysis.report.sections.flamegraphs import Flamegraphs, profile_label
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
-from bytelab_analysis.report.words import counted, listed, prefixed
 from bytelab_analysis.units import GIB, format_number, format_time
+from bytelab_analysis.wording.words import counted, listed, prefixed
 
 _SAMPLED = "Shares of each stage's CPU time, from a pass of their own that is never timed."
 _COUNTED = "Shares of the kernel's instructions, each of which was counted."

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from bytelab_analysis.figures import format_ratio
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Command,
     Entry,
@@ -16,10 +15,11 @@ from bytelab_analysis.report.document import (
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.report.words import counted, listed
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
 from bytelab_analysis.stats import Estimate
+from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.words import counted, listed
 
 
 def revisions_section(subjects: Sequence[Subject]) -> Section:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from bytelab_analysis.figures import ratio_heading
-from bytelab_analysis.metrics import Metric
+from bytelab_analysis.document.blocks import Block, Entry, Table, Text, without_empty_columns
 from bytelab_analysis.model import Experiment, Value, spell
 from bytelab_analysis.report.cell_words import label
-from bytelab_analysis.report.document import Block, Entry, Table, Text, without_empty_columns
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes, result_entry
 from bytelab_analysis.report.grouping import grouped
 from bytelab_analysis.report.subjects import Column
-from bytelab_analysis.report.words import listed
+from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.wording.figures import ratio_heading
+from bytelab_analysis.wording.words import listed
 
 
 def results_table(experiment: Experiment, column: Column) -> list[Block]:

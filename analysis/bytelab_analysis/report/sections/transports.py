@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from bytelab_analysis.report.document import (
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Headline,
@@ -13,9 +13,9 @@ from bytelab_analysis.report.document import (
 )
 from bytelab_analysis.report.entries import ratio_figures, why_not_the_quotient
 from bytelab_analysis.report.subjects import Column, Subject
-from bytelab_analysis.report.words import counted
 from bytelab_analysis.transports import HEADERS, TITLE, Decision, decide, notes, row_of
 from bytelab_analysis.transports.ways import way_name
+from bytelab_analysis.wording.words import counted
 
 
 def transports_section(subjects: Sequence[Subject]) -> Section:

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from bytelab_analysis.premises import premise_notes
-from bytelab_analysis.quality import is_busy, judge_quality, load_sentences
-from bytelab_analysis.questions import is_asked
-from bytelab_analysis.report.charts.model import Chart, Lines, Point, Series
-from bytelab_analysis.report.document import (
+from bytelab_analysis.decisions.quality import is_busy, judge_quality, load_sentences
+from bytelab_analysis.decisions.questions import is_asked
+from bytelab_analysis.document.blocks import (
     Block,
     Entry,
     Figure,
@@ -17,11 +15,13 @@ from bytelab_analysis.report.document import (
     Text,
     experiment_anchor,
 )
+from bytelab_analysis.document.charts.model import Chart, Lines, Point, Series
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject, all_columns
-from bytelab_analysis.report.words import counted, prefixed
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_percent
+from bytelab_analysis.wording.premises import premise_notes
+from bytelab_analysis.wording.words import counted, prefixed
 
 _MANY_OPEN = 0.2  # of the comparisons
 _COUNTED = (

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from bytelab.explain.account import Account, Accounts
 from bytelab.explain.activity import Spot
-from bytelab.explain.binaries import binutil
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import CODE_REACH
 from bytelab.explain.findings import Lead, amount
 from bytelab.explain.machine import Machine
+from bytelab.symbols.binaries import binutil
 from bytelab_analysis.units import format_time
 
 _FEWEST_SAMPLES = 8

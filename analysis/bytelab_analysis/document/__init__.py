@@ -1,0 +1,1 @@
+"""Content as blocks of plain text, and one writer for each medium."""

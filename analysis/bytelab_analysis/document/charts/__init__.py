@@ -1,0 +1,1 @@
+"""Charts. `model` says what to draw, and `drawing` hands it to matplotlib."""

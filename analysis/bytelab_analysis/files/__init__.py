@@ -1,0 +1,1 @@
+"""Reads users' text and TOML files, and writes files so that a kill leaves them whole."""

@@ -1,0 +1,118 @@
+"""The premises of a comparison that can fail. With a doubt, it gets no verdict.
+
+Each doubt is one definition: its name, its test, which gives the sentence, and its remedy.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, NATIVE, Footprint, Sample
+from bytelab_analysis.results.result import Result
+from bytelab_analysis.units import format_number
+
+Test = Callable[[Result, Result], Iterator[str]]  # of the candidate and its baseline
+_NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Doubt:
+    name: str
+    sentence: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.sentence}; {self.remedy}"
+
+
+def few(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _named(side: Result, other: Result) -> str:
+    if side.name == other.name and side.target != other.target:
+        return side.target
+    return f"'{side.name}'" + ("" if side.target == NATIVE else f" under {side.target}")
+
+
+def _sides(ours: Result, theirs: Result) -> Iterator[tuple[str, Result, Footprint]]:
+    for side, other in ((ours, theirs), (theirs, ours)):
+        if side.footprint:
+            yield _named(side, other), side, side.footprint
+
+
+def _same_code(ours: Result, theirs: Result) -> Iterator[str]:
+    for name, side, footprint in _sides(ours, theirs):
+        if footprint.strays:
+            yield f"{name} ran {few(footprint.strays)}, which is not of its own build"
+        elif side.tree_unused:
+            yield f"no cell used any file of the tree that was built for {name}"
+
+
+def _not_loaded(ours: Result, theirs: Result) -> Iterator[str]:
+    for name, _, footprint in _sides(ours, theirs):
+        if missing := footprint.not_loaded:
+            yield f"{few(missing)} {'were' if missing[1:] else 'was'} not loaded in {name}"
+
+
+def _ending(sample: Sample) -> str:
+    status = str(sample.facts.get(EXIT_STATUS, 0))
+    return f"{status} before its last stage" if EARLIER_STATUS in sample.facts else status
+
+
+def _exit_status(ours: Result, theirs: Result) -> Iterator[str]:
+    ended = [(name, sorted(set(map(_ending, side.ok)))) for name, side, _ in _sides(ours, theirs)]
+    if len(ended) == 2 and ended[0][1] != ended[1][1]:
+        yield ", and ".join(f"{name} exited with {' or '.join(codes)}" for name, codes in ended)
+
+
+def _unequal_work(ours: Result, theirs: Result) -> Iterator[str]:
+    for name, _, footprint in _sides(ours, theirs):
+        if footprint.paces_itself:
+            yield f"{name} does less work when it gets less time, so its time is not its speed"
+
+
+def _drift(ours: Result, theirs: Result) -> Iterator[str]:
+    for name, side, _ in _sides(ours, theirs):
+        if (drift := side.drift) and drift.established:
+            move = f"{format_number(drift.factor)}x over {drift.runs:,} runs"
+            yield f"the time of {name} moved steadily, to {move}, and the machine's did not"
+
+
+_DEFINITIONS: list[tuple[str, Test, str]] = [
+    (
+        "same-code",
+        _same_code,
+        "name what you build by a relative path, such as ./program, and keep the build's output "
+        "inside its tree",
+    ),
+    (
+        "not-loaded",
+        _not_loaded,
+        "give the library's full path, and run a program that is linked dynamically",
+    ),
+    (
+        "exit-status",
+        _exit_status,
+        "a command that fails may skip its work, so mend it, or compare commands that end alike",
+    ),
+    (
+        "unequal-work",
+        _unequal_work,
+        "give it a fixed amount of work, as Go's -benchtime=1000x does, or have it report a record",
+    ),
+    (
+        "drift",
+        _drift,
+        "reset what it changes before each run, with --prepare (in a file: before_each)",
+    ),
+]
+
+
+def find_doubts(candidate: Result, baseline: Result) -> tuple[Doubt, ...]:
+    """Only a cell that has a footprint can raise one."""
+    return tuple(
+        Doubt(name, sentence, remedy)
+        for name, test, remedy in _DEFINITIONS
+        if (sentence := next(test(candidate, baseline), None))
+    )

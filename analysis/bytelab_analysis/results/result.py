@@ -1,0 +1,102 @@
+"""The samples of one cell on one target, and the figures that they give."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from bytelab_analysis.model import Accel, Cell, Footprint, Params, Sample, Status, Value
+from bytelab_analysis.results.metrics import METRICS, SPEED, Metric
+from bytelab_analysis.stats import Estimate, Rule
+from bytelab_analysis.stats.drift import Drift, find_drift
+
+
+@dataclass
+class Result:
+    """Everything measured for one cell, or one point of a sweep, on one target."""
+
+    experiment: str
+    name: str
+    target: str
+    accel: Accel
+    control: bool
+    params: Params
+    planned: Cell | None  # None in an imported run
+    samples: list[Sample] = field(default_factory=list)
+    paired: bool = True  # as its experiment is
+    rule: Rule = field(default_factory=Rule)  # as its run's is
+    cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
+    footprint: Footprint | None = None  # only a user's cell has one
+    tree_unused: bool = False  # its target is a build, of which no cell used any file
+
+    @cached_property
+    def ok(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.status == "ok"]
+
+    def values(self, metric: Metric) -> dict[int, float]:
+        """By round."""
+        read = ((sample.round, metric.read(sample)) for sample in self.ok)
+        return {number: value for number, value in read if value is not None}
+
+    def estimate(self, metric: Metric) -> Estimate | None:
+        values = list(self.values(metric).values())
+        return self.rule.interval(values) if values else None
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """Those that its samples have."""
+        return [m for m in METRICS.values() if any(m.read(s) is not None for s in self.ok)]
+
+    @cached_property
+    def speeds(self) -> dict[int, float]:
+        """Sample.speed by round."""
+        return self.values(SPEED)
+
+    @cached_property
+    def throughput(self) -> Estimate | None:
+        """Bytes a second."""
+        return self.estimate(METRICS["throughput"])
+
+    @cached_property
+    def time(self) -> Estimate | None:
+        """Nanoseconds an operation, or a run where operations are not counted."""
+        return self.estimate(METRICS["time"])
+
+    @cached_property
+    def moves_bytes(self) -> bool:
+        return any(sample.bytes for sample in self.ok)
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        """A cell that leaves nothing behind cannot drift, whatever its times do."""
+        if not self.footprint or self.footprint.state == "none" or not self.speeds:
+            return None
+        runs = sorted(self.ok, key=lambda sample: sample.round)
+        times, launches = [1 / run.speed for run in runs], [run.launch_ns for run in runs]
+        return find_drift(times, launches, self.rule.margin)
+
+    @property
+    def status(self) -> Status:
+        """The worst of its samples: a cell that failed once is not shown as healthy."""
+        seen = {sample.status for sample in self.samples}
+        order: tuple[Status, ...] = ("failed", "timeout", "ok", "skipped")
+        return next(status for status in order if status in seen)
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(dict.fromkeys(sample.reason for sample in self.samples if sample.reason))
+
+    @cached_property
+    def facts(self) -> Params:
+        """For each fact, its middle number or its commonest text."""
+        seen: dict[str, list[Value]] = defaultdict(list)
+        for sample in self.ok:
+            for key, value in sample.facts.items():
+                seen[key].append(value)
+        return {key: _typical(values) for key, values in seen.items()}
+
+
+def _typical(values: list[Value]) -> Value:
+    numbers = [value for value in values if not isinstance(value, str)]
+    if len(numbers) == len(values):
+        return sorted(numbers)[len(numbers) // 2]
+    return Counter(values).most_common(1)[0][0]

@@ -1,0 +1,1 @@
+"""Figures, ratios and verdicts in words. Whatever people read is spelled here."""

@@ -1,0 +1,151 @@
+"""Results and ratios in words, the same on a terminal and in a report."""
+
+import re
+import shlex
+
+from bytelab_analysis.decisions.questions import question_of
+from bytelab_analysis.model import CUT_SHORT, NATIVE, Cell
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
+from bytelab_analysis.stats import Estimate
+from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.units import (
+    GIB,
+    format_duration,
+    format_number,
+    format_percent,
+    format_time,
+    size_unit,
+    time_unit,
+)
+from bytelab_analysis.wording.floors import why_no_ratio
+
+_HOPELESS = 50  # times the rounds so far; beyond that an estimate of the time means nothing
+
+
+def format_interval(estimate: Estimate, scale: float = 1) -> str:
+    if estimate.low is None or estimate.high is None:
+        return "no interval"
+    return f"{format_number(estimate.low / scale)} to {format_number(estimate.high / scale)}"
+
+
+def format_ratio(ratio: Estimate) -> str:
+    return f"{format_number(ratio.median)}x ({format_interval(ratio)})"
+
+
+def shown_ratio(comparison: Comparison, ratio: Estimate | None = None) -> str:
+    """Its ratio, or `ratio` in its place; nothing where one side is too small to measure."""
+    return "" if why_no_ratio(comparison) else format_ratio(ratio or comparison.ratio)
+
+
+def format_comparison(comparison: Comparison) -> tuple[str, str]:
+    """The ratio with its interval, and the verdict or its doubts; nothing if it can have none.
+
+    Speed reads `2x faster`. Any other metric reads as its own amount: `0.5x less`.
+    """
+    ratio = comparison.ratio
+    verdict: str = "" if comparison.note else comparison.verdict
+    if comparison.doubts:
+        verdict = f"doubt: {', '.join(doubt.name for doubt in comparison.doubts)}"
+    if comparison.metric.is_speed:
+        return shown_ratio(comparison, ratio), verdict
+    words = {"faster": "more", "slower": "less"}
+    if comparison.metric.better == "lower":
+        low, high = (end and 1 / end for end in (ratio.high, ratio.low))
+        ratio, words = (
+            Estimate(1 / ratio.median, low, high, ratio.n),
+            {"faster": "less", "slower": "more"},
+        )
+    return shown_ratio(comparison, ratio), words.get(verdict, verdict)
+
+
+def ratio_heading(metric: Metric) -> str:
+    return "speed ratio" if metric.is_speed else f"{metric.label} ratio"
+
+
+def beyond_the_ratio(comparison: Comparison) -> str:
+    """What its verdict rests on that its ratio does not show: stalls, or runs that were ended."""
+    if stalls := comparison.stalls:
+        who = "it" if stalls.of_candidate else "its baseline"
+        return (
+            f"{who} {'stalls' if stalls.confirmed else 'may stall'}: in {stalls.count:,} of "
+            f"{stalls.pairs:,} runs, against {stalls.against:,}, which makes its mean time "
+            f"{format_number(stalls.mean_ratio)}x as long"
+        )
+    if isinstance(whole_ns := comparison.candidate.facts.get(CUT_SHORT), int):
+        return f"at best, since its runs were ended early; a whole one took {format_time(whole_ns)}"
+    return ""
+
+
+def how_far(comparison: Comparison) -> str:
+    """For an open comparison: `within 8% either way; about 40 s more would settle it`."""
+    if comparison.verdict != "inconclusive" or comparison.stalls:
+        return beyond_the_ratio(comparison)
+    low, high = comparison.ratio.low, comparison.ratio.high
+    better, worse = ("faster", "slower") if comparison.metric.is_speed else ("better", "worse")
+    if comparison.note or why_no_ratio(comparison) or low is None or high is None:
+        known = comparison.note or why_no_ratio(comparison)
+    elif low <= 1 <= high:
+        known = f"within {format_percent(max(high, 1 / low) - 1)} either way"
+    else:
+        ends = sorted(max(end, 1 / end) - 1 for end in (low, high))
+        known = "{} to {} {}".format(*map(format_percent, ends), better if low > 1 else worse)
+    if comparison.rounds_owed and not comparison.note:
+        if comparison.candidate.drift or comparison.baseline.drift:
+            known += ", but a time may be drifting"
+        elif comparison.rule.verdict(comparison.ratio) == "same":
+            known += ", but in too few runs to have met a rare stall"
+    question = question_of(comparison) if comparison.rule.method != "spread" else None
+    if not (question and question.round_s):
+        return known
+    rounds, outlook = question.rounds_left(), "would settle it"
+    if rounds > _HOPELESS * max(comparison.ratio.n, comparison.rule.fewest):
+        margin = format_percent(comparison.rule.margin)
+        rounds, outlook = question.rounds_left(hope=1), f"might settle it, as it is near {margin}"
+    return f"{known}; about {format_duration(rounds * question.round_s)} more {outlook}"
+
+
+def shown_metric(result: Result, metric: str | Metric) -> Metric:
+    """The metric as far as the result has it: time where no bytes moved, counts where counted."""
+    wanted = METRICS[metric] if isinstance(metric, str) else metric
+    if result.accel == "count" and wanted.is_speed:
+        return KERNEL_INSTRUCTIONS
+    if wanted is SPEED or wanted.name == "throughput":
+        return METRICS["throughput" if result.moves_bytes else "time"]
+    return wanted
+
+
+def display_unit(unit: str, value: float) -> tuple[str, float]:
+    """The unit in which to show a metric's value, and how many of the metric's own it holds."""
+    if unit == "B/s":
+        return "GiB/s", GIB
+    return {"ns": time_unit(value), "B": size_unit(value)}.get(unit, (unit, 1))
+
+
+def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
+    """The median with its unit, and the interval; or the status of a cell that has neither."""
+    metric = shown_metric(result, metric)
+    if not (estimate := result.estimate(metric)):
+        return "not reported" if result.ok else result.status, ""
+    unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
+    mark = " (emulated)" if result.accel == "tcg" else ""
+    median = f"{format_number(estimate.median / scale)} {unit}{mark}"
+    if metric.is_speed and CUT_SHORT in result.facts:
+        return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"
+    return median, format_interval(estimate, scale)
+
+
+def result_label(result: Result) -> str:
+    return result.name if result.target == NATIVE else f"{result.target}: {result.name}"
+
+
+def command_line(cell: Cell) -> str:
+    """The cell's command as a person would type it, with the workloads on their PATH."""
+    tokens = {"ms": cell.duration_ms, "bytes": cell.bytes, "seed": 1, "scratch": ".", "home": "~"}
+    tokens |= {"tree": ".", "at": "@", "realhome": "~"}
+
+    def typed(word: str) -> str:
+        word = re.sub(r"@\{(\w+)\}", lambda match: str(tokens.get(match[1], match[0])), word)
+        return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
+
+    env = [f"{name}={typed(value)}" for name, value in cell.env.items()]
+    return " | ".join(" ".join([*env, *map(typed, words)]) for words in cell.command)

@@ -1,0 +1,42 @@
+"""What a run's footprints made the lab do, and what they could not show, in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bytelab_analysis.model import Footprint
+from bytelab_analysis.results.doubts import few
+from bytelab_analysis.summary import Summary
+
+
+def premise_notes(summary: Summary) -> list[str]:
+    """Each is said once, however many cells it concerns."""
+    concerned: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in summary.results:
+        if result.footprint and result.planned and result.status == "ok":
+            name = result.experiment if result.planned.name == "default" else result.planned.name
+            is_build = summary.run.plan.kind_of(result.target) == "build"
+            for note in _notes(result.footprint, is_build):
+                concerned[note][f"'{name}'"] = None
+    return [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
+
+
+def _notes(footprint: Footprint, is_build: bool) -> Iterator[str]:
+    if footprint.unseen:
+        asked = "that each side ran its own code, " if is_build else "which programs ran, "
+        yield (
+            f"not watched in full, as {footprint.unseen}. So the lab could not check {asked}that "
+            "libraries were loaded, or that cells leave each other alone. Each timed run follows "
+            "an untimed one of the same cell."
+        )
+    if footprint.servers:
+        yield (
+            f"a server that the lab did not start ({few(footprint.servers)}) does some of the "
+            "work, and what it runs could not be checked."
+        )
+    if footprint.shared:
+        yield (
+            f"another cell may change {few(footprint.shared)}, so they ran in warmed blocks: each "
+            "timed run follows untimed ones of the same cell."
+        )
+    if footprint.redirected:
+        yield f"so that each side runs its own tree, the lab set {few(footprint.redirected)}."

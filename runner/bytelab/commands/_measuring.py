@@ -1,0 +1,65 @@
+"""Runs an experiment made of command lines, and shows what came of it."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Sequence
+
+from bytelab.commands._publish import default_run_path, show_run, with_resume_hint
+from bytelab.commands._request import Request
+from bytelab.driver import default_targets, start_run
+from bytelab.measure.cells import EXPERIMENT, Settings, define
+from bytelab.run.session import Session
+from bytelab.targets.host import Target
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.export import export_run
+from bytelab_analysis.model import Plan
+
+# As a command's last stage, with its output left alone, and not asked to be quiet anyway.
+_GREP = re.compile(
+    r"(?:^|[|;&])\s*(?:\w+=\S*\s+)*(?:\S*/)?[efz]?grep\s(?:'[^']*'|\"[^\"]*\"|[^|;&>'\"])*$"
+)
+_QUIET = re.compile(r"\s(-[a-zA-Z]*q|--quiet|--silent)")
+
+
+def compare_commands(
+    commands: Sequence[str],
+    settings: Settings,
+    request: Request,
+    as_json: bool = False,
+    fail_on_regression: bool = False,
+) -> int:
+    """Returns the exit status."""
+    definition = define(commands, settings)
+    if fail_on_regression and len(definition.cells) < 2:
+        raise InputError("--fail-on-regression needs a second command to compare with the first")
+    plan = request.plan([definition], kind="measure")
+    plan.fail_on_regression = fail_on_regression
+    path = request.out or default_run_path(EXPERIMENT)
+    sessions: list[Session] = []
+
+    def targets(plan: Plan, session: Session) -> Sequence[Target]:
+        sessions.append(session)
+        _warn_of_grep(commands, settings)
+        return default_targets(plan, session)
+
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        run = with_resume_hint(path, lambda: start_run(plan, path, targets))
+    if as_json:
+        export_run(run, "json", sys.stdout)
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        status = show_run(run)
+    # A command that was asked for and could not be measured is a failure here, even if skipped.
+    unmeasured = any(sample.status != "ok" for sample in run.samples)
+    return 1 if unmeasured or sessions[0].executor.preparations.failed_cleanups else status
+
+
+def _warn_of_grep(commands: Sequence[str], settings: Settings) -> None:
+    """The warm-up finds any such program, but only where it skips milliseconds."""
+    greps = (match[0] for command in commands if (match := _GREP.search(command)))
+    if settings.stdout == "null" and not settings.into and any(not _QUIET.search(g) for g in greps):
+        print(
+            "note: GNU grep stops at the first match when its output is /dev/null, so it may be "
+            "skipping its work; add --output pipe",
+            file=sys.stderr,
+        )

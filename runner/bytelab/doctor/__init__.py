@@ -1,0 +1,1 @@
+"""What `bytelab doctor` checks."""

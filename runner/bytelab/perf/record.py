@@ -1,0 +1,180 @@
+"""Records the stacks of cells, and folds them stage by stage."""
+
+import time
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+
+from bytelab.execute.executor import Executor
+from bytelab.execute.process import Launch
+from bytelab.execute.verdicts import NoResult
+from bytelab.perf.access import recording
+from bytelab.perf.hottest import hottest_instruction
+from bytelab.perf.run import Observed, run_observed
+from bytelab.perf.sampler import Sampler
+from bytelab.privacy import redact
+from bytelab_analysis.model import Cell
+from bytelab_analysis.perf.folded import Folder
+from bytelab_analysis.perf.layout import Recording, write_lines
+from bytelab_analysis.perf.script import Frame, ScriptReader, StackSample
+from bytelab_analysis.perf.tool import script_lines
+
+_FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
+_MAX_RUNS = 200
+
+Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
+
+
+@dataclass(frozen=True)
+class _Budget:
+    frequency: int
+    sampled_s: float  # the command is run again until its timed parts add up to this
+    elapsed_s: float  # or this much time has gone by
+    shortest_ms: int = 0  # for @{ms}, where starting a process costs more than the run itself
+
+
+# 2,000 samples of a busy stage put a share within about 2 points, 19 times in 20.
+_BUDGET = _Budget(4999, 0.4, 1.0)
+_EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
+
+
+@dataclass
+class _Tally:
+    """The samples of one event in one stage."""
+
+    stacks: Folder = field(default_factory=Folder)
+    leaves: Counter[Frame] = field(default_factory=Counter)
+    samples: int = 0
+    weight: int = 0
+
+    def add(self, sample: StackSample) -> None:
+        self.stacks.add(sample.folded(), sample.period)
+        self.samples += 1
+        self.weight += sample.period
+        if sample.frames:
+            self.leaves[sample.frames[0]] += sample.period
+
+
+@dataclass
+class _Take:
+    """One cell's part of a recording."""
+
+    launch: Launch
+    began_ns: int  # on CLOCK_MONOTONIC, as perf's samples are
+    runs: list[Observed]
+    tallies: dict[int, dict[str, _Tally]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(_Tally))
+    )
+    lost: int = 0
+
+
+def record_cells(
+    executor: Executor, cells: Mapping[Path, Cell], perf: str, sampler: Sampler
+) -> dict[Path, Recorded]:
+    """For each STEM, writes STEM.N.folded for every stage that was sampled. Raises PerfError.
+
+    The cells take turns in one recording, because perf reads all of the kernel's symbols each time
+    that it starts, which takes nearly as long as sampling a cell.
+    """
+    budget = _EMULATED_BUDGET if executor.accel == "tcg" else _BUDGET
+    results: dict[Path, Recorded] = {}
+    prepared: dict[Path, tuple[Cell, Launch]] = {}
+    for stem, cell in cells.items():
+        lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
+        try:
+            prepared[stem] = lengthened, executor.command_launch(lengthened)
+        except NoResult as problem:
+            results[stem] = problem
+    if not prepared:
+        return results
+
+    data = executor.scratch / "profile.data"
+    env = next(launch.env for _, launch in prepared.values())
+    takes: dict[Path, _Take] = {}
+    try:
+        with (
+            sampler.ticking(perf, budget.frequency) as sampling,
+            recording(perf, data, sampling, env),
+        ):
+            for stem, (cell, launch) in prepared.items():
+                began_ns = time.monotonic_ns()
+                try:
+                    takes[stem] = _Take(
+                        launch, began_ns, _run_enough(executor, cell, launch, budget)
+                    )
+                except NoResult as problem:
+                    results[stem] = problem
+        lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
+        _tally(lines, [*takes.values()], sampler)
+    finally:
+        data.unlink(missing_ok=True)
+    return results | {stem: _save(take, stem, executor.search_path) for stem, take in takes.items()}
+
+
+def _tally(lines: Iterator[str], takes: list[_Take], sampler: Sampler) -> None:
+    """Gives each sample to the take during which it fell, since process ids get reused."""
+    reader, starts = ScriptReader(), [take.began_ns for take in takes]
+    for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
+        if begun:
+            take, lost_before = takes[begun - 1], reader.lost
+            for stage, sample in _wanted(reader, samples, take.runs):
+                take.tallies[stage][sample.event].add(sampler.interrupted(sample))
+            take.lost += reader.lost - lost_before
+
+
+def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
+    recordings = []
+    for stage, by_event in sorted(take.tallies.items()):
+        # A hybrid CPU has an event for each kind of core, and their periods do not add up.
+        event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
+        path = stem.with_name(f"{stem.name}.{stage}.folded")
+        write_lines(path, sorted(map(redact, tally.stacks.lines())))
+        recordings.append(
+            Recording(
+                stage,
+                take.launch.stages[stage].name,
+                path.name,
+                event,
+                tally.samples,
+                take.lost,
+                timed_part_only=all(run.windows for run in take.runs),
+                hottest=hottest_instruction(tally.leaves, tally.weight, search_path),
+                stages=len(take.launch.stages),
+            )
+        )
+    return recordings
+
+
+def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget) -> list[Observed]:
+    runs: list[Observed] = []
+    deadline = time.monotonic() + budget.elapsed_s
+    while True:
+        runs.append(run_observed(executor, cell, launch))
+        sampled_s = sum(record.ns for run in runs for record in run.records) / 1e9
+        if sampled_s >= budget.sampled_s or time.monotonic() > deadline or len(runs) == _MAX_RUNS:
+            return runs
+
+
+def _wanted(
+    reader: ScriptReader, samples: Iterator[StackSample], runs: list[Observed]
+) -> Iterator[tuple[int, StackSample]]:
+    """Each sample with its stage, without those of the lab, of the keeper and of set-up."""
+    stages = {stage.pid: n for run in runs for n, stage in enumerate(run.outcome.exits)}
+    windowed = all(run.windows for run in runs)
+    windows = sorted(window for run in runs for window in run.windows)
+    for sample in samples:
+        if windowed:
+            at = bisect(windows, sample.time_ns, key=lambda window: window[0])
+            if not at or sample.time_ns >= windows[at - 1][1]:
+                continue
+        elif sample.pid in stages and reader.execs.get(sample.pid, 0) < 1:
+            continue
+        pid, seen = sample.pid, set()
+        while pid not in stages and pid in reader.parents and pid not in seen:
+            seen.add(pid)
+            pid = reader.parents[pid]
+        if pid in stages:
+            yield stages[pid], sample

@@ -1,0 +1,137 @@
+"""Puts together what a maintainer needs to know of a bisection, and prints it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bytelab.revisions.bisect.functions import changed_functions
+from bytelab.revisions.bisect.gating import Breakage
+from bytelab.revisions.bisect.request import Request
+from bytelab.revisions.bisect.search import Search
+from bytelab.revisions.git.repository import Repository
+from bytelab.terminal.console import print_table
+from bytelab_analysis.decisions.quality import is_busy, load_sentences
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.revisions.bisection import Bisection, Slowdown, short
+from bytelab_analysis.revisions.gate import CellOutcome
+from bytelab_analysis.revisions.machine import machine_in_words
+from bytelab_analysis.rundir import Run, load_run
+from bytelab_analysis.summary import Summary
+from bytelab_analysis.wording.premises import premise_notes
+from bytelab_analysis.wording.words import listed
+
+_MAX_FILES = 200
+# What a profile divides up. It says nothing of memory, for one.
+_PROFILED = ("speed", "user_ns", "system_ns", "cpu_ns_per_byte", "kernel_instructions_per_byte")
+
+
+def of_the_ends(
+    request: Request, summary: Summary, cell: CellOutcome, cells: Sequence[CellOutcome]
+) -> Bisection:
+    """What is known before any search. `cell` is the one that lost most."""
+    run, notes = summary.run, premise_notes(summary)
+    if others := [c.label for c in cells if c.outcome in ("failed", "slower") and c is not cell]:
+        notes.append(f"Also worse, and not followed: {listed(others)}. Choose one with --where.")
+    if missed := [c for c in cells if c.outcome == "not compared"]:
+        notes.append(f"Not compared: {listed([c.label for c in missed])}: {missed[0].reason}")
+    if doubted := [c for c in cells if c.doubts]:
+        notes.append(f"Not judged: {listed([c.label for c in doubted])}: {doubted[0].reason}.")
+    if cell.outcome == "unconfirmed":
+        notes.append(f"The ends are not known to differ beyond the margin: {cell.reason}.")
+    elif cell.outcome in ("passed", "cleared") and cell.ratio and (cell.ratio.high or 1) < 1:
+        notes.append(
+            "The bad end is worse by less than the margin; a smaller --margin follows that."
+        )
+    is_open = cell.outcome == "unconfirmed" or any(c.unsafe for c in cells)
+    return Bisection(
+        outcome="undecided" if is_open else "no slowdown",
+        culprit=None,
+        good=request.good,
+        bad=request.bad,
+        experiment=cell.experiment,
+        cell=cell.cell,
+        metric=cell.metric,
+        margin=run.plan.margin,
+        ends=cell.ratio,
+        ends_reason=cell.reason if cell.outcome in ("failed", "slower") else "",
+        notes=notes,
+        machine=machine_in_words(run),
+        reproduce=request.command(short(request.good), short(request.bad), request.settings.margin),
+    )
+
+
+def after_search(
+    request: Request, repository: Repository, bisection: Bisection, search: Search
+) -> Bisection:
+    slowdowns = [
+        Slowdown(
+            found.leg.after,
+            repository.subject(found.leg.after),
+            found.leg.before,
+            found.leg.ratio,
+            found.bracket.suspects if len(found.bracket.suspects) > 1 else [],
+            repository.changed_files(found.leg.before, found.leg.after)[:_MAX_FILES],
+        )
+        for found in search.confirmed
+    ]
+    bisection = replace(bisection, slowdowns=slowdowns, notes=bisection.notes + search.notes)
+    if not slowdowns:
+        return bisection
+    top, run = search.confirmed[0], load_run(search.confirmed[0].readings.path)
+    leg, margin = top.leg, request.settings.margin
+    if leg.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
+        margin = math.expm1(leg.loss / 2)
+    functions = changed_functions(run, leg.ratio.median) if bisection.metric in _PROFILED else []
+    if not functions and request.profile and bisection.metric in _PROFILED:
+        bisection.notes.append(_why_no_functions(run))
+    if is_busy(load := run.manifest.get("load", {})) and run.plan.accel != "count":
+        bisection.notes.extend(load_sentences(load))
+    reproduce = request.command(short(leg.before), short(leg.after), margin)
+    bisection = replace(bisection, functions=functions, reproduce=reproduce)
+    if bisection.outcome != "found":
+        return bisection
+    return replace(bisection, culprit=leg.after, parent=leg.before, ratio=leg.ratio)
+
+
+def after_breakage(
+    request: Request, repository: Repository, bisection: Bisection, breakage: Breakage
+) -> Bisection:
+    parent, commit = breakage.bracket.before, breakage.bracket.commit
+    suspects = breakage.bracket.suspects if breakage.bracket.suspects[1:] else []
+    files, subject = (
+        repository.changed_files(parent, commit)[:_MAX_FILES],
+        repository.subject(commit),
+    )
+    slowdown = Slowdown(commit, subject, parent, breakage.ratio, suspects, files, breakage.reason)
+    reproduce = request.command(short(parent), short(commit), request.settings.margin)
+    bisection = replace(bisection, slowdowns=[slowdown], reproduce=reproduce)
+    if suspects:
+        return replace(bisection, outcome="hidden")
+    return replace(bisection, outcome="found", culprit=commit, parent=parent, ratio=breakage.ratio)
+
+
+def _why_no_functions(run: Run) -> str:
+    profiles = Profiles(run)
+    if missing := profiles.missing():
+        return f"No profile: {next(iter(missing))}"
+    hottest = [
+        f"{name} ({share:.0%} of {profile.program})"
+        for profile in profiles.all
+        if profile.target == run.plan.targets[1]
+        for name, share in profile.stacks.top_functions(1)
+    ]
+    return f"No function's share moved by more than sampling explains. Hottest: {listed(hottest)}."
+
+
+def print_bisection(bisection: Bisection) -> None:
+    print(f"\n{bisection.headline}")
+    for sentence in bisection.account:
+        print(printable(sentence))
+    if rows := [
+        [f.name, f.program, f"{f.before:.1%}", f"{f.after:.1%}"] for f in bisection.functions
+    ]:
+        print()
+        print_table(["function", "in", "own share before", "after"], rows, numeric=(2, 3))
+    print(f"\nMachine:   {bisection.machine}")
+    print(f"Reproduce: {bisection.reproduce}")

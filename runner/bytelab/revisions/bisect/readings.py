@@ -1,0 +1,88 @@
+"""One cell as measured under a few commits in turns, and what a bisection asks of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from bytelab_analysis.results.metrics import Metric
+from bytelab_analysis.stats import Estimate, Rule
+from bytelab_analysis.summary import Result, compare, ratios_by_round
+
+_CLEAR_OF_BOTH = (
+    0.4  # a commit is between the ends when it is within this of halfway, 1 being an end
+)
+
+
+@dataclass(frozen=True)
+class Readings:
+    results: Mapping[str, Result]  # by commit
+    metric: Metric
+    rule: Rule
+    path: Path  # of its run
+
+    def problem(self, commit: str) -> str:
+        """Why the commit's figures cannot be used, if so."""
+        if not (result := self.results.get(commit)):
+            return "it did not report this cell"
+        if result.status != "ok":
+            return f"{result.status}: {'; '.join(result.reasons[:1])}"
+        return "" if result.values(self.metric) else f"it reported no {self.metric.label}"
+
+    def failure(self, before: str, after: str) -> str:
+        """How the cell failed under one commit, if it ran under the other."""
+        failed = after in self.results and self.results[after].status in ("failed", "timeout")
+        return self.problem(after) if failed and not self.problem(before) else ""
+
+    def doubt(self, before: str, after: str) -> str:
+        if self.problem(before) or self.problem(after):
+            return ""
+        found = compare(self.results[after], self.results[before], "build", self.metric)
+        # A drift that the ends did not have is the machine's, or comes with the slowdown.
+        return next((str(d) for d in found.doubts if d.name != "drift"), "") if found else ""
+
+    def ratios(self, before: str, after: str) -> dict[int, float]:
+        if self.problem(before) or self.problem(after) or self.doubt(before, after):
+            return {}
+        return ratios_by_round(self.results[after], self.results[before], self.metric)
+
+    def leg(self, before: str, after: str) -> "Leg | None":
+        ratios = list(self.ratios(before, after).values())
+        return Leg(before, after, self.rule.ratio(ratios)) if ratios else None
+
+    def likeness(self, good: str, commit: str, bad: str) -> list[float]:
+        """By round, the commit against the geometric mean of the ends: above 1 is nearer good."""
+        to_good, to_bad = self.ratios(good, commit), self.ratios(bad, commit)
+        return [math.sqrt(ratio * to_bad[n]) for n, ratio in to_good.items() if n in to_bad]
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A stretch of history. Its loss is the logarithm of its slowdown, so that losses add up."""
+
+    before: str
+    after: str
+    ratio: Estimate
+
+    @property
+    def loss(self) -> float:
+        return -math.log(self.ratio.median)
+
+    @property
+    def least(self) -> float:
+        return -math.log(self.ratio.high) if self.ratio.high else -math.inf
+
+    @property
+    def most(self) -> float:
+        return -math.log(self.ratio.low) if self.ratio.low else math.inf
+
+
+def takes_a_side(likeness: Estimate) -> bool:
+    low, high = likeness.low, likeness.high
+    return low is not None and high is not None and (low > 1 or high < 1)
+
+
+def lies_between(likeness: Estimate, loss: float) -> bool:
+    """Whether a commit is known to be like neither of two ends that differ by `loss`."""
+    low, high, reach = likeness.low, likeness.high, math.exp(_CLEAR_OF_BOTH * loss / 2)
+    return low is not None and high is not None and 1 / reach < low and high < reach

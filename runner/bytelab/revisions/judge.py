@@ -1,0 +1,97 @@
+"""Reads a gate's outcomes off the run's comparisons, and says which of those need more rounds."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+
+from bytelab.run.sampling import gross_rounds, more_rounds, open_regressions
+from bytelab_analysis.decisions.regressions import can_be_judged, standing
+from bytelab_analysis.model import Plan, Sample, Trial
+from bytelab_analysis.results.metrics import SPEED
+from bytelab_analysis.revisions.gate import CellOutcome, Outcome
+from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios
+from bytelab_analysis.wording.figures import format_result, how_far
+from bytelab_analysis.wording.floors import why_no_ratio
+
+
+def next_trials(plan: Plan, samples: list[Sample]) -> list[Trial]:
+    return more_rounds(plan, samples, open_regressions) or gross_rounds(plan, samples)
+
+
+def judge(summary: Summary) -> list[CellOutcome]:
+    """Of a run with two targets: the second against the first."""
+    base, head = summary.run.plan.targets
+    compared = {(c.candidate.experiment, c.candidate.name): c for c in summary.comparisons}
+    named: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    planned: dict[tuple[str, str], list[Result]] = defaultdict(list)  # a sweep's points together
+    for result in summary.results:
+        named[result.experiment, result.name].append(result)
+        planned[_planned_id(result), result.target].append(result)
+    outcomes = []
+    for key, results in named.items():
+        metric, cell_id = summary.metric(results[0]), _planned_id(results[0])
+        name = "speed" if metric.is_speed else metric.name
+        cell = CellOutcome(*key, cell_id, "not compared", metric=name)
+        reasons = "; ".join(f"{r.target} {r.status}: {r.reasons[0]}" for r in results if r.reasons)
+        if broke(planned[cell_id, base], planned[cell_id, head]):
+            if any(result.target == head and _has_failed(result) for result in results):
+                outcomes.append(replace(cell, outcome="failed", reason=reasons))
+            continue  # the other points of a sweep that failed as a whole
+        sides = {result.target: result for result in results}
+        if (comparison := compared.get(key)) and can_be_judged(comparison):
+            cell = _judged(cell, comparison)
+        elif comparison:
+            cell = replace(cell, reason=comparison.note)
+        else:
+            unreported = f"the two builds do not both report its {metric.label}"
+            lost = base in sides and bool(sides[base].values(SPEED if metric.is_speed else metric))
+            cell = replace(cell, reason=unreported, unsafe=lost)
+        fails_on_head = head in sides and sides[head].status in ("failed", "timeout")
+        reason = cell.reason if cell.doubts else reasons or cell.reason
+        outcomes.append(replace(cell, reason=reason, unsafe=cell.unsafe or fails_on_head))
+    return outcomes
+
+
+def broke(before: list[Result], after: list[Result]) -> bool:
+    """Whether a cell that always ran under one revision failed under the other."""
+    ran = any(result.ok for result in before) and not any(map(_has_failed, before))
+    return ran and any(map(_has_failed, after))
+
+
+def _has_failed(result: Result) -> bool:
+    """A program that is missing is a skip elsewhere, but here the revision failed to make it."""
+    missing = not result.ok and any(" was not found; " in reason for reason in result.reasons)
+    return missing or result.status in ("failed", "timeout")
+
+
+def _planned_id(result: Result) -> str:
+    return result.planned.id if result.planned else ""
+
+
+def _judged(cell: CellOutcome, comparison: Comparison) -> CellOutcome:
+    found, reason = standing(comparison), how_far(comparison)
+    outcome: Outcome = "unconfirmed"
+    if found == "passed":
+        outcome, reason = _kind_of_pass(comparison), ""
+    elif found == "slower" or found == "doubted":
+        outcome = found
+    if found == "open" and not reason:
+        reason = "too few runs to have met a rare stall"
+    if floored := why_no_ratio(comparison):
+        metric, sides = comparison.metric, (comparison.baseline, comparison.candidate)
+        base, head = (format_result(side, metric)[0] for side in sides)
+        reason = "; ".join(filter(None, [f"{metric.label} went from {base} to {head}", reason]))
+    return replace(
+        cell,
+        outcome=outcome,
+        ratio=None if floored else comparison.ratio,
+        reason=reason,
+        doubts=[doubt.name for doubt in comparison.doubts],
+        unsafe=found in ("doubted", "suspect"),
+    )
+
+
+def _kind_of_pass(comparison: Comparison) -> Outcome:
+    ratios = paired_ratios(comparison.candidate, comparison.baseline, comparison.metric)
+    at_first = statistics.median(ratios[: comparison.rule.fewest])
+    return "cleared" if at_first < 1 / (1 + comparison.rule.margin) else "passed"

@@ -1,0 +1,1 @@
+"""Reads programs and libraries: their functions, source lines and instructions."""

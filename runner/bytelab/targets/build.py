@@ -1,0 +1,137 @@
+"""Builds as the targets of a run: each has an executor of its own, and all share the host."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bytelab.execute.cutoff import Cutoff
+from bytelab.execute.programs import stage_programs
+from bytelab.execute.trace import Trace
+from bytelab.execute.watching import Sighting
+from bytelab.install import lab
+from bytelab.privacy import redact
+from bytelab.revisions.builds.builder import Build
+from bytelab.revisions.builds.provenance import Provenance, Side
+from bytelab.revisions.builds.relocation import Relocation
+from bytelab.revisions.planning import folder_in
+from bytelab.run.session import Session
+from bytelab.targets.host import NativeTarget, Target
+from bytelab_analysis.model import Cell, Plan
+from bytelab_analysis.results.metrics import METRICS
+
+_STRAYS_KEPT = 20
+
+
+def build_targets(
+    builds: Mapping[str, Build], work_tree: Path, plan: Plan, session: Session
+) -> list[Target]:
+    targets: list[_BuildTarget] = []
+    targets += [
+        _BuildTarget(name, builds[name], plan, session, work_tree, targets) for name in plan.targets
+    ]
+    # Only a plain verdict can do with a run that was ended early; a search needs its size.
+    if plan.fail_on_regression:
+        timed = [e.name for e in plan.experiments if METRICS[plan.metric or e.metric].is_speed]
+        for target in targets[1:]:
+            target.executor.cutoff = Cutoff(targets[0].executor.cutoff, timed, plan.margin)
+    return [*targets]
+
+
+class _BuildTarget(NativeTarget):
+    def __init__(
+        self,
+        name: str,
+        build: Build,
+        plan: Plan,
+        session: Session,
+        work_tree: Path,
+        peers: list["_BuildTarget"],
+    ) -> None:
+        super().__init__(session.executor_for(build.tree, build.workloads), name)
+        self._build, self._plan, self._work_tree, self._peers = build, plan, work_tree, peers
+        self._cells: dict[str, Cell] = {}  # by id, as they are run here
+        for folder in filter(None, {folder_in(build.tree, cell) for cell in plan.cells}):
+            folder.mkdir(parents=True, exist_ok=True)  # the revision may be older than the folder
+
+    def describe(self, run: Path) -> dict[str, Any]:
+        build = self._build
+        flags = sorted(build.workloads.glob("*.flags")) if build.workloads else []
+        programs = stage_programs(self._plan, self.executor)
+        return super().describe(run) | {
+            "revision": str(build.revision),
+            "programs": {name: program.sha256 for name, program in programs.items()},
+            "build": {path.stem: redact(path.read_text()).splitlines() for path in flags},
+        }
+
+    def as_run(self, cell: Cell) -> Cell:
+        """The first call watches every cell on every side, since each is judged beside the rest."""
+        if not self._cells:
+            for target in self._peers:
+                target._watch_all()
+            for target in self._peers:
+                target._keep_to_own_tree()
+        return self._cells[cell.id]
+
+    def _watch_all(self) -> None:
+        for cell in sorted(self._plan.cells, key=lambda cell: not cell.prepare):
+            if cell.cwd:
+                cell = self._build.relocation(self._environment(cell)).cell(cell)
+                self.executor.watcher.watch(cell)
+            self._cells[cell.id] = cell
+
+    def _environment(self, cell: Cell) -> dict[str, str]:
+        fill = self.executor.resolver(cell).fill
+        env = lab.user_environment(self.executor.search_path)
+        return env | {name: fill(value) for name, value in cell.env.items()}
+
+    def _side(self) -> Side:
+        seen = Trace()
+        for sighting in filter(None, map(self.executor.watcher.sighting, self._cells.values())):
+            seen.add(sighting.whole)
+        return Side(self._build, seen)
+
+    def _keep_to_own_tree(self) -> None:
+        others = [target._side() for target in self._peers if target is not self]
+        provenance = Provenance(self._side(), others, self._work_tree)
+        for cell in list(self._cells.values()):
+            if not (sighting := self.executor.watcher.sighting(cell)):
+                continue
+            redirected: list[str] = []
+            if strays := _strays(sighting, provenance):
+                relocation = provenance.redirection(strays, self._environment(cell))
+                sighting, redirected = self._redirected(sighting, relocation, provenance)
+                strays = _strays(sighting, provenance)
+            shown, trace = sighting.places.shown, sighting.whole
+            sighting.footprint = replace(
+                sighting.footprint,
+                own_tree=provenance.uses_own_tree(trace),
+                strays=[shown(path) for path in strays][:_STRAYS_KEPT],
+                redirected=redirected,
+            )
+
+    def _redirected(
+        self, old: Sighting, relocation: Relocation, provenance: Provenance
+    ) -> tuple[Sighting, list[str]]:
+        """Returns what was changed, if the cell then runs, and runs nothing but its own tree."""
+        cell, watcher = relocation.cell(old.cell), self.executor.watcher
+        if cell == old.cell:
+            return old, []
+        self.executor.staging.discard(old.cell)
+        new = watcher.watch(cell)
+        if new and not _strays(new, provenance) and (new.succeeded or new.outcome.timed_out):
+            self._cells[cell.id] = cell
+            changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
+            return new, changed + ["paths in the command"] * (cell.pipelines != old.cell.pipelines)
+        self.executor.staging.discard(cell)
+        return watcher.watch(old.cell) or old, []
+
+
+def _strays(sighting: Sighting, provenance: Provenance) -> dict[str, Path | None]:
+    launch = sighting.launch
+    words = [
+        launch.stdin,
+        *launch.env.values(),
+        *(w for stage in launch.stages for w in stage.argv),
+    ]
+    return provenance.strays(sighting.whole, "\0".join(words))

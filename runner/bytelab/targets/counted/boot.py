@@ -1,0 +1,149 @@
+"""Runs counted guests, as many at once as the host has room for: load cannot change a count."""
+
+import json
+import os
+import pickle
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from bytelab.host.sysfs import read_fields
+from bytelab.kernels.catalogue import Kernel
+from bytelab.run.session import Session
+from bytelab.targets.counted.counter import Part, read_parts
+from bytelab.targets.counted.files import Files
+from bytelab.targets.counted.initramfs import write_archive
+from bytelab.targets.counted.programs import PYTHON
+from bytelab.targets.guest.disks import agent_command
+from bytelab.targets.guest.guest import GuestLost, console_tail, why_ended
+from bytelab.targets.guest.protocol import ORDERS, CountCells, Reply
+from bytelab.targets.guest.qemu import Machine, counted_command
+
+_POLL_S = 0.05
+_BOOT_S = 180
+_SLOWDOWN = 5  # how many times a program's time limit the emulator may take over it
+
+
+@dataclass(eq=False)
+class Boot:
+    """What one guest is to do, and, once it has ended, what came of it."""
+
+    kernel: Kernel
+    orders: CountCells
+    files: Files
+    ended: bool = False
+    results: list[Any] = field(default_factory=list)
+    parts: dict[int, list[Part]] = field(default_factory=dict)
+    lost: GuestLost | None = None  # if it ended before its orders were done
+
+
+class Boots:
+    def __init__(self, machine: Machine, plugin: Path, session: Session) -> None:
+        self.machine, self._plugin, self._session = machine, plugin, session
+        room = int(read_fields("/proc/meminfo")["MemAvailable"].split()[0]) >> 10
+        self._at_once = max(1, min(len(os.sched_getaffinity(0)), room // machine.memory_mib))
+        self._waiting: list[Boot] = []
+        self._running: list[_Emulator] = []
+        self._on_end: dict[Boot, Callable[[Boot], None]] = {}
+
+    def add(self, boot: Boot, on_end: Callable[[Boot], None]) -> None:
+        self._waiting.append(boot)
+        self._on_end[boot] = on_end
+
+    def wait_for(self, boot: Boot) -> None:
+        """The others make progress meanwhile, and go on running afterwards."""
+        self._waiting.sort(key=lambda other: other is not boot)
+        try:
+            while not boot.ended:
+                while self._waiting and len(self._running) < self._at_once:
+                    started = self._waiting.pop(0)
+                    self._running.append(
+                        _Emulator(started, self.machine, self._plugin, self._session)
+                    )
+                time.sleep(_POLL_S)
+                for emulator in [each for each in self._running if each.collect()]:
+                    self._running.remove(emulator)
+                    self._on_end.pop(emulator.boot)(emulator.boot)
+        except BaseException:
+            for emulator in self._running:
+                emulator.close()
+            raise
+
+
+class _Emulator:
+    """QEMU writes to files, since a pipe that was full would make the guest wait on the host."""
+
+    def __init__(self, boot: Boot, machine: Machine, plugin: Path, session: Session) -> None:
+        self.boot = boot
+        with ExitStack() as ours, ExitStack() as theirs:
+
+            def temporary(owner: ExitStack) -> IO[bytes]:
+                return owner.enter_context(tempfile.TemporaryFile(dir=session.scratch))
+
+            self._console, self._replies, self._counts = (temporary(ours) for _ in range(3))
+            root = temporary(theirs)
+            agent = agent_command(str(PYTHON), "counting")
+            init = f"#!/bin/sh\n{agent}\n".encode(errors="surrogateescape")
+            write_archive(root, boot.files, {"init": init, ORDERS: pickle.dumps(boot.orders)})
+            image, counter = (
+                theirs.enter_context(p.open("rb")) for p in (boot.kernel.image, plugin)
+            )
+            fds = [file.fileno() for file in (image, root, counter, self._counts, self._replies)]
+            self._qemu = subprocess.Popen(
+                counted_command(boot.kernel, machine, *fds),
+                stdin=subprocess.DEVNULL,
+                stdout=self._console,
+                stderr=self._console,
+                pass_fds=fds,
+                env=os.environ | session.guard.mark,
+                start_new_session=True,
+            )
+            ours.callback(self._qemu.wait)
+            ours.callback(self._qemu.kill)
+            self._resources = ours.pop_all()
+        self._unread = b""
+        self._done = False
+        self._allow(0)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def collect(self) -> bool:
+        """Takes in what the guest has said. True once it has ended."""
+        code = self._qemu.poll()
+        self._read_replies()
+        hung = time.monotonic() > self._deadline
+        if code is None and not hung and not self._done:
+            return False
+        self._qemu.kill()
+        self._qemu.wait()
+        self._counts.seek(0)
+        self.boot.parts = read_parts(map(bytes.decode, self._counts))
+        if not self._done:
+            console = console_tail(self._console)
+            if code is None:
+                cause = f"the guest did not finish a step within {self._limit_s:.0f} s"
+                self.boot.lost = GuestLost("timeout", cause, console)
+            else:
+                self.boot.lost = GuestLost("failed", why_ended(console, code), console)
+        self.close()
+        self.boot.ended = True
+        return True
+
+    def _read_replies(self) -> None:
+        *lines, self._unread = (self._unread + self._replies.read()).split(b"\n")
+        for line in lines:
+            reply = Reply(**json.loads(line))
+            self._allow(reply.busy_s or 0)
+            if reply.busy_s is None:
+                self.boot.results.append(reply.result)
+        self._done = len(self.boot.results) == max(len(self.boot.orders.cells), 1)
+
+    def _allow(self, busy_s: float) -> None:
+        self._limit_s = _BOOT_S + busy_s * _SLOWDOWN
+        self._deadline = time.monotonic() + self._limit_s

@@ -1,0 +1,190 @@
+"""A pinned kernel as a place to count: one boot takes some cells through all their rounds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bytelab.install import lab
+from bytelab.kernels.catalogue import Kernel
+from bytelab.kernels.needs import has_ram_disk
+from bytelab.run.session import Session
+from bytelab.targets.counted.boot import Boot, Boots
+from bytelab.targets.counted.cells import as_counted, by_set_up, why_not_counted, with_counts
+from bytelab.targets.counted.counter import find_plugin
+from bytelab.targets.counted.files import Files, used_folders
+from bytelab.targets.counted.inspection import Inspection
+from bytelab.targets.counted.profile import CountedProfile, make_profile, save_profile
+from bytelab.targets.counted.programs import agent_files, files_to_start
+from bytelab.targets.counted.provisions import Provisions, guest_environment
+from bytelab.targets.guest.facts import describe_guest, explain_loss
+from bytelab.targets.guest.guest import GuestLost
+from bytelab.targets.guest.machine import counting_machine
+from bytelab.targets.guest.protocol import CountCells, CountedRun
+from bytelab.targets.guest.qemu import program, qemu_version
+from bytelab_analysis.model import Cell, Plan, Sample, Status, Trial
+from bytelab_analysis.perf.layout import FOLDER
+from bytelab_analysis.rundir import PLAN, read_json
+
+_CELLS_IN_A_BOOT = 6  # fewer would repeat their `prepare` too often; more would leave cores idle
+
+
+def counted_targets(kernels: Mapping[str, Kernel], session: Session) -> list["CountedTarget"]:
+    boots = Boots(counting_machine(), find_plugin(), session)
+    provisions = Provisions(kernels, boots.machine, session)
+    targets: list[CountedTarget] = []
+    targets += [
+        CountedTarget(*named, boots, provisions, session, targets) for named in kernels.items()
+    ]
+    return targets
+
+
+@dataclass
+class _Counted:
+    """What became of one cell."""
+
+    rounds: list[list[Sample]] = field(default_factory=list)
+    profile: CountedProfile | None = None
+    problem: tuple[Status, str | GuestLost] | None = None  # in place of any round
+
+
+class CountedTarget:
+    def __init__(
+        self,
+        name: str,
+        kernel: Kernel,
+        boots: Boots,
+        provisions: Provisions,
+        session: Session,
+        peers: Sequence["CountedTarget"],
+    ) -> None:
+        self.name = name
+        self._kernel, self._boots, self._session, self._peers = kernel, boots, session, peers
+        self._provisions = provisions
+        self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
+        self._inspection = Inspection(self._boot([], 0), boots)
+
+    def describe(self, run: Path) -> dict[str, Any]:
+        try:
+            facts = self._inspection.facts
+        except GuestLost as lost:
+            reason = explain_loss(lost, self.name, run)
+            raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
+        described = describe_guest(facts, self._kernel, self._boots.machine, self.name, run)
+        return described | {"qemu": qemu_version()}
+
+    def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
+        plan = read_json(run / PLAN, Plan)
+        rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
+        targets = [target for target in self._peers if target.name in plan.targets]
+        countable = [c for c in plan.cells if not all(t._why_skipped(c) for t in targets)]
+        self._provisions.learn(by_set_up(countable))
+        for target in targets:
+            target._order(plan, rounds)
+        for cell, trial in trials:
+            while isinstance(counted := self._outcomes[cell.id], Boot):
+                self._boots.wait_for(counted)
+            if counted.profile:
+                save_profile(counted.profile, cell, self.name, run / FOLDER)
+                counted.profile = None
+            yield self._samples(counted, cell, trial, run)
+
+    def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
+        """The profiles are the counts themselves, and were saved with them."""
+        return iter(cells)
+
+    def _samples(self, counted: _Counted, cell: Cell, trial: Trial, run: Path) -> list[Sample]:
+        if counted.problem:
+            status, cause = counted.problem
+            reason = cause if isinstance(cause, str) else explain_loss(cause, self.name, run)
+            counted.problem = status, reason
+            sample = self._session.executor.unmeasured(cell, trial, status, reason)
+            return [replace(sample, accel="count")]
+        samples = [
+            replace(sample, trial=trial.id, target=trial.target, screen=trial.screen)
+            for sample in counted.rounds[trial.round]
+        ]
+        provision, first = self._provisions.of(cell), samples[0]
+        if provision.footprint:  # of these copies, the run keeps each cell's first
+            first.footprint = replace(provision.footprint)
+        if provision.gap and first.status == "failed":
+            first.reason += f" (its guest may have lacked a file, as {provision.gap})"
+        return samples
+
+    def _order(self, plan: Plan, rounds: int) -> None:
+        """Which cells share a boot, and in what order, must not depend on the plan's seed."""
+        experiments: dict[str, list[Cell]] = defaultdict(list)
+        for cell in plan.cells:
+            known = self._outcomes.get(cell.id)
+            if known and (isinstance(known, Boot) or known.problem or len(known.rounds) >= rounds):
+                continue
+            if problem := self._problem(cell):
+                self._outcomes[cell.id] = _Counted(problem=problem)
+            else:
+                experiments[cell.experiment].append(cell)
+        for cells in map(by_set_up, experiments.values()):
+            size = -(-len(cells) // -(-len(cells) // _CELLS_IN_A_BOOT))
+            for start in range(0, len(cells), size):
+                self._count(cells[start : start + size], rounds)
+
+    def _why_skipped(self, cell: Cell) -> str:
+        return why_not_counted(cell, has_ram_disk(self._kernel.options))
+
+    def _problem(self, cell: Cell) -> tuple[Status, str | GuestLost] | None:
+        """What keeps the cell from being counted here."""
+        if reason := self._why_skipped(cell):
+            return "skipped", reason
+        provision = self._provisions.of(cell)
+        if lost := provision.lost.get(self.name):
+            return lost.status, lost
+        reason = provision.files.why_too_large()
+        return ("skipped", reason) if reason else None
+
+    def _count(self, cells: list[Cell], rounds: int) -> None:
+        boot = self._boot(cells, rounds)
+        self._boots.add(boot, partial(self._collect, cells))
+        self._outcomes |= {cell.id: boot for cell in cells}
+
+    def _boot(self, cells: list[Cell], rounds: int) -> Boot:
+        mkfs = program("mke2fs") if cells and has_ram_disk(self._kernel.options) else ""
+        files = Files(agent_files() | files_to_start([Path(mkfs)] if mkfs else []))
+        for cell in cells:
+            files |= self._provisions.of(cell).files
+        search_path = self._session.executor.search_path
+        lab_folders, user_folders = (
+            used_folders(path, files.whole)
+            for path in (search_path, lab.user_environment(search_path)["PATH"])
+        )
+        orders = CountCells(
+            cells=[as_counted(cell) for cell in cells],
+            rounds=rounds,
+            tick_ns=10**9 // int(self._kernel.options.get("CONFIG_HZ", 250)),
+            search_path=os.pathsep.join(lab_folders),
+            env=guest_environment(cells, user_folders),
+            mkfs=mkfs,
+        )
+        files |= Files(frozenset(map(Path, lab_folders + user_folders)))  # some are links
+        return Boot(self._kernel, orders, files)
+
+    def _collect(self, cells: list[Cell], boot: Boot) -> None:
+        """A lost guest costs the cell that it was counting; a new one takes the rest."""
+        for cell, result in zip(cells, boot.results, strict=False):
+            counted, kept = _Counted(), []
+            for each in msgspec.convert(result, list[CountedRun]):
+                parts = boot.parts.get(each.number, [])
+                counted.rounds.append(with_counts(cell, each.samples, parts))
+                kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
+            if kept and not cell.control:
+                counted.profile = make_profile(kept, self._inspection.symbols)
+            self._outcomes[cell.id] = counted
+        boot.parts = {}
+        if boot.lost:
+            culprit, *rest = cells[len(boot.results) :]
+            self._outcomes[culprit.id] = _Counted(problem=(boot.lost.status, boot.lost))
+            if rest:
+                self._count(rest, boot.orders.rounds)

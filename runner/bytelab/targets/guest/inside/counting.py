@@ -1,0 +1,120 @@
+"""The agent of a counted guest: it carries out the orders that it was booted with, and reports."""
+
+import base64
+import ctypes
+import json
+import mmap
+import os
+import pickle
+import termios
+import time
+import tty
+import zlib
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from bytelab.execute.executor import Executor
+from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.records import parse_records
+from bytelab.execute.running import Running
+from bytelab.targets.guest.inside import system
+from bytelab.targets.guest.protocol import ORDERS, CountCells, CountedRun, Reply
+from bytelab_analysis.model import Cell, Trial
+
+_PORT = "/dev/ttyS1"
+_MARK_RUN = 0x627A0000  # as in workloads/common/marks.h
+_SETTLE_S = 40  # for the work that booting leaves behind, and the writeback of a cell's inputs
+_WARM_UP_MS = 10
+_GOLDEN = 0.6180339887  # its multiples spread evenly over a tick, however many rounds there are
+_NS_PER_S = 10**9
+_WAITING_S = 5  # that count-stage spends before and after a stage
+
+
+class _CountingExecutor(Executor):
+    def __init__(self, orders: CountCells, port: int) -> None:
+        super().__init__(orders.search_path, system.SCRATCH, accel="count")
+        self._orders, self._port = orders, port
+        self._number = self._phase_ns = 0
+        self._marking_stage: int | None = None
+        self._outcome: Outcome | None = None
+        self._prepared = self.scratch  # each set-up has a scratch folder of its own
+
+    def count(self, cell: Cell) -> list[CountedRun]:
+        """A first run warms the kernel's caches, and shows which stage does the timing."""
+        self._end_other_set_up(cell)
+        self._marking_stage = None
+        warm_up = self._run(replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS)), 0)
+        if not any(sample.status == "ok" for sample in warm_up.samples):
+            rounds = range(self._orders.rounds)
+            return [CountedRun(0, [replace(s, round=n) for s in warm_up.samples]) for n in rounds]
+        if cell.timer == "self" and self._outcome:
+            exits = enumerate(self._outcome.exits)
+            self._marking_stage = max(n for n, e in exits if any(r.ns for r in parse_records(e)))
+        os.sync()
+        time.sleep(_SETTLE_S)
+        return [self._run(cell, number) for number in range(self._orders.rounds)]
+
+    def start(self, launch: Launch) -> Running:
+        _send(self._port, Reply(busy_s=launch.timeout_s))
+        if launch.lasting:  # a preparation or a check
+            return super().start(launch)
+        start_ns = (time.monotonic_ns() // _NS_PER_S + 2) * _NS_PER_S + self._phase_ns
+        wrapper = [self.find("count-stage"), str(start_ns)]
+        stages = [
+            replace(
+                stage,
+                argv=wrapper + stage.argv,
+                env=stage.env | ({"BYTELAB_COUNT_MARKS": "1"} if n == self._marking_stage else {}),
+            )
+            for n, stage in enumerate(launch.stages)
+        ]
+        _mark(_MARK_RUN + self._number)
+        timeout_s = launch.timeout_s + _WAITING_S
+        running = super().start(replace(launch, stages=stages, timeout_s=timeout_s))
+        self._outcome = running.outcome
+        return running
+
+    def _end_other_set_up(self, cell: Cell) -> None:
+        """Set-ups are not watched here, so one made beside another would have to be made again."""
+        if (prepared := self.staging.scratch(cell)) != self._prepared:
+            self.close()
+        self._prepared = prepared
+
+    def _run(self, cell: Cell, round_: int) -> CountedRun:
+        """The trial's id seeds the workload, so it must not depend on the plan's seed."""
+        self._number += 1
+        self._phase_ns = int(round_ * _GOLDEN % 1 * self._orders.tick_ns)
+        samples = self.run(cell, Trial(f"{round_ + 1:x}", cell.id, round_))
+        return CountedRun(self._number, [replace(sample, cost_ns=0) for sample in samples])
+
+
+def main() -> None:
+    orders: CountCells = pickle.loads(Path("/", ORDERS).read_bytes())
+    system.set_up_counted(orders.mkfs)
+    port = os.open(_PORT, os.O_WRONLY | os.O_NOCTTY)
+    tty.setraw(port)
+    os.environ.clear()
+    os.environ.update(orders.env)
+    if not orders.cells:
+        kallsyms = zlib.compress(Path("/proc/kallsyms").read_bytes(), 1)
+        facts: dict[str, Any] = system.facts() | {"kallsyms": base64.b64encode(kallsyms).decode()}
+        _send(port, Reply(result=facts))
+    executor = _CountingExecutor(orders, port)
+    for cell in orders.cells:
+        _send(port, Reply(result=[asdict(run) for run in executor.count(cell)]))
+
+
+def _send(port: int, reply: Reply) -> None:
+    with open(port, "wb", closefd=False) as stream:
+        stream.write(json.dumps(vars(reply)).encode() + b"\n")
+    termios.tcdrain(port)
+
+
+def _mark(name: int) -> None:
+    """Executes `nopl NAME(%rax)`."""
+    with mmap.mmap(
+        -1, mmap.PAGESIZE, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+    ) as page:
+        page.write(b"\x0f\x1f\x80" + name.to_bytes(4, "little") + b"\xc3")
+        ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()

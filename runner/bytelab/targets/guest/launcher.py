@@ -1,0 +1,84 @@
+"""Boots guests, one at a time, and proves that each runs the kernel that was asked for."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from bytelab.host.sysfs import read_int
+from bytelab.host.topology import Cpu
+from bytelab.kernels.catalogue import Kernel
+from bytelab.run.session import Session
+from bytelab.targets.guest.facts import Facts, require_as_asked
+from bytelab.targets.guest.guest import Guest, GuestLost
+from bytelab.targets.guest.protocol import Setup
+from bytelab.targets.guest.qemu import Machine
+
+_BOOT_S = 90
+
+
+class Launcher:
+    def __init__(self, machine: Machine, session: Session) -> None:
+        self.machine = machine
+        self.session = session
+        self._spare: tuple[Kernel, Guest] | None = None
+
+    def inspect(self, kernel: Kernel) -> tuple[Facts, dict[str, Any]]:
+        """What the guest saw, and what it cannot see of the host under it.
+
+        The guest is kept, unused, in case the next one wanted is of the same kernel.
+        """
+        guest, facts = self._boot(kernel)
+        self._spare = (kernel, guest)
+        host: dict[str, Any] = {"host_cpus": self.machine.cpus}
+        if self.machine.accel == "kvm":
+            host |= {
+                "host_topology": [
+                    {
+                        "vcpu": cpu.number,
+                        "core": cpu.core,
+                        "l3": cpu.l3,
+                        "efficiency": cpu.efficiency,
+                    }
+                    for cpu in self._topology()
+                ],
+                "host_halt_poll_ns": read_int("/sys/module/kvm/parameters/halt_poll_ns"),
+                "host_huge_pages": guest.huge_page_backing(self.machine.memory_mib),
+            }
+        return facts, host
+
+    def fresh_guest(self, kernel: Kernel) -> Guest:
+        """The caller closes it."""
+        if self._spare and self._spare[0] is kernel:
+            guest, self._spare = self._spare[1], None
+            return guest
+        return self._boot(kernel)[0]
+
+    def _boot(self, kernel: Kernel) -> tuple[Guest, Facts]:
+        if self._spare:
+            self._spare[1].close()
+            self._spare = None
+        pool = self.session.executor.placer.pool
+        setup = Setup(
+            accel=self.machine.accel,
+            search_path=self.session.executor.search_path,
+            env=dict(os.environ),
+            cwd=os.getcwd(),
+            topology=self._topology(),
+            pool=[vcpu for vcpu, cpu in enumerate(self.machine.cpus) if cpu in pool],
+        )
+        try:
+            guest = Guest(kernel, self.machine, self.session)
+        except OSError as error:
+            raise GuestLost("failed", f"QEMU could not be started: {error}", "") from error
+        facts = guest.ask(setup, Facts, _BOOT_S)
+        try:
+            require_as_asked(kernel, facts)
+        except GuestLost:
+            guest.close()
+            raise
+        return guest, facts
+
+    def _topology(self) -> list[Cpu]:
+        """A guest sees plain cores, and would take two SMT threads for two of them."""
+        host = {cpu.number: cpu for cpu in self.session.executor.placer.cpus}
+        return [replace(host[cpu], number=vcpu) for vcpu, cpu in enumerate(self.machine.cpus)]

@@ -1,0 +1,111 @@
+"""Chooses the machine that guests get: their CPUs, their memory, and KVM or emulation."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+
+from bytelab.host.placement import PLACEMENTS, NoSuchPlacement, Placer
+from bytelab.host.sysfs import read_fields
+from bytelab.kernels.catalogue import Kernel
+from bytelab.run.session import Session
+from bytelab.targets.guest.qemu import Machine, bare_command
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.units import size_or_none
+
+_MAX_VCPUS = 16
+_MAX_EMULATED_VCPUS = 4
+_DEFAULT_MEMORY_MIB = 3000
+_COUNTED_MEMORY_MIB = 1500
+_MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
+_HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
+# A working KVM needs well under a second. Whoever insists on it can wait longer for a "no".
+_TRIAL_BOOT_S = {"auto": 2.5, "kvm": 20}
+
+
+def choose_machine(kernel: Kernel, accel: str, session: Session) -> Machine:
+    _require_x86()
+    placer = session.executor.placer
+    machine = Machine("kvm", choose_cpus(placer), _memory_mib())
+    if accel != "tcg":
+        problem = _kvm_problem(kernel, machine, _TRIAL_BOOT_S[accel])
+        if not problem:
+            return machine
+        if accel == "kvm":
+            raise InputError(f"--accel kvm: {problem}; use --accel tcg, or a host with working KVM")
+        print(
+            f"warning: {problem}, so guests are EMULATED. The work is shrunk to suit, and its "
+            "timings describe the emulator: they get no verdict.",
+            file=sys.stderr,
+        )
+    return replace(machine, accel="tcg", cpus=placer.pool[:_MAX_EMULATED_VCPUS])
+
+
+def counting_machine() -> Machine:
+    """The same on every host. With two vCPUs, how their turns fell would decide the counts."""
+    _require_x86()
+    return Machine("count", [0], _memory_given() or _COUNTED_MEMORY_MIB)
+
+
+def choose_cpus(placer: Placer) -> list[int]:
+    """The CPUs that `auto` hands out first, and those of every placement that the host offers.
+
+    On a large host the first alone would all be separate cores of one L3.
+    """
+    named: list[int] = []
+    for placement in PLACEMENTS:
+        with suppress(NoSuchPlacement):
+            named += [cpus[0] for cpus in placer.place(placement, 2)]
+    wanted = list(dict.fromkeys(named + placer.pool))[:_MAX_VCPUS]
+    return [cpu for cpu in dict.fromkeys(placer.pool + named) if cpu in wanted]
+
+
+def _require_x86() -> None:
+    if os.uname().machine != "x86_64":
+        raise InputError("--kernel needs an x86-64 host, as guests run the host's own programs")
+
+
+def _memory_mib() -> int:
+    host_mib = int(read_fields("/proc/meminfo")["MemTotal"].split()[0]) >> 10
+    fitting = max(_MIN_MEMORY_MIB, min(_DEFAULT_MEMORY_MIB, host_mib // 2))
+    return _memory_given() or _bootable(fitting)
+
+
+def _memory_given() -> int | None:
+    if not (given := os.environ.get("BYTELAB_GUEST_MEMORY")):
+        return None
+    mib = (size_or_none(given) or 0) >> 20
+    if mib < _MIN_MEMORY_MIB:
+        raise InputError(f"BYTELAB_GUEST_MEMORY is {given}; give {_MIN_MEMORY_MIB}M or more")
+    return _bootable(mib)
+
+
+def _bootable(mib: int) -> int:
+    return mib + 2 if mib == _HANGING_MEMORY_MIB else mib
+
+
+def _kvm_problem(kernel: Kernel, machine: Machine, limit_s: float) -> str | None:
+    """/dev/kvm can open and still never run a guest, so boot one as far as looking for its root."""
+    try:
+        os.close(os.open("/dev/kvm", os.O_RDWR))
+    except OSError as error:
+        return f"/dev/kvm cannot be opened ({error.strerror})"
+    with kernel.image.open("rb") as image:
+        small = replace(machine, cpus=machine.cpus[:2], memory_mib=_MIN_MEMORY_MIB)
+        try:
+            trial = subprocess.run(
+                bare_command(kernel, small, image.fileno()),
+                pass_fds=[image.fileno()],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=limit_s,
+            )
+        except subprocess.TimeoutExpired:
+            return f"KVM did not boot a trial guest within {limit_s:g} s"
+    if "Unable to mount root fs" in trial.stdout:
+        return None
+    complaint = trial.stderr.strip().rpartition("\n")[2]
+    return f"KVM did not boot a trial guest ({complaint or 'it ended early'})"

@@ -1,0 +1,158 @@
+"""QEMU's command line. Files reach it as descriptors, so no path needs escaping or can leak."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from typing import Literal
+
+from bytelab.host.sysfs import read_fields
+from bytelab.install import lab
+from bytelab.kernels.catalogue import Kernel
+from bytelab_analysis.errors import InputError
+
+QEMU = "qemu-system-x86_64"
+Accelerator = Literal["kvm", "tcg", "count"]
+
+# A panic reboots at once, by a triple fault, and -no-reboot turns that into QEMU's exit.
+_KERNEL_OPTIONS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "no_timer_check")
+# The root is the host's, read-only. Init is its shell, reading a script from the first disk.
+_ROOT_OPTIONS = (
+    "root=/dev/root",
+    "rootfstype=9p",
+    "rootflags=trans=virtio,version=9p2000.L,cache=loose,msize=512000",
+    "ro",
+    "init=/bin/sh",
+    "/dev/vda",  # with no `--` before it, since QEMU appends options of its own
+)
+# A counted guest's TSC counts instructions. Calibrating the APIC's timer would take most of a boot.
+_COUNTED_OPTIONS = (
+    *("nokaslr", "norandmaps"),
+    *("tsc_early_khz=1000000", "tsc=reliable", "nolapic_timer"),
+)
+# Otherwise QEMU invents the cache sizes, from which glibc chooses how to copy, and hides the
+# features that could not migrate, the invariant TSC among them.
+_HOST_CPU = "host,host-cache-info=on,migratable=off"
+# Five-level page tables would add a step to every page walk that few real machines take.
+_EMULATED_CPU = "max,la57=off,x2apic=off"
+# The kernel asks port 0x61 why an NMI came (see inside/nmi.py). The microvm machine has nothing
+# there, which reads as "PCI error"; this device answers "no error".
+_NMI_STATUS_PORT = (
+    *("-chardev", "null,id=nothing"),
+    *("-device", "isa-debugcon,chardev=nothing,iobase=0x61,readback=0x20"),
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    accel: Accelerator
+    cpus: list[int]  # the host CPU of each vCPU
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The descriptors that QEMU inherits."""
+
+    kernel: int
+    script: int
+    scratch: int
+    channel: int
+    monitor: int
+
+
+def program(name: str) -> str:
+    """Also from sbin, which an ordinary user's PATH lacks."""
+    if path := shutil.which(name, path=f"{lab.tool_path()}:/usr/sbin:/sbin"):
+        return path
+    raise InputError(f"--kernel needs {name}; install the packages listed in ci/packages/vm.txt")
+
+
+@functools.cache
+def qemu_version() -> str:
+    banner = subprocess.run([program(QEMU), "--version"], capture_output=True, text=True).stdout
+    found = re.search(r"version (\S+)", banner)
+    return found[1] if found else "unknown"
+
+
+def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: str) -> list[str]:
+    """A machine with a console on stdout and no other device. It dies with this process."""
+    is_kvm = machine.accel == "kvm"
+    options = [*_KERNEL_OPTIONS, *(_clock_options() if machine.accel == "tcg" else ())]
+    return [
+        *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
+        # The host must not merge a guest's equal pages: the next store to one would be a fault.
+        *("-machine", "microvm,acpi=off,rtc=on,mem-merge=off", "-serial", "stdio"),
+        # With a thread for each vCPU, QEMU 7.2 can run stale code after the kernel patches itself,
+        # as it does at boot and whenever perf starts; the guest then dies of a stray int3.
+        *("-accel", "kvm" if is_kvm else "tcg,thread=single"),
+        *("-cpu", _HOST_CPU if is_kvm else _EMULATED_CPU),
+        *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
+        *("-kernel", f"/proc/self/fd/{image}"),
+        *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
+    ]
+
+
+def counted_command(
+    kernel: Kernel, machine: Machine, image: int, root: int, plugin: int, counts: int, replies: int
+) -> list[str]:
+    """Each instruction takes a nanosecond of the guest's time, and idle time is skipped."""
+    ram_disk = f"brd.rd_size={machine.memory_mib // 2 << 10}"
+    return [
+        *bare_command(kernel, machine, image, *_COUNTED_OPTIONS, ram_disk),
+        # QEMU's main loop can skip idle time before a vCPU that has just halted has added its
+        # last instructions to the clock, and the next timer is then late. While recording, the
+        # two threads take turns; the record itself is of no use.
+        *("-icount", "shift=0,sleep=off,rr=record,rrfile=/dev/null"),
+        *("-rtc", "base=2026-01-01,clock=vm", "-seed", "1"),
+        *("-initrd", f"/proc/self/fd/{root}"),
+        *("-plugin", f"/proc/self/fd/{plugin},fd={counts}"),
+        *("-chardev", f"file,id=replies,path=/proc/self/fd/{replies}"),
+        *("-device", "isa-serial,chardev=replies,index=1"),
+    ]
+
+
+def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]:
+    """It waits, paused, for `cont` on the monitor."""
+    return [
+        *bare_command(kernel, machine, wiring.kernel, *_ROOT_OPTIONS),
+        # Otherwise the host's page faults for the guest's memory fall inside trials.
+        *(["-mem-prealloc"] if machine.accel == "kvm" else []),
+        *("-S", "-chardev", f"socket,id=monitor,fd={wiring.monitor}"),
+        *("-qmp", "chardev:monitor"),
+        *("-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap"),
+        *("-device", "virtio-9p-device,fsdev=root,mount_tag=/dev/root"),
+        *_disk("script", wiring.script, "readonly=on"),
+        *_disk("scratch", wiring.scratch, f"cache.no-flush=on,cache.direct={_direct(wiring)}"),
+        *("-chardev", f"socket,id=channel,fd={wiring.channel}"),
+        *("-device", "virtio-serial-device,max_ports=2"),
+        *("-device", "virtserialport,chardev=channel,nr=1"),
+        *("-device", "virtio-rng-device"),
+        *(_NMI_STATUS_PORT if machine.accel == "tcg" else ()),
+    ]
+
+
+def _disk(name: str, fd: int, options: str) -> list[str]:
+    drive = f"id={name},if=none,format=raw,file=/proc/self/fd/{fd},file.locking=off,{options}"
+    return ["-drive", drive, "-device", f"virtio-blk-device,drive={name}"]
+
+
+def _direct(wiring: Wiring) -> str:
+    """Past the host's page cache where its file system allows, so that a cold read is cold."""
+    try:
+        os.close(os.open(f"/proc/self/fd/{wiring.scratch}", os.O_RDONLY | os.O_DIRECT))
+    except OSError:
+        return "off"
+    return "on"
+
+
+def _clock_options() -> list[str]:
+    """Calibrating against emulated timers hangs or fails at random, so leave nothing to calibrate.
+
+    The guest reads the host's TSC, at a rate that the host knows, and ticks from the PIT.
+    """
+    mhz = float(read_fields("/proc/cpuinfo")["bogomips"]) / 2
+    return [f"tsc_early_khz={round(mhz) * 1000}", "tsc=reliable", "nolapic_timer"]

@@ -1,0 +1,93 @@
+"""Building in the cache, with the real Makefile and a family of two tiny programs."""
+
+import shutil
+
+import pytest
+
+from bytelab.install import revision
+from bytelab.install.first_use import build_workloads
+from bytelab_analysis.errors import InputError
+from scratch import AWKWARD, ROOT, commit_all, git, programs, run
+
+TOOLS = ["as", "cc", "find", "head", "install", "ld", "make", "mkdir", "mv"]
+FAKE_CARGO = "mkdir -p build/cargo/release && echo >build/cargo/release/tiny-rust"
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    folder = tmp_path / AWKWARD / "source"
+    family = folder / "workloads/tiny"
+    (family / "rust").mkdir(parents=True)
+    for name in ("Makefile", "Cargo.toml", "Cargo.lock"):
+        shutil.copyfile(ROOT / name, folder / name)
+    (family / "tiny.c").write_text("int main(void) { return 7; }\n")
+    (family / "build.mk").write_text(
+        "$(eval $(call c-program,tiny,tiny,tiny.c))\n"
+        "$(eval $(call rust-program,tiny,tiny-rust,tiny/rust))\n"
+    )
+    path = programs(tmp_path / "bin", TOOLS, {"cargo": FAKE_CARGO, "rustc": ""})
+    monkeypatch.setenv("PATH", str(path))
+    monkeypatch.delenv("CC", raising=False)
+    return folder
+
+
+def build(source):
+    return build_workloads(source, source.parent / "cache", "workloads")
+
+
+def test_the_first_use_builds_outside_the_sources_and_the_second_is_silent(source, capsys):
+    before = set(source.rglob("*"))
+    assert run(build(source) / "tiny", check=False).returncode == 7
+    assert "building the workloads" in capsys.readouterr().err
+    assert (build(source) / "tiny-rust").exists()
+    assert capsys.readouterr().err == ""
+    assert set(source.rglob("*")) == before
+
+
+def test_changed_sources_never_get_an_old_build(source):
+    build(source)
+    (source / "workloads/tiny/tiny.c").write_text("int main(void) { return 8; }\n")
+    assert run(build(source) / "tiny", check=False).returncode == 8
+
+
+def test_without_cargo_the_rest_is_built_and_rust_follows_later(source, tmp_path, capsys):
+    (tmp_path / "bin/cargo").rename(tmp_path / "cargo")
+    assert [path.name for path in build(source).glob("tiny*") if not path.suffix] == ["tiny"]
+    assert "no cargo" in capsys.readouterr().err
+    (tmp_path / "cargo").rename(tmp_path / "bin/cargo")
+    assert (build(source) / "tiny-rust").exists()
+
+
+def test_a_missing_compiler_is_named_with_the_remedy(source, tmp_path):
+    (tmp_path / "bin/cc").unlink()
+    with pytest.raises(InputError, match=r"needs cc; .*build-essential"):
+        build(source)
+
+
+def test_a_failed_build_shows_the_compilers_words_each_time(source):
+    (source / "workloads/tiny/tiny.c").write_text("#error planted\n")
+    for _ in range(2):
+        with pytest.raises(InputError, match="planted"):
+            build(source)
+
+
+def test_an_unusable_cache_is_named_with_the_remedy(source):
+    (source.parent / "cache").touch()
+    with pytest.raises(InputError, match="XDG_CACHE_HOME"):
+        build(source)
+
+
+def test_a_new_run_does_not_make_the_revision_dirty_but_an_edit_does(tmp_path):
+    (tmp_path / "Makefile").touch()
+    head = git(commit_all(tmp_path), "rev-parse", "HEAD")
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/samples.jsonl").touch()
+    assert revision.describe(tmp_path) == head
+    (tmp_path / "Makefile").write_text("edited")
+    assert revision.describe(tmp_path) == f"{head}-dirty"
+
+
+def test_sources_unpacked_in_another_repository_do_not_take_its_revision(tmp_path):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/Makefile").touch()
+    assert revision.describe(commit_all(tmp_path) / "lab") == ""

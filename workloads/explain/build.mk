@@ -1,8 +1,0 @@
-$(eval $(call c-program,explain,explain-watch,watch.c stops.c samples.c threads.c calls.c files.c \
-	payload.c sockets.c stacks.c events.c descriptors.c registers.c repair.c remainder.c \
-	timeouts.c signals.c release.c forward.c))
-
-workloads-explain workloads-c: $(BIN)/explain-fixes.so
-$(BIN)/explain-fixes.so: workloads/explain/fixes.c Makefile workloads/explain/build.mk | $(BIN)
-	$(CC) $(LAB_CFLAGS) $(CFLAGS) -shared -fPIC -o $@.new $< -ldl
-	@mv $@.new $@
