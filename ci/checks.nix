@@ -23,7 +23,9 @@ in
   # A build has no /sys, no /usr/bin/env and no git history, so the other folders are `make test`'s.
   tests = inCheckout "tests" (lab.runner.tools ++ [ (lab.runner.pythonWith [ "test" ]) ]) ''
     BYTELAB_BIN=${lab.workloads.default}/bin python -m pytest --numprocesses "$NIX_BUILD_CORES" \
-      tests/{claims,fizzbuzz,frozen,pipe,reads,spine}
+      tests/analysis/{claims,stats} tests/frozen tests/workloads/{fizzbuzz,fsread,pipe} \
+      tests/runner/{commands/test_command_line,experiments/test_experiment_files,host/test_placement}.py \
+      tests/runner/{run/test_deciding,run/test_stopping_rule,test_planning}.py
   '';
 
   # The other linters give verdicts that depend on their versions, and belong to `make lint`.

@@ -10,13 +10,10 @@ from typing import Any
 
 from bytelab_analysis import stats
 from bytelab_analysis.decisions.quality import describe_load, is_busy, others_share
-from bytelab_analysis.results.doubts import Doubt
-from bytelab_analysis.results.metrics import SPEED, Metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import differences
-from bytelab_analysis.stats import Estimate, Rule, Verdict
-from bytelab_analysis.stats.stalls import Stalls
-from bytelab_analysis.summary import Comparison, Kind, Result, Summary, compare
+from bytelab_analysis.stats import Estimate
+from bytelab_analysis.summary import Comparison, Result, Summary, compare
 from bytelab_analysis.wording.figures import command_line
 
 CAVEAT = (
@@ -27,37 +24,16 @@ _NOT_ENVIRONMENT = ("started", "finished", "timing", "seed", "load", "format")
 _LOADS_APART = 0.1  # of the CPUs
 
 
-class Change(Comparison):
-    """A comparison of one cell between two runs."""
-
-    def __init__(
-        self,
-        baseline: Result,
-        candidate: Result,
-        ratio: Estimate,
-        verdict: Verdict,
-        note: str = "",
-        metric: Metric = SPEED,
-        rule: Rule | None = None,
-        kind: Kind = "run",
-        doubts: tuple[Doubt, ...] = (),
-        stalls: Stalls | None = None,
-    ) -> None:
-        rule = rule or Rule()
-        figures = ratio, verdict, note, metric, rule, doubts, stalls
-        super().__init__(kind, candidate, baseline, *figures)
-
-
 @dataclass(frozen=True)
 class RunComparison:
     differences: list[tuple[str, Any, Any]]  # dotted key, the baseline's value, the candidate's
-    changes: list[Change]  # the cells that both measured
+    changes: list[Comparison]  # the cells that both measured
     broken: list[Result]  # the candidate's cells that fail, where the baseline's did not
     only_baseline: list[Result]
     only_candidate: list[Result]
 
     @property
-    def judged(self) -> list[Change]:
+    def judged(self) -> list[Comparison]:
         return [change for change in self.changes if not change.note]
 
     @property
@@ -129,16 +105,18 @@ def _commands(pairs: list[tuple[Result, Result]]) -> list[tuple[str, Any, Any]]:
     return list(dict.fromkeys((key, old, new) for key, old, new in rows if old != new))
 
 
-def _changes(pairs: list[tuple[Result, Result]], summary: Summary, margin: float) -> list[Change]:
-    def judged(baseline: Result, candidate: Result, tests: int) -> Change | None:
+def _changes(
+    pairs: list[tuple[Result, Result]], summary: Summary, margin: float
+) -> list[Comparison]:
+    def judged(baseline: Result, candidate: Result, tests: int) -> Comparison | None:
         rule = replace(candidate.rule, margin=margin, tests=tests)
         if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
-            figures = found.ratio, found.verdict, found.note, found.metric, found.rule
-            return Change(baseline, candidate, *figures, doubts=found.doubts, stalls=found.stalls)
+            return found
         if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:
             rounds = min(baseline.time.n, candidate.time.n)
             ratio = Estimate(baseline.time.median / candidate.time.median, None, None, rounds)
-            return Change(baseline, candidate, ratio, "inconclusive", "only one side counted bytes")
+            note = "only one side counted bytes"
+            return Comparison("run", candidate, baseline, ratio, "inconclusive", note)
         return None
 
     alone = [change for pair in pairs if (change := judged(*pair, tests=1))]

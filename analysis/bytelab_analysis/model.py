@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypedDict
 
+from bytelab_analysis.modes import COUNTED, MODES, Accel, Mode
+
 FORMAT = 3
 NATIVE = "native"
 # The fact of a run that was ended early, whose `ns` is a lower bound: how long a whole one took.
@@ -17,7 +19,6 @@ Value = bool | int | float | str
 Params = dict[str, Value]
 Pipeline = list[list[str]]  # the words of each stage
 Status = Literal["ok", "skipped", "failed", "timeout"]
-Accel = Literal["native", "kvm", "tcg", "count"]
 RunKind = Literal["bench-all", "run", "measure", "gate", "bisect", "import"]
 TargetKind = Literal["host", "kernel", "build"]  # a build is of one revision, and runs on the host
 Tier = Literal["quick", "default", "full"]
@@ -81,7 +82,7 @@ class Cell:
     check: Pipeline = field(default_factory=list)  # untimed; it must succeed first
     prepare: Pipeline = field(default_factory=list)  # untimed; makes the inputs
     env: dict[str, str] = field(default_factory=dict)
-    cwd: str = ""
+    cwd: str = ""  # the folder of the user's file or command line; see `is_users`
     placement: str = "auto"
     min_cpus: int = 1
     duration_ms: int = 0  # the value of @{ms}
@@ -108,6 +109,11 @@ class Cell:
         """Everything that it runs, by field, in the order of running."""
         names = ("prepare", "check", "before_each", "command", "cleanup")
         return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+    @property
+    def is_users(self) -> bool:
+        """Whether a user defined it. The lab's own cells run in no particular folder."""
+        return bool(self.cwd)
 
     @property
     def id(self) -> str:
@@ -152,6 +158,11 @@ class Plan:
     metric: str = ""  # judges every experiment, in place of the experiment's own
     headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
     fail_on_regression: bool = False  # so a gross slowdown is confirmed whatever the budget
+
+    @property
+    def counted(self) -> bool:
+        """Whether its guests count instructions in place of time."""
+        return self.accel == COUNTED.name
 
     def kind_of(self, target: str) -> TargetKind:
         return self.target_kinds.get(target, "host" if target == NATIVE else "kernel")
@@ -213,6 +224,10 @@ class Sample:
     cost_ns: int = 0  # in a trial's first sample: what the whole trial took, set-up included
     launch_ns: int = 0  # how long the machine took to start a user's cell, which shows its own pace
     footprint: Footprint | None = None  # in the first sample of a user's cell on each target
+
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.accel]
 
     @property
     def speed(self) -> float:

@@ -9,13 +9,13 @@ from itertools import pairwise
 from typing import Literal
 
 from bytelab_analysis.model import (
-    Accel,
     Experiment,
     Footprint,
     Params,
     Plan,
     Value,
 )
+from bytelab_analysis.modes import Mode
 from bytelab_analysis.results.costs import typical_costs
 from bytelab_analysis.results.doubts import Doubt, find_doubts
 from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
@@ -95,7 +95,7 @@ def paired_ratios(candidate: Result, baseline: Result, metric: Metric = SPEED) -
 def why_no_verdict(candidate: Result, baseline: Result, metric: Metric) -> str:
     """What no number of rounds would cure; empty if the two can be judged."""
     sides = (candidate, baseline)
-    if "tcg" in (candidate.accel, baseline.accel):
+    if any(side.mode.emulated for side in sides):
         return "emulated: timings get no verdict"
     if candidate.accel != baseline.accel:
         return "one side ran in a guest and the other did not"
@@ -224,7 +224,7 @@ class Summary:
         """The one that its table shows, and that its comparisons are judged by."""
         experiment = self.experiments.get(result.experiment)
         metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
-        return KERNEL_INSTRUCTIONS if result.accel == "count" and not metric.counted else metric
+        return KERNEL_INSTRUCTIONS if result.mode.counted and not metric.counted else metric
 
     def further_metrics(self, experiment: Experiment) -> list[Metric]:
         """Those that its table shows beside the one that it is judged by."""
@@ -248,7 +248,7 @@ class Summary:
         """The fastest finalist of a search, by the fresh samples alone."""
         if not self.experiments[experiment].search:
             return None
-        finalists = [r for r in self.select(experiment) if r.status == "ok" and r.accel != "tcg"]
+        finalists = [r for r in self.select(experiment) if r.status == "ok" and not r.mode.emulated]
         finalists = [result for result in finalists if result.speeds]
         return max(finalists, key=lambda r: statistics.median(r.speeds.values()), default=None)
 
@@ -289,8 +289,8 @@ class Summary:
             yield control, index.get((control.target, _key(control.params))), "control"
 
 
-def _rule(plan: Plan, accel: Accel) -> Rule:
-    if accel == "count":
+def _rule(plan: Plan, mode: Mode) -> Rule:
+    if mode.counted:
         return Rule("spread", plan.margin)
     return Rule("sequential" if plan.budget_s else "fixed", plan.margin)
 
@@ -308,7 +308,7 @@ def _group(run: Run) -> Iterable[Result]:
         key = (s.experiment, s.cell, s.target, s.accel, s.control)
         if key not in groups:
             place, cell = by_trial.get(s.trial) or (len(groups), None)
-            paired, rule = s.experiment not in apart, _rule(run.plan, s.accel)
+            paired, rule = s.experiment not in apart, _rule(run.plan, s.mode)
             cost = costs.get((cell.id, s.target), 0) if cell else 0
             groups[key] = place, Result(*key, s.params, cell, [], paired, rule, cost)
         groups[key][1].samples.append(s)

@@ -134,7 +134,7 @@ def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: 
 
 def _warn_if_busy(plan: Plan) -> None:
     """A first glance is too short to be sure, so only a busy one is followed by a longer look."""
-    if plan.accel == "count":
+    if plan.counted:
         return
     watch = TrialWatch(plan)
     for seconds in _LOOKS_S:

@@ -67,9 +67,9 @@ class Evidence:
 
     def timing(self, cell: Reference) -> Result:
         result = self.result(cell)
-        if result.accel == "tcg":
+        if result.mode.emulated:
             raise Missing("the guest was emulated, so its timings decide nothing; it needs KVM")
-        if result.accel == "count":
+        if result.mode.counted:
             raise Missing("the guest was counted, and counts say nothing of speed; it needs KVM")
         return result
 

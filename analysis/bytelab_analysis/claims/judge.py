@@ -137,7 +137,7 @@ def _apply(
 ) -> Ruling:
     try:
         match rule:
-            case rules.Faster(work=True) if evidence.result(cells[0]).accel == "count":
+            case rules.Faster(work=True) if evidence.result(cells[0]).mode.counted:
                 return observations.judge_work(rule, cells, evidence)
             case rules.Faster() | rules.NoFaster() | rules.Same():
                 return timings.judge_pair(rule, cells, evidence, sized)

@@ -15,7 +15,7 @@ _MOST_NAMED = 4
 
 def caveats(summary: Summary) -> list[str]:
     """Sentences; none for a run without counts."""
-    counted = [result for result in summary.results if result.accel == "count" and result.ok]
+    counted = [result for result in summary.results if result.mode.counted and result.ok]
 
     def cells(wanted: Callable[[Result], object]) -> str:
         names = list(dict.fromkeys(f"{r.experiment} {r.name}" for r in counted if wanted(r)))

@@ -15,7 +15,7 @@ _MEASURES = {"time": "latency"}  # where Bencher has a name of its own
 def _name(result: Result) -> str:
     """A guest's figures never join the history of the host's, nor emulated ones that of KVM's."""
     where = "" if result.target == NATIVE else f" on {result.target}"
-    how = {"native": "", "kvm": " (kvm)", "tcg": " (emulated)", "count": " (counted)"}[result.accel]
+    how = f" ({result.mode.label})" if result.mode.label else ""
     return f"{result.experiment}/{result.name}{where}{how}"
 
 

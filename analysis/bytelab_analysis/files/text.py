@@ -1,7 +1,7 @@
 """The one way in for users' text files, however their editor saved them."""
 
-import codecs
 import io
+import json
 from pathlib import Path
 from typing import TextIO
 
@@ -14,21 +14,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) > 1 and head[:2].count(0) == 1:
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return "utf-8-sig"
-
-
 def open_text(path: Path, errors: str = "strict") -> TextIO:
     """A stream of UTF-8 or UTF-16 with no BOM and with "\\n" for every kind of line end."""
     try:
         raw = path.open("rb")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    return io.TextIOWrapper(raw, encoding=_encoding(raw.peek(2)), errors=errors)
+    return io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors=errors)
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -4,7 +4,8 @@ import statistics
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bytelab_analysis.model import Accel, Load, Manifest
+from bytelab_analysis.model import Load, Manifest
+from bytelab_analysis.modes import MODES, Accel, Mode
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.summary import Summary
@@ -23,6 +24,10 @@ class SeriesKey(NamedTuple):
     metric: str
     unit: str
 
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.accel]
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -40,7 +45,7 @@ def take_snapshot(run: Run) -> Snapshot:
     for result in summary.results:
         metric = shown_metric(result, summary.metric(result))
         values = result.values(metric).values()
-        if values and result.status == "ok" and result.accel != "tcg":
+        if values and result.status == "ok" and not result.mode.emulated:
             place = (result.experiment, result.name, result.target, result.accel)
             key = SeriesKey(*place, metric.name, metric.unit_of(result.ok[0]))
             medians[key] = max(statistics.median(values), metric.floor)

@@ -81,7 +81,7 @@ def _timeline(
     timed = np.array([_drifts(key) for key in keys])
 
     def least(key: SeriesKey | None) -> float:
-        usual = COUNTED_MARGIN if key and key.accel == "count" else MARGIN
+        usual = COUNTED_MARGIN if key and key.mode.counted else MARGIN
         return math.log1p(usual if margin is None else margin)
 
     def search(drifts: Series) -> tuple[Series, list[list[Step]]]:

@@ -25,7 +25,8 @@ _DIGESTS = ("revision", "sha256", "fingerprint")
 
 def cell_label(key: SeriesKey) -> str:
     where = "" if key.target == NATIVE else f" on {key.target}"
-    return f"{key.cell}{where}{' (counted)' * (key.accel == 'count')}"
+    how = f" ({key.mode.label})" if key.mode.counted else ""
+    return f"{key.cell}{where}{how}"
 
 
 def run_label(run: Snapshot) -> str:
@@ -74,7 +75,7 @@ def timeline_sentences(timeline: Timeline) -> list[str]:
     if drift := sorted(abs(value) for value in timeline.drift if not math.isnan(value)):
         typical = math.expm1(drift[len(drift) // 2])
         said.append(f"Whole runs typically lie {typical:.1%} off the usual; that is taken out.")
-    elif any(key.accel != "count" for key in timeline.keys):
+    elif any(not key.mode.counted for key in timeline.keys):
         said.append(
             f"With fewer than {FEWEST_FOR_DRIFT} timed cells, a change in the machine's pace "
             "cannot be told from one in a cell."

@@ -79,7 +79,7 @@ class _Drawing:
     def _chart(
         self, caption: str, panels: Sequence[Panel], legend: Sequence[tuple[str, str, str]]
     ) -> Chart:
-        if any(result.accel == "tcg" for result in self.measured):
+        if any(result.mode.emulated for result in self.measured):
             caption += " Emulated figures say nothing about real hardware."
         if len(panels) > _MAX_PANELS:
             caption += f" The first {_MAX_PANELS} of {len(panels):,} panels; the table has all."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bytelab_analysis.document.blocks import Document, Section
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.sections.between import between_section, program_warnings
 from bytelab_analysis.report.sections.claims import claims_section
 from bytelab_analysis.report.sections.cliffs import cliffs_section
@@ -66,7 +67,7 @@ def _title(subjects: Sequence[Subject]) -> str:
     if len(subjects) > 1:
         return f"{len(subjects)} runs, side by side"
     usual = "How fast this machine moves bytes"
-    if subjects[0].accels == {"count"}:
+    if subjects[0].modes == {COUNTED}:
         usual = "How many instructions it takes to move bytes"
     return _TITLES.get(subjects[0].run.plan.kind, usual)
 
@@ -99,7 +100,7 @@ def _warnings(subject: Subject) -> Iterator[str]:
             f"This run is partial: {count:,} of {counted(len(run.plan.trials), 'planned trial')} "
             "finished. To go on, use: bytelab resume"
         )
-    if emulated := sorted({sample.target for sample in run.samples if sample.accel == "tcg"}):
+    if emulated := sorted({sample.target for sample in run.samples if sample.mode.emulated}):
         yield (
             f"Emulated: {listed(emulated)}. Such timings show that the workloads run; "
             "they say nothing about real hardware and get no verdict."

@@ -12,8 +12,8 @@ from bytelab_analysis.claims.definitions import parse_definition
 from bytelab_analysis.claims.evidence import Evidence, Missing
 from bytelab_analysis.claims.judge import Judgement, judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
-from bytelab_analysis.compare import Change, RunComparison, compare_summaries
-from bytelab_analysis.model import NATIVE, Accel, Experiment
+from bytelab_analysis.compare import RunComparison, compare_summaries
+from bytelab_analysis.model import NATIVE, Experiment
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.report.cell_words import reworded
 from bytelab_analysis.report.clashes import Clash, find_clashes
@@ -35,7 +35,7 @@ class Subject:
         self.summary = Summary(run)
         self.cliffs = load_cliffs(run.path)
         self.profiles = Profiles(run)
-        self.accels: set[Accel] = {sample.accel for sample in run.samples}
+        self.modes = {sample.mode for sample in run.samples}
         self._against = {(id(c.candidate), c.kind): c for c in self.summary.comparisons}
 
     def against(self, result: Result, kind: Kind) -> Comparison | None:
@@ -89,7 +89,7 @@ class Subject:
         return compare_summaries(self.first.summary, self.summary, margin)
 
     @cached_property
-    def changes(self) -> dict[int, Change]:
+    def changes(self) -> dict[int, Comparison]:
         """By the id() of this run's result."""
         changes = self.against_first.changes if self.against_first else []
         return {id(change.candidate): change for change in changes}
@@ -162,7 +162,7 @@ def _labels(runs: Sequence[Run]) -> list[str]:
 
 def load_subjects(runs: Sequence[Run]) -> list[Subject]:
     """Emulated runs go last, since the first is what the others are compared with."""
-    runs = sorted(runs, key=lambda run: any(sample.accel == "tcg" for sample in run.samples))
+    runs = sorted(runs, key=lambda run: any(sample.mode.emulated for sample in run.samples))
     subjects: list[Subject] = []
     for run, label in zip(runs, _labels(runs), strict=True):
         subjects.append(Subject(run, len(subjects) + 1, label, subjects[0] if subjects else None))

@@ -28,7 +28,7 @@ class Metric:
 
 def _timed(read: Reader) -> Reader:
     """A counted guest's clock only counts instructions, so it gives no time of any kind."""
-    return lambda sample: None if sample.accel == "count" else read(sample)
+    return lambda sample: None if sample.mode.counted else read(sample)
 
 
 def _as_reported(name: str) -> Reader:

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bytelab_analysis.model import Accel, Cell, Footprint, Params, Sample, Status, Value
+from bytelab_analysis.model import Cell, Footprint, Params, Sample, Status, Value
+from bytelab_analysis.modes import MODES, Accel, Mode
 from bytelab_analysis.results.metrics import METRICS, SPEED, Metric
 from bytelab_analysis.stats import Estimate, Rule
 from bytelab_analysis.stats.drift import Drift, find_drift
@@ -27,6 +28,10 @@ class Result:
     cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
     footprint: Footprint | None = None  # only a user's cell has one
     tree_unused: bool = False  # its target is a build, of which no cell used any file
+
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.accel]
 
     @cached_property
     def ok(self) -> list[Sample]:

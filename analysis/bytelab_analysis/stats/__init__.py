@@ -16,7 +16,6 @@ from typing import Literal
 ALPHA = 0.05
 MARGIN = 0.05
 MIN_ROUNDS = 6  # the fewest values that give a 95% interval
-TOO_FEW = f"under {MIN_ROUNDS} rounds there is no 95% interval"
 COUNTED_MARGIN = 0.01  # counts have no noise, so a smaller change can be told
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
@@ -160,18 +159,3 @@ class Rule:
             width = 2 * math.sqrt(2 * math.pi * max(share * (1 - share), 1 / needed) / needed)
             needed = max(self.fewest, math.log(2 * self.tests / ALPHA / width) / gain)
         return max(needed - n, 1)
-
-
-def sign_test(values: Sequence[float], threshold: float) -> float:
-    """The one-sided p-value for "the median is above `threshold`"."""
-    return _binomial_tail(len(values), sum(value <= threshold for value in values))
-
-
-def holm(p_values: Sequence[float], alpha: float = ALPHA) -> list[bool]:
-    """Which tests stand when the chance of any false one is held to `alpha`."""
-    confirmed = [False] * len(p_values)
-    for place, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        if p_values[index] > alpha / (len(p_values) - place):
-            break
-        confirmed[index] = True
-    return confirmed

@@ -52,7 +52,7 @@ def open_decisions(summary: Summary) -> Iterator[Question]:
 
 
 def _was_timed(result: Result, metric: Metric) -> bool:
-    healthy = result.status == "ok" and result.accel in ("native", "kvm")
+    healthy = result.status == "ok" and result.mode.real_time
     return healthy and bool(result.values(metric))
 
 

@@ -107,7 +107,7 @@ def how_far(comparison: Comparison) -> str:
 def shown_metric(result: Result, metric: str | Metric) -> Metric:
     """The metric as far as the result has it: time where no bytes moved, counts where counted."""
     wanted = METRICS[metric] if isinstance(metric, str) else metric
-    if result.accel == "count" and wanted.is_speed:
+    if result.mode.counted and wanted.is_speed:
         return KERNEL_INSTRUCTIONS
     if wanted is SPEED or wanted.name == "throughput":
         return METRICS["throughput" if result.moves_bytes else "time"]
@@ -127,7 +127,7 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
     if not (estimate := result.estimate(metric)):
         return "not reported" if result.ok else result.status, ""
     unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
-    mark = " (emulated)" if result.accel == "tcg" else ""
+    mark = " (emulated)" if result.mode.emulated else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
     if metric.is_speed and CUT_SHORT in result.facts:
         return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"

@@ -12,8 +12,8 @@ from typing import IO
 import msgspec
 
 from bytelab.bundles import layout
-from bytelab.install.fingerprint import file_sha256
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.units import format_size
 
 _MAX_INDEX_BYTES = 1 << 20

@@ -114,7 +114,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _warn_of_variables(run: Run) -> None:
-    given = [pair for cell in run.plan.cells if cell.cwd for pair in cell.env.items()]
+    given = [pair for cell in run.plan.cells if cell.is_users for pair in cell.env.items()]
     variables = {name for name, value in given if not secret_labels(value)}
     _warn("the plan holds the values that your experiments give to", sorted(variables))
 

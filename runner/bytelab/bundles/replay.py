@@ -59,7 +59,7 @@ def open_original(path: Path) -> Iterator[Original]:
 def plan_again(plan: Plan, cpus: list[int], folder: Path | None) -> Plan:
     """The same trials in the same order, finalists and a budget's further rounds included."""
     cwd = Concealer().tokenised(tokens.literal(str(folder.absolute()))) if folder else ""
-    cells = [replace(cell, cwd=cwd) if cell.cwd and cwd else cell for cell in plan.cells]
+    cells = [replace(cell, cwd=cwd) if cell.is_users and cwd else cell for cell in plan.cells]
     return replace(plan, cells=cells, trials=list(plan.trials), cpus=cpus or plan.cpus)
 
 

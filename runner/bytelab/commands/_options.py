@@ -9,6 +9,7 @@ from typing import TypeVar
 import click
 
 from bytelab.host.sysfs import parse_cpu_list
+from bytelab_analysis.modes import GUEST_ACCELS
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -92,7 +93,7 @@ _kernel = click.option(
 )
 accel = click.option(
     "--accel",
-    type=click.Choice(["auto", "kvm", "tcg", "count"]),
+    type=click.Choice(GUEST_ACCELS),
     default="auto",
     help="How guests run. auto tries KVM, and else emulates; count counts instructions.",
 )

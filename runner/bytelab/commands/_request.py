@@ -15,6 +15,7 @@ from bytelab.terminal.console import print_table
 from bytelab_analysis.claims.definitions import load_claim_definitions
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Plan, RunKind, Tier
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.wording.figures import command_line
 
@@ -36,7 +37,7 @@ class Request:
         self, definitions: Sequence[Definition], tier: Tier = "default", kind: RunKind = "run"
     ) -> Plan:
         Placer.for_this_process(self.cpus)  # refuses a CPU that cannot be had
-        if self.accel == "count" and not self.kernels:
+        if self.accel == COUNTED.name and not self.kernels:
             raise InputError("--accel count counts in a guest; name its kernel: --kernel stock")
         plan = build_plan(definitions, 1, self.seed, self.kernels)
         plan.kind, plan.tier, plan.cpus, plan.accel = kind, tier, self.cpus, self.accel

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from bytelab.commands import _options, _revisions
+from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
 
 
 @click.command("bisect")
@@ -25,7 +26,7 @@ from bytelab.commands import _options, _revisions
 @_revisions.where
 @click.option(
     "--accel",
-    type=click.Choice(["auto", "kvm", "tcg", "count"]),
+    type=click.Choice(GUEST_ACCELS),
     default="auto",
     help="How kernels run: under KVM, or with their instructions counted.",
 )
@@ -70,7 +71,7 @@ def command(
         raise click.UsageError("--kernel builds Linux itself; leave out --build")
     if settings.accel != "auto" and not kernel:
         raise click.UsageError("--accel says how a kernel runs; it needs --kernel")
-    if settings.accel == "tcg":
+    if settings.accel == EMULATED.name:
         raise click.UsageError("emulated timings get no verdict; use --accel count")
     request = Request(good, bad, [*only], [*where], build, kernel, source, settings, not no_profile)
     return bisect_and_show(request, out, as_json)

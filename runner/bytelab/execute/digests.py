@@ -1,11 +1,12 @@
 """Digests of the files that a run used."""
 
 import functools
-import hashlib
 import os
 import secrets
 import stat
 from collections.abc import Iterable
+
+from bytelab_analysis.files.digests import file_sha256
 
 _MAX_HASHED = 256 << 20  # of one set-up's files
 
@@ -23,8 +24,7 @@ def sha256(path: str) -> str | None:
 
 @functools.cache
 def _digest(path: str, *_version: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path)
 
 
 def contents(paths: Iterable[str]) -> dict[str, object]:
@@ -40,7 +40,7 @@ def contents(paths: Iterable[str]) -> dict[str, object]:
             elif stat.S_ISREG(status.st_mode) and status.st_size <= allowance:
                 allowance -= status.st_size
                 # Not from the cache: two writes in one tick of the clock leave the same ctime.
-                found[path] = status.st_mode, _digest.__wrapped__(path)
+                found[path] = status.st_mode, file_sha256(path)
         except FileNotFoundError:
             found[path] = None
         except OSError:

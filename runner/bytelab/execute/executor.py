@@ -27,7 +27,8 @@ from bytelab.execute.warm_up import skipped_work, warm_up
 from bytelab.execute.watching import Watcher, survey, why_unwatchable
 from bytelab.host.placement import Placer
 from bytelab.privacy import redact, scrub
-from bytelab_analysis.model import CUT_SHORT, Accel, Cell, Params, Pipeline, Sample, Status, Trial
+from bytelab_analysis.model import CUT_SHORT, Cell, Params, Pipeline, Sample, Status, Trial
+from bytelab_analysis.modes import MODES, Accel
 
 MAX_TRIES = 5  # of a trial that keeps being suspended
 _EMULATION_SHRINK = 64
@@ -50,7 +51,7 @@ class Executor:
         """`tree` is the value of @{tree}. `beside` is another executor with this scratch."""
         self.search_path = search_path
         self.scratch = scratch
-        self.accel = accel
+        self.mode = MODES[accel]
         self.tree = tree
         self.placer = Placer.for_this_process(cpus)
         self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
@@ -95,7 +96,9 @@ class Executor:
             self._remember(cell, result)
             samples = [self.unmeasured(cell, trial, result.status, str(result))]
         else:
-            samples = [sample_of(cell, trial, self.accel, record, len(result)) for record in result]
+            samples = [
+                sample_of(cell, trial, self.mode.name, record, len(result)) for record in result
+            ]
         key = cell.experiment, cell.name
         if key not in self._told and (sighting := self.watcher.sighting(cell)):
             self._told.add(key)
@@ -106,7 +109,7 @@ class Executor:
         return samples
 
     def unmeasured(self, cell: Cell, trial: Trial, status: Status, reason: str) -> Sample:
-        sample = sample_of(cell, trial, self.accel, Record())
+        sample = sample_of(cell, trial, self.mode.name, Record())
         return replace(sample, status=status, reason=self.scrub(reason))
 
     def scrub(self, reason: str) -> str:
@@ -165,7 +168,7 @@ class Executor:
             pipeline, self.placer, strict and not (timed and cell.before_each)
         )
         launch.env.update(self._guard.mark if self._guard else {})
-        if self.accel == "tcg":
+        if self.mode.emulated:
             launch = replace(launch, timeout_s=launch.timeout_s * _EMULATION_PATIENCE)
         if not timed:
             return launch
@@ -178,7 +181,7 @@ class Executor:
         )
 
     def timing(self, cell: Cell) -> Timing:
-        if self.accel == "tcg" and cell.sized_by_bytes:
+        if self.mode.emulated and cell.sized_by_bytes:
             return Timing(-(-cell.bytes // _EMULATION_SHRINK), self.scratch)
         return Timing(cell.bytes, self.scratch)
 
@@ -186,7 +189,7 @@ class Executor:
         """The caller closes it, and sees to `launch.setting`."""
         try:
             if launch.watched and (
-                why := "it is counted" if self.accel == "count" else why_unwatchable()
+                why := "it is counted" if self.mode.counted else why_unwatchable()
             ):
                 running = Running(replace(launch, watched=False), self._guard)
                 running.outcome.trace = unseen(why)
@@ -272,7 +275,7 @@ class Executor:
         if piped:
             self._warmed[key] = skipped_work(piped, outcome, launch, self.execute)
         facts = facts | self._warmed[key]
-        launch_ns = outcome.launch_ns if cell.cwd else 0
+        launch_ns = outcome.launch_ns if cell.is_users else 0
         return [replace(r, facts=facts | r.facts, launch_ns=launch_ns) for r in records]
 
     def _remember(self, cell: Cell, problem: NoResult) -> None:

@@ -11,7 +11,7 @@ def stage_programs(plan: Plan, executor: Executor) -> dict[str, Program]:
     places = Places("", str(executor.scratch), str(executor.tree or ""))
     found: dict[str, Program] = {}
     for cell in plan.cells:
-        if cell.cwd and (cell.prepare or cell.before_each):
+        if cell.is_users and (cell.prepare or cell.before_each):
             continue
         for word, path in executor.stage_programs(cell).items():
             program, name = Program(places.shown(path), sha256(path)), places.shown(word)

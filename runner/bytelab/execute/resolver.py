@@ -75,7 +75,7 @@ class Resolver:
         except NoSuchPlacement as error:
             raise NoResult("skipped", str(error)) from None
         timed = pipeline in (cell.command, cell.check)
-        if cell.cwd and (cell.placement == "free" or not timed):
+        if cell.is_users and (cell.placement == "free" or not timed):
             return placer.unpinned(len(pipeline))
         return cpus
 

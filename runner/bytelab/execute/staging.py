@@ -54,7 +54,9 @@ class Staging:
     def expect(self, cells: Iterable[Cell]) -> None:
         """Makes known all the cells of a round, before any is made ready."""
         executor, distinct = self._executor, set(map(self._preparation, cells))
-        on_host = executor.accel == "native" and not executor.tree  # others need the whole trace
+        on_host = (
+            executor.mode.name == "native" and not executor.tree
+        )  # others need the whole trace
         executor.preparations.only_one = on_host and len(distinct) == 1
 
     def discard(self, cell: Cell) -> None:
@@ -66,7 +68,7 @@ class Staging:
     def around_run(self, cell: Cell, seen: Trace | None = None) -> Iterator[None]:
         """What `before_each` leaves running lasts for the one run. What it does goes in `seen`."""
         executor = self._executor
-        if cell.cwd or cell.cleanup:
+        if cell.is_users or cell.cleanup:
             self.ready(cell)  # the perf pass makes all its cells ready before it runs any
         with contextlib.ExitStack() as stack:
             if cell.before_each:
@@ -86,7 +88,7 @@ class Staging:
 
     def _preparation(self, cell: Cell) -> Preparation | None:
         """The lab's own cells need none: they name each input by what it holds, and share it."""
-        if not (cell.cleanup or cell.cwd):
+        if not (cell.cleanup or cell.is_users):
             return None
         executor = self._executor
         sized = "@{bytes}" in repr((cell.prepare, cell.env)) and cell.bytes

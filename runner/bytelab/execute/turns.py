@@ -48,7 +48,7 @@ def run_side_by_side(entries: Sequence[Entry]) -> Iterator[list[Sample]]:
 
 def _takes_turns(entry: Entry) -> bool:
     executor, cell, _ = entry
-    return cell.turn_ms > 0 and cell.timer == "self" and executor.accel in ("native", "kvm")
+    return cell.turn_ms > 0 and cell.timer == "self" and executor.mode.real_time
 
 
 def _run_heat(entries: list[Entry]) -> list[list[Sample]]:

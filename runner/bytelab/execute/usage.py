@@ -29,7 +29,7 @@ def with_usage(records: list[Record], cell: Cell, outcome: Outcome) -> list[Reco
 def _totals(record: Record, cell: Cell, outcome: Outcome) -> dict[str, int | float]:
     totals: dict[str, int | float] = {"peak_rss_bytes": outcome.peak_rss_bytes}
     wait_ns = record.start_ns - outcome.began_ns
-    into_reader = bool(cell.cwd) and outcome.exits[-1].name == "pipe-read"
+    into_reader = cell.is_users and outcome.exits[-1].name == "pipe-read"
     if into_reader and 0 <= wait_ns <= outcome.wall_ns:
         totals["first_byte_ns"] = wait_ns
     # A workload's own set-up would be charged to its bytes, unless it is a small part of the run.

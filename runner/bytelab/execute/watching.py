@@ -78,7 +78,7 @@ class Watcher:
 
     def is_due(self, cell: Cell) -> bool:
         """A counted guest's runs are all counted, and are watched elsewhere."""
-        watchable = bool(cell.cwd) and self._executor.accel != "count"
+        watchable = cell.is_users and not self._executor.mode.counted
         return watchable and (cell.experiment, cell.name) not in self._sightings
 
     def watch(self, cell: Cell) -> Sighting | None:
@@ -110,7 +110,7 @@ class Watcher:
         """Only a time that is taken from outside can be fooled."""
         cell, executor = sighting.cell, self._executor
         sighting.paces_itself = False
-        from_outside = cell.timer in ("wall", "hyperfine") and executor.accel != "tcg"
+        from_outside = cell.timer in ("wall", "hyperfine") and not executor.mode.emulated
         if from_outside and sighting.succeeded and not executor.cutoff.limit_ns(cell):
             with self._charging(cell):
                 launch, outcome = sighting.launch, sighting.outcome
@@ -207,7 +207,7 @@ def _state(command: Trace, places: Places) -> State:
 
 def survey(entries: Iterable[tuple["Executor", Cell]]) -> None:
     """Watches the cells that are new, and learns how they bear on each other."""
-    users = [(executor, cell) for executor, cell in entries if cell.cwd]
+    users = [(executor, cell) for executor, cell in entries if cell.is_users]
     pairs = [(executor.watcher, cell) for executor, cell in users]
     if any(watcher.is_due(cell) for watcher, cell in pairs):
         users[0][0].staging.expect(cell for _, cell in users)

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import hashlib
 import os
 import shutil
 import signal
@@ -11,6 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.files.text import printable
 
 _NOT_STORED = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")  # settings, and names of descriptors
@@ -18,10 +18,7 @@ _NOT_STORED = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")  # settings, and names
 
 def digest(path: Path) -> str:
     """Empty if there is no such file to read."""
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path) if path.is_file() and os.access(path, os.R_OK) else ""
 
 
 class Outputs:

@@ -1,4 +1,4 @@
-"""Digests of files, and of the lab's sources: the same in a checkout and in an installed copy."""
+"""A digest of the lab's sources: the same in a checkout and in an installed copy."""
 
 import hashlib
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import bytelab_analysis
 from bytelab.install import lab
+from bytelab_analysis.files.digests import file_sha256
 
 _PACKAGES = ("runner/bytelab", "analysis/bytelab_analysis")
 _BUILD_INPUTS = (
@@ -18,14 +19,6 @@ _BUILD_INPUTS = (
     "tools",
     "workloads",
 )
-
-
-def file_sha256(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
 
 
 def source_fingerprint() -> str:
@@ -46,7 +39,7 @@ def _digest(tops: list[Path], only: Container[Path] | None = None) -> str:
             if only is not None and file not in only:
                 continue
             digest.update(os.fsencode(file.relative_to(top.parent)))
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
+            digest.update(bytes.fromhex(file_sha256(file)))
     return digest.hexdigest()
 
 

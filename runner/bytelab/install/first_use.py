@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 
 LOG_LINES = 20
 
@@ -65,7 +66,7 @@ def _fingerprint(source: Path, files: list[Path]) -> str:
     flags = [os.environ.get(name) for name in ("CC", "CFLAGS", "LDFLAGS")]
     digest = hashlib.sha256(repr([platform.machine(), platform.libc_ver(), flags]).encode())
     for file in files:
-        digest.update(os.fsencode(file) + hashlib.sha256((source / file).read_bytes()).digest())
+        digest.update(os.fsencode(file) + file_sha256(source / file).encode())
     return digest.hexdigest()[:16]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 
 _LANDMARKS = ("Kconfig", "Makefile", "arch/x86/Kconfig")
 
@@ -18,8 +19,7 @@ def packaged_source(version: str) -> Path:
 
 def source_digest(source: Path) -> str:
     if not source.is_dir():
-        with source.open("rb") as tarball:
-            return hashlib.file_digest(tarball, "sha256").hexdigest()
+        return file_sha256(source)
     return _tree_digest((name, *_read(source / name)) for name in _source_files(source))
 
 

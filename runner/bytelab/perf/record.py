@@ -79,7 +79,7 @@ def record_cells(
     The cells take turns in one recording, because perf reads all of the kernel's symbols each time
     that it starts, which takes nearly as long as sampling a cell.
     """
-    budget = _EMULATED_BUDGET if executor.accel == "tcg" else _BUDGET
+    budget = _EMULATED_BUDGET if executor.mode.emulated else _BUDGET
     results: dict[Path, Recorded] = {}
     prepared: dict[Path, tuple[Cell, Launch]] = {}
     for stem, cell in cells.items():

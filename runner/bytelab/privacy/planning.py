@@ -14,7 +14,7 @@ from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Value
 
 def declare_secrets(cells: Iterable[Cell]) -> None:
     """A secret in a user's `env` table need not be in the lab's own environment."""
-    for name, planned in dict.fromkeys(pair for c in cells if c.cwd for pair in c.env.items()):
+    for name, planned in dict.fromkeys(pair for c in cells if c.is_users for pair in c.env.items()):
         value = tokens.fill(planned, {})
         # A value with a placeholder is no secret as a whole, though it can hold a password.
         telling = name if tokens.literal(value) == planned else ""
@@ -33,7 +33,7 @@ class Concealer:
 
     def cell(self, cell: Cell) -> Cell:
         """The lab's own cells hold nothing of the user's, whatever a secret may resemble."""
-        if not cell.cwd:
+        if not cell.is_users:
             return cell
         return replace(
             cell,

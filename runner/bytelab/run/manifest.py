@@ -11,9 +11,10 @@ from bytelab.execute.programs import stage_programs
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.install import lab
-from bytelab.install.fingerprint import file_sha256, source_fingerprint
+from bytelab.install.fingerprint import source_fingerprint
 from bytelab.privacy import redact
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.model import Footprint, Manifest, Plan
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import differences
@@ -35,7 +36,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
         "source": {
             "revision": revision,
             "dirty": dirty,
-            "lock_sha256": file_sha256(lock),
+            "lock_sha256": file_sha256(lock) if lock.is_file() else None,
             "fingerprint": source_fingerprint(),
         },
         "machine": describe_machine(),
@@ -67,7 +68,7 @@ def add_footprints(run: Run) -> None:
             paths.setdefault(key, program.path)
             hashes.setdefault(key, program.sha256)
     libcs = sorted({name for each in seen.values() for name in each.libc.split(", ") if name})
-    if libcs and "machine" in manifest and all(cell.cwd for cell in run.plan.cells):
+    if libcs and "machine" in manifest and all(cell.is_users for cell in run.plan.cells):
         manifest["machine"]["libc"] = ", ".join(libcs)
 
 
@@ -75,7 +76,7 @@ def require_unchanged(manifest: Manifest, plan: Plan, executor: Executor) -> Non
     """Samples from different machines or builds must never meet in one run."""
     current = build_manifest(plan, executor)
     # The other programs, and with them a user's libc, are checked as each cell is watched again.
-    if any(cell.cwd for cell in plan.cells):
+    if any(cell.is_users for cell in plan.cells):
         current["programs"] = (manifest.get("programs") or {}) | current["programs"]
         current["machine"]["libc"] = manifest.get("machine", {}).get("libc")
     recorded = manifest.get("tools", {})  # an earlier release may have used other tools

@@ -55,7 +55,7 @@ def set_rule(
     The plan's kind, tier and accel must be set. A budget that the user gave is kept to, so it
     promises one round only. A default one yields to the rounds that an interval needs.
     """
-    counted = plan.accel == "count"
+    counted = plan.counted
     if budget and rounds:
         raise InputError("--rounds is a fixed count, and --budget a limit on time; give only one")
     if budget and counted:

@@ -75,7 +75,7 @@ class _BuildTarget(NativeTarget):
 
     def _watch_all(self) -> None:
         for cell in sorted(self._plan.cells, key=lambda cell: not cell.prepare):
-            if cell.cwd:
+            if cell.is_users:
                 cell = self._build.relocation(self._environment(cell)).cell(cell)
                 self.executor.watcher.watch(cell)
             self._cells[cell.id] = cell

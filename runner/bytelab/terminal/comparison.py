@@ -4,10 +4,11 @@ from collections import Counter
 from itertools import groupby
 
 from bytelab.terminal.console import print_table
-from bytelab_analysis.compare import CAVEAT, Change, RunComparison
+from bytelab_analysis.compare import CAVEAT, RunComparison
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import spell_setting
+from bytelab_analysis.summary import Comparison
 from bytelab_analysis.wording.figures import (
     beyond_the_ratio,
     format_comparison,
@@ -53,7 +54,7 @@ def print_comparison(comparison: RunComparison, old: Run, new: Run, margin: floa
     print(f"{comparison.tally} (margin {margin:g}%)")
 
 
-def _row(change: Change, metric: str) -> list[str]:
+def _row(change: Comparison, metric: str) -> list[str]:
     return [
         result_label(change.candidate),
         format_result(change.baseline, metric)[0],

@@ -49,7 +49,7 @@ class Progress:
         self._cell_of: dict[str, str] = {}
         self._pending: Counter[str] = Counter()
         # A guest counts all of a cell's rounds at once, and no guess at its time would be close.
-        self._counting = plan.accel == "count"
+        self._counting = plan.counted
         self._to_count: set[tuple[str, str]] = set()
         done = run.finished_trials
         self._expect(trial for trial in plan.trials if trial.id not in done)

@@ -23,7 +23,7 @@ def print_regressions(comparisons: Sequence[Comparison], results: Sequence[Resul
     The lab's own cells are skipped wherever a machine lacks something, but a user's among `results`
     were all meant to be judged.
     """
-    skipped = [r for r in results if r.status == "skipped" and r.planned and r.planned.cwd]
+    skipped = [r for r in results if r.status == "skipped" and r.planned and r.planned.is_users]
     judged = [(standing(each), each) for each in comparisons if can_be_judged(each)]
     lines = [
         f"{heading}: {c.candidate.experiment} {result_label(c.candidate)}: "

@@ -45,7 +45,7 @@ def print_notes(notes: Sequence[str]) -> None:
 
 def print_quality(summary: Summary) -> None:
     """What the run could resolve, and what else was running."""
-    timed = summary.run.plan.accel != "count"
+    timed = not summary.run.plan.counted
     load = load_sentences(summary.run.manifest.get("load", {})) if timed else []
     if sentences := [*judge_quality(summary).sentences, *load]:
         print(f"\n{textwrap.fill(' '.join(sentences), min(console().width, 100))}")

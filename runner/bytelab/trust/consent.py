@@ -54,7 +54,7 @@ def _describe(cell: Cell) -> Iterator[str]:
     yield f"  {cell.experiment} {cell.name}"
     if names := variables_read([cell]):
         yield f"    secrets: it is given the value of your {', '.join(names)}"
-    if cell.cwd:
+    if cell.is_users:
         yield f"    folder:  {shlex.quote(cell.cwd)}"
     for name, value in cell.env.items():
         yield f"    env:     {shlex.quote(name)}={shlex.quote(value)}"

@@ -11,6 +11,7 @@ from bytelab.kernels.catalogue import parse_name
 from bytelab.plan import MAX_ROUNDS, MAX_TRIALS
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import NATIVE, Cell, Plan
+from bytelab_analysis.modes import GUEST_ACCELS
 from bytelab_analysis.rundir import Run
 
 _MAX_SECONDS = 86_400
@@ -36,7 +37,7 @@ def require_no_links(run: Run) -> None:
 def _faults(plan: Plan) -> Iterator[str]:
     if len(plan.trials) > MAX_TRIALS or not 0 < plan.rounds <= MAX_ROUNDS:
         yield f"the limits are {MAX_TRIALS:,} trials and {MAX_ROUNDS:,} rounds"
-    if plan.accel not in ("auto", "kvm", "tcg", "count"):
+    if plan.accel not in GUEST_ACCELS:
         yield f"accel is {plan.accel!r}"
     if not plan.targets:
         yield "it has no targets"

@@ -86,7 +86,7 @@ def test_matplotlibs_settings_and_an_unwritable_home_change_nothing(tmp_path, by
 def test_markdown_alone_does_not_load_matplotlib(tmp_path, bytelab):
     ladder(tmp_path / "run")
     done = bytelab("export", "run", "--format", "markdown", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "charts.results" in done.stderr
+    assert "report.charts" in done.stderr
     assert "matplotlib" not in done.stderr
 
 

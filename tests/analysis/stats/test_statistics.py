@@ -82,8 +82,3 @@ def test_a_verdict_needs_the_whole_interval(low, high, verdict):
 def test_swapping_the_sides_inverts_the_ratio(ratios):
     there, back = stats.ratio_interval(ratios), stats.ratio_interval([1 / r for r in ratios])
     assert (there.median * back.median, there.low * back.high) == pytest.approx((1, 1))
-
-
-def test_holm_stops_at_the_first_test_that_fails():
-    assert stats.holm([0.04, 0.001, 0.03]) == [False, True, False]
-    assert stats.holm([0.04, 0.001, 0.02]) == [True, True, True]

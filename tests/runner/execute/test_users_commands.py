@@ -49,7 +49,7 @@ def test_the_user_s_path_comes_first_and_the_workloads_last(trial, tmp_path, mon
 
 def test_the_locale_that_python_sets_for_itself_does_not_reach_a_command():
     plain = {k: v for k, v in os.environ.items() if not k.startswith(("LC_", "LANG"))}
-    show = "from bytelab import lab; print(lab.user_environment('x').get('LC_CTYPE'))"
+    show = "from bytelab.install import lab; print(lab.user_environment('x').get('LC_CTYPE'))"
     for given, seen in (({}, "None"), ({"LC_CTYPE": "C.UTF-8"}, "C.UTF-8")):
         said = subprocess.check_output([sys.executable, "-c", show], env=plain | given, text=True)
         assert said.strip() == seen

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from folders import ROOT
 from made_up_machine import MACHINE, plant
 
 HERE = Path(__file__).parent
-EXAMPLES = HERE.parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 HABITS = {
     "offset": ("offset-cliff", "page offset 16 and the file's bytes at 0, a distance of 16"),
     "position": ("offset-cliff", "page offset 0 and the file's bytes at 4080, a distance of 16"),

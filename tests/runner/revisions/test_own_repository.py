@@ -7,8 +7,8 @@ import signal
 import tarfile
 
 import pytest
-from gate import stated_project
 
+import stated_project
 from bytelab.revisions.builds import cache as build_cache
 from bytelab.revisions.builds.builder import Builder, BuildFailed
 from bytelab.revisions.git.repository import Repository

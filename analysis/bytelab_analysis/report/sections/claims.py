@@ -15,6 +15,7 @@ from bytelab_analysis.document.blocks import (
     experiment_anchor,
     profile_anchor,
 )
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.entries import BY_ROUND, why_not_the_quotient
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.summary import compare
@@ -67,7 +68,7 @@ def claims_section(subjects: Sequence[Subject]) -> Section:
     if any(claim.measured for subject in judged for claim in subject.claims):
         stance = "A verdict is about this machine, and says nothing against the author's."
         intro.insert(0, Text(f"Results from published articles were tried again here. {stance}"))
-        if any(subject.accels != {"count"} for subject in judged):
+        if any(subject.modes != {COUNTED} for subject in judged):
             intro.append(Text(f"Brackets hold 95% intervals. {BY_ROUND}", "note"))
     blocks = [*intro, *blocks] if blocks else []
     return Section("claims", "Published claims", blocks)

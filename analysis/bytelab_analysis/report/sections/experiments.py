@@ -18,6 +18,7 @@ from bytelab_analysis.document.blocks import (
     slug,
 )
 from bytelab_analysis.model import Experiment
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
@@ -62,7 +63,7 @@ def _blocks(
         return
     sides = {column.label: column.results(experiment.name) for column in columns}
     metric = columns[0].metric(experiment.name)
-    alike = [r for c in columns for r in sides[c.label] if (r.accel == "count") == metric.counted]
+    alike = [r for c in columns for r in sides[c.label] if (r.mode.counted) == metric.counted]
     chart = result_chart(experiment, common_metric(alike, metric), sides, colours)
     if chart:
         yield Figure(slug(experiment.name), chart)
@@ -111,7 +112,7 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
     plan = subject.run.plan
     words = ["run", experiment.source or experiment.name]
     words += [w for t in plan.targets if plan.kind_of(t) == "kernel" for w in ("--kernel", t)]
-    words += ["--accel", "count"] if "count" in subject.accels else []
+    words += ["--accel", COUNTED.name] if COUNTED in subject.modes else []
     if experiment.source and not experiment.source.lower().endswith(".toml"):
         words = ["replay", "RUN"]  # it was defined on a command line
     folder = ", with the folder of this run for RUN" * (words[0] == "replay")

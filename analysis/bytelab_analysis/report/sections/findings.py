@@ -13,6 +13,7 @@ from bytelab_analysis.document.blocks import (
     profile_anchor,
 )
 from bytelab_analysis.model import Experiment
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.cell_words import advice, conditions, described
 from bytelab_analysis.report.entries import common_metric, ratio_figures, why_not_the_quotient
 from bytelab_analysis.report.grouping import group_of
@@ -97,7 +98,7 @@ class _Answer:
 
     def headline(self) -> Headline:
         """Bytes that reach the reader come first: few programs can use the other kind."""
-        if self.ranked[0].accel == "tcg":
+        if self.ranked[0].mode.emulated:
             return self._said("emulated", "it ran, but its timings get no verdict")
         usable = [r for r in self.ranked if group_of(r) != "discarded"] or self.ranked
         found, top = self._among(usable), self.ranked[0]
@@ -245,7 +246,7 @@ def _profile(subject: Subject) -> Iterator[Headline]:
             parts = listed([f"{share:.0%} “{name}”" for share, name in largest])
             name = experiment.labels.get(profile.cell, f"“{profile.cell}” in {experiment.name}")
             text = f"For {f'the {profile.role} of ' * bool(profile.role)}{name}: {parts}."
-            cost = "instructions go" if "count" in subject.accels else "CPU time goes"
+            cost = "instructions go" if COUNTED in subject.modes else "CPU time goes"
             anchor, topic = profile_anchor(experiment.name, profile.cell), f"Where the {cost}"
             topic += f" · on {profile.target}" * bool(subject.columns[1:])
             figure, tip = f"{largest[0][0]:.0%}", "Its flamegraph names the functions."

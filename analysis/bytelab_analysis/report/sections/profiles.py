@@ -14,6 +14,7 @@ from bytelab_analysis.document.blocks import (
     profile_anchor,
     without_empty_columns,
 )
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.profiles import CATEGORIES, Count, Counters, Profile
 from bytelab_analysis.report.entries import percent
 from bytelab_analysis.report.sections.flamegraphs import Flamegraphs, profile_label
@@ -47,7 +48,7 @@ def profiles_section(subjects: Sequence[Subject], out: Path | None) -> Section:
         summary, anchor = f"Flamegraphs of {cell}", profile_anchor(name, cell)
         parts[name].append(Fold(summary, cells[name][cell], not place, True, anchor))
 
-    counts = [subject.accels == {"count"} for subject in subjects]
+    counts = [subject.modes == {COUNTED} for subject in subjects]
     texts = [_COUNTED if is_counted else _SAMPLED for is_counted in counts] if parts else []
     intro: list[Block] = [*map(Text, dict.fromkeys(texts))]
     if flamegraphs.why_none:

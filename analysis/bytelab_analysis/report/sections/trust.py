@@ -16,6 +16,7 @@ from bytelab_analysis.document.blocks import (
     experiment_anchor,
 )
 from bytelab_analysis.document.charts.model import Chart, Lines, Point, Series
+from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject, all_columns
 from bytelab_analysis.summary import Comparison
@@ -60,12 +61,12 @@ def trust_section(subjects: Sequence[Subject]) -> Section:
 
 
 def _is_timed(subject: Subject) -> bool:
-    return bool(subject.accels & {"native", "kvm"})
+    return any(mode.real_time for mode in subject.modes)
 
 
 def _trust(subject: Subject) -> Iterator[str]:
     quality = judge_quality(subject.summary)
-    if "count" in subject.accels:
+    if COUNTED in subject.modes:
         yield _COUNTED
     margin, load = format_percent(quality.margin), subject.run.manifest.get("load", {})
     if question := _QUESTIONS.get(subject.run.plan.kind):

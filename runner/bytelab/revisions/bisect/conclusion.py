@@ -85,7 +85,7 @@ def after_search(
     functions = changed_functions(run, leg.ratio.median) if bisection.metric in _PROFILED else []
     if not functions and request.profile and bisection.metric in _PROFILED:
         bisection.notes.append(_why_no_functions(run))
-    if is_busy(load := run.manifest.get("load", {})) and run.plan.accel != "count":
+    if is_busy(load := run.manifest.get("load", {})) and not run.plan.counted:
         bisection.notes.extend(load_sentences(load))
     reproduce = request.command(short(leg.before), short(leg.after), margin)
     bisection = replace(bisection, functions=functions, reproduce=reproduce)

@@ -27,7 +27,7 @@ class Relocation:
         return text
 
     def cell(self, cell: Cell) -> Cell:
-        if not cell.cwd:
+        if not cell.is_users:
             return cell
         pipelines = {
             name: [

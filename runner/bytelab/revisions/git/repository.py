@@ -16,6 +16,7 @@ from bytelab.revisions.git.asking import ask_git, index_entries, listing, with_s
 from bytelab.revisions.git.checkout import Checkout
 from bytelab.revisions.git.unlisted import unlisted_changes
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.rundir import PLAN, SAMPLES
 
 
@@ -123,5 +124,4 @@ def _checked_out_git_dirs(root: Path) -> Iterator[Path]:
 def _content(file: Path) -> tuple[str, bool]:
     if file.is_symlink():
         return os.readlink(file), False
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest(), os.access(file, os.X_OK)
+    return file_sha256(file), os.access(file, os.X_OK)

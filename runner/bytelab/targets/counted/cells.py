@@ -43,7 +43,9 @@ def by_set_up(cells: list[Cell]) -> list[Cell]:
     """Brings together a user's cells that share a set-up, since only one stands at a time."""
     groups: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
-        groups[repr((cell.prepare, cell.env)) if cell.cwd and cell.prepare else ""].append(cell)
+        groups[repr((cell.prepare, cell.env)) if cell.is_users and cell.prepare else ""].append(
+            cell
+        )
     return [cell for group in groups.values() for cell in group]
 
 

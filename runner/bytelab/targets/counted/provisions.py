@@ -47,7 +47,7 @@ class Provision:
 
 def guest_environment(cells: Sequence[Cell], path: Sequence[str]) -> dict[str, str]:
     """The rest of the caller's environment differs from shell to shell, and so would the counts."""
-    at_home = any(cell.cwd for cell in cells) or "@{home}" in repr(cells)
+    at_home = any(cell.is_users for cell in cells) or "@{home}" in repr(cells)
     return {
         "HOME": os.path.expanduser("~") if at_home else "/root",
         "PATH": os.pathsep.join(path),
@@ -75,9 +75,9 @@ class Provisions:
         new = {(c.experiment, c.name): c for c in cells}
         new = {key: cell for key, cell in new.items() if key not in self._known}
         for key, cell in new.items():
-            own = frozenset() if cell.cwd else frozenset(stage_files(cell, self._search_path))
+            own = frozenset() if cell.is_users else frozenset(stage_files(cell, self._search_path))
             self._known[key] = Provision(Files(own))
-        pending = [cell for cell in new.values() if cell.cwd]
+        pending = [cell for cell in new.values() if cell.is_users]
         for name, kernel in self._watchers.items():
             self._watch(pending, name, kernel)
             pending = [cell for cell in pending if not self.of(cell).footprint]

@@ -1,6 +1,5 @@
 """What a guest saw from inside, and what of it a run keeps."""
 
-import hashlib
 import itertools
 import os
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from bytelab.kernels.running import RunningKernel
 from bytelab.privacy import redact
 from bytelab.targets.guest.guest import GuestLost
 from bytelab.targets.guest.qemu import Machine
+from bytelab_analysis.files.digests import file_sha256
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def describe_guest(
         "accel": machine.accel,
         "variant": kernel.variant.name,
         "own_config": kernel.own_config,
-        "image_sha256": hashlib.sha256(kernel.image.read_bytes()).hexdigest(),
+        "image_sha256": file_sha256(kernel.image),
         "settings": settings(facts.running) | {"preempt": preemption(facts.running)},
         # What the guest counts varies a little from boot to boot.
         "memory_mib": machine.memory_mib,

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bytelab.host.topology import Cpu
-from bytelab_analysis.model import Accel, Cell, Footprint, Sample, Trial
+from bytelab_analysis.model import Cell, Footprint, Sample, Trial
+from bytelab_analysis.modes import Accel
 
 # Empty ext4, with no journal to wake up during a trial.
 MKFS_OPTIONS = ("-q", "-F", "-t", "ext4", "-b", "4096", "-O", "^has_journal", "-E", "nodiscard")

@@ -47,7 +47,7 @@ def run_trials(executor: GuestExecutor, request: RunTrials) -> Iterator[list[Sam
     for cell, trial in request.trials:
         # A program that is timed from outside would also be timed fetching its files over 9p.
         # A user's cell fetches them while it is watched.
-        must_fetch = cell.timer in ("wall", "pv") and not cell.cwd
+        must_fetch = cell.timer in ("wall", "pv") and not cell.is_users
         first = executor.run(cell, trial) if must_fetch else None
         if first and first[0].status != "ok":
             yield first
@@ -63,7 +63,7 @@ def _profile_cell(executor: Executor, request: ProfileCell) -> Any:
 
     folder = Path(request.folder)
     before = _versions(folder)
-    sampler = NmiSampler() if executor.accel == "tcg" else None
+    sampler = NmiSampler() if executor.mode.emulated else None
     list(profile_cells(executor, [request.cell], request.target, folder, sampler))
     return {
         str(path.relative_to(folder)): base64.b64encode(path.read_bytes()).decode()

@@ -1,0 +1,10 @@
+"""The one digest of a file's content."""
+
+import hashlib
+from os import PathLike
+
+
+def file_sha256(path: str | PathLike[str]) -> str:
+    """Raises OSError."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
