@@ -9,7 +9,10 @@ from bytelab_analysis.claims.rules import Reference
 from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS
 from bytelab_analysis.summary import compare
 from bytelab_analysis.units import format_number
-from bytelab_analysis.wording.figures import format_ratio, format_result
+from bytelab_analysis.wording.figures import format_result
+from bytelab_analysis.wording.ratios import (
+    spell_ratio,
+)
 
 _Z = 1.96
 _FEWEST_SAMPLES = 30
@@ -84,7 +87,7 @@ def judge_work(rule: rules.Faster, cells: list[Reference], evidence: Evidence) -
     figures = " against ".join(format_result(r, KERNEL_INSTRUCTIONS)[0] for r in (ours, theirs))
     measured = (
         f"{cells[0].cell} over {cells[1].cell}: "
-        f"{format_ratio(ratio)} fewer kernel instructions, {figures}"
+        f"{spell_ratio(ratio)} fewer kernel instructions, {figures}"
     )
     if comparison.note or ratio.low is None or ratio.high is None:
         return Ruling("inconclusive", measured, comparison.note)

@@ -10,7 +10,10 @@ from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import ratios_by_round
 from bytelab_analysis.units import format_number
-from bytelab_analysis.wording.figures import format_ratio, format_result
+from bytelab_analysis.wording.figures import format_result
+from bytelab_analysis.wording.ratios import (
+    spell_ratio,
+)
 
 _ALWAYS_SIZEABLE = 1.5  # a gain that would count, however large the published one
 _SIZE_WITHIN = 2  # a gain agrees with the published one from half of it to twice it
@@ -26,7 +29,7 @@ def judge_pair(
     question = _question(evidence, cells, list(_ratios(evidence, *cells).values()))
     ratio = question.rule.ratio(question.ratios)
     figures = [format_result(result, evidence.metric(cells[0]))[0] for result in question.results]
-    measured = f"{_versus(cells[0], cells[1])}: {format_ratio(ratio)}, {' against '.join(figures)}"
+    measured = f"{_versus(cells[0], cells[1])}: {spell_ratio(ratio)}, {' against '.join(figures)}"
     if isinstance(rule, rules.Same):
         return _within(ratio, rule.within, measured, question)
     question = replace(question, thresholds=[rule.by])
@@ -76,7 +79,7 @@ def judge_same_ratio(rule: rules.SameRatio, cells: list[Reference], evidence: Ev
     gains = [question.rule.ratio(list(each.values())).median for each in (first, second)]
     measured = (
         f"{_versus(cells[0], cells[2], shared=False)}: a gain of {format_number(gains[0])}x "
-        f"against {format_number(gains[1])}x, which is {format_ratio(change)}"
+        f"against {format_number(gains[1])}x, which is {spell_ratio(change)}"
     )
     return _within(change, rule.within, measured, question)
 

@@ -1,4 +1,4 @@
-"""A report as blocks of plain text. The HTML and the Markdown writer each do their own escaping."""
+"""The blocks of plain text that content is made of. Each writer does its own escaping."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +38,11 @@ class Text:
     text: str
     tone: str = ""  # "note" is quieter, and "warning" louder
     links: Links = ()
+
+
+@dataclass(frozen=True)
+class Items:
+    texts: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Section:
     label: str = ""  # the short name that commands use
 
 
-Block = Table | Text | Command | Headlines | Figure | Flamegraph | Fold | Section
+Block = Table | Text | Items | Command | Headlines | Figure | Flamegraph | Fold | Section
 
 
 @dataclass(frozen=True)

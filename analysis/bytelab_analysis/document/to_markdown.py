@@ -12,6 +12,7 @@ from bytelab_analysis.document.blocks import (
     Fold,
     Headline,
     Headlines,
+    Items,
     Links,
     Section,
     Table,
@@ -45,6 +46,11 @@ def markdown(document: Document) -> str:
         if excess <= 0:
             return _written(document, omitted)
     return whole
+
+
+def markdown_fragment(title: str, blocks: Iterable[Block]) -> str:
+    """Writes blocks that will stand inside somebody else's page, such as a comment."""
+    return "\n\n".join([f"### {plain(title)}", *_blocks(blocks, 4, ())]) + "\n"
 
 
 def _closed_folds(blocks: Iterable[Block]) -> Iterator[Fold]:
@@ -101,6 +107,8 @@ def _blocks(blocks: Iterable[Block], level: int, omitted: Container[int]) -> Ite
             case Text():
                 words = [plain(block.text), *_links(block.links)]
                 yield ("> " if block.tone == "warning" else "") + " ".join(words)
+            case Items():
+                yield "\n".join(f"- {plain(text)}" for text in block.texts)
             case Command():
                 yield fenced(block.text)
             case Headlines():

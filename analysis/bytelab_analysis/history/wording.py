@@ -10,7 +10,11 @@ from bytelab_analysis.model import NATIVE
 from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import (
+    spell_ratio,
+    verdict_word,
+)
+from bytelab_analysis.wording.words import counted
 
 _NAMES = {
     "source.revision": "revision",
@@ -38,15 +42,11 @@ def shift_sentence(shift: Shift) -> str:
     """`pipe-ladder write-read became slower in run-17: 0.85x (0.84 to 0.86)`"""
     what = f"{shift.key.experiment} {cell_label(shift.key)}" if shift.key else "The whole run"
     metric = METRICS[shift.key.metric if shift.key else "time"]
-    ends = [shift.ratio, shift.low, shift.high]
-    if metric.is_speed:
-        change = f"became {'faster' if shift.ratio > 1 else 'slower'}"
-    else:
-        ends = (
-            ends if metric.better == "higher" else [1 / shift.ratio, 1 / shift.high, 1 / shift.low]
-        )
-        change = f"went {'up' if ends[0] > 1 else 'down'} in {metric.label}"
-    ratio = format_ratio(Estimate(ends[0], ends[1], ends[2], 0))
+    word = verdict_word("faster" if shift.ratio > 1 else "slower", metric)
+    change = f"became {word}"
+    if not metric.is_speed:
+        change = f"went {'up' if word == 'more' else 'down'} in {metric.label}"
+    ratio = str(spell_ratio(Estimate(shift.ratio, shift.low, shift.high, 0), metric))
     if not shift.has_ratio:
         ratio = "no ratio, as one side has too little to measure"
     return f"{what} {change}, from {run_label(shift.after)} on: {ratio}"
@@ -68,10 +68,11 @@ def difference_lines(shift: Shift) -> list[str]:
 
 def timeline_sentences(timeline: Timeline) -> list[str]:
     runs, cells, count = len(timeline.runs), len(timeline.keys), len(timeline.changes)
-    size = f"{runs:,} run{'s' * (runs != 1)} of {cells:,} cell{'s' * (cells != 1)}"
+    size = f"{counted(runs, 'run')} of {counted(cells, 'cell')}"
     if runs < 2 * LASTING:
         return [f"{size}. Finding a change takes {LASTING} runs on each side of it."]
-    said = [f"{size}: {count or 'no'} lasting change{'s' * (count != 1)} in single cells."]
+    changes = counted(count, "lasting change") if count else "no lasting changes"
+    said = [f"{size}: {changes} in single cells."]
     if drift := sorted(abs(value) for value in timeline.drift if not math.isnan(value)):
         typical = math.expm1(drift[len(drift) // 2])
         said.append(f"Whole runs typically lie {typical:.1%} off the usual; that is taken out.")

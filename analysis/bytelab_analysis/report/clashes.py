@@ -6,7 +6,9 @@ from itertools import permutations
 
 from bytelab_analysis.report.cell_words import options_added
 from bytelab_analysis.summary import Comparison, Result, Summary, compare
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import (
+    ratio_of,
+)
 from bytelab_analysis.wording.words import listed
 
 # The claim's verdict and the step's. A step that loses surprises beside any claim of a gain.
@@ -53,7 +55,7 @@ def _reason(claim: str, found: Comparison, step: Comparison, more: set[str]) -> 
     why = f"also {listed(sorted(more))}" if more else "starts from other settings"
     return (
         f"These two only seem to clash. The test of the claim {claim} "
-        f"{listed(sorted(_changes(found)))} and finds {format_ratio(found.ratio)}. The step to "
-        f"{step.candidate.name} in {step.candidate.experiment} finds {format_ratio(step.ratio)}, "
+        f"{listed(sorted(_changes(found)))} and finds {ratio_of(found)}. The step to "
+        f"{step.candidate.name} in {step.candidate.experiment} finds {ratio_of(step)}, "
         f"but it {why}, so it is another comparison."
     )

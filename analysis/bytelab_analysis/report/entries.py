@@ -7,8 +7,13 @@ from bytelab_analysis.document.blocks import Entry, Text
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import format_number, format_percent
-from bytelab_analysis.wording.figures import format_comparison, format_result, how_far, shown_metric
+from bytelab_analysis.wording.figures import format_result, how_far, shown_metric
 from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import (
+    as_shown,
+    ratio_of,
+    verdict_of,
+)
 from bytelab_analysis.wording.words import sentence
 
 _PUZZLING = 1.05  # a ratio this far from the quotient of the medians looks like a mistake
@@ -34,31 +39,11 @@ def result_entry(result: Result | None, metric: Metric) -> Entry:
     return Entry(median, f"{interval}; {counts}", tag=result.status)
 
 
-def ratio_figures(comparison: Comparison, invert: bool = False) -> tuple[str, str]:
-    """The ratio and its interval. An end gets more digits where it would round to the margin."""
-    ratio, edge = comparison.ratio, 1 + comparison.rule.margin
-    power = -1 if invert != _is_inverted(comparison.metric) else 1
-
-    def spelt(end: float) -> str:
-        for places in range(2 if end >= 1 else 3, 8):
-            if round(end, places) not in (round(edge, places), round(1 / edge, places)):
-                break
-        return format_number(end) if places == (2 if end >= 1 else 3) else f"{end:.{places}f}"
-
-    ends = sorted(end**power for end in (ratio.low, ratio.high) if end)
-    return f"{format_number(ratio.median**power)}x", " to ".join(map(spelt, ends)) or "no interval"
-
-
-def _is_inverted(metric: Metric) -> bool:
-    """Any metric but speed is shown as its own amount: `0.5x less`."""
-    return not metric.is_speed and metric.better == "lower"
-
-
 def ratio_entry(comparison: Comparison | None, lead: str = "") -> Entry:
     if comparison is None:
         return Entry(lead=lead)
-    if why := why_no_ratio(comparison):
-        return Entry(tag=format_comparison(comparison)[1], lead=lead, remark=why)
+    if not (ratio := ratio_of(comparison)):
+        return Entry(tag=verdict_of(comparison), lead=lead, remark=why_no_ratio(comparison))
     remarks = [] if comparison.note else [how_far(comparison)]
     if comparison.rule.tests > 1 and comparison.ratio.low:
         remarks.append(f"widened for {comparison.rule.tests:,} comparisons")
@@ -66,8 +51,8 @@ def ratio_entry(comparison: Comparison | None, lead: str = "") -> Entry:
         remarks.append(
             f"taken {_way(comparison)}; the medians alone give {format_number(quotient)}x"
         )
-    verdict, remark = format_comparison(comparison)[1], "; ".join(filter(None, remarks))
-    return Entry(*ratio_figures(comparison), verdict, lead=lead, remark=remark)
+    remark = "; ".join(filter(None, remarks))
+    return Entry(*ratio, verdict_of(comparison), lead=lead, remark=remark)
 
 
 def why_not_the_quotient(*comparisons: Comparison | None) -> str:
@@ -83,7 +68,7 @@ def _way(comparison: Comparison) -> str:
 
 
 def _puzzling_quotient(comparison: Comparison) -> float | None:
-    """That of the two medians, where the ratio is far from it."""
+    """The quotient of the two medians, if the comparison's ratio is far from it."""
     metric = comparison.metric
     ours, theirs = (side.estimate(metric) for side in (comparison.candidate, comparison.baseline))
     if why_no_ratio(comparison):
@@ -91,7 +76,7 @@ def _puzzling_quotient(comparison: Comparison) -> float | None:
     if not (ours and theirs and min(ours.median, theirs.median) > metric.floor):
         return None
     quotient = ours.median / theirs.median
-    shown = comparison.ratio.median ** (-1 if _is_inverted(metric) else 1)
+    shown = as_shown(comparison.ratio.median, metric)
     return quotient if abs(math.log(shown / quotient)) > math.log(_PUZZLING) else None
 
 
@@ -104,7 +89,7 @@ def verdict_rule(margin: float) -> str:
 
 
 def ratio_notes(comparisons: Sequence[Comparison]) -> Iterator[Text]:
-    """For the table that shows these."""
+    """The note under a table that shows these comparisons."""
     notes = [f"Doubt {doubt}." for c in comparisons for doubt in c.doubts]
     judged = (c for c in comparisons if not c.doubts)
     notes += [sentence(c.note) if c.note else verdict_rule(c.rule.margin) for c in judged]
@@ -116,7 +101,7 @@ def ratio_notes(comparisons: Sequence[Comparison]) -> Iterator[Text]:
 
 
 def common_metric(results: Sequence[Result], wanted: Metric) -> Metric:
-    """The one in which all can be drawn: time, unless every result counts its bytes."""
+    """The metric that all the results have: time, unless every one counts its bytes."""
     shown = [shown_metric(result, wanted) for result in results if result.ok]
     return next((metric for metric in shown if metric != wanted), wanted)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bytelab_analysis.summary import Result
 
 GROUPS = {
-    "delivered": "Delivered: the reader gets the bytes",
-    "discarded": "Discarded: the bytes are never read",
+    "delivered": "Delivered to the reader",
+    "discarded": "Discarded unread",
     "": "Other cells",
     "reference": "For scale",
 }

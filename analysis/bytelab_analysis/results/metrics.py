@@ -104,3 +104,8 @@ def metric_named(name: str) -> Metric:
     if name not in METRICS:
         raise InputError(f"no metric is called '{name}'; {suggest(name, METRICS)}")
     return METRICS[name]
+
+
+def stored_metric(name: str) -> Metric:
+    """The metric of a gate's or a bisection's outcome, which calls throughput and time `speed`."""
+    return METRICS.get(name, SPEED)

@@ -1,17 +1,20 @@
 """A bisection's outcome: bisect.json (docs/bisect.md).
 
-Every ratio says how many times better the later commit is, so a slowdown is below 1.
+Every stored ratio says how many times better the later commit is, so a slowdown is below 1.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.results.metrics import Metric, stored_metric
 from bytelab_analysis.revisions.gate import cell_label
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import (
+    how_to_read,
+    spell_ratio,
+)
 from bytelab_analysis.wording.words import listed
 
 BISECT = "bisect.json"
@@ -47,9 +50,10 @@ class Slowdown:
     files: list[str] = field(default_factory=list)
     reason: str = ""  # how it fails, or what the ratio does not show
 
-    @property
-    def in_words(self) -> str:
-        figure = f"{format_ratio(self.ratio)} over {self.ratio.n:,} rounds" if self.ratio else ""
+    def in_words(self, metric: Metric, margin: float) -> str:
+        figure = ""
+        if self.ratio:
+            figure = f"{spell_ratio(self.ratio, metric, margin)} over {self.ratio.n:,} rounds"
         ratio = "; ".join(filter(None, [figure, self.reason]))
         if self.suspects:
             ends = f"{short(self.commit)} against {short(self.parent)}"
@@ -103,19 +107,23 @@ class Bisection:
     @property
     def account(self) -> Iterator[str]:
         """The sentences that bear the headline out."""
-        yield from (slowdown.in_words for slowdown in self.slowdowns)
+        metric = stored_metric(self.metric)
+        yield from (slowdown.in_words(metric, self.margin) for slowdown in self.slowdowns)
         if self.culprit and self.slowdowns and (files := self.slowdowns[0].files):
             yield f"The culprit changed {listed(files, 10)}."
-        metric = METRICS[self.metric].label if self.metric in METRICS else self.metric
         ends, cell = (
             f"{short(self.bad)} against {short(self.good)}",
             cell_label(self.experiment, self.cell),
         )
         if self.ends:
-            figure = f"{format_ratio(self.ends)} in the {metric} of {cell}"
-            yield f"The ends, {ends}: {figure}. Below 1x is worse."
+            figure = (
+                f"{spell_ratio(self.ends, metric, self.margin)} in the {metric.label} of {cell}"
+            )
+            yield f"The ends, {ends}: {figure}. {how_to_read([metric])}"
         if self.ends_reason:
             yield f"At the bad end, {cell}: {self.ends_reason}."
+        if skipped := [short(step.commit) for step in self.steps if step.resembles == "skipped"]:
+            yield f"Skipped: {listed(skipped)}."
         yield from self.notes
 
 

@@ -7,7 +7,6 @@ from bytelab_analysis.decisions.regressions import FAILED, NOT_JUDGED
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_percent
-from bytelab_analysis.wording.figures import format_ratio
 
 GATE = "gate.json"
 BASE, HEAD = SIDES = ("base", "head")
@@ -38,10 +37,6 @@ class CellOutcome:
     def label(self) -> str:
         return cell_label(self.experiment, self.cell)
 
-    @property
-    def figure(self) -> str:
-        return format_ratio(self.ratio) if self.ratio else "no ratio"
-
 
 @dataclass(frozen=True)
 class GateOutcome:
@@ -53,7 +48,7 @@ class GateOutcome:
     notes: list[str] = field(default_factory=list)  # such as what could not be checked
 
     def having(self, *outcomes: Outcome) -> list[CellOutcome]:
-        """In the order of Outcome, and the worst ratio first."""
+        """The cells with these outcomes, in the order of Outcome and the worst ratio first."""
         found = (cell for cell in self.cells if cell.outcome in outcomes)
         order = get_args(Outcome)
         return sorted(
@@ -115,7 +110,7 @@ class GateOutcome:
 
     @property
     def sides(self) -> str:
-        dirty = " with uncommitted changes" * self.head.endswith("-dirty")
+        dirty = " with uncommitted changes" if self.head.endswith("-dirty") else ""
         return f"Head {self.head[:12]}{dirty} against base {self.base[:12]}"
 
 

@@ -1,11 +1,15 @@
-"""The decision table in words, the same on a terminal and in a report."""
+"""The decision table in words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bytelab_analysis.transports.decisions import Decision, DecisionTable
 from bytelab_analysis.transports.ways import catch_of, way_name
-from bytelab_analysis.wording.figures import format_comparison, format_ratio, format_result
+from bytelab_analysis.wording.figures import format_result
+from bytelab_analysis.wording.ratios import (
+    ratio_and_verdict,
+    ratio_of,
+)
 
 TITLE = "Which way to move bytes"
 HEADERS = ("for", "best way", "against the plain way", "its catch")
@@ -23,7 +27,7 @@ class Row:
 
 
 def _too_few(decision: Decision) -> str:
-    """Why no two of its ways could be told apart, whatever their speeds; else empty."""
+    """Why no two of a decision's ways could be told apart, whatever their speeds; else empty."""
     reasons = [rival.note for rival in decision.rivals]
     return reasons[0] if reasons and all(reasons) else ""
 
@@ -37,15 +41,7 @@ def _lead(decision: Decision) -> tuple[str, str]:
     plain = f"{figure} by {way_name(decision.plain)}"
     if not decision.lead:
         return "they share no round", plain
-    lead = decision.lead
-    better = "faster" if lead.metric.is_speed else "lower"
-    words = {
-        "faster": better,
-        "slower": "behind",
-        "same": "the same",
-        "inconclusive": "not settled",
-    }
-    return f"{format_ratio(lead.ratio)} {words[lead.verdict]}", plain
+    return ratio_and_verdict(decision.lead), plain
 
 
 def row_of(decision: Decision) -> Row:
@@ -54,7 +50,7 @@ def row_of(decision: Decision) -> Row:
     if _too_few(decision):
         best = f"undecided; {way_name(leader)} is ahead so far"
     costs = [
-        f"{cost.metric.label} is {format_comparison(cost)[0]} the plain way's"
+        f"{cost.metric.label} is {ratio_of(cost) or 'above'} the plain way's"
         for cost in decision.costs
     ]
     catch = "; ".join(filter(None, [catch_of(leader), *costs]))

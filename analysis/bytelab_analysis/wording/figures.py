@@ -1,4 +1,4 @@
-"""Results and ratios in words, the same on a terminal and in a report."""
+"""Spells results, commands, and how far a comparison got, for every medium."""
 
 import re
 import shlex
@@ -18,52 +18,22 @@ from bytelab_analysis.units import (
     time_unit,
 )
 from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import (
+    NO_INTERVAL,
+    spell_ratio,
+)
 
 _HOPELESS = 50  # times the rounds so far; beyond that an estimate of the time means nothing
 
 
-def format_interval(estimate: Estimate, scale: float = 1) -> str:
+def _interval(estimate: Estimate, scale: float = 1) -> str:
     if estimate.low is None or estimate.high is None:
-        return "no interval"
+        return NO_INTERVAL
     return f"{format_number(estimate.low / scale)} to {format_number(estimate.high / scale)}"
 
 
-def format_ratio(ratio: Estimate) -> str:
-    return f"{format_number(ratio.median)}x ({format_interval(ratio)})"
-
-
-def shown_ratio(comparison: Comparison, ratio: Estimate | None = None) -> str:
-    """Its ratio, or `ratio` in its place; nothing where one side is too small to measure."""
-    return "" if why_no_ratio(comparison) else format_ratio(ratio or comparison.ratio)
-
-
-def format_comparison(comparison: Comparison) -> tuple[str, str]:
-    """The ratio with its interval, and the verdict or its doubts; nothing if it can have none.
-
-    Speed reads `2x faster`. Any other metric reads as its own amount: `0.5x less`.
-    """
-    ratio = comparison.ratio
-    verdict: str = "" if comparison.note else comparison.verdict
-    if comparison.doubts:
-        verdict = f"doubt: {', '.join(doubt.name for doubt in comparison.doubts)}"
-    if comparison.metric.is_speed:
-        return shown_ratio(comparison, ratio), verdict
-    words = {"faster": "more", "slower": "less"}
-    if comparison.metric.better == "lower":
-        low, high = (end and 1 / end for end in (ratio.high, ratio.low))
-        ratio, words = (
-            Estimate(1 / ratio.median, low, high, ratio.n),
-            {"faster": "less", "slower": "more"},
-        )
-    return shown_ratio(comparison, ratio), words.get(verdict, verdict)
-
-
-def ratio_heading(metric: Metric) -> str:
-    return "speed ratio" if metric.is_speed else f"{metric.label} ratio"
-
-
-def beyond_the_ratio(comparison: Comparison) -> str:
-    """What its verdict rests on that its ratio does not show: stalls, or runs that were ended."""
+def _beyond_the_ratio(comparison: Comparison) -> str:
+    """What a verdict rests on that its ratio does not show: stalls, or runs that were ended."""
     if stalls := comparison.stalls:
         who = "it" if stalls.of_candidate else "its baseline"
         return (
@@ -79,7 +49,7 @@ def beyond_the_ratio(comparison: Comparison) -> str:
 def how_far(comparison: Comparison) -> str:
     """For an open comparison: `within 8% either way; about 40 s more would settle it`."""
     if comparison.verdict != "inconclusive" or comparison.stalls:
-        return beyond_the_ratio(comparison)
+        return _beyond_the_ratio(comparison)
     low, high = comparison.ratio.low, comparison.ratio.high
     better, worse = ("faster", "slower") if comparison.metric.is_speed else ("better", "worse")
     if comparison.note or why_no_ratio(comparison) or low is None or high is None:
@@ -127,11 +97,11 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
     if not (estimate := result.estimate(metric)):
         return "not reported" if result.ok else result.status, ""
     unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
-    mark = " (emulated)" if result.mode.emulated else ""
+    mark = f" ({result.mode.label})" if result.mode.emulated else ""
     median = f"{format_number(estimate.median / scale)} {unit}{mark}"
     if metric.is_speed and CUT_SHORT in result.facts:
         return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"
-    return median, format_interval(estimate, scale)
+    return median, _interval(estimate, scale)
 
 
 def result_label(result: Result) -> str:
@@ -149,3 +119,7 @@ def command_line(cell: Cell) -> str:
 
     env = [f"{name}={typed(value)}" for name, value in cell.env.items()]
     return " | ".join(" ".join([*env, *map(typed, words)]) for words in cell.command)
+
+
+def format_ratio(ratio: Estimate) -> str:
+    return str(spell_ratio(ratio))

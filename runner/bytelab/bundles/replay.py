@@ -14,9 +14,7 @@ from bytelab.execute.drafts import guarded_folder
 from bytelab.install import lab
 from bytelab.privacy import hide_home, redact, tokens
 from bytelab.privacy.planning import Concealer
-from bytelab.terminal.comparison import print_comparison
-from bytelab.terminal.console import print_table
-from bytelab.terminal.results import print_results
+from bytelab.terminal.console import print_table, show
 from bytelab.trust.soundness import require_sound
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.compare import compare_summaries
@@ -24,6 +22,8 @@ from bytelab_analysis.errors import writing
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import Plan
 from bytelab_analysis.report import render_report
+from bytelab_analysis.report.brief import problems_and_notes
+from bytelab_analysis.report.two_runs import two_runs
 from bytelab_analysis.rundir import Run, load_run, read_json, write_json
 from bytelab_analysis.summary import Summary
 
@@ -82,11 +82,11 @@ def show_replay(again: Run) -> int:
     original, label = Original(load_run(again.path / _ORIGINAL), notice), Path(note.label)
     old, new = Summary(original.run), Summary(again)
     comparison = compare_summaries(old, new, again.plan.margin)
-    print_comparison(comparison, replace(original.run, path=label), again, again.plan.margin * 100)
+    show(two_runs(comparison, replace(original.run, path=label), again, again.plan.margin))
     if not comparison.changes:
         print("No cell was measured in both runs, so nothing has been reproduced.")
     _print_claims(old, new)
-    print_results(new, experiments=[])  # the skips and failures, with their reasons
+    show([problems_and_notes(new)])
     notices = [original.source_notice.partition("\n")[0]] if original.source_notice else []
     render_report([original.run, again], again.path / "report", notices, guarded_folder)
     if original.source_notice:

@@ -9,16 +9,14 @@ from pathlib import Path
 from bytelab.execute.drafts import guarded_folder
 from bytelab.git import git
 from bytelab.install import lab
-from bytelab.terminal.cliffs import print_cliffs
-from bytelab.terminal.counts import print_counts
+from bytelab.terminal.console import show
 from bytelab.terminal.profile_notice import profile_notice
 from bytelab.terminal.regressions import print_regressions
-from bytelab.terminal.results import print_quality, print_results
-from bytelab.terminal.transports import print_decisions
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.decisions.regressions import guarded_comparisons
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.report import render_report
+from bytelab_analysis.report.brief import brief_account
 from bytelab_analysis.rundir import MANIFEST, Run
 from bytelab_analysis.summary import Summary
 
@@ -44,22 +42,17 @@ def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:
 
 def show_run(run: Run) -> int:
     """Prints the results and renders RUN/report. Returns the exit status."""
-    summary, brief = Summary(run), run.plan.headlines_only
     if run.plan.kind == "bench-all":
         mark_for_nix(run.path)
-    print_results(summary, [e for e in run.plan.experiments if e.headline or not brief], brief)
-    if cliffs := load_cliffs(run.path):
-        print_cliffs(cliffs, brief=True)
-    print_decisions(summary)
-    print_counts(summary)
-    print_quality(summary)
+    print()
+    show(brief_account(run))
     if notice := profile_notice(run):
         print(notice)
     render_report([run], run.path / "report", temporary=guarded_folder)
     print(f"\nRun:    {run.path}\nReport: {run.path / 'report/index.html'}")
-    if run.failed or (cliffs and cliffs.failed):
+    if run.failed or ((cliffs := load_cliffs(run.path)) and cliffs.failed):
         return 1
-    return regression_status(summary) if run.plan.fail_on_regression else 0
+    return regression_status(Summary(run)) if run.plan.fail_on_regression else 0
 
 
 def regression_status(summary: Summary) -> int:
@@ -74,7 +67,7 @@ def regression_status(summary: Summary) -> int:
 
 
 def mark_for_nix(path: Path) -> None:
-    """A flake sees only files that git knows, so `nix build .#report` needs this."""
+    """Tells git of a new run, since `nix build .#report` sees only the files that git knows."""
     checkout = lab.checkout()
     if not checkout or not path.resolve().is_relative_to(checkout.resolve() / "results"):
         return

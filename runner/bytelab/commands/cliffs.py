@@ -23,7 +23,9 @@ def command(as_json: bool, cpus: list[int], seed: int | None) -> int:
 
     from bytelab.cliffs.finder import find_cliffs
     from bytelab.run.session import open_session
-    from bytelab.terminal.cliffs import print_cliffs
+    from bytelab.terminal.console import show
+    from bytelab_analysis.document.blocks import Text
+    from bytelab_analysis.report.sections.cliffs import HOW_TO_READ, cliff_table
 
     with open_session(cpus) as session:
         print("Looking for cliffs; this takes a few seconds.", file=sys.stderr)
@@ -32,5 +34,5 @@ def command(as_json: bool, cpus: list[int], seed: int | None) -> int:
         answer = {"cliffs": found.cliffs, "screened": found.screened, "skipped": found.skipped}
         print(msgspec.json.format(msgspec.json.encode(answer)).decode())
     else:
-        print_cliffs(found)
+        show([*cliff_table(found), Text(HOW_TO_READ if found.cliffs else "")])
     return int(found.failed or not found.screened)

@@ -24,9 +24,10 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     from dataclasses import replace
 
     from bytelab.bundles.reading import open_runs
-    from bytelab.terminal.comparison import print_comparison
+    from bytelab.terminal.console import show
     from bytelab.terminal.regressions import print_regressions
     from bytelab_analysis.compare import compare_runs
+    from bytelab_analysis.report.two_runs import two_runs
     from bytelab_analysis.summary import Summary
 
     margin = MARGIN if margin is None else margin
@@ -38,7 +39,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
             "run the same experiments, on the same targets, in both"
         )
     old, new = replace(old, path=baseline), replace(new, path=candidate)
-    print_comparison(comparison, old, new, margin * 100)
+    show(two_runs(comparison, old, new, margin))
     if not fail_on_regression:
         return 0
     status = print_regressions(comparison.changes, Summary(new).results)

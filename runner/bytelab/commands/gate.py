@@ -7,6 +7,12 @@ from typing import Any
 import click
 
 from bytelab.commands import _options, _revisions
+from bytelab_analysis.errors import InputError
+
+_WHERE_COMMANDS_RUN = (
+    "Commands run in each revision's own tree, in the folder of the experiment file, and files "
+    "that git ignores are not there. For a program that the build makes, write ./program."
+)
 
 
 @click.command("gate")
@@ -52,9 +58,11 @@ def command(
     from bytelab.host.placement import Placer
     from bytelab.install import lab
     from bytelab.revisions.gate.running import run_gate
-    from bytelab.revisions.gate.verdict import print_verdict
     from bytelab.revisions.planning import Settings
+    from bytelab.terminal.console import show
     from bytelab_analysis.decisions.quality import is_busy, load_sentences
+    from bytelab_analysis.document.blocks import Items
+    from bytelab_analysis.report.sections.revisions import gate_blocks
     from bytelab_analysis.rundir import require_unused
 
     path = out or default_run_path("gate")
@@ -68,4 +76,8 @@ def command(
     if is_busy(load := run.manifest.get("load", {})):
         print(*load_sentences(load))
     print()
-    return print_verdict(outcome)
+    show([*gate_blocks(outcome), Items([f"note: {note}" for note in outcome.notes])])
+    if outcome.decision == "nothing compared":
+        raise InputError(f"{outcome.headline} {_WHERE_COMMANDS_RUN if build else ''}".strip())
+    print(f"\n{outcome.headline}")
+    return outcome.exit_status

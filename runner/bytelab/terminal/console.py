@@ -1,13 +1,12 @@
-"""Consoles and tables that treat every string as text, never as markup."""
+"""Standard output and error as consoles that treat every string as text, never as markup."""
 
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
-from bytelab_analysis.files.text import printable
+from bytelab_analysis.document.blocks import Block
+from bytelab_analysis.document.to_terminal import write_blocks, write_table
 
 _LOG_WIDTH = 200  # wide enough that a log never wraps a row
 
@@ -18,22 +17,12 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
 
+def show(blocks: Iterable[Block], stderr: bool = False) -> None:
+    write_blocks(blocks, console(stderr))
+
+
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()
 ) -> None:
-    """To stdout. `numeric` lists the columns that are set flush right and never wrapped."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, header in enumerate(headers):
-        right = index in numeric
-        table.add_column(
-            header, justify="right" if right else "left", no_wrap=right, overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(printable, row))
-    out = console()
-    if out.is_terminal:
-        out.print(table)
-        return
-    with out.capture() as capture:
-        out.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    """Prints a table that only a terminal gets. Results go through `show`."""
+    write_table(headers, rows, numeric, console())

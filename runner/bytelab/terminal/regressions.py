@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from bytelab_analysis.decisions.regressions import NOT_JUDGED, can_be_judged, exit_status, standing
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.summary import Comparison, Result
-from bytelab_analysis.wording.figures import format_comparison, how_far, result_label
+from bytelab_analysis.wording.figures import how_far, result_label
+from bytelab_analysis.wording.ratios import (
+    ratio_and_verdict,
+)
 
 _HEADINGS = {
     "slower": "regression",
@@ -27,7 +30,7 @@ def print_regressions(comparisons: Sequence[Comparison], results: Sequence[Resul
     judged = [(standing(each), each) for each in comparisons if can_be_judged(each)]
     lines = [
         f"{heading}: {c.candidate.experiment} {result_label(c.candidate)}: "
-        + "; ".join(filter(None, [" ".join(format_comparison(c)).strip(), how_far(c)]))
+        + "; ".join(filter(None, [ratio_and_verdict(c), how_far(c)]))
         for wanted, heading in _HEADINGS.items()
         for found, c in judged
         if found == wanted

@@ -2,9 +2,10 @@
 
 import pytest
 
-from bytelab.terminal.counts import print_counts
+from bytelab.terminal.console import show
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.counts import caveats, changes, format_count
+from bytelab_analysis.report.sections.counts import brief_counts
 from bytelab_analysis.summary import Summary
 from counted import STOCK, counted_run
 
@@ -32,7 +33,7 @@ def test_a_cell_that_spins_says_so_and_gets_no_table_or_verdict(summary):
 
 
 def test_the_terminal_names_the_functions_and_what_counts_cannot_see(summary, capsys):
-    print_counts(summary)
+    show(brief_counts(summary))
     said = " ".join(capsys.readouterr().out.split())
     assert "psi_group_change" in said
     assert "cannot see caches, contention, or what a mitigation costs" in said
@@ -41,7 +42,7 @@ def test_the_terminal_names_the_functions_and_what_counts_cannot_see(summary, ca
 
 def test_equal_kernels_get_no_table(tmp_path, capsys):
     run = counted_run(tmp_path / "run", ["gup-pin"], {"stock": STOCK, "no-smap": STOCK})
-    print_counts(Summary(run))
+    show(brief_counts(Summary(run)))
     assert "function" not in capsys.readouterr().out
 
 

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from bytelab.experiments import catalogue
-from bytelab.terminal.transports import print_decisions
+from bytelab.terminal.console import show
 from bytelab_analysis.profiles import Stacks
+from bytelab_analysis.report.brief import brief_account
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.transports import decide, notes, open_decisions, row_of
 from synthetic import synthetic_run
@@ -104,8 +105,8 @@ def test_too_few_rounds_decide_nothing(tmp_path):
 
 @pytest.mark.parametrize("accel", ["tcg", "count"])
 def test_emulated_and_counted_runs_give_no_table(tmp_path, accel, capsys):
-    print_decisions(summary_of(tmp_path, rounds=6, targets=["stock"], accel=accel))
-    assert capsys.readouterr().out == ""
+    show(brief_account(summary_of(tmp_path, rounds=6, targets=["stock"], accel=accel).run))
+    assert "Which way" not in capsys.readouterr().out
 
 
 def test_each_kernel_gets_a_table_of_its_own(tmp_path):

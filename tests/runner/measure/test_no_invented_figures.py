@@ -17,9 +17,10 @@ from bytelab.host.placement import Placer
 from bytelab.measure.cells import Settings, define
 from bytelab.plan import build_plan
 from bytelab.revisions.judge import judge
-from bytelab.terminal.results import print_results
+from bytelab.terminal.console import show
 from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.export import export_run
+from bytelab_analysis.report.brief import brief_account
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
 from synthetic import synthetic_run
@@ -39,7 +40,7 @@ def test_no_medium_gives_a_ratio_against_a_time_of_nothing(tmp_path, capsys, met
     definition = define(["true", "sleep 0"], Settings())
     run = synthetic_run(tmp_path / "run", [definition], lambda c, _: user_time(c.name != "true"))
     run.plan.metric = metric
-    print_results(Summary(run), run.plan.experiments)
+    show(brief_account(run))
     terminal = capsys.readouterr().out
     assert "more" in terminal
     for text in (terminal, exported(run, "markdown"), exported(run, "summary")):

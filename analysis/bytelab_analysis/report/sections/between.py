@@ -17,12 +17,17 @@ from bytelab_analysis.document.blocks import (
     Text,
     slug,
 )
-from bytelab_analysis.report.entries import ratio_figures
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.rundir.differences import spell_setting
+from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison
-from bytelab_analysis.units import format_number
-from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import (
+    ratio_and_verdict,
+    ratio_of,
+    spell_ratio,
+    verdict_word,
+)
 from bytelab_analysis.wording.words import counted, listed
 
 _ONE_SIDED = 3  # a winner has at least this many wins for each loss
@@ -51,7 +56,7 @@ def between_section(subjects: Sequence[Subject]) -> Section:
         note = "A figure is the middle ratio of the family's experiments, and has no interval."
         blocks += [
             Headlines(winners),
-            Text(f"{note} {CAVEAT * bool(subjects[1:])}".strip(), "note"),
+            Text(f"{note} {CAVEAT}" if subjects[1:] else note, "note"),
         ]
     elif subjects[1:]:
         blocks.append(Text("These runs have no measurement in common that can be judged."))
@@ -76,46 +81,59 @@ def _families(column: Column) -> Iterator[Headline]:
 
 
 def _family(family: str, comparisons: Sequence[Comparison], ours: str, theirs: str) -> Headline:
-    """Each experiment counts once in the figure, or a long sweep would decide it."""
-    logs = defaultdict(list)
-    sized = [each for each in comparisons if not why_no_ratio(each)]
-    for each in sized:
-        logs[each.candidate.experiment].append(math.log(each.ratio.median))
-    middle = math.exp(statistics.median(map(statistics.median, logs.values()))) if logs else 1
-    seen = Counter(each.verdict for each in comparisons)
-    better, worse = seen["faster"], seen["slower"]
-    metric, widest = comparisons[0].metric, ""
-    if clear := [each for each in sized if each.verdict in ("faster", "slower")]:
-        top = max(clear, key=lambda each: abs(math.log(each.ratio.median)))
-        ratio, interval = ratio_figures(top, top.metric.is_speed != (top.verdict == "faster"))
-        word = "faster" if top.metric.is_speed else f"better in {top.metric.label}"
-        widest = (
-            f" The {'widest ' * bool(clear[1:])}gap is in {top.candidate.experiment} at "
-            f"“{top.candidate.name}”, where "
-            f"{ours if top.verdict == 'faster' else theirs} is {ratio} {word} ({interval})."
-        )
-    if (better, middle) < (worse, 1):
-        ours, theirs, middle, better, worse = theirs, ours, 1 / middle, worse, better
+    """Every figure is `ours` over `theirs`, as in the tables, whichever of them wins."""
+    seen = Counter[str](each.verdict for each in comparisons)
     timed = all(each.metric.is_speed for each in comparisons)
     good, bad = ("faster", "slower") if timed else ("better", "worse")
-    counts = {good: better, bad: worse, "the same": seen["same"]}
+    counts = {good: seen["faster"], bad: seen["slower"], "the same": seen["same"]}
     counts["too noisy to call"] = seen["inconclusive"]
     tally = listed([f"{word} in {count:,}" for word, count in counts.items() if count])
-    text = f"Of {counted(len(comparisons), 'measurement')}, {ours} is {tally}.{widest}"
-    text = widest.strip() if widest and not comparisons[1:] else text
-    wins = better >= max(_ONE_SIDED * worse, _FEWEST_WINS * len(comparisons))
-    if wins and middle > 1 + comparisons[0].rule.margin:
-        figure, lead = f"{format_number(middle)}x {good}", f"{ours} beats {theirs}"
-        scope = f"in {metric.label}" if metric.counted else "typically"
+    widest = _widest_gap(comparisons, ours)
+    text = f"Of {counted(len(comparisons), 'measurement')}, {ours} is {tally}. {widest}".strip()
+    text = widest if widest and not comparisons[1:] else text
+
+    gain, margin = _middle_gain(comparisons), comparisons[0].rule.margin
+    verdict, other = ("faster", "slower") if gain > 1 else ("slower", "faster")
+    wins = seen[verdict] >= max(_ONE_SIDED * seen[other], _FEWEST_WINS * len(comparisons))
+    if wins and max(gain, 1 / gain) > 1 + margin:
+        metric, word = SPEED, good if gain > 1 else bad  # of mixed metrics, only the gain is known
+        if len({each.metric for each in comparisons}) == 1:
+            metric = comparisons[0].metric
+            word = verdict_word(verdict, metric)
+        figure = f"{spell_ratio(Estimate(gain, None, None, 0), metric).figure} {word}"
+        lead = f"{ours} {'beats' if gain > 1 else 'loses to'} {theirs}"
+        scope = "typically" if metric.is_speed else f"in {metric.label}"
     else:
-        figure, scope = "mixed" if better and worse else "no winner", ""
-        lead = "Neither wins overall"
+        figure = "mixed" if seen["faster"] and seen["slower"] else "no winner"
+        lead, scope = "Neither wins overall", ""
     topic = f"The {family} experiments" if family else ""
     return Headline(figure, f"{lead}. {text}", f"family-{slug(family)}", topic, interval=scope)
 
 
+def _middle_gain(comparisons: Sequence[Comparison]) -> float:
+    """Each experiment counts once, or a long sweep would decide the figure."""
+    logs = defaultdict(list)
+    for each in comparisons:
+        if ratio_of(each):
+            logs[each.candidate.experiment].append(math.log(each.ratio.median))
+    return math.exp(statistics.median(map(statistics.median, logs.values()))) if logs else 1
+
+
+def _widest_gap(comparisons: Sequence[Comparison], ours: str) -> str:
+    clear = [c for c in comparisons if c.verdict in ("faster", "slower") and ratio_of(c)]
+    if not clear:
+        return ""
+    top = max(clear, key=lambda each: abs(math.log(each.ratio.median)))
+    what = "is" if top.metric.is_speed else "has"
+    amount = "" if top.metric.is_speed else f" {top.metric.label}"
+    return (
+        f"The {'widest gap' if clear[1:] else 'gap'} is in {top.candidate.experiment} at "
+        f"“{top.candidate.name}”, where {ours} {what} {ratio_and_verdict(top)}{amount}."
+    )
+
+
 def _claims(subjects: Sequence[Subject]) -> Table | None:
-    """Only those that one run reproduces and another contradicts."""
+    """The claims that one run reproduces and another contradicts."""
     judged = [{claim.id: claim for claim in subject.claims} for subject in subjects]
     rows = []
     for name, claim in {name: c for own in judged for name, c in own.items()}.items():
@@ -137,7 +155,8 @@ def _machines(columns: Sequence[Column]) -> Table | None:
     }
     if flaws := [key for key in differing if key.startswith("mitigations.")]:
         both = [key for key in flaws if all(_is_mitigated(c, key) for c in columns)]
-        names = {k: k.partition(".")[2] + " (in its own way)" * (k in both) for k in flaws}
+        names = {k: k.partition(".")[2] for k in flaws}
+        names |= {key: f"{names[key]} (in its own way)" for key in both}
         texts["mitigations that differ"] = [
             listed([names[key] for key in flaws if _is_mitigated(c, key)], 12) or "none"
             for c in columns

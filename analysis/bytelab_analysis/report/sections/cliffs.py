@@ -9,19 +9,28 @@ from bytelab_analysis.document.blocks import (
     Entry,
     Figure,
     Fold,
+    Items,
     Section,
     Table,
     Text,
-    without_empty_columns,
 )
 from bytelab_analysis.document.charts.model import Chart, Lines, Panel, Point, Series
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import GIB, format_size, format_time
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import (
+    Ratio,
+    spell_ratio,
+)
 from bytelab_analysis.wording.words import counted, listed
 
 _CLOSE_UP = 64  # distances before a cliff begins; at least twice as many follow
+_CONTROLS = {
+    "distance": "at other distances",
+    "size": "a byte away",
+    "next-page": "with that page present",
+}
+HOW_TO_READ = f"A distance is (destination - source) mod {PAGE:,}. Brackets hold 95% intervals."
 
 
 def cliffs_section(subjects: Sequence[Subject]) -> Section:
@@ -33,23 +42,42 @@ def cliffs_section(subjects: Sequence[Subject]) -> Section:
         elif subject.cliffs:
             blocks += _blocks(subject.cliffs, "")
     meaning = Text(
-        "A cliff is a range of sizes or distances at which a copy is suddenly slow. "
-        f"The distance is (destination - source) mod {PAGE:,}. Brackets hold 95% intervals."
+        "A cliff is a range of sizes or distances at which a copy is suddenly slow. " + HOW_TO_READ
     )
     return Section("cliffs", "Cliffs", [meaning, *blocks] if blocks else [])
 
 
-def _blocks(found: CliffMap, suffix: str) -> Iterator[Block]:
+def cliff_table(found: CliffMap) -> Iterator[Block]:
+    """Each cliff with who meets it and what helps, and then what was not found."""
     if found.cliffs:
-        headers = ["cliff, and who meets it", "slowdown", "what helps"]
-        yield without_empty_columns(Table(headers, [*map(_row, found.cliffs)], prose=True))
+        headers = ["cliff", "slowdown", "who meets it", "what helps"]
+        yield Table(headers, [*map(_row, found.cliffs)], prose=True)
+    yield from _without_cliffs(found)
+
+
+def cliff_headlines(found: CliffMap) -> Iterator[Block]:
+    """Leaves it to the report to say who meets each cliff and what helps."""
+    yield Items([f"{_name(cliff)}: {slowdown_of(cliff)} slower" for cliff in found.cliffs])
+    yield from _without_cliffs(found)
+    if found.cliffs:
+        yield Text(HOW_TO_READ)
+
+
+def slowdown_of(cliff: Cliff) -> Ratio:
+    return spell_ratio(Estimate(cliff.slowdown, cliff.low, cliff.high, 0))
+
+
+def _without_cliffs(found: CliffMap) -> Iterator[Text]:
     struck = {cliff.operation for cliff in found.cliffs}
     if clear := [operation for operation in found.screened if operation not in struck]:
         yield Text(f"No cliff was confirmed in {listed(clear, most=9)}.")
     for skip in found.skipped:
-        what = "The probe failed for" if skip.failed else "Not screened:"
-        yield Text(f"{what} {skip.operation}: {skip.reason}", "warning" if skip.failed else "note")
+        status, tone = ("failed", "warning") if skip.failed else ("skipped", "note")
+        yield Text(f"{status}: {skip.operation}: {skip.reason}", tone)
 
+
+def _blocks(found: CliffMap, suffix: str) -> Iterator[Block]:
+    yield from cliff_table(found)
     curves = [(curve, _cliffs_in(curve, found)) for curve in found.curves if curve.ns]
     caption = "Higher is faster. These are screening figures; only the shaded ranges are confirmed."
     if near := [_panel(curve, cliffs, close_up=True) for curve, cliffs in curves if cliffs]:
@@ -64,22 +92,32 @@ def _cliffs_in(curve: Curve, found: CliffMap) -> list[Cliff]:
     return [cliff for cliff in own if curve.axis != "size" or cliff.distance == curve.distance]
 
 
-def _times(median: float, low: float, high: float) -> str:
-    return format_ratio(Estimate(median, low, high, 0))
+def _name(cliff: Cliff) -> str:
+    return f"{cliff.operation}: {cliff.where}"
 
 
 def _row(cliff: Cliff) -> list[Entry]:
-    calls = f"{format_time(cliff.slow_ns)} against {format_time(cliff.fast_ns)}"
-    calls += f" for {format_size(cliff.size)}" if cliff.size else ""
+    calls = f"{format_time(cliff.slow_ns)}, against {format_time(cliff.fast_ns)} "
+    calls += _CONTROLS[cliff.axis]
+    calls += f", for {format_size(cliff.size)}" if cliff.size else ""
     helps = Entry("nothing that was tried")
     if fix := cliff.workaround:
-        helps = Entry(fix.action, f"{_times(fix.speedup, fix.low, fix.high)} as fast")
-    slope = f". It is a slope: {cliff.edges}" if cliff.edges else ""
+        gain = spell_ratio(Estimate(fix.speedup, fix.low, fix.high, 0))
+        helps = Entry(fix.action, remark=f"measured {gain} faster")
     return [
-        Entry(f"{cliff.operation} at {cliff.where}", cliff.sufferers + slope),
-        Entry(_times(cliff.slowdown, cliff.low, cliff.high), calls if cliff.slow_ns else ""),
+        Entry(_name(cliff), remark="; ".join(_place(cliff))),
+        Entry(f"{slowdown_of(cliff)} slower", remark=calls if cliff.slow_ns else ""),
+        Entry(cliff.sufferers),
         helps,
     ]
+
+
+def _place(cliff: Cliff) -> Iterator[str]:
+    if cliff.edges:
+        yield f"it is a slope, with no exact edge: {cliff.edges}"
+    if cliff.operation.endswith("write") and cliff.period == PAGE:
+        first, last = -cliff.last % PAGE, -cliff.first % PAGE
+        yield f"the buffer is the source, so its page offset is {first:,} to {last:,}"
 
 
 def _panel(curve: Curve, cliffs: Sequence[Cliff], close_up: bool) -> Panel:

@@ -15,16 +15,21 @@ from bytelab_analysis.document.blocks import (
 from bytelab_analysis.model import Experiment
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.cell_words import advice, conditions, described
-from bytelab_analysis.report.entries import common_metric, ratio_figures, why_not_the_quotient
+from bytelab_analysis.report.entries import common_metric, why_not_the_quotient
 from bytelab_analysis.report.grouping import group_of
 from bytelab_analysis.report.sections.claims import claims_tally
+from bytelab_analysis.report.sections.cliffs import slowdown_of
 from bytelab_analysis.report.sections.transports import transports_headlines
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result, compare
 from bytelab_analysis.units import format_number, format_percent
-from bytelab_analysis.wording.figures import format_comparison, format_result, how_far
+from bytelab_analysis.wording.figures import format_result, how_far
 from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import (
+    ratio_of,
+    verdict_of,
+)
 from bytelab_analysis.wording.words import counted, listed, sentence
 
 _MAX_EXPERIMENTS = 5
@@ -92,7 +97,8 @@ class _Answer:
     def _said(self, figure: str, text: str, tip: str = "", interval: str = "") -> Headline:
         topic = self.experiment.title or self.experiment.name
         topic += "" if self.metric.is_speed else f" · {self.metric.label}"
-        topic += f" · on {self.subject.columns[0].target}" * bool(self.subject.columns[1:])
+        if self.subject.columns[1:]:
+            topic += f" · on {self.subject.columns[0].target}"
         anchor = experiment_anchor(self.experiment.name)
         return Headline(figure, sentence(text), anchor, topic, tip, interval)
 
@@ -130,13 +136,13 @@ class _Answer:
         return self._said("no difference", text, "Choose on other grounds.")
 
     def _is_about_x(self, compared: list[Comparison]) -> bool:
-        """Otherwise `x` is a condition, such as the size at which two copies are compared."""
+        """Whether the comparisons run along `x`, which is otherwise only their condition."""
         x = self.experiment.x
         varied = any(c.candidate.params.get(x) != c.baseline.params.get(x) for c in compared)
         return varied or x in self.experiment.advice
 
     def _range(self, best: Result, worst: Result) -> Headline:
-        """Its ends were picked after the fact, so their ratio gets no interval."""
+        """The best and the worst are picked after the fact, so their ratio gets no interval."""
         text = (
             f"the best is {self._figure(best)}, for {self._named(best)}. "
             f"The worst is {self._figure(worst)}, for {self._named(worst)}"
@@ -157,15 +163,13 @@ class _Answer:
     def _decided(self, found: Comparison, compared: int, unsure: list[Comparison]) -> Headline:
         ours, theirs, won = found.candidate, found.baseline, found.verdict == "faster"
         name, other = self._named(ours, theirs), self._named(theirs, ours)
-        ratio, interval = ratio_figures(found, invert=found.metric.is_speed != won)
-        word = format_comparison(found)[1]
         winner = ours if won else theirs
         why = ""
         if won:
             text = f"at {self._figure(ours)}, {name} beat {other}"
         elif compared > 1:
             text = (
-                f"nothing {'clearly ' * bool(unsure)}beat {other}. Against its "
+                f"nothing {'clearly ' if unsure else ''}beat {other}. Against its "
                 f"{self._figure(theirs)}, {name} gave {self._figure(ours)}"
             )
             why = why_not_the_quotient(found)
@@ -187,9 +191,10 @@ class _Answer:
         if hopeful and not won:
             tip = f"Measure for longer: {counted(len(hopeful), 'other')} may yet prove better."
         kind, tip = ("spread", _TIME_IT) if found.metric.counted else ("95% CI", tip)
-        if why_no_ratio(found):
-            return self._said(word, text, tip)
-        said = self._said(f"{ratio} {word}", text, tip, f"{kind} {interval}")
+        if not (ratio := ratio_of(found)):
+            return self._said(verdict_of(found), text, tip)
+        figure = f"{ratio.figure} {verdict_of(found)}"
+        said = self._said(figure, text, tip, f"{kind} {ratio.interval}")
         return replace(said, sentence=said.sentence + why)
 
     def _conditions(self, found: Comparison) -> str:
@@ -210,9 +215,7 @@ class _Answer:
     def _doubted(self, found: Comparison, text: str) -> Headline:
         reasons = ", and ".join(doubt.sentence for doubt in found.doubts)
         remedies = " ".join(sentence(doubt.remedy) for doubt in found.doubts)
-        return self._said(
-            "no verdict", f"{text}. But {reasons}", remedies, format_comparison(found)[1]
-        )
+        return self._said("no verdict", f"{text}. But {reasons}", remedies, verdict_of(found))
 
 
 def _cliffs(subject: Subject) -> Iterator[Headline]:
@@ -231,8 +234,8 @@ def _cliffs(subject: Subject) -> Iterator[Headline]:
     )
     text += f" is in {worst.operation}, at {worst.where}."
     tip = sentence(worst.workaround.action) if worst.workaround else "Nothing that was tried helps."
-    interval = f"95% CI {format_number(worst.low)} to {format_number(worst.high)}"
-    yield Headline(f"{format_number(worst.slowdown)}x slower", text, "cliffs", topic, tip, interval)
+    figure, interval = slowdown_of(worst)
+    yield Headline(f"{figure} slower", text, "cliffs", topic, tip, f"95% CI {interval}")
 
 
 def _profile(subject: Subject) -> Iterator[Headline]:
@@ -245,10 +248,12 @@ def _profile(subject: Subject) -> Iterator[Headline]:
         if largest := [entry for entry in sorted(shares, reverse=True)[:4] if entry[0] >= 0.05]:
             parts = listed([f"{share:.0%} “{name}”" for share, name in largest])
             name = experiment.labels.get(profile.cell, f"“{profile.cell}” in {experiment.name}")
-            text = f"For {f'the {profile.role} of ' * bool(profile.role)}{name}: {parts}."
+            whose = f"the {profile.role} of {name}" if profile.role else name
+            text = f"For {whose}: {parts}."
             cost = "instructions go" if COUNTED in subject.modes else "CPU time goes"
             anchor, topic = profile_anchor(experiment.name, profile.cell), f"Where the {cost}"
-            topic += f" · on {profile.target}" * bool(subject.columns[1:])
+            if subject.columns[1:]:
+                topic += f" · on {profile.target}"
             figure, tip = f"{largest[0][0]:.0%}", "Its flamegraph names the functions."
             yield Headline(figure, text, anchor, topic, tip, largest[0][1])
 

@@ -12,6 +12,7 @@ from bytelab_analysis.document.blocks import (
     Figure,
     Fold,
     Headlines,
+    Items,
     Section,
     Table,
     Text,
@@ -78,6 +79,8 @@ def _words(blocks: Sequence[Block]) -> Iterator[str]:
         match block:
             case Text():
                 yield block.text
+            case Items():
+                yield from block.texts
             case Fold():
                 yield block.summary
             case Figure():

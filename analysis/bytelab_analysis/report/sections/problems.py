@@ -11,7 +11,8 @@ from bytelab_analysis.document.blocks import (
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject, all_columns
-from bytelab_analysis.wording.words import listed
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.wording.words import by_reason, listed
 
 
 def problems_section(subjects: Sequence[Subject]) -> Section:
@@ -29,3 +30,10 @@ def problems_section(subjects: Sequence[Subject]) -> Section:
     rows.sort(key=lambda row: (row[0].tag == "skipped", row[0].text))
     table = without_empty_columns(Table(["why", "cells", "on"], rows, prose=True))
     return Section("problems", "Skips and failures", [table] if rows else [])
+
+
+def problem_lines(run: Run) -> list[str]:
+    """A line for each reason, failures before skips."""
+    troubled = [sample for sample in run.samples if sample.status != "ok"]
+    troubled.sort(key=lambda sample: (sample.status == "skipped", sample.reason))
+    return by_reason((s.status, f"{s.experiment} {s.cell}", s.reason) for s in troubled)

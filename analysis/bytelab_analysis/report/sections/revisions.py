@@ -1,4 +1,4 @@
-"""A gate's verdict, or a bisection's culprit."""
+"""A gate's verdict, or a bisection's culprit, for the report, the terminal and the summary."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +7,7 @@ from bytelab_analysis.document.blocks import (
     Command,
     Entry,
     Fold,
+    Items,
     Section,
     Table,
     Text,
@@ -15,11 +16,14 @@ from bytelab_analysis.document.blocks import (
     without_empty_columns,
 )
 from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.results.metrics import Metric, stored_metric
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.wording.figures import format_ratio
-from bytelab_analysis.wording.words import counted, listed
+from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, verdict_word
+from bytelab_analysis.wording.words import by_reason, counted, listed
+
+_MOST_PASSES_SHOWN = 10  # more are folded away
 
 
 def revisions_section(subjects: Sequence[Subject]) -> Section:
@@ -27,51 +31,63 @@ def revisions_section(subjects: Sequence[Subject]) -> Section:
     for subject in subjects:
         own: list[Block] = []
         if gate := load_gate(subject.run):
-            own += _gate(gate)
-        elif bisection := load_bisection(subject.run):
-            own += _bisection(bisection, subject)
+            own += [Text(gate.headline, "" if gate.decision == "passed" else "warning")]
+            own += gate_blocks(gate)
+            own += (
+                [Text("Both were built with:", "note"), Command(gate.build)] if gate.build else []
+            )
+        elif found := load_bisection(subject.run):
+            own += [Text(found.headline, "warning" if found.outcome == "undecided" else "")]
+            own += [*bisection_blocks(found), *_guide_to_page(found, subject)]
         elif subject.run.plan.kind == "gate":
             own.append(Text(UNFINISHED, "warning"))
         blocks += [Fold(subject.label, own, True)] if own and subject.label else own
     return Section("verdict", "Verdict", blocks)
 
 
-def _ratio(ratio: Estimate | None) -> Entry:
-    return Entry(format_ratio(ratio), counted(ratio.n, "round")) if ratio else Entry()
+def gate_blocks(gate: GateOutcome) -> Iterator[Block]:
+    """What bears the gate's headline out."""
+    reading = how_to_read(stored_metric(cell.metric) for cell in gate.compared)
+    yield Text(f"{gate.sides}. {reading}".strip(), "note")
+    fine = gate.having("cleared", "passed")
+    groups = {
+        "changed": [*gate.having("slower"), *filter(gate.improved, reversed(fine))],
+        "could not be decided": gate.having("doubted", "unconfirmed"),
+        "passed": [cell for cell in fine if not gate.improved(cell)],
+    }
+    folded = groups.pop("passed") if len(groups["passed"]) > _MOST_PASSES_SHOWN else []
+    if any(groups.values()):
+        yield _outcomes(gate, groups)
+    if folded:
+        yield Fold(f"{counted(len(folded), 'cell')} passed", [_outcomes(gate, {"passed": folded})])
+    troubled = gate.having("failed", "not compared")
+    if problems := by_reason((cell.outcome, cell.label, cell.reason) for cell in troubled):
+        yield Items(problems)
 
 
-def _gate(gate: GateOutcome) -> Iterator[Block]:
-    yield Text(gate.headline, "" if gate.decision == "passed" else "warning")
-    yield Text(f"{gate.sides}. Below 1x, head is worse; ranges are 95% intervals.", "note")
-    if gate.build:
-        yield Text("Both were built with:", "note")
-        yield Command(gate.build)
-    if notable := gate.having("failed", "slower", "doubted", "unconfirmed", "not compared"):
-        yield _outcomes(notable)
-    if fine := gate.having("cleared", "passed"):
-        yield Fold(f"{counted(len(fine), 'cell')} passed", [_outcomes(fine)], len(fine) <= 10)
+def _outcomes(gate: GateOutcome, groups: dict[str, list[CellOutcome]]) -> Table:
+    rows: list[Sequence[Entry] | str] = []
+    for heading, cells in groups.items():
+        rows += [heading, *(_outcome(gate, cell) for cell in cells)] if cells else []
+    return without_empty_columns(Table(["cell", "head over base (95% interval)", "pairs"], rows))
 
 
-def _outcomes(cells: Sequence[CellOutcome]) -> Table:
-    rows = [
-        [
-            Entry(cell.label, links=[("figures", experiment_anchor(cell.experiment))]),
-            _ratio(cell.ratio),
-            Entry(cell.reason, tag=cell.outcome),
-        ]
-        for cell in cells
+def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
+    metric = stored_metric(cell.metric)
+    word = verdict_word("faster" if gate.improved(cell) else cell.outcome, metric)
+    if cell.doubts:
+        word = f"doubt: {', '.join(cell.doubts)}"
+    figure, interval = spell_ratio(cell.ratio, metric, gate.margin) if cell.ratio else ("", "")
+    return [
+        Entry(cell.label, links=[("figures", experiment_anchor(cell.experiment))]),
+        Entry(figure or "no ratio", interval, word, remark=cell.reason),
+        Entry(f"{cell.ratio.n:,}" if cell.ratio else ""),
     ]
-    return without_empty_columns(Table(["cell", "head over base", "outcome"], rows, prose=True))
 
 
-def _bisection(found: Bisection, subject: Subject) -> Iterator[Block]:
-    yield Text(found.headline, "warning" if found.outcome == "undecided" else "")
-    yield from map(Text, found.account)
-    roles = {found.good: "the good end", found.bad: "the bad end"}
-    if found.culprit and found.parent:
-        roles |= {found.parent: "the culprit's parent", found.culprit: "the culprit"}
-    names = [f"{short(commit)} is {role}" for commit, role in roles.items()]
-    yield Text(f"On this page, {listed(names)}.", "note")
+def bisection_blocks(found: Bisection) -> Iterator[Block]:
+    """What bears the bisection's headline out."""
+    yield Items([*found.account])
     if found.functions:
         rows = [
             [
@@ -81,17 +97,15 @@ def _bisection(found: Bisection, subject: Subject) -> Iterator[Block]:
             ]
             for f in found.functions
         ]
-        yield Table(["function", "before", "after"], rows)
-        yield Text("The share of its program's profile that each spent in its own code.", "note")
-    if any(profile.stacks.total for profile in subject.profiles.select(found.experiment)):
-        yield Text("", links=[("Flamegraphs, before and after", profile_anchor(found.experiment))])
+        yield Table(["function (program)", "own share before", "after"], rows)
     yield Text("To see the difference again:", "note")
     yield Command(found.reproduce)
+    metric = stored_metric(found.metric)
     steps = [
         [
             Entry(short(step.commit), step.subject, code="name"),
-            _ratio(step.against_good),
-            _ratio(step.against_bad),
+            _against(step.against_good, metric, found.margin),
+            _against(step.against_bad, metric, found.margin),
             Entry(step.note, tag=step.resembles),
         ]
         for step in found.steps
@@ -99,3 +113,19 @@ def _bisection(found: Bisection, subject: Subject) -> Iterator[Block]:
     if steps:
         table = Table(["commit", "against good", "against bad", "resembles"], steps, prose=True)
         yield Fold(counted(len(steps), "step"), [without_empty_columns(table)])
+
+
+def _against(gain: Estimate | None, metric: Metric, margin: float) -> Entry:
+    if not gain:
+        return Entry()
+    return Entry(str(spell_ratio(gain, metric, margin)), counted(gain.n, "round"))
+
+
+def _guide_to_page(found: Bisection, subject: Subject) -> Iterator[Text]:
+    roles = {found.good: "the good end", found.bad: "the bad end"}
+    if found.culprit and found.parent:
+        roles |= {found.parent: "the culprit's parent", found.culprit: "the culprit"}
+    names = [f"{short(commit)} is {role}" for commit, role in roles.items()]
+    yield Text(f"On this page, {listed(names)}.", "note")
+    if any(profile.stacks.total for profile in subject.profiles.select(found.experiment)):
+        yield Text("", links=[("Flamegraphs, before and after", profile_anchor(found.experiment))])

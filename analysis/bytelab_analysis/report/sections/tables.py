@@ -1,97 +1,171 @@
-"""An experiment's tables: one for each run or kernel, and one that sets them side by side."""
+"""An experiment's tables: one for each run or kernel, and one that sets them side by side.
 
-from collections.abc import Sequence
+A `brief` table, for a terminal, has the same entries in fewer columns, and no notes.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from bytelab_analysis.document.blocks import Block, Entry, Table, Text, without_empty_columns
-from bytelab_analysis.model import Experiment, Value, spell
+from bytelab_analysis.model import Experiment, spell
 from bytelab_analysis.report.cell_words import label
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes, result_entry
 from bytelab_analysis.report.grouping import grouped
 from bytelab_analysis.report.subjects import Column
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
-from bytelab_analysis.wording.figures import ratio_heading
+from bytelab_analysis.wording.ratios import ratio_heading
 from bytelab_analysis.wording.words import listed
 
+Field = tuple[str, Callable[[Result], Entry]]  # a column's header, and how it reads a row's result
+Compared = Callable[[Result], Comparison | None]
 
-def results_table(experiment: Experiment, column: Column) -> list[Block]:
-    """The table, and what is needed to read it."""
+
+def results_table(experiment: Experiment, column: Column, brief: bool = False) -> list[Block]:
+    """The table of one run or kernel, and what is needed to read it."""
     subject, results = column.subject, column.results(experiment.name)
-    metric, further = column.metric(experiment.name), subject.summary.further_metrics(experiment)
-    against = {id(r): found for r in results if (found := subject.against(r, "baseline"))}
-    baselines = {id(comparison.baseline) for comparison in against.values()}
+    metric, against = column.metric(experiment.name), partial(subject.against, kind="baseline")
+    compared = [found for result in results if (found := against(result))]
+    baselines = {id(comparison.baseline) for comparison in compared}
+
+    def to_baseline(result: Result) -> Entry:
+        return Entry(tag="baseline") if id(result) in baselines else ratio_entry(against(result))
+
+    own = partial(result_entry, metric=metric)
+    further = _further_fields(experiment, column, against)
+    facts: list[Field] = [(key.replace("_", " "), partial(_fact, key)) for key in experiment.show]
+    if brief:
+        heading = f"{metric.label} ({'spread' if metric.counted else '95% interval'})"
+        main: list[Field] = [(heading, own), (ratio_heading(metric), to_baseline), *facts]
+        return _brief(experiment, column.label, [r for r in results if r.ok], main, further)
+
     ceilings = {id(r): found for r in results if (found := subject.summary.ceiling(r))}
-
-    def row(result: Result) -> list[Entry]:
-        ceiling, found = ceilings.get(id(result)), against.get(id(result))
-        return [
-            Entry(result.name, label(experiment, result)),
-            result_entry(result, metric),
-            Entry(tag="baseline") if id(result) in baselines else ratio_entry(found),
-            ratio_entry(subject.against(result, "step")),
-            *(_further(result, other, found) for other in further),
-            _share(ceiling.ratio.median) if ceiling else Entry(),
-            *(_fact(result.facts.get(key)) for key in experiment.show),
-        ]
-
-    headers = [
-        *("cell", metric.label, f"{ratio_heading(metric)} to the baseline", "to the step before"),
-        *(other.label for other in further),
-        *("of ceiling", *(key.replace("_", " ") for key in experiment.show)),
+    fields: list[Field] = [
+        (metric.label, own),
+        (f"{ratio_heading(metric)} to the baseline", to_baseline),
+        ("to the step before", lambda result: ratio_entry(subject.against(result, "step"))),
+        *further,
+        ("of ceiling", lambda result: _share(ceilings.get(id(result)))),
+        *facts,
     ]
-    rows = [item if isinstance(item, str) else row(item) for item in grouped(results)]
     notes = []
     if len(baselines) > 1:
         notes.append(f"Each baseline differs from its cells in {listed([*experiment.baseline])}.")
     if tops := [f"{c.baseline.experiment}/{c.baseline.name}" for c in ceilings.values()]:
         notes.append(f"Ceilings: {listed([*dict.fromkeys(tops)])}.")
     return [
-        without_empty_columns(Table(headers, rows)),
-        *ratio_notes([*against.values()]),
+        _table([_names(experiment), *fields], results),
+        *ratio_notes(compared),
         *([Text(" ".join(notes), "note")] if notes else []),
     ]
 
 
-def _further(result: Result, metric: Metric, found: Comparison | None) -> Entry:
-    """Its figure, over its own ratio to the baseline."""
+def side_by_side(
+    experiment: Experiment, columns: Sequence[Column], brief: bool = False
+) -> list[Block]:
+    by_name = [{r.name: r for r in column.results(experiment.name)} for column in columns]
+    cells = [*{name: result for results in by_name for name, result in results.items()}.values()]
+    labels = {id(r): c.label for c, rs in zip(columns, by_name, strict=True) for r in rs.values()}
+    fields: list[Field] = []
+    main: list[Field] = []
+    shown: list[Comparison] = []
+    for column, results in zip(columns, by_name, strict=True):
+        across = [found for result in results.values() if (found := column.across(result))]
+        other = labels[id(across[0].baseline)] if across else ""
+        figures, further = _column_fields(experiment, column, other)
+        main += [_among(results, field) for field in figures]
+        fields += [*main[-len(figures) :], *(_among(results, field) for field in further)]
+        shown += across
+    if brief:
+        measured = [c for c in cells if any(c.name in own and own[c.name].ok for own in by_name)]
+        return _brief(experiment, "", measured, main, [f for f in fields if f not in main])
+    return [_table([_names(experiment), *fields], cells), *ratio_notes(shown)]
+
+
+def _column_fields(
+    experiment: Experiment, column: Column, other: str
+) -> tuple[list[Field], list[Field]]:
+    """A column's figure and its ratio to `other`; and its further metrics, if it has an `other`."""
+    metric = column.metric(experiment.name)
+    heading = f"{ratio_heading(metric)}, {column.label} to {other}"
+    figures: list[Field] = [
+        (column.label, partial(result_entry, metric=metric)),
+        (heading, lambda result: ratio_entry(column.across(result))),
+    ]
+    further = _further_fields(experiment, column, column.across) if other else []
+    return figures, [(f"{header}, {column.label}", read) for header, read in further]
+
+
+def _among(results: dict[str, Result], field: Field) -> Field:
+    """The field, reading the one of `results` that has the row's name."""
+    header, read = field
+    return header, lambda row: read(results[row.name]) if row.name in results else Entry()
+
+
+def _names(experiment: Experiment) -> Field:
+    return "cell", lambda result: Entry(result.name, label(experiment, result))
+
+
+def _table(fields: Sequence[Field], results: Sequence[Result]) -> Table:
+    rows = [
+        item if isinstance(item, str) else [read(item) for _, read in fields]
+        for item in grouped(results)
+    ]
+    return without_empty_columns(Table([header for header, _ in fields], rows))
+
+
+def _brief(
+    experiment: Experiment,
+    where: str,
+    results: Sequence[Result],
+    main: Sequence[Field],
+    further: Sequence[Field],
+) -> list[Block]:
+    """The further metrics get a table of their own."""
+
+    def name(result: Result) -> Entry:
+        return Entry(result.name)
+
+    title = f"{experiment.name} on {where}" if where else experiment.name
+    terse = [(header, partial(_terse, read)) for header, read in further]
+    tables = [_table([(title, name), *main], results), _table([("", name), *terse], results)]
+    return [table for table in tables if table.headers[1:]]
+
+
+def _terse(read: Callable[[Result], Entry], result: Result) -> Entry:
+    """A further metric's median and verdict, with the ratio only where the two sides differ."""
+    entry = read(result)
+    if not entry.lead:
+        return Entry(lead=entry.text)
+    ratio = entry.text if entry.tag in ("more", "less", "faster", "slower") else ""
+    return Entry(ratio, tag=entry.tag, lead=entry.lead.partition(" (")[0])
+
+
+def _further_fields(experiment: Experiment, column: Column, compared: Compared) -> list[Field]:
+    metrics = column.subject.summary.further_metrics(experiment)
+    return [(metric.label, partial(_further, metric, compared)) for metric in metrics]
+
+
+def _further(metric: Metric, compared: Compared, result: Result) -> Entry:
+    """The result's figure in a further metric, over its ratio in that metric."""
     if metric not in result.metrics:
         return Entry()
-    own = result_entry(result, metric)
+    own, found = result_entry(result, metric), compared(result)
     if not (found := found and found.by(metric)) or found.doubts:  # told once, beside the speed
         return own
     if found.note and found.ratio.low:  # such as too little of it to measure
-        return Entry(own.text, own.detail, remark=found.note)
+        return replace(own, tag="", remark=found.note)
     return ratio_entry(found, lead=f"{own.text} ({own.detail})")
 
 
-def side_by_side(experiment: Experiment, columns: Sequence[Column]) -> list[Block]:
-    by_name = [{r.name: r for r in column.results(experiment.name)} for column in columns]
-    cells = {name: result for results in by_name for name, result in results.items()}
-    labels = {id(r): c.label for c, rs in zip(columns, by_name, strict=True) for r in rs.values()}
-    headers = ["cell"]
-    shown: list[Comparison] = []
-    entries = {name: [Entry(name, label(experiment, result))] for name, result in cells.items()}
-    for column, results in zip(columns, by_name, strict=True):
-        across = {name: found for name, r in results.items() if (found := column.across(r))}
-        other = next((labels[id(found.baseline)] for found in across.values()), "")
-        metric = column.metric(experiment.name)
-        further = column.subject.summary.further_metrics(experiment) if across else []
-        headers += [column.label, f"{ratio_heading(metric)}, {column.label} to {other}"]
-        headers += [f"{each.label}, {column.label}" for each in further]
-        shown += across.values()
-        for name, row in entries.items():
-            result, found = results.get(name), across.get(name)
-            row += [result_entry(result, metric), ratio_entry(found)]
-            row += [_further(result, each, found) if result else Entry() for each in further]
-    rows = [i if isinstance(i, str) else entries[i.name] for i in grouped([*cells.values()])]
-    return [without_empty_columns(Table(headers, rows)), *ratio_notes(shown)]
+def _share(ceiling: Comparison | None) -> Entry:
+    if not ceiling:
+        return Entry()
+    return Entry(percent(ceiling.ratio.median), share=min(ceiling.ratio.median, 1))
 
 
-def _share(share: float) -> Entry:
-    return Entry(percent(share), share=min(share, 1))
-
-
-def _fact(value: Value | None) -> Entry:
-    if value is None:
+def _fact(key: str, result: Result) -> Entry:
+    if (value := result.facts.get(key)) is None:
         return Entry()
     return Entry(spell(value) if isinstance(value, bool | str) else f"{value:,}")

@@ -11,10 +11,14 @@ from bytelab_analysis.document.blocks import (
     Text,
     experiment_anchor,
 )
-from bytelab_analysis.report.entries import ratio_figures, why_not_the_quotient
+from bytelab_analysis.report.entries import why_not_the_quotient
 from bytelab_analysis.report.subjects import Column, Subject
 from bytelab_analysis.transports import HEADERS, TITLE, Decision, decide, notes, row_of
 from bytelab_analysis.transports.ways import way_name
+from bytelab_analysis.wording.ratios import (
+    ratio_of,
+    verdict_of,
+)
 from bytelab_analysis.wording.words import counted
 
 
@@ -30,21 +34,22 @@ def transports_section(subjects: Sequence[Subject]) -> Section:
 
 
 def transports_headlines(subject: Subject) -> Iterator[Headline]:
-    """The rows of the first target's table."""
+    """One finding for each row of the first target's table."""
     experiments = {experiment.name: experiment for experiment in subject.experiments}
     for decision in (each for table in decide(subject.summary)[:1] for each in table.decisions):
         row, lead, best = row_of(decision), decision.lead, decision.best[0]
         via = str(best.params["via"])
         words = experiments[best.experiment].labels.get(f"via={via}", via)
         text = f"The best median is {row.figure}, by {way_name(best).replace(via, words, 1)}."
-        text += f" The plain way gave {row.plain}." * bool(row.plain)
+        if row.plain:
+            text += f" The plain way gave {row.plain}."
         if others := len(decision.best) - 1:
             text += f" {counted(others, 'other way')} may be as good as the best."
         figure, interval, tip = "no verdict", "", "Do not act on this yet."
         if lead and lead.verdict == "faster":
-            ratio, ends = ratio_figures(lead, invert=not lead.metric.is_speed)
-            figure = f"{ratio} {'faster' if lead.metric.is_speed else 'lower'}"
-            interval = f"95% CI {ends}"
+            figure = verdict_of(lead)
+            if ratio := ratio_of(lead):
+                figure, interval = f"{ratio.figure} {figure}", f"95% CI {ratio.interval}"
             text += why_not_the_quotient(lead)
             tip = f"Use it if you accept its catch: {row.catch}." if row.catch else "Use it."
         elif (lead and lead.verdict == "same") or (best is decision.plain and not others):
@@ -58,6 +63,10 @@ def _entries(decision: Decision) -> Sequence[Entry]:
     return [
         Entry(row.need, row.setting, links=[("figures", experiment_anchor(experiment))]),
         Entry(row.best, row.figure),
-        Entry(row.lead, row.plain, remark=why_not_the_quotient(decision.lead).strip()),
+        Entry(
+            row.lead,
+            row.plain and f"against {row.plain}",
+            remark=why_not_the_quotient(decision.lead).strip(),
+        ),
         Entry(row.catch),
     ]

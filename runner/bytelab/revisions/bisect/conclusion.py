@@ -9,10 +9,10 @@ from bytelab.revisions.bisect.gating import Breakage
 from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.search import Search
 from bytelab.revisions.git.repository import Repository
-from bytelab.terminal.console import print_table
+from bytelab.terminal.console import show
 from bytelab_analysis.decisions.quality import is_busy, load_sentences
-from bytelab_analysis.files.text import printable
 from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.report.sections.revisions import bisection_blocks
 from bytelab_analysis.revisions.bisection import Bisection, Slowdown, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.revisions.machine import machine_in_words
@@ -126,12 +126,5 @@ def _why_no_functions(run: Run) -> str:
 
 def print_bisection(bisection: Bisection) -> None:
     print(f"\n{bisection.headline}")
-    for sentence in bisection.account:
-        print(printable(sentence))
-    if rows := [
-        [f.name, f.program, f"{f.before:.1%}", f"{f.after:.1%}"] for f in bisection.functions
-    ]:
-        print()
-        print_table(["function", "in", "own share before", "after"], rows, numeric=(2, 3))
+    show(bisection_blocks(bisection))
     print(f"\nMachine:   {bisection.machine}")
-    print(f"Reproduce: {bisection.reproduce}")

@@ -1,0 +1,80 @@
+"""The short account of a run that a terminal gets: the report's own tables, and fewer of them."""
+
+from collections.abc import Iterator, Sequence
+
+from bytelab_analysis.decisions.quality import judge_quality, load_sentences
+from bytelab_analysis.decisions.questions import is_asked
+from bytelab_analysis.document.blocks import Block, Items, Section, Text
+from bytelab_analysis.document.shortening import Room
+from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.sections.cliffs import cliff_headlines
+from bytelab_analysis.report.sections.counts import brief_counts
+from bytelab_analysis.report.sections.problems import problem_lines
+from bytelab_analysis.report.sections.tables import results_table, side_by_side
+from bytelab_analysis.report.sections.transports import transports_section
+from bytelab_analysis.report.subjects import Subject, load_subjects
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Comparison, Summary
+from bytelab_analysis.wording.figures import command_line
+from bytelab_analysis.wording.premises import premise_notes
+from bytelab_analysis.wording.ratios import ratio_of
+
+_ROOM, _ROOM_FOR_HEADLINES = Room(rows=24), Room(rows=8)
+
+
+def brief_account(run: Run) -> list[Section]:
+    [subject] = load_subjects([run])
+    only_headlines = run.plan.headlines_only
+    room = _ROOM_FOR_HEADLINES if only_headlines else _ROOM
+    sections = [
+        _untitled([*room.fit(_experiment(subject, experiment))])
+        for experiment in run.plan.experiments
+        if experiment.headline or not only_headlines
+    ]
+    sections.append(problems_and_notes(subject.summary))
+    if subject.cliffs:
+        sections.append(Section("", "Cliffs", [*cliff_headlines(subject.cliffs)]))
+    sections += [transports_section([subject]), *brief_counts(subject.summary), _quality(subject)]
+    return [section for section in sections if section.blocks]
+
+
+def problems_and_notes(summary: Summary) -> Section:
+    """What was skipped or failed, and what the footprints made the lab do."""
+    notes = [f"note: {note}" for note in premise_notes(summary)]
+    return _untitled([*map(Text, [*problem_lines(summary.run), *notes])])
+
+
+def _untitled(blocks: Sequence[Block]) -> Section:
+    return Section("", "", blocks)
+
+
+def _experiment(subject: Subject, experiment: Experiment) -> Iterator[Block]:
+    summary, name = subject.summary, experiment.name
+    columns = [column for column in subject.columns if any(r.ok for r in column.results(name))]
+    comparisons = [c for c in summary.comparisons if c.candidate.experiment == name]
+    if columns[1:]:
+        yield from side_by_side(experiment, columns, brief=True)
+    if not columns[1:] or experiment.show or any(c.kind == "baseline" for c in comparisons):
+        for column in columns:
+            yield from results_table(experiment, column, brief=True)
+    yield Items([*_noise_floor(comparisons)])
+    if not all(comparison.paired for comparison in comparisons):
+        yield Text("unpaired: the commands did not take turns, so drift looks like a difference")
+    asked = [c for c in comparisons if not c.doubts or is_asked(summary, c)]
+    yield Items([*dict.fromkeys(c.note for c in asked if c.note)])
+    if (best := summary.winner(name)) and best.planned:
+        yield Text(f"fastest here: {command_line(best.planned)}")
+
+
+def _noise_floor(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    if controls := [c for c in comparisons if c.kind == "control" and ratio_of(c)]:
+        middle = sorted(controls, key=lambda c: c.ratio.median)[len(controls) // 2]
+        yield f"noise floor, the baseline against itself: {ratio_of(middle)}"
+
+
+def _quality(subject: Subject) -> Section:
+    """Says what the run could resolve, and what else was running."""
+    run = subject.run
+    load = [] if run.plan.counted else load_sentences(run.manifest.get("load", {}))
+    text = " ".join([*judge_quality(subject.summary).sentences, *load])
+    return _untitled([Text(text)] if text else [])
