@@ -103,7 +103,7 @@ def _write_prose(table: Table, out: Console) -> None:
 
 def _write_figures(table: Table, out: Console) -> None:
     """A table that is too wide is written in parts, each of which repeats the rows' names."""
-    rows = [[Entry(f"{row}:")] if isinstance(row, str) else row for row in table.rows]
+    rows = [[Entry(row)] if isinstance(row, str) else row for row in table.rows]
     indent = "  " if any(isinstance(row, str) for row in table.rows) else ""
     names = [indent + _name(row[0]) if row[1:] else row[0].text for row in rows]
     columns = [

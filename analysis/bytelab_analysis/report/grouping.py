@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bytelab_analysis.summary import Result
 
 GROUPS = {
-    "delivered": "Delivered to the reader",
-    "discarded": "Discarded unread",
+    "delivered": "Delivered: the reader gets the bytes",
+    "discarded": "Discarded: the bytes are never read",
     "": "Other cells",
     "reference": "For scale",
 }

@@ -83,7 +83,9 @@ def check_claims_and_findings(run):
             checked += 1
     for finding in (item for b in blocks if isinstance(b, Headlines) for item in b.items):
         if re.fullmatch(r"\S+x (faster|slower)", finding.figure):
-            assert float(finding.interval.split()[-3]) >= 1 + run.plan.margin, finding
+            low, high = map(float, finding.interval.split()[-3::2])
+            is_gain = "faster" in finding.figure or finding.anchor == "cliffs"
+            assert (low if is_gain else 1 / high) >= 1 + run.plan.margin, finding
             checked += 1
     return checked
 
@@ -194,7 +196,7 @@ def test_a_finding_with_both_medians_says_why_its_ratio_is_not_their_quotient(tm
         return speeds[min(cell.params["n"], 1)][trial.round % 7]
 
     text = text_of(synthetic_run(tmp_path / "run", definitions, measure, 21, noise=0))
-    assert re.search(r"2.00x slower.*Against its 2.00 GiB/s.*gave 1.50 GiB/s\. The ratio is", text)
+    assert re.search(r"0.500x slower.*Against its 2.00 GiB/s.*gave 1.50 GiB/s\. The ratio is", text)
 
 
 def test_a_way_to_move_bytes_says_why_its_lead_is_not_the_quotient_of_the_medians(tmp_path):
@@ -257,8 +259,8 @@ def test_further_metrics_stand_side_by_side_each_with_its_verdict(tmp_path):
 def test_counts_are_never_shown_as_speed(tmp_path):
     text = text_of(counted_run(tmp_path / "run")).partition("How it was measured")[0]
     assert "patched beats stock" in text
-    assert "where patched is 2.00x better in kernel instructions" in text
-    assert "**4.00x less**" in text
+    assert "where patched has, in kernel instructions, 0.500x (0.500 to 0.500) less" in text
+    assert "**0.250x less**" in text
     assert "16.0 instr/B" in text
     assert "kernel instructions · on stock: At 8.00 instr/B" in text
     assert "Time it before you act" in text
@@ -275,7 +277,7 @@ def test_two_runs_open_with_the_winner_the_claims_and_the_differences_that_matte
         run.manifest["programs"] = {"pv": run.name * 16}
     top = text_of(*runs).partition("How far to trust")[0]
     assert "Arm did not run the same programs as AMD" in top
-    assert "- **2.00x faster** (typically). The ladder experiments: AMD beats Arm." in top
+    assert "- **0.500x slower** (typically). The ladder experiments: Arm loses to AMD." in top
     assert (
         "| vmsplice beats write. (lend) | **reproduced, but smaller** | **contradicted** |" in top
     )

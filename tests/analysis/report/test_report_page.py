@@ -198,7 +198,7 @@ def test_two_machines_stand_side_by_side(tmp_path, render):
     page, markdown = render(amd, intel)
     assert "| cell | AMD | Intel | speed ratio, Intel to AMD |" in markdown
     assert "**slower** 0.500x" in row(markdown, "write")
-    assert "Of 4 measurements, AMD is faster in 1 and the same in 3." in markdown
+    assert "Of 4 measurements, Intel is slower in 1 and the same in 3." in markdown
     assert "write (writer) against AMD" in page
 
 

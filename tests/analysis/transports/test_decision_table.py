@@ -59,7 +59,7 @@ def test_each_need_gets_its_best_way_its_lead_and_its_catch(tmp_path):
         "least CPU": "vmsplice",
         "file copies": "copy-file-range (8 MiB a call)",
     }
-    assert rows["least CPU"].lead == "8.00x (8.00 to 8.00) lower"
+    assert rows["least CPU"].lead == "0.125x (0.125 to 0.125) less"
     assert rows["file copies"].lead == "1.50x (1.50 to 1.50) faster"
     assert rows["lowest latency"].plain == "18.0 µs by pipe (sleeping, other CPU)"
     assert "two CPUs busy" in rows["lowest latency"].catch

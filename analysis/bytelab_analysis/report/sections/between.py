@@ -124,11 +124,10 @@ def _widest_gap(comparisons: Sequence[Comparison], ours: str) -> str:
     if not clear:
         return ""
     top = max(clear, key=lambda each: abs(math.log(each.ratio.median)))
-    what = "is" if top.metric.is_speed else "has"
-    amount = "" if top.metric.is_speed else f" {top.metric.label}"
+    whose = f"{ours} is" if top.metric.is_speed else f"{ours} has, in {top.metric.label},"
     return (
         f"The {'widest gap' if clear[1:] else 'gap'} is in {top.candidate.experiment} at "
-        f"“{top.candidate.name}”, where {ours} {what} {ratio_and_verdict(top)}{amount}."
+        f"“{top.candidate.name}”, where {whose} {ratio_and_verdict(top)}."
     )
 
 
