@@ -1,4 +1,4 @@
-"""Runs every example of docs/hyperfine.md, once through and without rendering its report."""
+"""Runs every recipe of docs/own-programs.md, once through and without rendering its report."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from bytelab.cli import cli
 from bytelab.commands import _publish as publish
 from folders import ROOT
 
-PAGE = ROOT / "docs/hyperfine.md"
+PAGE = ROOT / "docs/own-programs.md"
 EXAMPLES = re.findall(r"\| `bytelab (\w+ .*)` \|$", PAGE.read_text(), re.MULTILINE)
 
 
