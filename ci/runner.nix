@@ -1,4 +1,4 @@
-# nixosModules.runner: a GitHub Actions runner for .github/workflows/fleet.yml (docs/runners.md).
+# nixosModules.runner: a GitHub Actions runner for .github/workflows/measure.yml (docs/runners.md).
 { config, lib, ... }:
 let
   cfg = config.bytelab.runner;

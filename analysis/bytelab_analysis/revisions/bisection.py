@@ -1,4 +1,4 @@
-"""A bisection's outcome: bisect.json (docs/bisect.md).
+"""A bisection's outcome: bisect.json (docs/gate.md).
 
 Every ratio says how many times better the later commit is, so a slowdown is below 1.
 """
