@@ -1,27 +1,24 @@
 """Finds the instruction at which most samples fell, and disassembles it where it can be read."""
 
 import os
-import re
-import shutil
-import subprocess
 from collections import Counter
 
 from bytelab.privacy import redact
+from bytelab.symbols.binutils import BinutilsError, disassemble
 from bytelab_analysis.perf.layout import KERNEL_MARK, Instruction
 from bytelab_analysis.perf.script import Frame
-from bytelab_analysis.perf.tool import PLAIN_ENV
 
 _KERNEL_TEXT = "/proc/kcore"
 _LONGEST_INSTRUCTION = 16
-_LINE = re.compile(r"^\s*([0-9a-f]+):\t(.+)$", re.MULTILINE)
+_OBJDUMP_TIMEOUT_S = 5
 
 
 class _Unreadable(Exception):
-    pass
+    """The instruction's code cannot be read, for the reason in the message."""
 
 
 def hottest_instruction(leaves: Counter[Frame], total: int, search_path: str) -> Instruction | None:
-    """Among those in named functions. `leaves` has the weight of each sampled address."""
+    """Only instructions in named functions count. `leaves` weighs each sampled address."""
     weights: Counter[tuple[str, int]] = Counter()  # by offset: each run has other addresses
     frames: dict[tuple[str, int], Frame] = {}
     for frame, weight in leaves.items():
@@ -34,7 +31,7 @@ def hottest_instruction(leaves: Counter[Frame], total: int, search_path: str) ->
     frame, text, why_no_text = frames[name, offset], "", ""
     try:
         text = _disassemble(frame, offset, search_path)
-    except _Unreadable as problem:
+    except (_Unreadable, BinutilsError) as problem:
         why_no_text = str(problem)
     in_function = sum(w for (other, _), w in weights.items() if other == name)
     return Instruction(
@@ -56,24 +53,8 @@ def _disassemble(frame: Frame, offset: int, search_path: str) -> str:
         what = ["-d", f"--start-address={start:#x}", f"--stop-address={stop:#x}", _KERNEL_TEXT]
     else:
         what = [f"--disassemble={frame.symbol}", "--demangle", "--", frame.file]
-    lines = _LINE.findall(_objdump(what, search_path))
-    for address, text in lines:
-        if int(address, 16) - int(lines[0][0], 16) == offset:
-            return " ".join(text.split())
+    instructions = disassemble(what, search_path, _OBJDUMP_TIMEOUT_S)
+    for address, text in instructions:
+        if address - instructions[0][0] == offset:
+            return text
     raise _Unreadable("objdump did not find the function's code")
-
-
-def _objdump(options: list[str], search_path: str) -> str:
-    if not (objdump := shutil.which("objdump", path=search_path)):
-        raise _Unreadable("objdump was not found; install binutils")
-    try:
-        done = subprocess.run(
-            [objdump, "--no-show-raw-insn", *options],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=os.environ | PLAIN_ENV,
-            timeout=5,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        raise _Unreadable("objdump did not finish") from None
-    return done.stdout.decode(errors="replace")

@@ -2,7 +2,6 @@
 
 import mmap
 import re
-import tempfile
 from collections.abc import Iterator
 
 from bytelab.explain.account import Account, Accounts
@@ -11,7 +10,8 @@ from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import CODE_REACH
 from bytelab.explain.findings import Lead, amount
 from bytelab.explain.machine import Machine
-from bytelab.symbols.binaries import binutil
+from bytelab.install import lab
+from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab_analysis.units import format_time
 
 _FEWEST_SAMPLES = 8
@@ -19,7 +19,6 @@ _LEAST_SHARE = 0.25  # of the samples in user code
 _FAR_MORE = 4  # copies of every byte that was moved
 _SLOT = 256  # for each piece of code; the padding brings the disassembler back in step
 _ALLOCATING = ("mmap", "munmap", "mremap", "madvise", "brk")
-_INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(.*)", re.MULTILINE)
 _VECTOR = re.compile(r"%[xyz]mm")
 _MOVE = re.compile(r"v?mov(dq[au]\d*|[au]p[sd]|nt(dq|ps)) +(\S+)")
 _ADVICE = (
@@ -69,24 +68,26 @@ class UserCopy(Detector):
 
 
 def _copying(spots: list[Spot]) -> list[Spot]:
-    with tempfile.NamedTemporaryFile() as file:
-        for spot in spots:  # the sampled instruction starts a slot, so it is decoded rightly
-            code = bytes.fromhex(spot.code)
-            for half in (code[:CODE_REACH], code[CODE_REACH:]):
-                file.write(half.ljust(_SLOT // 2, b"\x90"))
-        file.flush()
-        options = ("-D", "-z", "-b", "binary", "-m", "i386:x86-64", "--no-show-raw-insn")
-        listing = binutil("objdump", *options, file.name)
+    """Returns the spots that lie within a copy. Without objdump, none is known to."""
+    slots = bytearray()
+    for spot in spots:  # the sampled instruction starts half a slot, so it is decoded rightly
+        code = bytes.fromhex(spot.code)
+        for half in (code[:CODE_REACH], code[CODE_REACH:]):
+            slots += half.ljust(_SLOT // 2, b"\x90")
+    try:
+        instructions = disassemble_bytes(bytes(slots), lab.tool_path())
+    except BinutilsError:
+        return []
     around: list[tuple[list[str], list[str]]] = [([], []) for _ in spots]
-    for offset, text in _INSTRUCTION.findall(listing):
+    for offset, text in instructions:
         if text != "nop":
-            slot, within = divmod(int(offset, 16), _SLOT)
+            slot, within = divmod(offset, _SLOT)
             around[slot][within >= _SLOT // 2].append(text)
     return [spot for spot, code in zip(spots, around, strict=True) if _is_copy(*code)]
 
 
 def _is_copy(before: list[str], after: list[str]) -> bool:
-    """`rep movs`, or a stretch whose vector instructions only load and store."""
+    """A copy is `rep movs`, or a stretch whose vector instructions only load and store."""
     if any(text.startswith("rep movs") for text in before[-1:] + after[:1]):
         return True
     vector = [text for text in before[3:] + after[:-2] if _VECTOR.search(text)]  # the ends are cut

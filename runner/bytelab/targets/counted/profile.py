@@ -3,15 +3,14 @@
 import bisect
 import functools
 import re
-import shutil
-import subprocess
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from bytelab.install import lab
+from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab.targets.counted.counter import Part, sites_of
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.layout import (
@@ -40,7 +39,7 @@ class Symbols:
         self.frame = functools.cache(lambda address: self.locate(address)[0] + KERNEL_MARK)
 
     def locate(self, address: int) -> tuple[str, int]:
-        """The function, and the offset in it."""
+        """Returns the function that holds the address, and the offset in it."""
         index = bisect.bisect_right(self._starts, address) - 1
         return self._names[index], address - self._starts[index]
 
@@ -80,7 +79,7 @@ def save_profile(profile: CountedProfile, cell: Cell, target: str, folder: Path)
         timed_part_only=profile.timed_part_only,
         hottest=profile.hottest,
     )
-    no_perf = "perf does not run in a counted guest" * cell.counters
+    no_perf = "perf does not run in a counted guest" if cell.counters else ""
     saved = CellProfile(
         cell.experiment, cell.name, target, cell.params, [recording], why_no_counters=no_perf
     )
@@ -94,22 +93,20 @@ def _hottest(steps: Counter[tuple[int, str]], symbols: Symbols) -> Instruction:
     in_function = sum(
         n for (at, _), n in steps.items() if symbols.frame(at) == function + KERNEL_MARK
     )
-    text = _disassemble(code)
-    why_not = "" if text else "objdump was not found; install binutils"
+    text, why_not = _disassemble(code)
     return Instruction(
         function, offset, True, most / steps.total(), most / in_function, text, why_not
     )
 
 
 @functools.cache
-def _disassemble(code: str) -> str:
-    """The bytes are those that ran, after the kernel had patched in its alternatives."""
-    if not (objdump := shutil.which("objdump")):
-        return ""
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(bytes.fromhex(code))
-        file.flush()
-        options = ["-D", "-b", "binary", "-m", "i386:x86-64", "--no-show-raw-insn"]
-        listing = subprocess.run([objdump, *options, file.name], capture_output=True, text=True)
-    line = re.search(r"^\s*0:\t(.+)", listing.stdout, re.MULTILINE)
-    return " ".join(line[1].split()) if line else ""
+def _disassemble(code: str) -> tuple[str, str]:
+    """Returns the instruction's text, or else why it has none.
+
+    The bytes are those that ran, after the kernel had patched in its alternatives.
+    """
+    try:
+        instructions = disassemble_bytes(bytes.fromhex(code), lab.tool_path())
+    except BinutilsError as error:
+        return "", str(error)
+    return (instructions[0][1], "") if instructions else ("", "objdump cannot read x86-64 code")
