@@ -33,7 +33,7 @@ _LEAST_LOSS_NS = 1_000_000
 _SHORT_ACCOUNT_NS = 200_000_000
 _LEAST_SHARE = 0.1  # of the time of the program, or of a busier one that runs beside it
 _COMPUTING = 0.6  # the share of its time from which a program is simply computing
-_SITES_NAMED = 24  # of the worst findings; each new binary takes a run of readelf
+_SITES_NAMED = 24  # of the worst findings; each frame of a site may take a run of addr2line
 _LIMITS = {
     "io_uring": "The command uses io_uring, which hides what it reads and writes: the account has "
     "its time in io_uring_enter, but no finding can cover it, nor the kernel's workers.",

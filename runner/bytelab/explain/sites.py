@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from bytelab.explain.activity import Site, Spot
 from bytelab.explain.events import Mapping, real_name
@@ -33,13 +33,13 @@ def _locate(mappings: Sequence[Mapping], ip: int) -> tuple[Binary, int] | None:
     for start, end, offset, path in mappings:
         if start <= ip < end and path.startswith("/"):
             binary = open_binary(real_name(path))
-            address = binary.address_of(ip - start + offset)
+            address = binary.elf.address_of(ip - start + offset)
             return None if address is None else (binary, address)
     return None
 
 
 def _callers(site: Site) -> Iterator[tuple[Binary, int]]:
-    """By the unwinding tables, or by frame pointers where there are none."""
+    """Walks up the stack by the unwinding tables, or by frame pointers where there are none."""
     words, ip, sp, bp = site.stack.words, site.stack.ip, site.stack.sp, site.stack.bp
     for depth in range(_MAX_FRAMES):
         if not (found := _locate(site.mappings, ip - bool(depth))):  # within the call instruction
@@ -48,7 +48,7 @@ def _callers(site: Site) -> Iterator[tuple[Binary, int]]:
         rule = found[0].unwinding(found[1])
         if not rule:
             ip, sp, bp = words.get(bp + 8, 0), bp + 16, words.get(bp, 0)
-        elif rule.register in ("rsp", "rbp"):
+        elif rule.register:
             sp = (sp if rule.register == "rsp" else bp) + rule.offset
             ip = words.get(sp - 8, 0)
             bp = bp if rule.saved_bp is None else words.get(sp + rule.saved_bp, 0)
@@ -64,13 +64,13 @@ def _is_runtime(frame: Frame) -> bool:
 
 
 def call_site(site: Site | None) -> str | None:
-    """The innermost frame that is the program's own: `main at /src/log.c:14`.
+    """Names the innermost frame that is the program's own: `main at /src/log.c:14`.
 
     One with a line is preferred, and then one with a name: a library's insides seldom have either.
     """
     named, unnamed = [], []
     for binary, address in _callers(site) if site else ():
-        name = os.path.basename(binary.path)
+        name = os.path.basename(binary.elf.path)
         for frame in [] if _RUNTIME_FILES.search(name) else binary.frames(address):
             if _is_runtime(frame) or frame.function == "_start":
                 continue
@@ -82,24 +82,31 @@ def call_site(site: Site | None) -> str | None:
     return next(iter(named + unnamed), None)
 
 
-def function_at(mappings: Sequence[Mapping], ip: int) -> str:
-    """The function, or the file where it has no symbol."""
-    if not (found := _locate(mappings, ip)):
-        return "code outside any file"
-    binary, address = found
-    return binary.function(address) or f"unnamed code in {os.path.basename(binary.path)}"
+def _functions(mappings: Sequence[Mapping], ips: Iterable[int]) -> dict[int, str]:
+    """Names the function at each address that lies in a file, or the file if it has no symbol."""
+    by_binary: dict[Binary, dict[int, int]] = defaultdict(dict)
+    for ip in ips:
+        if found := _locate(mappings, ip):
+            by_binary[found[0]][ip] = found[1]
+    names: dict[int, str] = {}
+    for binary, addresses in by_binary.items():
+        functions = binary.functions(addresses.values())
+        unnamed = f"unnamed code in {os.path.basename(binary.elf.path)}"
+        names |= {ip: functions[address] or unnamed for ip, address in addresses.items()}
+    return names
 
 
 def hottest(mappings: Sequence[Mapping], spots: dict[int, Spot]) -> dict[str, float]:
-    """The share of the samples that each of the hottest functions has."""
+    """Returns the share of the samples that each of the hottest functions has."""
+    names = _functions(mappings, spots) | {0: "other code"}
     samples: Counter[str] = Counter()
     for ip, spot in spots.items():
-        samples[function_at(mappings, ip) if ip else "other code"] += spot.samples
+        samples[names.get(ip, "code outside any file")] += spot.samples
     return {name: round(n / samples.total(), 3) for name, n in samples.most_common(_HOTTEST)}
 
 
 def language_of(executable: str) -> str:
-    """Empty where it is not known."""
+    """Returns the language in which to give a fix, or nothing if it is not known."""
     name = os.path.basename(executable)
     if name in _SHELLS:
         return "shell"
@@ -108,8 +115,4 @@ def language_of(executable: str) -> str:
             return language
     if name == "dd":
         return "dd"
-    binary = open_binary(executable)
-    if ".go.buildinfo" in binary.headers:
-        return "Go"
-    compilers = binary.compilers
-    return "Rust" if "rustc" in compilers else "C" if re.search("GCC|clang", compilers) else ""
+    return open_binary(executable).language

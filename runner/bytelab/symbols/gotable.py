@@ -1,10 +1,11 @@
-"""The function table that Go's own runtime uses, which even a stripped program keeps.
+"""Reads the function table that Go's own runtime uses, which even a stripped program keeps.
 
 binutils cannot read the line numbers that Go writes. The layout is that of Go 1.18 and later:
 pcHeader in runtime/symtab.go, and _func in runtime/runtime2.go.
 """
 
 import bisect
+import contextlib
 import struct
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ _MAGICS = (b"\xf0\xff\xff\xff\0\0\1\x08", b"\xf1\xff\xff\xff\0\0\1\x08")  # on x
 _RECORD_SIZE = 44
 _INLINE_INDEX, _INLINE_TREE = 2, 3  # among a function's tables, and among its funcdata
 _MAX_INLINED = 50
+_DAMAGE = (struct.error, IndexError, OverflowError)  # from an offset that leads out of the table
 
 
 class GoPlace(NamedTuple):
@@ -28,14 +30,27 @@ class GoTable:
         self._data = data
         self._entries: tuple[int, ...] = ()
         if data.startswith(_MAGICS):
-            count, _, text, *offsets = struct.unpack_from("<8Q", data, 8)
-            self._names, self._units, self._files, self._values, self._functions = offsets
-            self._text = text or text_address
-            table = struct.unpack_from(f"<{2 * count + 1}I", data, self._functions)
-            self._entries, self._records = table[::2], table[1::2]
+            with contextlib.suppress(*_DAMAGE):
+                self._read_header(text_address)
+
+    def _read_header(self, text_address: int) -> None:
+        count, _, text, *offsets = struct.unpack_from("<8Q", self._data, 8)
+        self._names, self._units, self._files, self._values, self._functions = offsets
+        self._text = text or text_address
+        table = struct.unpack_from(f"<{2 * count + 1}I", self._data, self._functions)
+        self._entries, self._records = table[::2], table[1::2]
 
     def at(self, address: int) -> list[GoPlace]:
-        """The innermost first, where functions were inlined. Empty outside Go's code."""
+        """Returns a place for each function that was inlined here, the innermost first.
+
+        There is none outside Go's code, or where the table is damaged.
+        """
+        try:
+            return self._places(address)
+        except _DAMAGE:
+            return []
+
+    def _places(self, address: int) -> list[GoPlace]:
         index = bisect.bisect(self._entries, address - self._text) if self._entries else 0
         if not 0 < index < len(self._entries):
             return []
@@ -56,7 +71,7 @@ class GoTable:
             offset = inlined[1]
 
     def _inlined(self, record: int, offset: int) -> tuple[int, ...]:
-        """The name of the function inlined here, and the offset of its call; or nothing."""
+        """Returns the name of the function inlined here and the offset of its call, if any."""
         tables, funcdata = struct.unpack_from("<28xI11xB", self._data, record)
         if not self._funcdata or tables <= _INLINE_INDEX or funcdata <= _INLINE_TREE:
             return ()

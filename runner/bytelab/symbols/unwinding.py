@@ -1,0 +1,68 @@
+"""Tells how to find a frame's caller on x86-64, from the call frame information in .eh_frame."""
+
+import bisect
+import io
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from elftools.dwarf.callframe import FDE, CallFrameInfo, RegisterRule
+from elftools.dwarf.structs import DWARFStructs
+
+_RBP, _RSP = 6, 7  # as DWARF numbers them
+_REGISTERS = {_RBP: "rbp", _RSP: "rsp"}
+_ENTRY = struct.Struct("<IIi")  # its length, 0 for a CIE, and the distance to its function
+_GNU_ARGS_SIZE = 0x2E
+
+
+@dataclass(frozen=True)
+class Unwinding:
+    """A frame's caller is found from its canonical frame address (CFA)."""
+
+    register: str  # the CFA is rsp or rbp plus `offset`; empty if it is found in some other way
+    offset: int
+    saved_bp: int | None  # from the CFA
+
+
+class FrameTable(CallFrameInfo):
+    """pyelftools would parse every function's entry (FDE). This parses the one that is needed."""
+
+    def __init__(self, section: bytes, address: int) -> None:
+        structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+        super().__init__(io.BytesIO(section), len(section), address, structs, for_eh_frame=True)
+        self._functions = sorted(_functions(section, address))
+
+    def at(self, address: int) -> Unwinding | None:
+        """Returns None where no entry covers the address, or its entry is damaged."""
+        index = bisect.bisect(self._functions, address, key=lambda function: function[0])
+        try:
+            entry = self._parse_entry_at(self._functions[index - 1][1]) if index else None
+            return _rule(entry, address) if isinstance(entry, FDE) else None
+        except Exception:  # pyelftools raises errors of many types besides its own
+            return None
+
+
+def _functions(section: bytes, address: int) -> Iterator[tuple[int, int]]:
+    """Yields each function's address, and the offset of its entry.
+
+    .eh_frame_hdr has the same list, but a static program lacks that section.
+    """
+    offset = 0
+    while offset + _ENTRY.size <= len(section):
+        length, is_function, distance = _ENTRY.unpack_from(section, offset)
+        if length and is_function:
+            yield address + offset + 8 + distance, offset
+        offset += 4 + length
+
+
+def _rule(entry: FDE, address: int) -> Unwinding | None:
+    if not 0 <= address - entry["initial_location"] < entry["address_range"]:
+        return None
+    # pyelftools 0.33 refuses to decode this instruction, which only exception handlers need.
+    entry.instructions = [step for step in entry.instructions if step.opcode != _GNU_ARGS_SIZE]
+    row = [row for row in entry.get_decoded().table if row["pc"] <= address][-1]
+    cfa, bp = row["cfa"], row.get(_RBP)
+    saved_bp = bp.arg if bp and bp.type == RegisterRule.OFFSET else None
+    if cfa.reg not in _REGISTERS or cfa.offset is None:
+        return Unwinding("", 0, saved_bp)
+    return Unwinding(_REGISTERS[cfa.reg], cfa.offset, saved_bp)
