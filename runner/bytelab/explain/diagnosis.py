@@ -1,26 +1,13 @@
 """From a command to the account of its time, and the findings that explain the largest shares."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from bytelab.explain import sites
 from bytelab.explain.account import Account, Accounts, ProcessTime
-from bytelab.explain.advice import fix_for
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.detectors.copy_through import CopyThrough
-from bytelab.explain.detectors.failed_tuning import FailedTuning
-from bytelab.explain.detectors.frequent_sync import FrequentSync
-from bytelab.explain.detectors.metadata import Metadata
-from bytelab.explain.detectors.nagle import Nagle
-from bytelab.explain.detectors.offset_cliff import OffsetCliff
-from bytelab.explain.detectors.page_faults import PageFaults
-from bytelab.explain.detectors.reread import Reread
-from bytelab.explain.detectors.sleeping import Sleeping
-from bytelab.explain.detectors.small_io import SmallIo
-from bytelab.explain.detectors.small_pipe import SmallPipe
-from bytelab.explain.detectors.user_copy import UserCopy
-from bytelab.explain.detectors.vmsplice_reuse import VmspliceReuse
+from bytelab.explain.detectors.registry import make_detectors
 from bytelab.explain.findings import Finding, Lead, rank
 from bytelab.explain.inherited import Inherited
 from bytelab.explain.machine import Machine, load_machine
@@ -38,8 +25,6 @@ _LIMITS = {
     "io_uring": "The command uses io_uring, which hides what it reads and writes: the account has "
     "its time in io_uring_enter, but no finding can cover it, nor the kernel's workers.",
     "aio": "The command uses AIO, which hides what it reads and writes from the findings.",
-    "unasked": "nagle could not be looked for: that needs pidfd_getfd, which this kernel lacks or "
-    "this container forbids.",
 }
 _RELEASES = {
     "outlived": "it outlived the command, and was left running",
@@ -83,23 +68,31 @@ def diagnose(
         tracer = Tracer(command, stdout, handed_over)
         machine = load_machine(session.executor, refresh)
         accounts = Accounts(machine.costs["fault"])
-        detectors = _detectors(machine, accounts)
-        observer = Observer(detectors, accounts, inherited)
+        detectors = make_detectors(machine, accounts)
+        observer = Observer(detectors.values(), accounts, inherited)
         for event in tracer.events():
             observer.see(event)
 
-    found = (lead for detector in detectors for lead in detector.leads())
+    found = (lead for detector in detectors.values() for lead in detector.leads())
     leads = rank(_bounded(lead, accounts, machine) for lead in found)
     bottleneck = accounts.bottleneck()
-    shown = [lead for lead in leads if minor or _matters(lead, accounts, bottleneck)]
-    findings = [_finding(lead, accounts, n < _SITES_NAMED) for n, lead in enumerate(shown)]
+    shown = [
+        lead
+        for lead in leads
+        if minor or _matters(lead, detectors[lead.kind], accounts, bottleneck)
+    ]
+    findings = [
+        _finding(lead, detectors[lead.kind], accounts, n < _SITES_NAMED)
+        for n, lead in enumerate(shown)
+    ]
     if prove:
         from bytelab.explain.proof import Traced, with_proofs  # slow to import
 
         status = None if tracer.interrupted else observer.status
         met = observer.met | set(observer.released)
         traced = Traced(command, status, accounts.wall_ns, met, observer.files_written)
-        findings = with_proofs(findings, traced, machine)
+        changes = {f.kind: detectors[f.kind].change(met) for f in findings}
+        findings = with_proofs(findings, changes, traced)
 
     ordered = sorted(accounts.all, key=lambda a: (a is not bottleneck, -a.times.own_ns))
     explained_ns = sum(finding.estimated_loss_ns or 0 for finding in findings)
@@ -108,7 +101,7 @@ def diagnose(
     return Diagnosis(
         findings=findings,
         minor_findings=len(leads) - len(shown),
-        notes=tracer.notes + _notes(machine, observer, tracer.interrupted),
+        notes=tracer.notes + _notes(machine, detectors.values(), observer, tracer.interrupted),
         exit_status=observer.status,
         interrupted=tracer.interrupted,
         calls=round(observer.calls),
@@ -127,24 +120,6 @@ def diagnose(
     )
 
 
-def _detectors(machine: Machine, accounts: Accounts) -> list[Detector]:
-    return [
-        OffsetCliff(machine),
-        SmallIo(machine),
-        SmallPipe(machine, accounts.stdin),
-        PageFaults(machine),
-        CopyThrough(machine),
-        VmspliceReuse(),
-        FailedTuning(),
-        FrequentSync(),
-        Sleeping(accounts),
-        Nagle(),
-        Reread(machine),
-        Metadata(),
-        UserCopy(machine, accounts),
-    ]
-
-
 def _bounded(lead: Lead, accounts: Accounts, machine: Machine) -> Lead:
     """No loss exceeds the time spent. A short account is rougher than a quiet machine's costs."""
     spent_ns = sum(a.wall_ns - a.times["waiting", "cpu"] for a in accounts.of(lead.program))
@@ -153,8 +128,10 @@ def _bounded(lead: Lead, accounts: Accounts, machine: Machine) -> Lead:
     return replace(lead, loss_ns=lead.loss_ns and min(lead.loss_ns, spent_ns))
 
 
-def _matters(lead: Lead, accounts: Accounts, bottleneck: Account | None) -> bool:
-    """A small pipe in front of gzip does not: its loss would drown in gzip's work."""
+def _matters(
+    lead: Lead, detector: Detector, accounts: Accounts, bottleneck: Account | None
+) -> bool:
+    """A loss matters unless other work drowns it, as gzip's does a small pipe in front of it."""
     own_ns = sum(account.times.own_ns for account in accounts.of(lead.program))
     beside_ns = [account.times.own_ns for account in accounts.beside(lead.program)]
     # A program's processes may run side by side, and their times then overlap.
@@ -162,7 +139,7 @@ def _matters(lead: Lead, accounts: Accounts, bottleneck: Account | None) -> bool
     least_ns = max(_LEAST_LOSS_NS, _LEAST_SHARE * busiest_ns)
     if lead.loss_ns is None:
         return True
-    if bottleneck and bottleneck.program != lead.program and lead.kind not in ("nagle", "sleeping"):
+    if bottleneck and bottleneck.program != lead.program and not detector.delays_other_stages:
         # Mending another stage spares the bottleneck some time in the kernel, and no more.
         fixed_ns = bottleneck.times.own_ns - bottleneck.times.of("kernel")
         ours = accounts.of(lead.program)
@@ -171,9 +148,9 @@ def _matters(lead: Lead, accounts: Accounts, bottleneck: Account | None) -> bool
     return lead.loss_ns >= least_ns
 
 
-def _finding(lead: Lead, accounts: Accounts, with_site: bool) -> Finding:
+def _finding(lead: Lead, detector: Detector, accounts: Accounts, with_site: bool) -> Finding:
     executable = next((account.executable for account in accounts.of(lead.program)), "")
-    fix = fix_for(lead.kind, lead.advice, sites.language_of(executable))
+    fix = detector.fix(lead, sites.language_of(executable))
     site = sites.call_site(lead.site) or sites.call_site(lead.nearby) if with_site else None
     return Finding(
         lead.kind, lead.program, lead.evidence, fix, lead.loss_ns, lead.correctness, site
@@ -187,7 +164,9 @@ def _is_computing(account: Account, findings: list[Finding]) -> bool:
     return mostly and bool(account.spots) and sum(losses) < (1 - _COMPUTING) * running_ns
 
 
-def _notes(machine: Machine, observer: Observer, interrupted: bool) -> list[str]:
+def _notes(
+    machine: Machine, detectors: Collection[Detector], observer: Observer, interrupted: bool
+) -> list[str]:
     notes = [
         f"Cliffs of {skip.operation} are unknown: {skip.reason}. --refresh tries again."
         for skip in machine.unprobed
@@ -197,7 +176,8 @@ def _notes(machine: Machine, observer: Observer, interrupted: bool) -> list[str]
             f"The machine was busy while its costs were measured ({machine.busy}). They are rough, "
             "and were not kept; on a busy machine, only --refresh looks for cliffs."
         )
-    notes += [note for limit, note in _LIMITS.items() if limit in observer.met]
+    for limits in (_LIMITS, *(detector.limits for detector in detectors)):
+        notes += [note for limit, note in limits.items() if limit in observer.met]
     notes += [
         f"{program} was not followed to its end: {_RELEASES[reason]}."
         for reason, program in observer.released.items()

@@ -14,6 +14,15 @@ _NOTABLE = 0.01  # of the worst subject's loss
 
 
 @dataclass(frozen=True)
+class Change:
+    """A change to a command's environment that stands for a fix to its source."""
+
+    title: str
+    env: dict[str, str]  # BYTELAB_FIX_* is read by tools/tracer/fixes.c
+    preloaded: bool = True  # whether it needs that library, and so a dynamically linked program
+
+
+@dataclass(frozen=True)
 class Proof:
     """What came of trying a fix from outside."""
 
@@ -63,7 +72,7 @@ class Tally:
 
     @property
     def count(self) -> str:
-        """`511`, or `about 29,000`."""
+        """The number of calls is written as `511`, or as `about 29,000` if it was sampled."""
         if not self.sampled:
             return f"{self.calls:,.0f}"
         return f"about {float(f'{self.calls:.2g}'):,.0f}"
@@ -98,7 +107,7 @@ class Ledger:
         correctness: bool = False,
         least_calls: int = 0,
     ) -> Iterator[Lead]:
-        """One a program, with its worst subjects as the evidence."""
+        """Yields one lead for each program, with its worst subjects as the evidence."""
         programs: dict[str, list[tuple[str, Tally]]] = defaultdict(list)
         for (program, subject), tally in self._tallies.items():
             programs[program].append((subject, tally))
@@ -117,12 +126,12 @@ class Ledger:
 
 
 def rank(leads: Iterable[Lead]) -> list[Lead]:
-    """Risks to correctness first, then by the estimated loss."""
+    """Puts risks to correctness first, and the other leads by their estimated loss."""
     return sorted(leads, key=lambda lead: (not lead.correctness, -(lead.loss_ns or 0)))
 
 
 def amount(size: float) -> str:
-    """`63.9 MiB`: for totals, which are seldom round."""
+    """Writes a total of bytes, which is seldom round, as `63.9 MiB`."""
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if size >= 1 << shift:
             return f"{format_number(size / (1 << shift))} {unit}"

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bytelab.explain import events, syscalls
@@ -38,7 +38,7 @@ class _Thread:
 
 class Observer:
     def __init__(
-        self, detectors: Sequence[Detector], accounts: Accounts, inherited: Inherited
+        self, detectors: Collection[Detector], accounts: Accounts, inherited: Inherited
     ) -> None:
         self.status: int | None = None
         self.started = False

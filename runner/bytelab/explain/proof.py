@@ -13,9 +13,7 @@ from pathlib import Path
 from bytelab.driver import start_run
 from bytelab.execute.workspace import Workspace, open_workspace
 from bytelab.experiments.expand import Definition
-from bytelab.explain.changes import Change, change_for
-from bytelab.explain.findings import Finding, Proof
-from bytelab.explain.machine import Machine
+from bytelab.explain.findings import Change, Finding, Proof
 from bytelab.explain.outputs import Outputs, digest
 from bytelab.install import lab
 from bytelab.plan import build_plan
@@ -56,12 +54,16 @@ class Traced:
         return _LEAST_TIMEOUT_S + _TIMEOUT_FACTOR * self.wall_ns / 1e9
 
 
-def with_proofs(findings: list[Finding], traced: Traced, machine: Machine) -> list[Finding]:
-    """A change reaches every process of the command, so findings of one kind share a proof."""
+def with_proofs(
+    findings: list[Finding], by_kind: Mapping[str, Change | str], traced: Traced
+) -> list[Finding]:
+    """A change reaches every process of the command, so findings of one kind share a proof.
+
+    `by_kind` has each kind's change, or the reason why it has none.
+    """
     proofs: dict[str, Proof] = {}
     changes: dict[str, Change] = {}
-    for kind in dict.fromkeys(finding.kind for finding in findings):
-        change = change_for(kind, machine, traced.met)
+    for kind, change in by_kind.items():
         if isinstance(change, str):
             proofs[kind] = Proof("not tried", change)
         elif reason := _why_not_repeatable(traced):
@@ -142,7 +144,7 @@ def _try(
     changed = _script(space.path / "with", traced.command, common | change.env)
 
     def digests(script: list[str]) -> list[str] | None:
-        """Of its stdout, and of the files that it was seen to write. None if it failed."""
+        """Runs the script, and digests its stdout and its files. Returns None if it failed."""
         if not _succeeds(script, traced, space):
             return None
         return [digest(space.path / "stdout"), *outputs.digests()]

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from bytelab.explain.changes import change_for
+from bytelab.explain.account import Accounts
+from bytelab.explain.detectors.registry import make_detectors
 from bytelab.install import lab
 from made_up_machine import MACHINE, plant
 
@@ -247,6 +248,6 @@ def test_the_change_that_prove_makes_removes_the_finding(folder, kind, script):
         findings = explain(folder, "--all", "env", *settings, "sh", "-c", script)["findings"]
         return sum(f["estimated_loss_ns"] for f in findings if f["kind"] == kind)
 
-    change = change_for(kind, USUAL, set())
+    change = make_detectors(USUAL, Accounts(0))[kind].change(set())
     settings = [f"{name}={value}" for name, value in change.env.items()]
     assert 10 * loss_ns(f"LD_PRELOAD={lab.bin_dir()}/explain-fixes.so", *settings) < loss_ns()

@@ -1,1 +1,1 @@
-"""One module a kind of finding."""
+"""Each kind of finding has a module here, with its detector, its advice and its proof."""

@@ -1,16 +1,31 @@
 """What every detector is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
+from typing import ClassVar
 
-from bytelab.explain.account import Account
+from bytelab.explain.account import Account, Accounts
 from bytelab.explain.activity import Process, Transfer, Watched
 from bytelab.explain.events import Stall
-from bytelab.explain.findings import Lead
+from bytelab.explain.findings import Change, Lead, Ledger
+from bytelab.explain.machine import Machine
 
 
 class Detector(ABC):
-    """It gets each thread's watched calls in order, but one thread's may lag behind another's."""
+    """A detector finds one kind of fault, and says how to fix it and how to prove the fix.
+
+    It gets each thread's watched calls in order, but one thread's may lag behind another's.
+    """
+
+    kind: ClassVar[str]
+    fixes: ClassVar[Mapping[str, str]] = {}  # by language; if there is any, there is one for C
+    limits: ClassVar[Mapping[str, str]] = {}  # notes on what it misses, by what the trace met
+    delays_other_stages: ClassVar[bool] = False  # so it matters outside the bottleneck too
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        self._machine = machine
+        self._accounts = accounts
+        self._ledger = Ledger()
 
     def called(self, watched: Watched) -> None:
         """Any call has returned."""
@@ -29,4 +44,20 @@ class Detector(ABC):
         return
 
     @abstractmethod
-    def leads(self) -> Iterator[Lead]: ...
+    def leads(self) -> Iterator[Lead]:
+        """Yields what was found, once the command has ended."""
+
+    def fix(self, lead: Lead, language: str) -> str:
+        """Where the language is not known, or has no way of its own, the fix is given as for C."""
+        if not self.fixes:
+            return lead.advice
+        language = language if language in self.fixes else "C"
+        where = {"dd": "For dd", "shell": "In a shell"}.get(language, f"In {language}")
+        return f"{lead.advice} {where}: {self.fixes[language]}."
+
+    def change(self, met: Set[str]) -> Change | str:
+        """Returns the change that `--prove` tries for the fix, or the reason why there is none.
+
+        `met` is what the trace saw the command do.
+        """
+        return "no change from outside stands for this fix"

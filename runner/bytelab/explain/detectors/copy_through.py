@@ -4,16 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Process, Transfer
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import File
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
+from bytelab.explain.findings import Lead, Tally, amount
 from bytelab.explain.machine import Machine
 from bytelab_analysis.units import format_number
 
 _ENDS = ("file", "pipe", "socket")
 _IN_KERNEL = {"copy-file-range": "copy_file_range", "sendfile": "sendfile", "splice": "splice"}
 _MAX_UNPROVEN = 16
+_FIXES = {
+    "C": "copy_file_range between files, splice to or from a pipe, sendfile to a socket",
+    "Rust": "std::io::copy chooses the call",
+    "Python": "shutil.copyfile, os.splice or socket.sendfile",
+    "Go": "io.Copy between the *os.File or *net.TCPConn values themselves",
+    "shell": "`program < file` saves `cat file | program`",
+}
 
 
 @dataclass
@@ -29,9 +37,11 @@ class _Relay:
 class CopyThrough(Detector):
     """A program may edit its buffer in place, as tr does, so the tracer compares some checksums."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._ledger = Ledger()
+    kind = "copy-through"
+    fixes = _FIXES
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._relays: WeakKeyDictionary[Process, _Relay] = WeakKeyDictionary()
         self._editors: set[str] = set()
         self._file_copiers: set[str] = set()
@@ -77,7 +87,7 @@ class CopyThrough(Detector):
 
     def leads(self) -> Iterator[Lead]:
         advice = "If the program need not look at the bytes, let the kernel move them."
-        for lead in self._ledger.leads("copy-through", _describe, advice):
+        for lead in self._ledger.leads(self.kind, _describe, advice):
             if lead.program in self._editors:
                 continue
             if lead.program in self._file_copiers:

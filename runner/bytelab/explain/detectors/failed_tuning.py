@@ -6,10 +6,12 @@ import mmap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Site, Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import Call
 from bytelab.explain.findings import MAX_SUBJECTS, Lead
+from bytelab.explain.machine import Machine
 from bytelab.host.sysfs import read_int
 from bytelab_analysis.units import format_size
 
@@ -28,7 +30,10 @@ _ORDINARY = ("EAGAIN", "EINTR", "EPIPE", "")  # the last is a call that the kern
 
 
 class FailedTuning(Detector):
-    def __init__(self) -> None:
+    kind = "failed-tuning"
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         # By program and setting: how often each pair of evidence and fix was seen.
         self._refusals: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
         self._sites: dict[tuple[str, str], Site | None] = {}
@@ -58,7 +63,7 @@ class FailedTuning(Detector):
             [((error, fix), count)] = seen.most_common(1)
             times = "once" if count == 1 else f"{count:,} times"
             evidence = f"the kernel refused {setting} with {error}, {times}."
-            yield Lead("failed-tuning", program, evidence, None, self._sites[program, setting], fix)
+            yield Lead(self.kind, program, evidence, None, self._sites[program, setting], fix)
 
 
 def _error(call: Call) -> str:

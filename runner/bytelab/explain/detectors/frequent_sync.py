@@ -1,13 +1,15 @@
 """Waiting for storage record by record."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from bytelab.explain import syscalls
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
+from bytelab.explain.findings import Change, Lead, Tally, amount
+from bytelab.explain.machine import Machine
 
 _BATCH = 1 << 20  # with this much a sync, the time goes to the bytes and no longer to the waiting
 _RECORD = 16 << 10
@@ -22,11 +24,23 @@ _ADVICE = (
     "Sync once for a batch of records, and acknowledge them all after it (group commit). Nothing "
     "of a batch is durable until then, so choose its size by what the program may lose."
 )
+_FIXES = {
+    "C": "write the batch, then call fdatasync once; open without O_SYNC and O_DSYNC",
+    "Rust": "write the batch through a BufWriter, then flush and call sync_data once",
+    "Python": "write the batch, then flush and call os.fsync once; commit once for many rows",
+    "Go": "write the batch through a bufio.Writer, then Flush and call Sync once",
+    "JavaScript": "write the batch, then call fs.fsync once",
+    "shell": "run sync once after the loop",
+    "dd": "give conv=fsync in place of oflag=sync or oflag=dsync",
+}
 
 
 class FrequentSync(Detector):
-    def __init__(self) -> None:
-        self._ledger = Ledger()
+    kind = "frequent-sync"
+    fixes = _FIXES
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._syncs: dict[str, Tally] = {}  # by program, with the bytes that it wrote to files
 
     def called(self, watched: Watched) -> None:
@@ -40,7 +54,7 @@ class FrequentSync(Detector):
             self._ledger.at(program, means).add(watched, 0, watched.ns)
 
     def leads(self) -> Iterator[Lead]:
-        for lead in self._ledger.leads("frequent-sync", _describe, _ADVICE, least_calls=_FEWEST):
+        for lead in self._ledger.leads(self.kind, _describe, _ADVICE, least_calls=_FEWEST):
             syncs = self._syncs[lead.program]
             each = syncs.bytes / syncs.calls
             loss_ns = (lead.loss_ns or 0) * (1 - max(each / _BATCH, 1 / syncs.calls))
@@ -49,9 +63,12 @@ class FrequentSync(Detector):
                 written = f" It wrote {amount(each)} for each, on average." if each else ""
                 yield replace(lead, evidence=lead.evidence + written, loss_ns=round(loss_ns))
 
+    def change(self, met: Set[str]) -> Change | str:
+        return "dropping or joining syncs would weaken what the program promises to keep"
+
 
 def _means(watched: Watched) -> str:
-    """How the call waited for storage; empty if it did not."""
+    """Says how the call waited for storage, or nothing if it did not."""
     call, file = watched.call, watched.call.file
     if call.name == "msync" and not call.args[2] & _MS_SYNC:
         return ""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from bytelab.explain import syscalls
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Process, Site, Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import shown_name
-from bytelab.explain.findings import Lead, Ledger, Tally
+from bytelab.explain.findings import Lead, Tally
+from bytelab.explain.machine import Machine
 
 _HONEST = 3  # times that a program may well make the same call on one file
 _FEWEST = 16
@@ -25,6 +27,14 @@ _ASKING = syscalls.STATS | syscalls.OPENS | {
 _ADVICE = (
     "Open the file once and keep it, with its buffer; ask about a file once and keep the answer."
 )
+_FIXES = {
+    "C": "move fopen, fclose and stat out of the loop",
+    "Rust": "move File::open and fs::metadata out of the loop, and keep a BufWriter",
+    "Python": "put `with open(...)` around the loop, and keep what os.stat said",
+    "Go": "move os.OpenFile and os.Stat out of the loop, and keep a bufio.Writer",
+    "JavaScript": "keep one fs.createWriteStream, in place of appendFileSync",
+    "shell": "redirect the whole loop, `done >> file`, and not each command in it",
+}
 
 
 @dataclass
@@ -38,15 +48,22 @@ class _Habits:
     paths: Counter[str] = field(default_factory=Counter)  # the most that those can have named
 
     def goes_round(self, call: str) -> bool:
-        """Among thousands of files, samples seldom meet one thrice, but the totals still tell."""
+        """Tells whether the process makes this call on the same large set of files repeatedly.
+
+        Among thousands of files, the watched calls seldom name any one file often enough. The
+        number of calls for each path still shows the repetition.
+        """
         return len(self.asked) > _FEW_PATHS and self.calls[call] > _HONEST * self.paths[call]
 
 
 class Metadata(Detector):
     """What is done with a reopened file counts too: kept open, its records would share a buffer."""
 
-    def __init__(self) -> None:
-        self._ledger = Ledger()
+    kind = "metadata"
+    fixes = _FIXES
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._habits: WeakKeyDictionary[Process, _Habits] = WeakKeyDictionary()
 
     def called(self, watched: Watched) -> None:
@@ -93,7 +110,8 @@ class Metadata(Detector):
         if len(habits.asked) > _MAX_PATHS:
             del habits.asked[next(iter(habits.asked))]
         habits.calls[name] += round(watched.weight)
-        habits.paths[name] += round(watched.weight) * (asked[name] == 1)
+        if asked[name] == 1:
+            habits.paths[name] += round(watched.weight)
         if asked[name] > _HONEST:
             subject = f"{name} on {shown_name(path)}"
         elif asked[name] > 1 and watched.weight > 1 and habits.goes_round(name):
@@ -106,7 +124,7 @@ class Metadata(Detector):
         return subject
 
     def leads(self) -> Iterator[Lead]:
-        return self._ledger.leads("metadata", _describe, _ADVICE, least_calls=_FEWEST)
+        return self._ledger.leads(self.kind, _describe, _ADVICE, least_calls=_FEWEST)
 
 
 def _describe(subject: str, tally: Tally) -> str:

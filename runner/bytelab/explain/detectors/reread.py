@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import File
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
+from bytelab.explain.findings import Lead, Tally, amount
 from bytelab.explain.machine import Machine
 from bytelab.explain.ranges import Ranges
 
@@ -21,11 +22,18 @@ _ADVICE = (
     "Keep what was read. A seek drops a reader's buffer even when it lands inside it, so seek only "
     "when the position changes, or read or map the file once."
 )
+_FIXES = {
+    "C": "skip the fseek or lseek when already there, pread only the record, or mmap",
+    "Rust": "BufReader::seek_relative keeps the buffer, where seek drops it",
+    "Python": "read the file once and slice it, or use mmap.mmap",
+    "Go": "Discard on the bufio.Reader in place of Seek and Reset, or ReadAt the record",
+    "shell": "read it once into a variable, before the loop",
+}
 
 
 @dataclass
 class _Reading:
-    """Of one file. What is written to it is new again."""
+    """What has been read of one file. Bytes that are written to it count as unread again."""
 
     changed_ns: int
     seen: Ranges = field(default_factory=Ranges)
@@ -40,9 +48,11 @@ _Readings = dict[tuple[str, int, int], _Reading]  # by program, device and inode
 class Reread(Detector):
     """Bytes are read again if a watched read had them before, or once the total passes the size."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._ledger = Ledger()
+    kind = "reread"
+    fixes = _FIXES
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._own: WeakKeyDictionary[Process, _Readings] = WeakKeyDictionary()
         self._shared: _Readings = {}
 
@@ -95,7 +105,7 @@ class Reread(Detector):
             self._ledger.at(transfer.process.program, subject).add(watched, again, loss_ns)
 
     def leads(self) -> Iterator[Lead]:
-        return self._ledger.leads("reread", _describe, _ADVICE, least_calls=_FEWEST)
+        return self._ledger.leads(self.kind, _describe, _ADVICE, least_calls=_FEWEST)
 
 
 def _describe(subject: str, tally: Tally) -> str:

@@ -1,7 +1,7 @@
 """Naps and polling between transfers."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
@@ -9,7 +9,8 @@ from bytelab.explain import syscalls
 from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Lead, Ledger, Tally
+from bytelab.explain.findings import Change, Lead, Tally
+from bytelab.explain.machine import Machine
 from bytelab_analysis.units import format_time
 
 _FEWEST = 2
@@ -20,20 +21,31 @@ _ADVICE = (
     "Wait for the event and not for the clock: a blocking read or poll without a timeout returns "
     "as soon as there is something to do. If the pauses are meant, ignore this."
 )
+_FIXES = {
+    "C": "drop the sleep and O_NONBLOCK, or call poll(fds, n, -1)",
+    "Rust": "drop thread::sleep, and block in read or Receiver::recv",
+    "Python": "drop time.sleep, and block in read, select.select or Queue.get",
+    "Go": "drop time.Sleep, and block in Read or on a channel",
+    "JavaScript": "act on the stream's events, in place of setTimeout",
+    "shell": "drop sleep, and block in read, wait or tail -f",
+}
 
 
 @dataclass
 class _Pauses:
-    """Of one thread, since its last transfer. A thread that moves no bytes delays none."""
+    """One thread's pauses since its last transfer. A thread that moves no bytes delays none."""
 
     naps: dict[str, Tally] = field(default_factory=dict)
     empty_tries: int = 0
 
 
 class Sleeping(Detector):
-    def __init__(self, accounts: Accounts) -> None:
-        self._accounts = accounts
-        self._ledger = Ledger()
+    kind = "sleeping"
+    fixes = _FIXES
+    delays_other_stages = True
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._pauses: WeakKeyDictionary[Process, dict[int, _Pauses]] = WeakKeyDictionary()
 
     def called(self, watched: Watched) -> None:
@@ -74,7 +86,7 @@ class Sleeping(Detector):
 
     def leads(self) -> Iterator[Lead]:
         """Without its naps, a program would still wait for the work that goes on beside them."""
-        for lead in self._ledger.leads("sleeping", _describe, _ADVICE, least_calls=_FEWEST):
+        for lead in self._ledger.leads(self.kind, _describe, _ADVICE, least_calls=_FEWEST):
             wall_ns = sum(account.wall_ns for account in self._accounts.of(lead.program))
             worst = lead.evidence.partition(";")[0]
             spins = "found nothing" in worst or "sched_yield" in worst
@@ -84,6 +96,9 @@ class Sleeping(Detector):
             if "futex" in worst:  # a timed wait for threads that are at work is no nap
                 busy_ns = sum(a.cpu_ns + a.queued_ns for a in busy)
             yield replace(lead, loss_ns=max(0, min(lead.loss_ns or 0, wall_ns - busy_ns)))
+
+    def change(self, met: Set[str]) -> Change | str:
+        return "the pauses may be meant, and skipping them would change what the program does"
 
 
 def _describe(subject: str, tally: Tally) -> str:

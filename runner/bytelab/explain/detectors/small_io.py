@@ -1,31 +1,44 @@
 """Many small calls where few large ones would do."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from bytelab.explain import syscalls
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Direction, Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
+from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab.explain.machine import Machine
-from bytelab_analysis.units import format_time
+from bytelab_analysis.units import format_size, format_time
 
+_STDIO_BUFFER = 64 << 10
 _BULK = 128 << 10  # the size of call that the loss is reckoned against
 _JOINED = 4  # calls are small if at least this many more would fit in one of that size
 _WAKING = 4  # a call that may wake the other end counts as dear at this many times the size
 _SOCKETS = {"TCP": "tcp", "TCPv6": "tcp", "UNIX-STREAM": "unix", "UNIX": "unix"}
 
 _Last = tuple[Direction, int, int | None]  # with the inode, and where a file's next call would be
+_FIXES = {
+    "C": "use fread and fwrite after setvbuf(f, NULL, _IOFBF, 1 << 16), or a larger buffer",
+    "Rust": "use a BufReader or a BufWriter, around stdout too: println! flushes each line",
+    "Python": "open(..., buffering=1 << 16), read in larger pieces, and drop -u and flush=True",
+    "Go": "wrap it in bufio.NewReaderSize or bufio.NewWriterSize(w, 1<<16)",
+    "JavaScript": "join the pieces before writing, or cork() the stream",
+    "shell": "`read` makes a call a byte, and `echo` one a line; let awk or sed do the loop",
+    "dd": "give bs=128K",
+}
 
 
 class SmallIo(Detector):
     """Counts a call only if it could have joined the one before: no seek or reply in between."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._ledger = Ledger()
+    kind = "small-io"
+    fixes = _FIXES
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._joinable: WeakKeyDictionary[Process, dict[int, _Last]] = WeakKeyDictionary()
         self._sockets: dict[str, str] = {}  # by program, the way that it sends
 
@@ -58,7 +71,7 @@ class SmallIo(Detector):
             tally.add(transfer.watched, transfer.moved, self._loss_ns(transfer, saved))
 
     def _loss_ns(self, transfer: Transfer, calls_saved: float) -> float:
-        """The calls' cost on this machine, or more if samples show that the program paid more."""
+        """The loss is the calls' cost here, or more if samples show that the program paid more."""
         machine, file, watched = self._machine, transfer.file, transfer.watched
         call_ns = machine.call_ns(file.kind, transfer.direction)
         via = _SOCKETS[file.path] if file.kind == "socket" else file.kind
@@ -79,12 +92,20 @@ class SmallIo(Detector):
 
     def leads(self) -> Iterator[Lead]:
         advice = "Move 64 KiB or more a call, and flush only where someone waits."
-        for lead in self._ledger.leads("small-io", _describe, advice):
+        for lead in self._ledger.leads(self.kind, _describe, advice):
             if via := self._sockets.get(lead.program):
                 cost = format_time(self._machine.message_ns(via, 1))
                 figure = f" A small message over a {via} socket cost {cost} here."
                 lead = replace(lead, advice=advice + figure)
             yield lead
+
+    def change(self, met: Set[str]) -> Change | str:
+        if "sync" in met:
+            return (
+                "the program syncs, and a buffer would keep back bytes that it takes to be stored"
+            )
+        env = {"BYTELAB_FIX_STDIO": str(_STDIO_BUFFER), "PYTHONUNBUFFERED": ""}
+        return Change(f"stdio with full buffers of {format_size(_STDIO_BUFFER)}", env)
 
 
 def _describe(subject: str, tally: Tally) -> str:

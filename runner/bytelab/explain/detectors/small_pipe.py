@@ -1,12 +1,18 @@
 """A pipe whose size makes the two ends wait for each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from bytelab.explain.activity import Transfer
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
-from bytelab.explain.machine import Machine
+from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab_analysis.units import format_size
+
+_FIXES = {
+    "C": "fcntl(fd, F_SETPIPE_SZ, size)",
+    "Rust": "libc::fcntl(fd, libc::F_SETPIPE_SZ, size)",
+    "Python": "fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size), or Popen(..., pipesize=size)",
+    "Go": "unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, size)",
+}
 
 
 class SmallPipe(Detector):
@@ -15,14 +21,12 @@ class SmallPipe(Detector):
     A pipe is judged at its writer, except for the command's stdin, whose writer is not traced.
     """
 
-    def __init__(self, machine: Machine, stdin: tuple[int, int]) -> None:
-        self._machine = machine
-        self._stdin = stdin
-        self._ledger = Ledger()
+    kind = "small-pipe"
+    fixes = _FIXES
 
     def transferred(self, transfer: Transfer) -> None:
         size = transfer.file.pipe_size
-        if transfer.direction == "read" and transfer.file.identity != self._stdin:
+        if transfer.direction == "read" and transfer.file.identity != self._accounts.stdin:
             return
         if size and transfer.moved >= size and (loss := self._machine.small_pipe_ns_per_byte(size)):
             subject = f"{transfer.label} that holds {format_size(size)}"
@@ -39,7 +43,11 @@ class SmallPipe(Detector):
             f"Enlarge the pipe from either end with F_SETPIPE_SZ, and check the result. "
             f"{format_size(best)} ({best} bytes) was the fastest size here."
         )
-        return self._ledger.leads("small-pipe", _describe, advice)
+        return self._ledger.leads(self.kind, _describe, advice)
+
+    def change(self, met: Set[str]) -> Change | str:
+        size = self._machine.best_pipe_size
+        return Change(f"pipes of {format_size(size)}", {"BYTELAB_FIX_PIPE_SIZE": str(size)})
 
 
 def _describe(subject: str, tally: Tally) -> str:

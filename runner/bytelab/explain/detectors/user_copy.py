@@ -4,12 +4,11 @@ import mmap
 import re
 from collections.abc import Iterator
 
-from bytelab.explain.account import Account, Accounts
+from bytelab.explain.account import Account
 from bytelab.explain.activity import Spot
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.events import CODE_REACH
 from bytelab.explain.findings import Lead, amount
-from bytelab.explain.machine import Machine
 from bytelab.install import lab
 from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab_analysis.units import format_time
@@ -25,14 +24,20 @@ _ADVICE = (
     "Stop copying the whole for each part: collect the parts and join them once, grow a buffer by "
     "doubling it, and keep an offset instead of moving the rest to the front."
 )
+_FIXES = {
+    "C": "double the capacity in realloc, and advance a pointer in place of memmove",
+    "Rust": "extend one Vec, and use a VecDeque or a slice in place of drain or remove(0)",
+    "Python": "append to a list and join it once, and slice a memoryview",
+    "Go": "use a bytes.Buffer or strings.Builder in place of +=",
+    "JavaScript": "push the chunks, and call Buffer.concat once",
+}
 
 
 class UserCopy(Detector):
     """A copy is known by its instructions, since the C library's memcpy seldom has a symbol."""
 
-    def __init__(self, machine: Machine, accounts: Accounts) -> None:
-        self._machine = machine
-        self._accounts = accounts
+    kind = "user-copy"
+    fixes = _FIXES
 
     def leads(self) -> Iterator[Lead]:
         worst: dict[str, Lead] = {}
@@ -64,7 +69,7 @@ class UserCopy(Detector):
         sited = max(copying, key=lambda spot: (bool(spot.site), spot.samples))
         allocating_ns = account.times.of("kernel", *_ALLOCATING)  # for the copies' destinations
         loss_ns = round(copy_ns + allocating_ns * hits / samples - needed_ns)
-        return Lead("user-copy", account.program, evidence, loss_ns, sited.site, _ADVICE)
+        return Lead(self.kind, account.program, evidence, loss_ns, sited.site, _ADVICE)
 
 
 def _copying(spots: list[Spot]) -> list[Spot]:

@@ -1,16 +1,18 @@
 """Pages that are given to vmsplice again."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from weakref import WeakKeyDictionary
 
+from bytelab.explain.account import Accounts
 from bytelab.explain.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.findings import Lead, Ledger, Tally, amount
+from bytelab.explain.findings import Change, Lead, Tally, amount
+from bytelab.explain.machine import Machine
 from bytelab.explain.ranges import Ranges
 
 _CLONE_VM = 0x100
-_FIX = (
+_ADVICE = (
     "vmsplice lends pages, and a reader that splices them on, as pv does, holds them even after "
     "the pipe is empty: rewriting them corrupts its stream. Unless the bytes never change, drop "
     "sent pages with madvise(MADV_DONTNEED) or munmap before refilling the buffer, or use write."
@@ -18,8 +20,10 @@ _FIX = (
 
 
 class VmspliceReuse(Detector):
-    def __init__(self) -> None:
-        self._ledger = Ledger()
+    kind = "vmsplice-reuse"
+
+    def __init__(self, machine: Machine, accounts: Accounts) -> None:
+        super().__init__(machine, accounts)
         self._spliced: WeakKeyDictionary[Process, Ranges] = WeakKeyDictionary()
 
     def transferred(self, transfer: Transfer) -> None:
@@ -50,7 +54,10 @@ class VmspliceReuse(Detector):
             spliced.remove(call.result, size)
 
     def leads(self) -> Iterator[Lead]:
-        return self._ledger.leads("vmsplice-reuse", _describe, _FIX, correctness=True)
+        return self._ledger.leads(self.kind, _describe, _ADVICE, correctness=True)
+
+    def change(self, met: Set[str]) -> Change | str:
+        return "it is a risk to correctness, which no timing can show"
 
 
 def _describe(subject: str, tally: Tally) -> str:
