@@ -1,7 +1,8 @@
 /*
  * explain-watch follows a command for `bytelab explain`, and reports one JSON event a line
- * (runner/bytelab/explain/events.py). A thread is either watched, and stops at every call, or runs
- * free and is only sampled. A short watched stretch is a spell, and a free one is a gap.
+ * (runner/bytelab/explain/tracing/events.py). A thread is either watched, and stops at every call,
+ * or runs free and is only sampled. A short watched stretch is a sampling window, and a free one is
+ * a gap.
  */
 #pragma once
 

@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from bytelab.explain import sites
-from bytelab.explain.account import Account, Accounts, ProcessTime
+from bytelab.explain.accounting.account import Account, Accounts, ProcessTime
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.detectors.registry import make_detectors
 from bytelab.explain.findings import Finding, Lead, rank
-from bytelab.explain.inherited import Inherited
 from bytelab.explain.machine import Machine, load_machine
 from bytelab.explain.observer import Observer
-from bytelab.explain.tracer import Tracer
+from bytelab.explain.tracing.inherited import Inherited
+from bytelab.explain.tracing.tracer import Tracer
 from bytelab.run.session import open_session
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -86,7 +86,7 @@ def diagnose(
         for n, lead in enumerate(shown)
     ]
     if prove:
-        from bytelab.explain.proof import Traced, with_proofs  # slow to import
+        from bytelab.explain.proving.proof import Traced, with_proofs  # slow to import
 
         status = None if tracer.interrupted else observer.status
         met = observer.met | set(observer.released)

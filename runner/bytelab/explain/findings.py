@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bytelab.explain.activity import Site, Watched
+from bytelab.explain.accounting.activity import Site, Watched
 from bytelab_analysis.units import format_number
 
 MAX_SUBJECTS = 2000  # of one ledger; further ones are lumped together

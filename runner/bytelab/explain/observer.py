@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from bytelab.explain import events, syscalls
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Direction, Process, Site, Times, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Direction, Process, Site, Times, Watched
+from bytelab.explain.accounting.overhead import Overhead
+from bytelab.explain.accounting.weights import Sampled, Unwatched, Weigher
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import CODE_REACH, real_name, shown_name
-from bytelab.explain.inherited import Inherited
-from bytelab.explain.overhead import Overhead
-from bytelab.explain.weights import Sampled, Unwatched, Weigher
+from bytelab.explain.tracing import events, syscalls
+from bytelab.explain.tracing.events import CODE_REACH, real_name, shown_name
+from bytelab.explain.tracing.inherited import Inherited
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 _SYSCALL_INSTRUCTION = "0f05"

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from bytelab.explain.activity import Site, Spot
-from bytelab.explain.events import Mapping, real_name
+from bytelab.explain.accounting.activity import Site, Spot
+from bytelab.explain.tracing.events import Mapping, real_name
 from bytelab.symbols.binaries import Binary, Frame, open_binary
 
 _MAX_FRAMES = 40

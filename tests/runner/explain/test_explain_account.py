@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from bytelab.explain.account import Accounts
+from bytelab.explain.accounting.account import Accounts
 from bytelab.explain.detectors.registry import make_detectors
 from bytelab.install import lab
 from made_up_machine import MACHINE, plant

@@ -93,7 +93,7 @@ def test_a_refused_ptrace_is_explained_and_the_command_is_not_run(bytelab, env, 
 
 def test_a_kernel_without_counters_gets_every_call_watched_and_a_note(env, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", env["XDG_CACHE_HOME"])
-    monkeypatch.setattr("bytelab.explain.tracer._kernel_keeps", lambda name: name != "io")
+    monkeypatch.setattr("bytelab.explain.tracing.tracer._kernel_keeps", lambda name: name != "io")
     words = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2500"]
     diagnosis = diagnose(words, subprocess.DEVNULL, refresh=False, minor=True)
     assert diagnosis.watched_calls == diagnosis.calls > 5000

@@ -3,7 +3,7 @@
 import pkgutil
 
 from bytelab.explain import detectors
-from bytelab.explain.account import Accounts
+from bytelab.explain.accounting.account import Accounts
 from bytelab.explain.detectors.registry import make_detectors
 from made_up_machine import MACHINE
 

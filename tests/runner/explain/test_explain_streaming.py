@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bytelab.explain.activity import Process, Watched
-from bytelab.explain.events import Call, File, Gap, Span
+from bytelab.explain.accounting.activity import Process, Watched
+from bytelab.explain.accounting.weights import Unwatched, Weigher
+from bytelab.explain.detectors.ranges import MAX_RANGES, Ranges
 from bytelab.explain.findings import MAX_SUBJECTS, Ledger
-from bytelab.explain.ranges import MAX_RANGES, Ranges
-from bytelab.explain.weights import Unwatched, Weigher
+from bytelab.explain.tracing.events import Call, File, Gap, Span
 
 SPAN = Span(0, 0, 0, 0, 0)
 FILE = File("file", 3, "/data", inode=7)

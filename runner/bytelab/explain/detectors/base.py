@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Set
 from typing import ClassVar
 
-from bytelab.explain.account import Account, Accounts
-from bytelab.explain.activity import Process, Transfer, Watched
-from bytelab.explain.events import Stall
+from bytelab.explain.accounting.account import Account, Accounts
+from bytelab.explain.accounting.activity import Process, Transfer, Watched
 from bytelab.explain.findings import Change, Lead, Ledger
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing.events import Stall
 
 
 class Detector(ABC):

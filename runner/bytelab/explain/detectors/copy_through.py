@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Transfer
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Transfer
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import File
 from bytelab.explain.findings import Lead, Tally, amount
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing.events import File
 from bytelab_analysis.units import format_number
 
 _ENDS = ("file", "pipe", "socket")

@@ -6,12 +6,12 @@ import mmap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Site, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Site, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import Call
 from bytelab.explain.findings import MAX_SUBJECTS, Lead
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing.events import Call
 from bytelab.host.sysfs import read_int
 from bytelab_analysis.units import format_size
 

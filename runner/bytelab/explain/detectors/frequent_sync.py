@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from bytelab.explain import syscalls
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing import syscalls
 
 _BATCH = 1 << 20  # with this much a sync, the time goes to the bytes and no longer to the waiting
 _RECORD = 16 << 10

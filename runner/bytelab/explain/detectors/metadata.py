@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from bytelab.explain import syscalls
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Site, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Site, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import shown_name
 from bytelab.explain.findings import Lead, Tally
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing import syscalls
+from bytelab.explain.tracing.events import shown_name
 
 _HONEST = 3  # times that a program may well make the same call on one file
 _FEWEST = 16

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 from weakref import WeakKeyDictionary, WeakSet
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Site, Transfer
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Site, Transfer
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import Stall
 from bytelab.explain.findings import Change, Lead, Tally
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing.events import Stall
 from bytelab_analysis.units import format_time
 
 _FEWEST = 2

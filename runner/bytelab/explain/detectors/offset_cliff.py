@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Set
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Transfer
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Transfer
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab.explain.machine import Machine

@@ -4,7 +4,7 @@ import mmap
 import os
 from collections.abc import Iterator, Set
 
-from bytelab.explain.activity import Transfer
+from bytelab.explain.accounting.activity import Transfer
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Change, Lead, Tally, amount
 

@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from bytelab.explain.account import Accounts
+from bytelab.explain.accounting.account import Accounts
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.machine import Machine
 

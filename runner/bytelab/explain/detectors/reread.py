@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Transfer, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import File
+from bytelab.explain.detectors.ranges import Ranges
 from bytelab.explain.findings import Lead, Tally, amount
 from bytelab.explain.machine import Machine
-from bytelab.explain.ranges import Ranges
+from bytelab.explain.tracing.events import File
 
 _MAX_FILES = 256  # of one process, or of all; the one that was read longest ago is forgotten
 _PASSES = 2  # reading a file twice is how many honest programs work

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from bytelab.explain import syscalls
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Direction, Process, Transfer, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Direction, Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab.explain.machine import Machine
+from bytelab.explain.tracing import syscalls
 from bytelab_analysis.units import format_size, format_time
 
 _STDIO_BUFFER = 64 << 10

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Set
 
-from bytelab.explain.activity import Transfer
+from bytelab.explain.accounting.activity import Transfer
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab_analysis.units import format_size

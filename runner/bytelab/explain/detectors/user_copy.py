@@ -4,11 +4,11 @@ import mmap
 import re
 from collections.abc import Iterator
 
-from bytelab.explain.account import Account
-from bytelab.explain.activity import Spot
+from bytelab.explain.accounting.account import Account
+from bytelab.explain.accounting.activity import Spot
 from bytelab.explain.detectors.base import Detector
-from bytelab.explain.events import CODE_REACH
 from bytelab.explain.findings import Lead, amount
+from bytelab.explain.tracing.events import CODE_REACH
 from bytelab.install import lab
 from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab_analysis.units import format_time

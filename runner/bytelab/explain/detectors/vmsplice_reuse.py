@@ -4,12 +4,12 @@ import mmap
 from collections.abc import Iterator, Set
 from weakref import WeakKeyDictionary
 
-from bytelab.explain.account import Accounts
-from bytelab.explain.activity import Process, Transfer, Watched
+from bytelab.explain.accounting.account import Accounts
+from bytelab.explain.accounting.activity import Process, Transfer, Watched
 from bytelab.explain.detectors.base import Detector
+from bytelab.explain.detectors.ranges import Ranges
 from bytelab.explain.findings import Change, Lead, Tally, amount
 from bytelab.explain.machine import Machine
-from bytelab.explain.ranges import Ranges
 
 _CLONE_VM = 0x100
 _ADVICE = (

@@ -3,7 +3,7 @@
 import errno
 import os
 
-from bytelab.explain.events import File
+from bytelab.explain.tracing.events import File
 
 
 def _names(text: str) -> frozenset[str]:

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bytelab.explain import syscalls
-from bytelab.explain.activity import Watched
-from bytelab.explain.events import File, Gap
+from bytelab.explain.accounting.activity import Watched
+from bytelab.explain.tracing import syscalls
+from bytelab.explain.tracing.events import File, Gap
 
 SPELL_CALLS = 24  # as in tools/tracer/stops.c
 _ALIKE = 3  # the most by which the mean sizes of a spell's calls and a gap's may differ

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Sequence
 
-from bytelab.explain.events import Call
+from bytelab.explain.tracing.events import Call
 
 
 def inherited_descriptors() -> list[int]:

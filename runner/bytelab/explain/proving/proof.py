@@ -14,7 +14,7 @@ from bytelab.driver import start_run
 from bytelab.execute.workspace import Workspace, open_workspace
 from bytelab.experiments.expand import Definition
 from bytelab.explain.findings import Change, Finding, Proof
-from bytelab.explain.outputs import Outputs, digest
+from bytelab.explain.proving.outputs import Outputs, digest
 from bytelab.install import lab
 from bytelab.plan import build_plan
 from bytelab.run import sampling

@@ -4,7 +4,7 @@ import statistics
 from collections import deque
 from typing import NamedTuple
 
-from bytelab.explain.events import Call, Span
+from bytelab.explain.tracing.events import Call, Span
 
 _RECENT_CALLS = 32
 _MOST_DRIFT = 2  # of a stop's cost, from what it was before the command started

@@ -5,9 +5,9 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 
-from bytelab.explain.activity import Process, Spot, Times
-from bytelab.explain.events import Mapping
-from bytelab.explain.syscalls import OWN_WAITS, STREAM_WAITS
+from bytelab.explain.accounting.activity import Process, Spot, Times
+from bytelab.explain.tracing.events import Mapping
+from bytelab.explain.tracing.syscalls import OWN_WAITS, STREAM_WAITS
 
 _APART = 8  # processes of one program; further ones share an account
 _MAX_ACCOUNTS = 500

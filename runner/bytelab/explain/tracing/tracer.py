@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab.explain.events import Event, Ready, Refused, decode_event
-from bytelab.explain.inherited import close_handed_over
+from bytelab.explain.tracing.events import Event, Ready, Refused, decode_event
+from bytelab.explain.tracing.inherited import close_handed_over
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bytelab.explain import syscalls
-from bytelab.explain.events import Call, File, Mapping, Stack
+from bytelab.explain.tracing import syscalls
+from bytelab.explain.tracing.events import Call, File, Mapping, Stack
 
 Direction = Literal["read", "write"]
 Share = tuple[str, str]  # user, kernel or waiting; and which call, or what for
