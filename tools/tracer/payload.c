@@ -4,7 +4,7 @@
 
 #define PIECE 1024
 #define LEAST 4096
-#define EAGER 4 /* comparisons in a spell, and large reads that are summed on spec */
+#define EAGER 4 /* comparisons in a sampling window, and large reads that are summed on spec */
 
 static unsigned sum_pieces(pid_t tid, uint64_t address, uint64_t size, uint64_t *sums)
 {

@@ -9,23 +9,24 @@
 #include <unistd.h>
 
 #define LONG_IN_USER_NS 50000         /* from which a watched thread's own code is sampled too */
-#define LONG_SLEEP_NS (4 * NS_PER_MS) /* beside which a spell costs little */
+#define LONG_SLEEP_NS (4 * NS_PER_MS) /* beside which a sampling window costs little */
 #define EARLY_PART 10                 /* a timeout is lengthened by at most one part in this */
 
 /*
- * A thread that has gone from many calls to long waits is seldom sampled running, so its next spell
- * must begin in its sleep. That is done only in calls that are known to bear it. A long timeout
- * that would begin again is among them: once it is watched, no later signal can lengthen it.
+ * A thread that has gone from many calls to long waits is seldom sampled running, so its next
+ * sampling window must begin in its sleep. That is done only in calls that are known to bear it. A
+ * long timeout that would begin again is among them: once it is watched, no later signal can
+ * lengthen it.
  */
-static void rouse_for_spell(struct thread *thread, const struct call *call, const struct file *file,
-                            bool ran)
+static void rouse_for_window(struct thread *thread, const struct call *call,
+                             const struct file *file, bool ran)
 {
     unsigned shape = shape_of(call->number);
     thread->asleep_ns = ran ? now_ns() : thread->asleep_ns;
     uint64_t slept_ns = now_ns() - thread->asleep_ns;
     /* Only its result tells whether a poll between two bursts of calls was a nap. */
-    bool lengthy = slept_ns >= LONG_SLEEP_NS + thread->spell_late_ns / 4;
-    if (thread->stop_due || thread->repair || !(lengthy || spell_is_due(thread, now_ns())))
+    bool lengthy = slept_ns >= LONG_SLEEP_NS + thread->window_late_ns / 4;
+    if (thread->stop_due || thread->repair || !(lengthy || window_is_due(thread, now_ns())))
         return;
     bool transfer = shape & (READS | WRITES) && !file->character;
     bool harmless = shape & RESUMES || (ran && (transfer || shape & (TUNES | EPOLLS)));
@@ -70,7 +71,7 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     check_sleeper_send(thread, &file, ran);
     if (ran)
         note_control_buffer(thread, &call);
-    rouse_for_spell(thread, &call, &file, ran);
+    rouse_for_window(thread, &call, &file, ran);
     return true;
 }
 

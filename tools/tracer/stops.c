@@ -19,13 +19,13 @@
  * start-up, where one-off calls such as F_SETPIPE_SZ are; that comes from a pool, lest a script
  * of many programs be watched from end to end.
  */
-#define SPELL_CALLS 24 /* weights.py has it too */
+#define WINDOW_CALLS 24 /* in a sampling window; accounting/weights.py has it too */
 #define PROGRAM_CREDIT 640
 #define THREAD_CREDIT 128
 #define POOL_CREDIT 12000
 #define EXPLORING_CALLS 16  /* after naming a new path, a program is taken to be starting up */
 #define EXPLORING_PRICE 0.2 /* of a call then */
-#define SPELL_DUTY 10
+#define WINDOW_DUTY 10
 #define LONG_NAP_NS (10 * NS_PER_MS)
 
 static double pool = POOL_CREDIT;
@@ -73,8 +73,8 @@ static void end_gap(struct thread *thread, uint64_t stopped_ns)
     event_end();
     thread->held_ns = 0;
     thread->watched = true;
-    thread->spell_late_ns = 0;
-    thread->credit = SPELL_CALLS;
+    thread->window_late_ns = 0;
+    thread->credit = WINDOW_CALLS;
 }
 
 static bool is_power_of_four(unsigned count)
@@ -136,7 +136,7 @@ static void leave_call(struct thread *thread, int64_t result, uint64_t stopped_n
     thread->held_ns = 0;
 
     double price = thread->familiar < EXPLORING_CALLS ? EXPLORING_PRICE : 1;
-    bool starting = thread->credit > SPELL_CALLS;
+    bool starting = thread->credit > WINDOW_CALLS;
     thread->credit -= starting ? price : 1;
     pool -= starting && pool > 0;
 }
@@ -192,10 +192,10 @@ static void at_exit(struct thread *thread, int64_t result, uint64_t stopped_ns)
         begin_gap(thread);
 }
 
-/* On a busy machine each stop waits for a CPU, so spells are spread further apart. */
-bool spell_is_due(const struct thread *thread, uint64_t at_ns)
+/* On a busy machine each stop waits for a CPU, so windows are spread further apart. */
+bool window_is_due(const struct thread *thread, uint64_t at_ns)
 {
-    uint64_t gap_ns = SPELL_CALLS * period_ns + SPELL_DUTY * thread->spell_late_ns;
+    uint64_t gap_ns = WINDOW_CALLS * period_ns + WINDOW_DUTY * thread->window_late_ns;
     return !thread->watched && at_ns - thread->mark_ns >= gap_ns;
 }
 
@@ -226,7 +226,7 @@ static void take_sample(struct thread *thread, struct place place, uint64_t stop
         event_int("cpu_ns", (int64_t)(cpu_ns - thread->sampled_cpu_ns));
     event_end();
     thread->sampled_cpu_ns = cpu_ns;
-    if ((thread->roused && !thread->watched) || spell_is_due(thread, stopped_ns))
+    if ((thread->roused && !thread->watched) || window_is_due(thread, stopped_ns))
         end_gap(thread, stopped_ns);
 }
 
@@ -274,7 +274,7 @@ static void at_group_stop(struct thread *thread)
 
 static void grant(struct thread *thread, double credit)
 {
-    thread->credit = pool > 0 ? credit : SPELL_CALLS;
+    thread->credit = pool > 0 ? credit : WINDOW_CALLS;
 }
 
 static void at_exec(struct thread *thread, uint64_t stopped_ns)
@@ -336,7 +336,7 @@ void handle_stop(struct thread *thread, int status, uint64_t late_ns)
     uint64_t stopped_ns = now_ns();
     int number = WSTOPSIG(status), event = status >> 16, deliver = 0;
     thread->held_ns += late_ns;
-    thread->spell_late_ns += thread->watched && thread->credit <= SPELL_CALLS ? late_ns : 0;
+    thread->window_late_ns += thread->watched && thread->credit <= WINDOW_CALLS ? late_ns : 0;
     if (!thread->started) {
         thread->started = thread->watched = true;
         thread->mark_ns = stopped_ns;
@@ -402,8 +402,8 @@ void handle_end(struct thread *thread)
 void earn_credit(struct thread *thread, uint64_t since_ns)
 {
     double earned = (double)since_ns / (double)period_ns;
-    if (thread->credit < SPELL_CALLS)
-        thread->credit += earned < SPELL_CALLS ? earned / 2 : SPELL_CALLS;
+    if (thread->credit < WINDOW_CALLS)
+        thread->credit += earned < WINDOW_CALLS ? earned / 2 : WINDOW_CALLS;
     if (thread == threads && pool < POOL_CREDIT)
         pool += earned;
 }

@@ -127,7 +127,7 @@ struct thread {
     struct clocks mark;        /* at that time */
     struct io_counts io;       /* when the gap began */
     uint64_t held_ns;          /* spent in our stops since the mark */
-    uint64_t spell_late_ns;    /* for which the last spell waited for us to get a CPU */
+    uint64_t window_late_ns;   /* for which the last window waited for us to get a CPU */
     uint64_t sampled_cpu_ns, samples, maps_hash;
     uint64_t user_wall_ns, user_held_ns, faults; /* before the current call */
     struct clocks user;
@@ -164,7 +164,7 @@ extern bool can_sample; /* without it, every thread is watched throughout */
 void handle_stop(struct thread *thread, int status, uint64_t late_ns);
 void report_end(struct thread *thread);
 void handle_end(struct thread *thread);
-bool spell_is_due(const struct thread *thread, uint64_t at_ns);
+bool window_is_due(const struct thread *thread, uint64_t at_ns);
 void earn_credit(struct thread *thread, uint64_t since_ns);
 
 /* samples.c */

@@ -250,7 +250,7 @@ class Observer:
 
 
 def _lasting(file: events.File | None) -> events.File | None:
-    """Without what changes from call to call, so that samples of one file add up."""
+    """Drops the fields that change from call to call, so that samples of one file add up."""
     return file and events.File(file.kind, file.fd, file.path, file.device, file.inode)
 
 

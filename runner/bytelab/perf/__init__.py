@@ -1,1 +1,1 @@
-"""The perf pass: what perf may do here, and recording stacks and counters with it."""
+"""The perf pass finds out what perf may do here, and records stacks and counters with it."""

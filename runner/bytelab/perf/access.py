@@ -39,7 +39,7 @@ class PerfAccess:
 
 
 def probe_perf(search_path: str | None = None) -> PerfAccess:
-    """Makes a real recording. `search_path` is a PATH, and by default this process's."""
+    """Tries perf with a real recording. `search_path` is a PATH, by default this process's."""
     perf = shutil.which("perf", path=search_path)
     if not perf:
         return PerfAccess(reason="perf was not found", remedy=INSTALL)
@@ -94,7 +94,7 @@ def recording(
 
 @cache
 def hardware_events(perf: str) -> tuple[str, ...]:
-    """Those worth asking for. Empty without a PMU, or with a virtual one that stays at 0."""
+    """Returns the events worth asking for: none without a PMU, or with one that stays at 0."""
     for events in (_BASIC_EVENTS + _CACHE_EVENTS, _BASIC_EVENTS):
         if counts := _try_counting([perf], ",".join(events)):
             return events if any(count.value for count in counts) else ()
@@ -103,7 +103,7 @@ def hardware_events(perf: str) -> tuple[str, ...]:
 
 @cache
 def tracing_command(perf: str) -> tuple[str, ...] | None:
-    """How to start perf for tracepoints; None if they are out of reach.
+    """Returns the words that start perf for tracepoints, or None if those are out of reach.
 
     perf mounts tracefs where it is missing, and leaves it there, unless the mount is private.
     """
@@ -139,7 +139,7 @@ def _records_kernel_frames(perf: str) -> bool:
 
 
 def _work_on_both_sides() -> None:
-    """Some 30 ms of CPU time, in the kernel and out of it."""
+    """Spends some 30 ms of CPU time, in the kernel and out of it."""
     until = time.thread_time() + 0.03
     while time.thread_time() < until:
         sum(os.urandom(4096))

@@ -21,11 +21,13 @@ _PATIENCE_S = 120  # for perf to start, and to end
 def attached(
     command: Sequence[str], env: Mapping[str, str], give: Sequence[int] = ()
 ) -> Iterator[None]:
-    """Raises PerfError. The descriptors in `give` become perf's, and are closed here.
+    """Keeps perf attached while the block runs. Raises PerfError.
+
+    The descriptors in `give` become perf's, and are closed here.
 
     perf starts its command once it is measuring, and stops when that ends. With `cat` for the
-    command, an echoed byte says the first and end of file does the second, even if the lab is
-    killed.
+    command, an echoed byte shows that perf is measuring, and end of file stops it, even if the lab
+    is killed.
     """
     with tempfile.TemporaryFile() as stderr:
         try:

@@ -1,4 +1,4 @@
-"""The perf pass: stacks and counters of cells, apart from their timed trials."""
+"""Runs the perf pass, which takes cells' stacks and counters apart from their timed trials."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ def profile_cells(
     folder: Path,
     sampler: Sampler | None = None,
 ) -> Iterator[Cell]:
-    """Adds what `folder` lacks, and yields each cell as it ends.
+    """Writes the profiles that `folder` lacks, and yields each cell as it ends.
 
     A cell that cannot be profiled gets the reason in its file, and is no failure.
     """

@@ -43,7 +43,7 @@ _EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
 
 @dataclass
 class _Tally:
-    """The samples of one event in one stage."""
+    """A tally adds up the samples of one event in one stage."""
 
     stacks: Folder = field(default_factory=Folder)
     leaves: Counter[Frame] = field(default_factory=Counter)
@@ -59,8 +59,8 @@ class _Tally:
 
 
 @dataclass
-class _Take:
-    """One cell's part of a recording."""
+class _Part:
+    """This is the part of a recording during which one cell ran."""
 
     launch: Launch
     began_ns: int  # on CLOCK_MONOTONIC, as perf's samples are
@@ -93,7 +93,7 @@ def record_cells(
 
     data = executor.scratch / "profile.data"
     env = next(launch.env for _, launch in prepared.values())
-    takes: dict[Path, _Take] = {}
+    parts: dict[Path, _Part] = {}
     try:
         with (
             sampler.ticking(perf, budget.frequency) as sampling,
@@ -102,32 +102,32 @@ def record_cells(
             for stem, (cell, launch) in prepared.items():
                 began_ns = time.monotonic_ns()
                 try:
-                    takes[stem] = _Take(
+                    parts[stem] = _Part(
                         launch, began_ns, _run_enough(executor, cell, launch, budget)
                     )
                 except NoResult as problem:
                     results[stem] = problem
         lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
-        _tally(lines, [*takes.values()], sampler)
+        _tally(lines, [*parts.values()], sampler)
     finally:
         data.unlink(missing_ok=True)
-    return results | {stem: _save(take, stem, executor.search_path) for stem, take in takes.items()}
+    return results | {stem: _save(part, stem, executor.search_path) for stem, part in parts.items()}
 
 
-def _tally(lines: Iterator[str], takes: list[_Take], sampler: Sampler) -> None:
-    """Gives each sample to the take during which it fell, since process ids get reused."""
-    reader, starts = ScriptReader(), [take.began_ns for take in takes]
+def _tally(lines: Iterator[str], parts: list[_Part], sampler: Sampler) -> None:
+    """Gives each sample to the part during which it fell, since process ids get reused."""
+    reader, starts = ScriptReader(), [part.began_ns for part in parts]
     for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
         if begun:
-            take, lost_before = takes[begun - 1], reader.lost
-            for stage, sample in _wanted(reader, samples, take.runs):
-                take.tallies[stage][sample.event].add(sampler.interrupted(sample))
-            take.lost += reader.lost - lost_before
+            part, lost_before = parts[begun - 1], reader.lost
+            for stage, sample in _wanted(reader, samples, part.runs):
+                part.tallies[stage][sample.event].add(sampler.interrupted(sample))
+            part.lost += reader.lost - lost_before
 
 
-def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
+def _save(part: _Part, stem: Path, search_path: str) -> list[Recording]:
     recordings = []
-    for stage, by_event in sorted(take.tallies.items()):
+    for stage, by_event in sorted(part.tallies.items()):
         # A hybrid CPU has an event for each kind of core, and their periods do not add up.
         event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
         path = stem.with_name(f"{stem.name}.{stage}.folded")
@@ -135,14 +135,14 @@ def _save(take: _Take, stem: Path, search_path: str) -> list[Recording]:
         recordings.append(
             Recording(
                 stage,
-                take.launch.stages[stage].name,
+                part.launch.stages[stage].name,
                 path.name,
                 event,
                 tally.samples,
-                take.lost,
-                timed_part_only=all(run.windows for run in take.runs),
+                part.lost,
+                timed_part_only=all(run.windows for run in part.runs),
                 hottest=hottest_instruction(tally.leaves, tally.weight, search_path),
-                stages=len(take.launch.stages),
+                stages=len(part.launch.stages),
             )
         )
     return recordings
@@ -161,7 +161,7 @@ def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget)
 def _wanted(
     reader: ScriptReader, samples: Iterator[StackSample], runs: list[Observed]
 ) -> Iterator[tuple[int, StackSample]]:
-    """Each sample with its stage, without those of the lab, of the keeper and of set-up."""
+    """Yields each sample with its stage, leaving out those of the lab, the keeper and set-up."""
     stages = {stage.pid: n for run in runs for n, stage in enumerate(run.outcome.exits)}
     windowed = all(run.windows for run in runs)
     windows = sorted(window for run in runs for window in run.windows)

@@ -17,7 +17,7 @@ class Observed:
 
     @property
     def windows(self) -> list[tuple[int, int]]:
-        """The timed parts on CLOCK_MONOTONIC. Empty unless every record says when it began."""
+        """The timed parts, on CLOCK_MONOTONIC, are known only if each record says when it began."""
         timed = [record for record in self.records if record.ns]
         known = all(record.start_ns for record in timed)
         return [(r.start_ns, r.start_ns + r.ns) for r in timed if known]

@@ -1,4 +1,4 @@
-"""What interrupts a program so that perf can take its stack."""
+"""A sampler interrupts a program so that perf can take its stack."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from bytelab_analysis.perf.script import StackSample
 
 
 class Sampler:
-    """The PMU's cycle counter, or else a timer. Emulated guests bring a sampler of their own."""
+    """This sampler is the PMU's cycle counter, or else a timer. Emulated guests have another."""
 
     @contextlib.contextmanager
     def ticking(self, perf: str, frequency: int) -> Iterator[list[str]]:
@@ -16,5 +16,5 @@ class Sampler:
         yield usual_sampling(perf, frequency)
 
     def interrupted(self, sample: StackSample) -> StackSample:
-        """The sample without any frames that taking it added."""
+        """Returns the sample without any frames that taking it added."""
         return sample

@@ -24,10 +24,11 @@ _NO_PMU = "this machine has no hardware counters; use bare metal, or a VM with a
 
 
 def count_cell(executor: Executor, cell: Cell, perf: str) -> Counters:
-    """Raises NoResult and PerfError.
+    """Runs the cell under `perf stat`. Raises NoResult and PerfError.
 
-    The last stage is offered the switch first. If it never uses it, the next is an earlier stage
-    that has a timed part, and in the end whole processes are counted.
+    A workload switches the counters on for its timed part, and only one stage can hold that switch.
+    The last stage gets it first. If that never uses it, an earlier stage with a timed part does.
+    Failing those, whole processes are counted.
     """
     launch = executor.command_launch(cell)
     last = len(launch.stages) - 1

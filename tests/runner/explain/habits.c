@@ -126,7 +126,7 @@ static void edit(void)
     }
 }
 
-static void lend(void)
+static void vmsplice_again(void)
 {
     int out = drained_pipe(1 << 20);
     char *memory = map(BLOCK);
@@ -148,7 +148,7 @@ static void advise(void)
     madvise(map(SIZE) + (bad ? 16 : 0), BLOCK, MADV_SEQUENTIAL);
 }
 
-static void lend_to_file(void)
+static void vmsplice_file(void)
 {
     if (vmsplice(bad ? STDOUT_FILENO : drained_pipe(0), &(struct iovec){block, 1}, 1, 0) < 0)
         must(write(STDOUT_FILENO, block, 1));
@@ -168,10 +168,10 @@ static const struct {
     {"fresh-memory", fresh_memory},
     {"relay", relay},
     {"edit", edit},
-    {"lend", lend},
+    {"vmsplice-again", vmsplice_again},
     {"resize", resize},
     {"advise", advise},
-    {"lend-to-file", lend_to_file},
+    {"vmsplice-file", vmsplice_file},
 };
 
 int main(int argc, char **argv)

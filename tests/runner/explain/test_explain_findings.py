@@ -27,10 +27,10 @@ HABITS = {
     "fresh-memory": ("page-faults", "4.00 MiB of newly mapped memory"),
     "relay": ("copy-through", "4.00 MiB went from"),
     "edit": ("copy-through", "4.00 MiB went from"),
-    "lend": ("vmsplice-reuse", "3 vmsplice calls"),
+    "vmsplice-again": ("vmsplice-reuse", "3 vmsplice calls"),
     "resize": ("failed-tuning", "F_SETPIPE_SZ with EBADF"),
     "advise": ("failed-tuning", "MADV_SEQUENTIAL) with EINVAL"),
-    "lend-to-file": ("failed-tuning", "vmsplice with EBADF"),
+    "vmsplice-file": ("failed-tuning", "vmsplice with EBADF"),
 }
 
 

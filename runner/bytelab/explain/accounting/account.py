@@ -168,7 +168,7 @@ class Accounts:
 
     @property
     def wall_ns(self) -> int:
-        """Of the whole command."""
+        """This is the wall time of the whole command."""
         if len(self.all) < 2:
             return sum(account.wall_ns for account in self.all)
         span_ns = max(a.ended_ns for a in self.all) - min(a.began_ns for a in self.all)
@@ -178,12 +178,12 @@ class Accounts:
         return self._by_program.get(program, [])
 
     def beside(self, program: str) -> list[Account]:
-        """The program's processes, and those that ran side by side with them."""
+        """Returns the program's processes, and those that ran side by side with them."""
         ours = self.of(program)
         return [a for a in self.all if a.program == program or any(map(a.overlaps, ours))]
 
     def bottleneck(self) -> Account | None:
-        """Of the processes that a pipe or sockets join, the one with the most to do."""
+        """Of the processes that a pipe or sockets join, the bottleneck has the most to do."""
         users = Counter(stream for account in self.all for stream in account.streams)
         stages = [a for a in self.all if any(users[stream] > 1 for stream in a.streams)]
 

@@ -36,7 +36,7 @@ class Spot:
 
 
 class Times(Counter[Share]):
-    """Nanoseconds. Beyond a bound, further files are lumped together."""
+    """The nanoseconds of each share. Beyond a bound, further files are lumped together."""
 
     def add(self, part: str, what: str, ns: float) -> None:
         crowded = part == "kernel" and len(self) >= _MAX_SHARES and (part, what) not in self
@@ -172,7 +172,7 @@ class Transfer:
 
     @property
     def position(self) -> int:
-        """Where in a file it began."""
+        """This is where in a file the transfer began."""
         if self.direction == "write" and self.file.flags & os.O_APPEND:
             return self.file.size
         return self.file.position if self.offset is None else self.offset

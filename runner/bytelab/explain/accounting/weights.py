@@ -12,8 +12,8 @@ from bytelab.explain.accounting.activity import Watched
 from bytelab.explain.tracing import syscalls
 from bytelab.explain.tracing.events import File, Gap
 
-SPELL_CALLS = 24  # as in tools/tracer/stops.c
-_ALIKE = 3  # the most by which the mean sizes of a spell's calls and a gap's may differ
+WINDOW_CALLS = 24  # watched in one sampling window, as in tools/tracer/stops.c
+_ALIKE = 3  # the most by which the mean sizes of a window's calls and a gap's may differ
 _LEAST_CALL_NS = 400
 
 Sampled = tuple[str, File | None]  # a call's name, and its descriptor
@@ -40,9 +40,9 @@ class Weigher:
 
     def add(self, watched: Watched) -> None:
         (self._after if self._gap else self._before).append(watched)
-        if len(self._after) >= SPELL_CALLS:
+        if len(self._after) >= WINDOW_CALLS:
             self._close_gap()
-        while len(self._before) > SPELL_CALLS:
+        while len(self._before) > WINDOW_CALLS:
             self._release(self._before.pop(0))
 
     def add_gap(self, gap: Unwatched) -> None:
@@ -75,11 +75,11 @@ def _spread(unwatched: Unwatched, before: list[Watched], after: list[Watched]) -
         (syscalls.COUNTED_READS, gap.reads, gap.read_bytes),
         (syscalls.COUNTED_WRITES, gap.writes, gap.written_bytes),
     ):
-        for spell in (after, before) if calls else ():
-            alike = [watched for watched in spell if watched.call.name in names]
+        for window in (after, before) if calls else ():
+            alike = [watched for watched in window if watched.call.name in names]
             if alike and (weight := _weight(alike, calls, moved)):
-                # The other calls of that spell are taken to keep in step with these.
-                others = (w for w in spell if _does_io(w) and not (_is_counted(w) or w in counted))
+                # The other calls of that window are taken to keep in step with these.
+                others = (w for w in window if _does_io(w) and not (_is_counted(w) or w in counted))
                 counted |= dict.fromkeys([*others, *alike], weight)
                 break
 
@@ -98,9 +98,11 @@ def _spread(unwatched: Unwatched, before: list[Watched], after: list[Watched]) -
             total_ns = sum(own_ns[watched] for watched in alike)
             for watched in alike:
                 share = ns * own_ns[watched] / total_ns
-                watched.kernel_ns += share * in_kernel
-                watched.sampled_ns += share * in_kernel
-                watched.wait_ns += share * (not in_kernel)
+                if in_kernel:
+                    watched.kernel_ns += share
+                    watched.sampled_ns += share
+                else:
+                    watched.wait_ns += share
                 timed[watched] += round(share)
     for watched, each_ns in own_ns.items():
         by_time = timed[watched] / each_ns if _does_io(watched) else 0
@@ -115,7 +117,10 @@ def _is_counted(watched: Watched) -> bool:
 
 
 def _does_io(watched: Watched) -> bool:
-    """Or pauses in it. A runtime's own calls, for locks and signals, come too unevenly to count."""
+    """Tells whether the call does input or output, or is a pause between such calls.
+
+    A runtime's own calls, for locks and signals, come too unevenly to count.
+    """
     call = watched.call
     return (
         bool(call.file or call.path)
@@ -126,7 +131,7 @@ def _does_io(watched: Watched) -> bool:
 
 
 def _weight(alike: list[Watched], calls: int, moved: int) -> float:
-    """For how many of the gap's calls each of these stands; 0 if their sizes are too unlike."""
+    """Returns how many of the gap's calls each one stands for, or 0 if their sizes are unlike."""
     theirs = moved / calls + 1
     ours = sum(max(watched.call.result, 0) for watched in alike) / len(alike) + 1
     return calls / len(alike) if theirs / _ALIKE <= ours <= theirs * _ALIKE else 0
@@ -135,7 +140,10 @@ def _weight(alike: list[Watched], calls: int, moved: int) -> float:
 def _resembling(
     sampled: Sampled, candidates: dict[Watched, float], counted: dict[Watched, float]
 ) -> list[Watched]:
-    """The same call on the same file; failing that, on another in a spell that fits the counts."""
+    """Returns the watched calls that are like a sampled one: the same call on the same file.
+
+    Failing those, they are calls on another file, in a window that fits the kernel's counts.
+    """
     name, file = sampled
     named = [watched for watched in candidates if watched.call.name == name]
     same = [w for w in named if not file or (w.call.file and w.call.file.inode == file.inode)]

@@ -17,7 +17,7 @@ _NOT_STORED = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")  # settings, and names
 
 
 def digest(path: Path) -> str:
-    """Empty if there is no such file to read."""
+    """The digest is empty if there is no such file to read."""
     return file_sha256(path) if path.is_file() and os.access(path, os.R_OK) else ""
 
 
@@ -47,7 +47,7 @@ class Outputs:
 
 
 def _open_for_writing() -> set[str]:
-    """By any process. Putting such a file back could undo what that process has written."""
+    """Lists the files that any process has open to write. Putting one back could undo its work."""
     paths = set()
     for link in glob.iglob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):

@@ -95,7 +95,7 @@ class Maps(_Event):
 
 
 class Stack(_Event):
-    """Of the thread's next `Call` or `Running`."""
+    """This is the stack of the thread's next `Call` or `Running`."""
 
     ip: int
     sp: int

@@ -9,7 +9,7 @@ from bytelab.explain.tracing.events import Call
 
 
 def inherited_descriptors() -> list[int]:
-    """All but stdout and stderr. Python's own descriptors are closed on exec, and left out."""
+    """Lists all but stdout and stderr. Python's own are closed on exec, and so are left out."""
     found = []
     for fd in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):  # the listing's own descriptor

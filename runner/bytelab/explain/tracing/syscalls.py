@@ -43,7 +43,7 @@ STREAM_WAITS = ("pipe", "socket", "events")
 
 
 def creates(name: str, args: list[int]) -> bool:
-    """Whether it opens a file that it may create or empty."""
+    """Tells whether the call opens a file that it may create or empty."""
     flags = {"open": args[1], "openat": args[2], "creat": os.O_CREAT}.get(name, 0)
     return bool(flags & (os.O_CREAT | os.O_TRUNC))
 
@@ -69,7 +69,7 @@ def awaited(name: str, file: File | None, result: int | None = None) -> str:
 
 
 def describe(name: str, file: File | None) -> str:
-    """`read from a pipe (fd 0)`"""
+    """Names a call with its file, as in `read from a pipe (fd 0)`."""
     if not file or file.kind == "other":
         return name
     word = "from" if name in READS else "to" if name in WRITES else "on"

@@ -64,7 +64,7 @@ class Tracer:
             raise InputError(f"{self._program} is missing; run `make workloads`")
 
     def events(self) -> Iterator[Event]:
-        """Until the command has ended, and what it left running has ended or been let go."""
+        """Yields events until the command has ended, and what it left has ended or been let go."""
         ours, theirs = os.pipe()
         with open(ours, "rb") as lines, self._passing_on_signals():
             try:
