@@ -40,8 +40,8 @@ def command(
     import msgspec
 
     from bytelab.explain.diagnosis import INTERRUPTED, diagnose
-    from bytelab.explain.inherited import inherited_descriptors
     from bytelab.explain.render import print_diagnosis
+    from bytelab.explain.tracing.inherited import inherited_descriptors
     from bytelab.install import lab
 
     if not shutil.which(words[0], path=lab.user_environment()["PATH"]):

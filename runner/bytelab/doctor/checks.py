@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bytelab.explain.tracer import can_trace
+from bytelab.explain.tracing.tracer import can_trace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import format_cpu_list, read, read_fields

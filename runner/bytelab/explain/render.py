@@ -4,7 +4,7 @@ import shutil
 import sys
 import textwrap
 
-from bytelab.explain.account import ProcessTime
+from bytelab.explain.accounting.account import ProcessTime
 from bytelab.explain.diagnosis import Diagnosis
 from bytelab.explain.findings import Finding, Proof, amount
 from bytelab.terminal.console import console
