@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bytelab.explain import syscalls
-from bytelab.explain.events import Call, File, Mapping, Stack
+from bytelab.explain.tracing import syscalls
+from bytelab.explain.tracing.events import Call, File, Mapping, Stack
 
 Direction = Literal["read", "write"]
 Share = tuple[str, str]  # user, kernel or waiting; and which call, or what for
@@ -36,7 +36,7 @@ class Spot:
 
 
 class Times(Counter[Share]):
-    """Nanoseconds. Beyond a bound, further files are lumped together."""
+    """The nanoseconds of each share. Beyond a bound, further files are lumped together."""
 
     def add(self, part: str, what: str, ns: float) -> None:
         crowded = part == "kernel" and len(self) >= _MAX_SHARES and (part, what) not in self
@@ -172,7 +172,7 @@ class Transfer:
 
     @property
     def position(self) -> int:
-        """Where in a file it began."""
+        """This is where in a file the transfer began."""
         if self.direction == "write" and self.file.flags & os.O_APPEND:
             return self.file.size
         return self.file.position if self.offset is None else self.offset

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bytelab.explain.events import Event, Ready, Refused, decode_event
-from bytelab.explain.inherited import close_handed_over
+from bytelab.explain.tracing.events import Event, Ready, Refused, decode_event
+from bytelab.explain.tracing.inherited import close_handed_over
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 
@@ -64,7 +64,7 @@ class Tracer:
             raise InputError(f"{self._program} is missing; run `make workloads`")
 
     def events(self) -> Iterator[Event]:
-        """Until the command has ended, and what it left running has ended or been let go."""
+        """Yields events until the command has ended, and what it left has ended or been let go."""
         ours, theirs = os.pipe()
         with open(ours, "rb") as lines, self._passing_on_signals():
             try:
