@@ -5,7 +5,6 @@ run is never ended on suspicion: the cell's last whole run must have been far ov
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 from bytelab_analysis.model import Cell
 
@@ -13,15 +12,19 @@ _TIMES = 10  # the baseline's time
 _LEAST_NS = 500_000_000
 
 
-@dataclass
 class Cutoff:
-    """One for each target. Without a baseline, it only remembers how long runs took."""
+    """Each target has one. Without a baseline, it only remembers how long runs took."""
 
-    baseline: "Cutoff | None" = None
-    experiments: Collection[str] = ()  # those that are judged by their speed
-    margin: float = 0
-    whole_ns: dict[tuple[str, str], int] = field(default_factory=dict)  # of each cell's last run
-    hung: set[tuple[str, str]] = field(default_factory=set)  # that run reached its time limit
+    def __init__(self) -> None:
+        self.whole_ns: dict[tuple[str, str], int] = {}  # how long each cell's last whole run took
+        self.hung: set[tuple[str, str]] = set()  # the cells whose last whole run timed out
+        self._baseline: Cutoff | None = None
+        self._experiments: Collection[str] = ()
+        self._margin = 0.0
+
+    def compare_with(self, baseline: "Cutoff", experiments: Collection[str], margin: float) -> None:
+        """From now on, runs of these experiments may be ended when they are far behind."""
+        self._baseline, self._experiments, self._margin = baseline, experiments, margin
 
     def note(self, cell: Cell, wall_ns: int, timed_out: bool) -> None:
         key = cell.experiment, cell.name
@@ -30,9 +33,9 @@ class Cutoff:
 
     def limit_ns(self, cell: Cell) -> int | None:
         key = cell.experiment, cell.name
-        if cell.timer != "wall" or cell.experiment not in self.experiments:
+        if cell.timer != "wall" or cell.experiment not in self._experiments:
             return None
-        if not (self.baseline and (theirs := self.baseline.whole_ns.get(key))):
+        if not (self._baseline and (theirs := self._baseline.whole_ns.get(key))):
             return None
-        limit = max(round(theirs * _TIMES * (1 + self.margin)), _LEAST_NS)
+        limit = max(round(theirs * _TIMES * (1 + self._margin)), _LEAST_NS)
         return limit if self.whole_ns.get(key, 0) > 2 * limit else None

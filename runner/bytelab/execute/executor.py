@@ -7,36 +7,36 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Final
 
-from bytelab.execute import resolver, suspension
+from bytelab.execute import suspension
 from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.guard import Guard
 from bytelab.execute.neighbours import Neighbours
 from bytelab.execute.preparations import Preparations
-from bytelab.execute.process import Launch, Outcome
-from bytelab.execute.records import Record, parse_records, reported_facts
-from bytelab.execute.running import Running
+from bytelab.execute.process import Launch
+from bytelab.execute.records import Record
+from bytelab.execute.resolver import Resolver
 from bytelab.execute.samples import notices, sample_of
 from bytelab.execute.shell_memory import ShellMemory
+from bytelab.execute.spawner import Spawner
 from bytelab.execute.staging import Staging
-from bytelab.execute.timers import ADAPTERS, Timing, untimed_adapter
-from bytelab.execute.trace import unseen
+from bytelab.execute.timers import ADAPTERS
 from bytelab.execute.usage import with_usage
 from bytelab.execute.verdicts import NoResult, require_success
 from bytelab.execute.warm_up import skipped_work, warm_up
-from bytelab.execute.watching import Watcher, survey, why_unwatchable
-from bytelab.host.placement import Placer
+from bytelab.execute.watching import Watcher, survey
 from bytelab.privacy import redact, scrub
 from bytelab_analysis.model import CUT_SHORT, Cell, Params, Pipeline, Sample, Status, Trial
 from bytelab_analysis.modes import MODES, Accel
 
 MAX_TRIES = 5  # of a trial that keeps being suspended
-_EMULATION_SHRINK = 64
-_EMULATION_PATIENCE = 4
 _MAX_TIMEOUTS = 2  # of one cell, before its remaining trials are given up
 
 
-class Executor:
+class Executor(Spawner):
+    """Its parts depend one way: the watcher on the staging, and the staging on the spawner."""
+
     def __init__(
         self,
         search_path: str,
@@ -49,20 +49,15 @@ class Executor:
         beside: "Executor | None" = None,
     ) -> None:
         """`tree` is the value of @{tree}. `beside` is another executor with this scratch."""
-        self.search_path = search_path
-        self.scratch = scratch
-        self.mode = MODES[accel]
-        self.tree = tree
-        self.placer = Placer.for_this_process(cpus)
-        self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
+        super().__init__(search_path, scratch, cpus, MODES[accel], guard, tree)
         self.preparations: Preparations = (
             beside.preparations if beside else Preparations(scratch, self.run_untimed, notify)
         )
-        self.staging = Staging(self)
-        self.watcher: Watcher = Watcher(self, beside.watcher.neighbours if beside else Neighbours())
-        self.cutoff = Cutoff()
+        self.staging = Staging(self, self.preparations)
+        self.cutoff: Final = Cutoff()  # shared with the watcher
+        neighbours = beside.watcher.neighbours if beside else Neighbours()
+        self.watcher: Watcher = Watcher(self.staging, self.cutoff, neighbours)
         self._shell_memory = ShellMemory(self.execute)
-        self._guard = guard
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
         self._told: set[tuple[str, str]] = set()  # the cells whose footprint a sample has
@@ -71,7 +66,7 @@ class Executor:
 
     def run(self, cell: Cell, trial: Trial) -> list[Sample]:
         """One process, run once from start to end; again if the lab was suspended meanwhile."""
-        survey([(self, cell)])
+        survey([(self.watcher, cell)])
         for _ in range(MAX_TRIES):
             began, suspensions = time.monotonic_ns(), suspension.count()
             result: list[Record] | NoResult
@@ -136,107 +131,20 @@ class Executor:
             self.find(adapter.tool)
         facts = self.ready(cell)
         seed = int(trial.id, 16) % (1 << 31)
-        launch = adapter.adjust(self.launch(cell, cell.command, seed), self.timing(cell))
+        launch = adapter.adjust(self.staging.launch(cell, cell.command, seed), self.timing(cell))
         self._warm_again(cell, launch)
         if cell.placement != "free":
             facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}
         return launch, facts
 
     def command_launch(self, cell: Cell) -> Launch:
-        """Makes the cell ready for an untimed run."""
-        self.ready(cell)
-        return untimed_adapter(cell).adjust(self.launch(cell, cell.command), self.timing(cell))
+        return self.staging.command_launch(cell)
 
-    def stage_programs(self, cell: Cell) -> dict[str, str]:
-        """The file that each stage's first word leads to, where there is one."""
-        try:
-            launch = self.launch(cell, cell.command, strict=False)
-        except NoResult:
-            return {}
-        fill, stages = self.resolver(cell).fill, zip(cell.command, launch.stages, strict=True)
-        found = {fill(words[0]): stage.argv[-len(words)] for words, stage in stages}
-        return {word: path for word, path in found.items() if os.path.isfile(path)}
+    def launch(self, cell: Cell, pipeline: Pipeline) -> Launch:
+        return self.staging.launch(cell, pipeline)
 
-    def resolver(self, cell: Cell, seed: int = 0) -> resolver.Resolver:
-        scratch, moved = self.staging.scratch(cell), self.timing(cell).bytes
-        return resolver.Resolver(cell, self.search_path, scratch, self.tree, moved, seed)
-
-    def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0, strict: bool = True) -> Launch:
-        """One of the cell's pipelines, with its tokens, programs and CPUs resolved."""
-        timed, resolving = pipeline is cell.command, self.resolver(cell, seed)
-        launch = resolving.launch(
-            pipeline, self.placer, strict and not (timed and cell.before_each)
-        )
-        launch.env.update(self._guard.mark if self._guard else {})
-        if self.mode.emulated:
-            launch = replace(launch, timeout_s=launch.timeout_s * _EMULATION_PATIENCE)
-        if not timed:
-            return launch
-        return replace(
-            launch,
-            stdin=os.path.join(launch.cwd or "", resolving.fill(cell.stdin or os.devnull)),
-            drain_stdout=cell.stdout == "pipe",
-            ignore_failure=cell.ignore_failure,
-            setting=lambda: self.staging.around_run(cell),
-        )
-
-    def timing(self, cell: Cell) -> Timing:
-        if self.mode.emulated and cell.sized_by_bytes:
-            return Timing(-(-cell.bytes // _EMULATION_SHRINK), self.scratch)
-        return Timing(cell.bytes, self.scratch)
-
-    def start(self, launch: Launch) -> Running:
-        """The caller closes it, and sees to `launch.setting`."""
-        try:
-            if launch.watched and (
-                why := "it is counted" if self.mode.counted else why_unwatchable()
-            ):
-                running = Running(replace(launch, watched=False), self._guard)
-                running.outcome.trace = unseen(why)
-                return running
-            return Running(launch, self._guard)
-        except OSError as error:
-            about = f"{error.filename}: " if error.filename else ""
-            why = f"{about}{error.strerror}"
-        except ValueError as error:
-            why = str(error)
-        raise NoResult("failed", f"could not start {launch.stages[0].name}: {why}")
-
-    def wait(self, running: Running) -> bool:
-        began = time.monotonic_ns()
-        asked = running.wait()
-        self.busy_ns += time.monotonic_ns() - began
-        return asked
-
-    def execute(self, launch: Launch) -> Outcome:
-        """Raises NoResult unless every stage did well. Nothing of it is left running."""
-        outcome = self._run_to_end(launch)
-        require_success(outcome, launch.ignore_failure)
-        return outcome
-
-    def run_untimed(self, launch: Launch) -> tuple[Running, Params]:
-        """Returns its facts. What it left running stays until the caller closes it."""
-        with contextlib.ExitStack() as stack:
-            running = self.start(replace(launch, reports=True, lasting=True))
-            stack.callback(running.close)
-            self.wait(running)
-            if not running.outcome.left:
-                running.close()
-            require_success(running.outcome)
-            records = [record for stage in running.outcome.exits for record in parse_records(stage)]
-            if running.outcome.left:
-                running.discard_output()
-            stack.pop_all()
-        return running, reported_facts([record for record in records if not record.ns])
-
-    def find(self, name: str, cwd: str | None = None) -> str:
-        """The path of one of the lab's workloads or tools; a missing one is a skip."""
-        return resolver.find(name, self.search_path, cwd)
-
-    def _run_to_end(self, launch: Launch) -> Outcome:
-        with launch.setting(), contextlib.closing(self.start(launch)) as running:
-            self.wait(running)
-        return running.outcome
+    def resolver(self, cell: Cell) -> Resolver:
+        return self.staging.resolver(cell)
 
     def _warm_again(self, cell: Cell, launch: Launch) -> None:
         """After another cell has changed its files, or its set-up has been made afresh."""
@@ -261,9 +169,7 @@ class Executor:
             sighting = self.watcher.sighting(cell)
             if not limit_ns and key not in self.cutoff.hung:
                 piped = warm_up(cell, launch, self.execute, sighting.outcome if sighting else None)
-        outcome = self._run_to_end(
-            replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch
-        )
+        outcome = self.run_to_end(replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch)
         if limit_ns and outcome.timed_out and key not in self.cutoff.hung:
             facts = facts | {CUT_SHORT: self.cutoff.whole_ns[key]}
             return [Record(bytes=self.timing(cell).bytes, ns=limit_ns, facts=facts)]

@@ -13,7 +13,7 @@ def stage_programs(plan: Plan, executor: Executor) -> dict[str, Program]:
     for cell in plan.cells:
         if cell.is_users and (cell.prepare or cell.before_each):
             continue
-        for word, path in executor.stage_programs(cell).items():
+        for word, path in executor.staging.typed_programs(cell).items():
             program, name = Program(places.shown(path), sha256(path)), places.shown(word)
             if found.setdefault(name, program) != program:  # the same name, in another folder
                 found[f"{name} ({program.path})"] = program

@@ -1,7 +1,7 @@
 """Turns a cell's pipeline into one that can be started here: tokens, programs, CPUs, environment.
 
-A cell with a folder is a user's, and gets what the user's shell would have given it. The others
-are the lab's own, and get the lab's programs first.
+A user's cell gets what the user's shell would have given it. The lab's own cells get the lab's
+programs first.
 """
 
 import os
@@ -50,9 +50,9 @@ class Resolver:
         cwd = fill(cell.cwd) or None
         if cwd and not os.path.isdir(cwd):
             raise NoResult("skipped", f"its folder, {cwd}, is not on this machine; create it")
-        if cwd:
+        if cell.is_users:
             env = lab.user_environment(self.search_path)
-            if os.path.realpath(env.get("PWD", "/")) != os.path.realpath(cwd):
+            if cwd and os.path.realpath(env.get("PWD", "/")) != os.path.realpath(cwd):
                 env["PWD"] = cwd
         else:
             env = os.environ | {"PATH": self.search_path}
@@ -84,7 +84,8 @@ class Resolver:
         if not strict and not which(name, path, cwd):
             return [os.path.join(cwd or ".", name)]
         found = find(name, path, cwd)
-        ours = not cwd or os.path.dirname(found) == self.search_path.partition(os.pathsep)[0]
+        workloads = self.search_path.partition(os.pathsep)[0]
+        ours = not self.cell.is_users or os.path.dirname(found) == workloads
         return (
             [sys.executable, found]
             if ours and name.endswith(".py") and "/" not in name

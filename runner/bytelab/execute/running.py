@@ -1,6 +1,7 @@
 """Runs one pipeline under a keeper (tools/keeper/keeper.c), bounded in time and in output."""
 
 import contextlib
+import functools
 import os
 import select
 import signal
@@ -12,7 +13,7 @@ import time
 from bytelab.execute import suspension, tree
 from bytelab.execute.guard import Guard
 from bytelab.execute.keeper import keeper_path
-from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome
+from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome, Stage
 from bytelab.execute.trace import read_notes
 
 _STOP_COST = 3  # what stops cost a watched run, over the CPU time that they cost the keeper
@@ -215,6 +216,18 @@ class Running:
             for stage in outcome.exits:
                 stage.ended_ns = stage.ended_ns and stage.ended_ns - outcome.began_ns
             self._done = True
+
+
+@functools.cache
+def why_unwatchable() -> str:
+    """Returns why no run can be watched here, or "". A sandbox may kill whatever tries ptrace."""
+    stage = Stage("keeper", [keeper_path()], sorted(os.sched_getaffinity(0)))
+    with contextlib.closing(Running(Launch([stage], {}, None, 10, watched=True))) as running:
+        running.wait()
+    trace = running.outcome.trace
+    if trace and trace.executed and not trace.unseen:
+        return ""
+    return min(trace.unseen) if trace and trace.unseen else "ptrace is refused"
 
 
 def _discard(fd: int) -> None:

@@ -1,36 +1,82 @@
-"""What one executor does for a cell before its command runs, all of it untimed."""
+"""Makes a cell ready to run: its set-up, its check, its launch, and what precedes each run."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from bytelab.execute.preparations import Preparation
+from bytelab.execute.preparations import Preparation, Preparations
+from bytelab.execute.process import Launch
+from bytelab.execute.resolver import Resolver
+from bytelab.execute.spawner import Spawner
+from bytelab.execute.timers import untimed_adapter
 from bytelab.execute.trace import Trace
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.model import Cell, Params, Pipeline
+from bytelab_analysis.modes import ON_HOST
 
-if TYPE_CHECKING:
-    from bytelab.execute.executor import Executor
+_EMULATION_PATIENCE = 4  # times the time limit
 
 
 class Staging:
-    def __init__(self, executor: "Executor") -> None:
-        self._executor = executor
+    """Each executor has one. The executors of a session share their `preparations`."""
+
+    def __init__(self, spawner: Spawner, preparations: Preparations) -> None:
+        self.spawner, self._preparations = spawner, preparations
         self._once: dict[str, Params | NoResult] = {}
         self._enrolled: set[tuple[Preparation, str]] = set()
 
     def scratch(self, cell: Cell) -> Path:
         own = self._preparation(cell)
-        return own.scratch if own and cell.prepare else self._executor.scratch
+        return own.scratch if own and cell.prepare else self.spawner.scratch
+
+    def resolver(self, cell: Cell, seed: int = 0) -> Resolver:
+        spawner = self.spawner
+        scratch, moved = self.scratch(cell), spawner.timing(cell).bytes
+        return Resolver(cell, spawner.search_path, scratch, spawner.tree, moved, seed)
+
+    def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0, strict: bool = True) -> Launch:
+        """Returns one of the cell's pipelines, with its tokens, programs and CPUs resolved."""
+        spawner, timed, resolver = self.spawner, pipeline is cell.command, self.resolver(cell, seed)
+        launch = resolver.launch(
+            pipeline, spawner.placer, strict and not (timed and cell.before_each)
+        )
+        launch.env.update(spawner.guard.mark if spawner.guard else {})
+        if spawner.mode.emulated:
+            launch = replace(launch, timeout_s=launch.timeout_s * _EMULATION_PATIENCE)
+        if not timed:
+            return launch
+        return replace(
+            launch,
+            stdin=os.path.join(launch.cwd or "", resolver.fill(cell.stdin or os.devnull)),
+            drain_stdout=cell.stdout == "pipe",
+            ignore_failure=cell.ignore_failure,
+            setting=lambda: self.around_run(cell),
+        )
+
+    def command_launch(self, cell: Cell) -> Launch:
+        """Makes the cell ready, and returns its command for an untimed run."""
+        self.ready(cell)
+        launch = self.launch(cell, cell.command)
+        return untimed_adapter(cell).adjust(launch, self.spawner.timing(cell))
+
+    def typed_programs(self, cell: Cell) -> dict[str, str]:
+        """Returns the file that each stage's first word leads to, where there is one."""
+        try:
+            launch = self.launch(cell, cell.command, strict=False)
+        except NoResult:
+            return {}
+        fill, stages = self.resolver(cell).fill, zip(cell.command, launch.stages, strict=True)
+        found = {fill(words[0]): stage.argv[-len(words)] for words, stage in stages}
+        return {word: path for word, path in found.items() if os.path.isfile(path)}
 
     def ready(self, cell: Cell) -> Params:
         facts: Params = {}
         with _doing("preparing"):
             if own := self._preparation(cell):
                 self._enrol(own, cell)
-                self._executor.preparations.ensure(own)
+                self._preparations.ensure(own)
                 facts |= own.facts
             elif cell.prepare:
                 facts |= self._run_once(cell, cell.prepare)
@@ -44,7 +90,7 @@ class Staging:
     def learn(self, cell: Cell, command: Trace) -> bool:
         """Takes in what its command did. True if that ran on another cell's set-up."""
         own = self._preparation(cell)
-        return bool(own and self._executor.preparations.learn(own, command))
+        return bool(own and self._preparations.learn(own, command))
 
     def set_up(self, cell: Cell) -> tuple[Trace, int]:
         """What its set-up was seen to do, and how many times that has been run."""
@@ -53,35 +99,33 @@ class Staging:
 
     def expect(self, cells: Iterable[Cell]) -> None:
         """Makes known all the cells of a round, before any is made ready."""
-        executor, distinct = self._executor, set(map(self._preparation, cells))
-        on_host = (
-            executor.mode.name == "native" and not executor.tree
-        )  # others need the whole trace
-        executor.preparations.only_one = on_host and len(distinct) == 1
+        distinct = set(map(self._preparation, cells))
+        # Builds and guests need a set-up's whole trace, even where it can clash with nothing.
+        plain_host = self.spawner.mode is ON_HOST and not self.spawner.tree
+        self._preparations.only_one = plain_host and len(distinct) == 1
 
     def discard(self, cell: Cell) -> None:
         """For a cell that is given up for another form of it."""
         if cell.prepare and (own := self._preparation(cell)):
-            self._executor.preparations.discard(own)
+            self._preparations.discard(own)
 
     @contextlib.contextmanager
     def around_run(self, cell: Cell, seen: Trace | None = None) -> Iterator[None]:
         """What `before_each` leaves running lasts for the one run. What it does goes in `seen`."""
-        executor = self._executor
         if cell.is_users or cell.cleanup:
             self.ready(cell)  # the perf pass makes all its cells ready before it runs any
         with contextlib.ExitStack() as stack:
             if cell.before_each:
                 with _doing("preparing the run"):
-                    launch = executor.launch(cell, cell.before_each)
-                    running, _ = executor.run_untimed(replace(launch, watched=seen is not None))
+                    launch = self.launch(cell, cell.before_each)
+                    running, _ = self.spawner.run_untimed(replace(launch, watched=seen is not None))
                 stack.callback(running.close)
                 if seen and running.outcome.trace:
                     seen.add(running.outcome.trace)
             if cell.cold:
                 from bytelab.execute.cold import evict  # ctypes is slow to import
 
-                fill = executor.resolver(cell).fill
+                fill = self.resolver(cell).fill
                 for name in cell.cold:
                     evict(Path(fill(cell.cwd), fill(name)))
             yield
@@ -90,22 +134,22 @@ class Staging:
         """The lab's own cells need none: they name each input by what it holds, and share it."""
         if not (cell.cleanup or cell.is_users):
             return None
-        executor = self._executor
         sized = "@{bytes}" in repr((cell.prepare, cell.env)) and cell.bytes
         env = (cell.prepare or cell.cleanup) and cell.env
-        key = repr((cell.prepare, env, cell.cwd, sized, executor.tree, executor.search_path))
-        return executor.preparations.find(key, cell.name)
+        key = repr(
+            (cell.prepare, env, cell.cwd, sized, self.spawner.tree, self.spawner.search_path)
+        )
+        return self._preparations.find(key, cell.name)
 
     def _enrol(self, own: Preparation, cell: Cell) -> None:
-        executor = self._executor
         if (own, cell.id) in self._enrolled:
             return
-        command = executor.launch(cell, cell.command, strict=False)
+        command = self.launch(cell, cell.command, strict=False)
         if cell.prepare and not own.launch:
-            own.launch = executor.launch(cell, cell.prepare)
+            own.launch = self.launch(cell, cell.prepare)
         if cell.cleanup:
-            own.cleanups[repr(cell.cleanup)] = executor.launch(cell, cell.cleanup, strict=False)
-        executor.preparations.enrol(own, command)
+            own.cleanups[repr(cell.cleanup)] = self.launch(cell, cell.cleanup, strict=False)
+        self._preparations.enrol(own, command)
         self._enrolled.add((own, cell.id))
 
     def _run_once(self, cell: Cell, pipeline: Pipeline) -> Params:
@@ -113,8 +157,8 @@ class Staging:
         key = repr((pipeline, cell.env, cell.bytes, where))
         if key not in self._once:
             try:
-                launch = self._executor.launch(cell, list(pipeline))
-                running, self._once[key] = self._executor.run_untimed(launch)
+                launch = self.launch(cell, list(pipeline))
+                running, self._once[key] = self.spawner.run_untimed(launch)
                 running.close()
             except NoResult as problem:
                 self._once[key] = problem

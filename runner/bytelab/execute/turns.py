@@ -28,7 +28,7 @@ def run_side_by_side(entries: Sequence[Entry]) -> Iterator[list[Sample]]:
 
     Nothing is running while the caller has a trial's samples.
     """
-    survey((executor, cell) for executor, cell, _ in entries)
+    survey((executor.watcher, cell) for executor, cell, _ in entries)
     experiments: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         experiments[entry[1].experiment].append(entry)

@@ -1,41 +1,24 @@
 """Watches each of a user's cells once before it is timed, and keeps what was seen."""
 
 import contextlib
-import functools
 import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
+from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprint import Places, footprint_of
-from bytelab.execute.keeper import keeper_path
 from bytelab.execute.loading import not_loaded
 from bytelab.execute.neighbours import Neighbours
 from bytelab.execute.pacing import paces_itself
-from bytelab.execute.process import Launch, Outcome, Stage
-from bytelab.execute.running import Running
+from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.staging import Staging
 from bytelab.execute.trace import Trace, is_under, unseen
 from bytelab.execute.verdicts import NoResult, require_success
 from bytelab.install import lab
 from bytelab_analysis.model import Cell, Footprint, State
-
-if TYPE_CHECKING:
-    from bytelab.execute.executor import Executor
-
-
-@functools.cache
-def why_unwatchable() -> str:
-    """Empty where a run can be watched. A sandbox may even kill whatever tries."""
-    stage = Stage("keeper", [keeper_path()], sorted(os.sched_getaffinity(0)))
-    with contextlib.closing(Running(Launch([stage], {}, None, 10, watched=True))) as running:
-        running.wait()
-    trace = running.outcome.trace
-    if trace and trace.executed and not trace.unseen:
-        return ""
-    return min(trace.unseen) if trace and trace.unseen else "ptrace is refused"
 
 
 @dataclass(eq=False)
@@ -66,10 +49,10 @@ class Sighting:
 class Watcher:
     """One for each executor."""
 
-    def __init__(self, executor: "Executor", neighbours: Neighbours) -> None:
-        self.neighbours = neighbours
+    def __init__(self, staging: Staging, cutoff: Cutoff, neighbours: Neighbours) -> None:
+        self.staging, self.neighbours = staging, neighbours
         self.spent_ns: Counter[tuple[str, str]] = Counter()  # by cell, until a trial is charged
-        self._executor = executor
+        self._spawner, self._cutoff = staging.spawner, cutoff
         self._sightings: dict[tuple[str, str], Sighting | None] = {}
 
     def sighting(self, cell: Cell) -> Sighting | None:
@@ -78,7 +61,7 @@ class Watcher:
 
     def is_due(self, cell: Cell) -> bool:
         """A counted guest's runs are all counted, and are watched elsewhere."""
-        watchable = cell.is_users and not self._executor.mode.counted
+        watchable = cell.is_users and not self._spawner.mode.counted
         return watchable and (cell.experiment, cell.name) not in self._sightings
 
     def watch(self, cell: Cell) -> Sighting | None:
@@ -88,7 +71,7 @@ class Watcher:
             self._sightings[cell.experiment, cell.name] = None
             with contextlib.suppress(NoResult):  # its trial meets the same problem, and tells it
                 sighting = self._run(cell)
-                while self._executor.staging.learn(cell, sighting.command):
+                while self.staging.learn(cell, sighting.command):
                     sighting = self._run(cell)
                 self._sightings[cell.experiment, cell.name] = sighting
                 self.neighbours.learn(sighting, sighting.command)
@@ -108,13 +91,13 @@ class Watcher:
 
     def try_pacing(self, sighting: Sighting) -> None:
         """Only a time that is taken from outside can be fooled."""
-        cell, executor = sighting.cell, self._executor
+        cell = sighting.cell
         sighting.paces_itself = False
-        from_outside = cell.timer in ("wall", "hyperfine") and not executor.mode.emulated
-        if from_outside and sighting.succeeded and not executor.cutoff.limit_ns(cell):
+        from_outside = cell.timer in ("wall", "hyperfine") and not self._spawner.mode.emulated
+        if from_outside and sighting.succeeded and not self._cutoff.limit_ns(cell):
             with self._charging(cell):
                 launch, outcome = sighting.launch, sighting.outcome
-                sighting.paces_itself = paces_itself(launch, outcome, executor.start)
+                sighting.paces_itself = paces_itself(launch, outcome, self._spawner.start)
             self.neighbours.ran(sighting)
 
     def footprint(self, sighting: Sighting) -> Footprint:
@@ -149,15 +132,15 @@ class Watcher:
 
     def _run(self, cell: Cell) -> Sighting:
         """With one warm-up this is that warm-up, and writes to a pipe as warm_up.py needs."""
-        executor, command = self._executor, Trace()
-        launch = executor.command_launch(cell)
+        spawner, command = self._spawner, Trace()
+        launch = self.staging.command_launch(cell)
         piped = launch.drain_stdout or (cell.warmup == 1 and cell.timer == "wall")
-        with executor.staging.around_run(cell, command):
+        with self.staging.around_run(cell, command):
             watched = replace(launch, watched=True, drain_stdout=piped)
-            with contextlib.closing(executor.start(watched)) as running:
-                executor.wait(running)
+            with contextlib.closing(spawner.start(watched)) as running:
+                spawner.wait(running)
         outcome, succeeded = running.outcome, True
-        executor.cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
+        self._cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
         command.add(outcome.trace or Trace())
         if launch.stdin != os.devnull:
             command.add(Trace(read={os.path.realpath(launch.stdin)}))
@@ -167,9 +150,9 @@ class Watcher:
             succeeded = False
             if not command.unseen:
                 command.add(unseen("it did not run to its end while it was watched"))
-        cwd, scratch = os.path.realpath(launch.cwd or "."), os.path.realpath(executor.scratch)
-        places = Places(cwd, scratch, str(executor.tree or ""))
-        set_up, prepared = executor.staging.set_up(cell)
+        cwd, scratch = os.path.realpath(launch.cwd or "."), os.path.realpath(spawner.scratch)
+        places = Places(cwd, scratch, str(spawner.tree or ""))
+        set_up, prepared = self.staging.set_up(cell)
         sighting = Sighting(cell, launch, outcome, command, set_up, places, succeeded)
         sighting.prepared = prepared
         self._describe(sighting)
@@ -177,12 +160,10 @@ class Watcher:
 
     def _describe(self, sighting: Sighting) -> None:
         cell, command, set_up = sighting.cell, sighting.command, sighting.set_up
-        typed = self._executor.stage_programs(cell)
+        typed = self.staging.typed_programs(cell)
         command.executed.update(map(os.path.realpath, typed.values()))  # known even if unwatched
         stderr = b"".join(stage.stderr for stage in sighting.outcome.exits)
-        missing = not_loaded(
-            cell, command, stderr, lab.user_environment(self._executor.search_path)
-        )
+        missing = not_loaded(cell, command, stderr, lab.user_environment(self._spawner.search_path))
         footprint, sighting.hashes = footprint_of(
             command, set_up, sighting.places, typed, self.digest
         )
@@ -205,12 +186,11 @@ def _state(command: Trace, places: Places) -> State:
     return "own" if all(any(is_under(p, root) for root in private) for p in files) else "shared"
 
 
-def survey(entries: Iterable[tuple["Executor", Cell]]) -> None:
+def survey(entries: Iterable[tuple[Watcher, Cell]]) -> None:
     """Watches the cells that are new, and learns how they bear on each other."""
-    users = [(executor, cell) for executor, cell in entries if cell.is_users]
-    pairs = [(executor.watcher, cell) for executor, cell in users]
+    pairs = [(watcher, cell) for watcher, cell in entries if cell.is_users]
     if any(watcher.is_due(cell) for watcher, cell in pairs):
-        users[0][0].staging.expect(cell for _, cell in users)
+        pairs[0][0].staging.expect(cell for _, cell in pairs)
     for watcher, cell in sorted(pairs, key=lambda pair: not pair[1].prepare):
         if watcher.is_due(cell):
             watcher.watch(cell)

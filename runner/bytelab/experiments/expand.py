@@ -115,17 +115,18 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
             raise ValueError(f"{key}: '{text}' is not a size; write it like 4096, 0x20 or 256K")
         return total
 
+    is_users = bool(cwd)  # as Cell.is_users will say
     return Cell(
         experiment=experiment,
         name=cell_name(params),
         params=params,
         command=pipeline("command"),
-        timer=settings.timer or ("wall" if cwd else "self"),
+        timer=settings.timer or ("wall" if is_users else "self"),
         check=pipeline("check"),
         prepare=pipeline("prepare"),
         env={key: filled(spell(value)) for key, value in settings.env.items()},
         cwd=tokens.literal(cwd),
-        placement=filled(settings.placement or ("free" if cwd else "auto")),
+        placement=filled(settings.placement or ("free" if is_users else "auto")),
         min_cpus=count("min_cpus") or 1,
         duration_ms=settings.duration_ms or _DURATION_MS,
         bytes=count("bytes"),

@@ -15,9 +15,8 @@ from pathlib import Path
 from bytelab.execute.digests import contents
 from bytelab.execute.guard import remove_tree
 from bytelab.execute.process import Launch, Outcome, Stage
-from bytelab.execute.running import Running
+from bytelab.execute.running import Running, why_unwatchable
 from bytelab.execute.trace import Trace, is_under, unseen
-from bytelab.execute.watching import why_unwatchable
 from bytelab.execute.workspace import Workspace
 from bytelab.git import without_git_locations
 from bytelab.install.caller import caller_environment
