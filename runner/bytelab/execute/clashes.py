@@ -1,4 +1,4 @@
-"""Whether two set-ups can stand side by side. They cannot, unless their traces show it."""
+"""Decides whether two set-ups can stand side by side. Their traces must show that they can."""
 
 import os
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ class Evidence:
     commands: Trace = field(default_factory=Trace)
     identities: set[str] = field(default_factory=set)  # of those commands, as they are started
     serves: bool = False  # the set-up leaves something running
-    undoable: bool = False  # it has a clean-up
+    undoable: bool = False  # the set-up has a clean-up
     _contents: dict[str, object] = field(default_factory=dict)
 
     def learn_set_up(self, trace: Trace, serves: bool) -> None:

@@ -20,12 +20,12 @@ from bytelab.execute.verdicts import NoResult
 _TRIES = 3  # a page that is still being read ahead cannot be evicted
 _PROBES = 16  # of one file
 _FILES_PROBED = 8  # on one file system
-_PROBES_APART = 2 << 20  # or one could fetch the next, as part of a compressed block
+_PROBES_APART = 2 << 20  # a nearer probe could fetch the next one in its compressed block
 _MAY_BE_INLINE = 4096  # a smaller file can live in its inode
 
 
 def evict(path: Path) -> None:
-    """A file, or every file under a folder. Raises NoResult."""
+    """Evicts a file, or every file under a folder. Raises NoResult."""
     try:
         files = list(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
         witnesses = set(_witnesses(files))
@@ -40,7 +40,7 @@ def evict(path: Path) -> None:
 
 
 def _witnesses(files: list[Path]) -> Iterator[Path]:
-    """The largest files of each file system. There are none if the kernel does not count reads."""
+    """Chooses the files to read back: each file system's largest, if the kernel counts reads."""
     sizes: dict[int, dict[Path, int]] = defaultdict(dict)
     for file in files if os.path.exists("/proc/self/io") else []:
         status = file.stat()
@@ -106,7 +106,7 @@ def _probed(fd: int, status: os.stat_result) -> bool:
 
 
 def _data_offsets(fd: int, size: int) -> Iterator[int]:
-    """Spread over the file, and past what was allocated but never written."""
+    """Yields offsets spread over a file, past what was allocated but never written."""
     offset = 0
     while offset < size:
         try:

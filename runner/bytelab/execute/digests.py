@@ -12,7 +12,7 @@ _MAX_HASHED = 256 << 20  # of one set-up's files
 
 
 def sha256(path: str) -> str | None:
-    """None unless it is a regular file that can be read. An unchanged file is read once."""
+    """Returns the digest of a readable regular file, or None. An unchanged file is read once."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -28,7 +28,7 @@ def _digest(path: str, *_version: int) -> str:
 
 
 def contents(paths: Iterable[str]) -> dict[str, object]:
-    """For each path, something that is equal whenever it holds the same. Large files never do."""
+    """Gives each path a value that is equal whenever its content is. A large file's never is."""
     found: dict[str, object] = {}
     allowance = _MAX_HASHED
     for path in sorted(paths):

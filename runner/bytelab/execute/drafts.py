@@ -9,5 +9,6 @@ from bytelab.execute.workspace import open_workspace
 
 @contextlib.contextmanager
 def guarded_folder(parent: Path) -> Iterator[Path]:
+    """Yields a draft folder for the analysis to write in, which goes even if the lab is killed."""
     with open_workspace(parent) as space:
         yield space.path

@@ -1,4 +1,4 @@
-"""Turns a planned trial into samples. Whatever the workload does, it returns at least one."""
+"""Turns a planned trial into samples: at least one, whatever the workload does."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ _MAX_TIMEOUTS = 2  # of one cell, before its remaining trials are given up
 
 
 class Executor(Spawner):
-    """Its parts depend one way: the watcher on the staging, and the staging on the spawner."""
+    """Runs one target's trials. Its watcher relies on its staging, and that on a Spawner alone."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Executor(Spawner):
         self._timeouts: Counter[str] = Counter()
 
     def run(self, cell: Cell, trial: Trial) -> list[Sample]:
-        """One process, run once from start to end; again if the lab was suspended meanwhile."""
+        """Runs a trial from start to end, and again if the lab was suspended meanwhile."""
         survey([(self.watcher, cell)])
         for _ in range(MAX_TRIES):
             began, suspensions = time.monotonic_ns(), suspension.count()
@@ -108,12 +108,12 @@ class Executor(Spawner):
         return replace(sample, status=status, reason=self.scrub(reason))
 
     def scrub(self, reason: str) -> str:
-        """Fit for a run directory, and the same whichever scratch folder was used."""
+        """Makes a reason fit for a run directory, and the same whichever scratch was used."""
         text = redact(reason).replace(redact(str(self.scratch)), "SCRATCH")
         return scrub(os.fsencode(text).decode(errors="replace"))
 
     def ready(self, cell: Cell) -> Params:
-        """Make the cell's inputs and pass its check. Returns the facts they observed."""
+        """Makes the cell's inputs and runs its check. Returns the facts that those observed."""
         return self.staging.ready(cell)
 
     def stands_alone(self, cell: Cell) -> bool:
@@ -147,7 +147,7 @@ class Executor(Spawner):
         return self.staging.resolver(cell)
 
     def _warm_again(self, cell: Cell, launch: Launch) -> None:
-        """After another cell has changed its files, or its set-up has been made afresh."""
+        """Warms a cell up again if another has changed its files, or its set-up was made afresh."""
         if not (sighting := self.watcher.sighting(cell)):
             return
         neighbours, (_, prepared) = self.watcher.neighbours, self.staging.set_up(cell)

@@ -40,13 +40,13 @@ class Places:
         return tokens.literal(self._scrub(path))
 
     def listed(self, paths: Iterable[str]) -> list[str]:
-        """The cell's own files come first, so that a long list keeps them."""
+        """Lists paths for a footprint. The cell's own come first, so that a cut keeps them."""
         ordered = sorted(paths, key=lambda path: (not is_under(path, self.cwd), path))
         return [self.shown(path) for path in ordered[:MAX_PATHS]]
 
 
 def code_to_hash(command: Trace, set_up: Trace, places: Places) -> set[str]:
-    """Of the modules that an interpreter imports, those installed with it are left out."""
+    """Chooses the programs, libraries and scripts to hash, but no module that is installed."""
     sources = (
         {p for p in command.read | set_up.read if _COMPILED.search(p)} if set_up.changed else set()
     )
@@ -64,9 +64,9 @@ def footprint_of(
     typed: Mapping[str, str],
     digest: Callable[[str], str | None] = sha256,
 ) -> tuple[Footprint, dict[str, str | None]]:
-    """`typed` has the file that each stage's first word led to.
+    """Returns a cell's footprint, and the digests by path of the programs that must not change.
 
-    Also returns the digests, by path, of the programs that must stay as they are.
+    `typed` has the file that each stage's first word led to.
     """
     fixed: dict[str, str | None] = {}
     made = set_up.changed | command.changed
@@ -94,7 +94,7 @@ def footprint_of(
 def _named(
     paths: set[str], trace: Trace, places: Places, typed: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """By the name that a person would use: as typed, from the cell's folder, or as a library."""
+    """Names each path as a person would: as typed, from the cell's folder, or as a library."""
     for word, path in typed.items():
         yield places.shown(word), path
     links = {
@@ -108,7 +108,7 @@ def _named(
 
 
 def _libc(trace: Trace) -> str:
-    """A shell that only starts the command has no say."""
+    """Names the command's C library. That of a shell which only starts it does not count."""
     images = {path for path in trace.executed if is_binary(path)}
     meant = {path for path in images if not LAUNCHER.fullmatch(os.path.basename(path))} or images
     found = [

@@ -59,7 +59,7 @@ class Guard:
 
 
 def remove_tree(path: str) -> None:
-    """Builds leave folders that cannot be written to, and those must be opened first."""
+    """Removes a folder, and any read-only folders that a build left in it."""
     shutil.rmtree(path, ignore_errors=True)
     if os.path.isdir(path) and not os.path.islink(path):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Divides a round's turn-taking cells into heats: those that are alive at the same time."""
+"""Divides a round's turn-taking cells into batches: those that are alive at the same time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from bytelab_analysis.model import Cell, Value
 MAX_ALIVE = 16
 
 
-def heats(cells: Sequence[Cell]) -> list[list[int]]:
-    """The indices of one experiment's cells, heat by heat, each in the order given.
+def batches(cells: Sequence[Cell]) -> list[list[int]]:
+    """Divides one experiment's cells into batches, and returns each batch's indices in order.
 
-    A cell shares a heat with its control and with itself on other targets. Cells that differ only
+    A cell shares a batch with its control and with itself on other targets. Cells that differ only
     in their name, and then those that differ only in their last parameter, are kept together.
     """
     if len(cells) <= MAX_ALIVE:
@@ -19,7 +19,7 @@ def heats(cells: Sequence[Cell]) -> list[list[int]]:
     copies: dict[str, list[int]] = defaultdict(list)
     for index, cell in enumerate(cells):
         copies[cell.name].append(index)
-    # Values rank by first appearance, so that the plan's shuffle moves the heats' edges.
+    # Values rank by first appearance, so that the plan's shuffle moves the batches' edges.
     ranks: dict[tuple[str, Value], int] = {}
 
     def position(indices: list[int]) -> list[int]:
@@ -34,4 +34,4 @@ def heats(cells: Sequence[Cell]) -> list[list[int]]:
         if size and (size >= even_size or size + len(indices) > MAX_ALIVE):
             result.append([])
         result[-1] += indices
-    return [sorted(heat) for heat in result]
+    return [sorted(batch) for batch in result]

@@ -13,7 +13,7 @@ _COMPLAINT = re.compile(rb"ld\.so: object '(.*?)' from \S+ cannot be (?:preloade
 
 
 def not_loaded(cell: Cell, trace: Trace, stderr: bytes, inherited: Mapping[str, str]) -> list[str]:
-    """What every command inherits from the user's shell counts only if the loader complains."""
+    """Lists the missing libraries. One from the user's shell counts if the loader complains."""
     names = [os.fsdecode(name) for name in _COMPLAINT.findall(stderr)]
     if not trace.unseen:
         names += _preloads(trace, set(re.split("[: ]", inherited.get("LD_PRELOAD", ""))))

@@ -8,7 +8,7 @@ from bytelab.execute.trace import Trace
 
 
 class Neighbours:
-    """One for all the executors of a session. A key stands for one cell on one target."""
+    """The executors of a session share one. A key stands for one cell on one target."""
 
     def __init__(self) -> None:
         self._needs: dict[Hashable, set[str]] = {}
@@ -20,7 +20,7 @@ class Neighbours:
         self._clock = count(1)
 
     def learn(self, key: Hashable, trace: Trace) -> None:
-        """What it changes is taken from its latest trace, as a first run may fill a cache."""
+        """What a cell changes is taken from its latest trace, as a first run may fill a cache."""
         for path in self._changes.get(key, ()):
             self._writers[path].discard(key)
         self._needs[key] = self._needs.get(key, set()) | trace.needs | trace.daemons
@@ -34,7 +34,7 @@ class Neighbours:
         self.learn(key, Trace())
 
     def shared_files(self, key: Hashable) -> list[str]:
-        """Those that it uses and another changes."""
+        """Lists the files and servers that this cell uses and another changes."""
         used = self._needs.get(key, set()) & self._writers.keys()
         return sorted(path for path in used if self._writers[path] - {key})
 
@@ -42,7 +42,7 @@ class Neighbours:
         return {other for path in self.shared_files(key) for other in self._writers[path]} - {key}
 
     def was_disturbed(self, key: Hashable) -> bool:
-        """Since its own last run."""
+        """Whether a cell that changes what this one uses has run since this one last did."""
         if key in self._unseen:
             return self._latest != key
         own = self._last_run.get(key, 0)

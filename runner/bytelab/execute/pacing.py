@@ -18,8 +18,8 @@ from bytelab.execute.running import Running
 from bytelab.execute.verdicts import NoResult, require_success
 
 _LEAST_CPU_NS = 20_000_000  # below this, starting the program outweighs what it does
-_RUNNING_S = 0.002  # at a stretch
-_SHARE = 0.3  # of its usual pace
+_RUNNING_S = 0.002  # for which a held command runs between two stops
+_SHARE = 0.3  # of its usual pace, at which a held command runs
 _HELD_FOR = 2  # times its usual wall time; whatever paces itself has ended or chosen by then
 _SHRUNK = 0.8  # of its usual CPU time; set work takes 1.05 to 1.15, as its caches are colder
 _LEAST_WAIT_NS, _LEAST_SLEEPS = 100_000_000, 20
@@ -30,14 +30,14 @@ Start = Callable[[Launch], Running]  # raises NoResult
 
 
 def paces_itself(launch: Launch, watched: Outcome, start: Start) -> bool:
-    """A run that fails shows nothing."""
+    """Whether a command does less work when it is held back. A run that fails shows nothing."""
     with contextlib.suppress(NoResult):
         return _computes_less(launch, watched, start) or _waits_less(launch, watched, start)
     return False
 
 
 def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
-    """Watching costs CPU time too, so plain runs must bear a suspicion out."""
+    """Whether a held run takes less CPU time. Watching costs some, so plain runs must agree."""
     usual_ns, held_ns = _cpu_ns(watched), 0
     hold = partial(_hold_back, for_ns=_HELD_FOR * watched.wall_ns, cpus=usual_ns / watched.wall_ns)
     for _ in range(_CONFIRMATIONS):
@@ -53,7 +53,7 @@ def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
 
 
 def _waits_less(launch: Launch, watched: Outcome, start: Start) -> bool:
-    """For a command whose work is waiting, such as a client of a slow server."""
+    """Whether a command that mostly waits, as a slow server's client does, waits less if paused."""
     if watched.wall_ns < max(_LEAST_WAIT_NS, 2 * _cpu_ns(watched)):
         return False
     for _ in range(_CONFIRMATIONS):
@@ -80,7 +80,10 @@ def _run(launch: Launch, start: Start, hinder: Callable[[Running], None] | None 
 
 
 def _hold_back(running: Running, for_ns: int, cpus: float) -> None:
-    """On a busy machine a process that has slept gets more than its share, so CPU time counts."""
+    """Slows a command to a share of its pace, by stopping and continuing it.
+
+    On a busy machine a process that has slept gets more than its share, so CPU time counts too.
+    """
     until, used = time.monotonic_ns() + for_ns, dict[int, int]()
     while (began := time.monotonic_ns()) < until and not running.has_ended(_RUNNING_S):
         stopped = tree.send(tree.descendants(running.keeper.pid), signal.SIGSTOP)
@@ -92,7 +95,7 @@ def _hold_back(running: Running, for_ns: int, cpus: float) -> None:
 
 
 def _pause_for_half(running: Running, of_ns: int) -> None:
-    """The later half but for the end, so that the command has started, and set its deadline."""
+    """Stops a command for half its usual time, late enough for it to have set its deadline."""
     if not running.has_ended(0.4 * of_ns / 1e9):
         stopped = tree.send(tree.descendants(running.keeper.pid), signal.SIGSTOP)
         time.sleep(0.5 * of_ns / 1e9)

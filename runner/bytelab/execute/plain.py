@@ -11,7 +11,7 @@ _LITERAL = r"""(?:[\w@%+=:,./ \t-]|'[^']*'|"[^"$`\\]*")+"""  # a shell would onl
 
 
 def plain_pipeline(command: str, exists: Callable[[str], bool]) -> Pipeline:
-    """The stages, if they are nothing but programs and literal words; otherwise empty."""
+    """Splits a command line into stages if it needs no shell. Otherwise there are none."""
     if not re.fullmatch(rf"{_LITERAL}(?:\|{_LITERAL})*", command):
         return []
 

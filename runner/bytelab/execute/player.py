@@ -1,4 +1,4 @@
-"""One trial's pipeline in a heat. It is stopped except during its own turns."""
+"""The process of one trial in a batch. It is stopped except during its own turns."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from bytelab_analysis.model import Cell, Params, Sample, Trial
 _WARM_SHARE = 0.5  # of a turn's length, spent untimed before it
 
 
-class Player:
+class TurnProcess:
     _running: Running
 
     def __init__(self, executor: Executor, cell: Cell, trial: Trial) -> None:
@@ -30,7 +30,7 @@ class Player:
         self._facts: Params = {}
         self._marks: list[list[int]] = []  # how much each stage had reported, at each request
         self._pids: list[int] = []
-        self._strays: list[int] = []  # those that have left its process group
+        self._strays: list[int] = []  # the processes that have left the pipeline's group
         self._cpu_before: dict[int, int] = {}
         self._in_turns_ns = 0
         self._busy_cpus = 0.0
@@ -39,7 +39,7 @@ class Player:
         self.turn_cost_ns = 0
 
     def start(self) -> None:
-        """Up to the end of the discarded turn."""
+        """Starts the process, and gives it a first turn, which warms it up and is discarded."""
         began = time.monotonic_ns()
         try:
             launch, self._facts = self._executor.stage(self._cell, self._trial)
@@ -65,7 +65,7 @@ class Player:
             self.cost_ns += spent
 
     def dismiss(self) -> None:
-        """Lets it exit, without waiting for that."""
+        """Lets the process exit, without waiting for that."""
         if self.waiting:
             used = tree.cpu_ns(self._pids).items()
             in_turns = sum(ns - self._cpu_before.get(pid, ns) for pid, ns in used)
@@ -103,7 +103,7 @@ class Player:
 
     def _signal(self, number: signal.Signals) -> None:
         self._running.signal_group(number)
-        if self._strays:  # looked for afresh, as the id of one that has ended may be another's
+        if self._strays:  # they are looked for afresh, as an ended one's id may be another's now
             living = tree.descendants(self._running.keeper.pid)
             tree.send([pid for pid in living if pid in self._strays], number)
 

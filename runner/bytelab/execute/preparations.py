@@ -29,7 +29,7 @@ class Preparation:
     cleanups: dict[str, Launch] = field(default_factory=dict)
     facts: Params = field(default_factory=dict)
     problem: NoResult | None = None
-    made: int = 0  # how many times
+    made: int = 0  # how many times its set-up has been run
     stands: bool = False
     servers: Running | None = None
     rivals: set["Preparation"] = field(default_factory=set)
@@ -39,14 +39,14 @@ Make = Callable[[Launch], tuple[Running, Params]]  # raises NoResult
 
 
 class Preparations:
-    """One for all the executors of a session."""
+    """The executors of a session share one."""
 
     def __init__(self, scratch: Path, make: Make, notify: Callable[[str], None]) -> None:
         self._scratch, self._make, self._notify = scratch, make, notify
         self._all: dict[str, Preparation] = {}
         self._numbers = count()
         self.failed_cleanups = 0
-        self.only_one = False  # so it can clash with nothing
+        self.only_one = False  # the round has one preparation, which can clash with nothing
 
     def find(self, key: str, label: str) -> Preparation:
         if key not in self._all:
@@ -56,13 +56,13 @@ class Preparations:
         return self._all[key]
 
     def enrol(self, own: Preparation, command: Launch) -> None:
-        """Makes known one more command that relies on it."""
+        """Makes known one more command that relies on a preparation."""
         own.seen.identities.add(_identity(command))
         own.seen.undoable = bool(own.cleanups)
         self._part_from_new_rivals(own)
 
     def learn(self, own: Preparation, command: Trace) -> bool:
-        """Takes in what one of its commands did. True if that ran on another's set-up."""
+        """Takes in what a preparation's command did. Returns True if it ran on another's set-up."""
         own.seen.commands.add(command)
         return self._part_from_new_rivals(own)
 
@@ -81,7 +81,7 @@ class Preparations:
                 self._build(own, own.launch)
 
     def discard(self, own: Preparation) -> None:
-        """For one that no cell needs any more."""
+        """Takes down and forgets a preparation that no cell needs any more."""
         self._take_down(own)
         self._all = {key: other for key, other in self._all.items() if other is not own}
 
@@ -96,7 +96,7 @@ class Preparations:
         return [other for other in self._standing(own) if clash(own.seen, other.seen)]
 
     def _build(self, own: Preparation, launch: Launch) -> None:
-        """It is watched once. If that shows a clash, or spoilt it, it is taken down again."""
+        """Runs a set-up, watched the first time. One that clashes or was spoilt is taken down."""
         try:
             running, own.facts = self._make(
                 replace(launch, watched=not own.made, glanced_at=self.only_one)
@@ -123,7 +123,7 @@ class Preparations:
         return bool(rivals)
 
     def _part(self, own: Preparation, others: list[Preparation]) -> None:
-        """All go, since each may have spoilt the other, and so may a clean-up."""
+        """Makes preparations rivals, and takes all down, since each may have spoilt the others."""
         self._set_against(own, others)
         for preparation in (*others, own):
             self._take_down(preparation, quietly=True)
@@ -169,7 +169,7 @@ class Preparations:
 
 
 def _identity(command: Launch) -> str:
-    """Equal for two commands that can only reach the same things."""
+    """Returns a text that is equal for two commands which can only reach the same things."""
     argvs, env = [stage.argv for stage in command.stages], dict(command.env)
     if "BYTELAB_SCRATCH" not in repr(argvs):
         del env["BYTELAB_SCRATCH"]

@@ -14,7 +14,7 @@ MAX_OUTPUT = 64 << 20  # of one stream, before the trial counts as flooding
 class Stage:
     name: str  # what messages call it
     argv: list[str]
-    cpus: list[int]  # it starts on the first
+    cpus: list[int]  # the stage starts on the first of these
     env: dict[str, str] = field(default_factory=dict)  # beyond the launch's
 
 
@@ -65,11 +65,11 @@ class Outcome:
     system_ns: int = 0
     peak_rss_bytes: int = 0  # the sum, over its stages, of each one's largest process
     sleeps: int = 0  # voluntary context switches
-    wrote: bool = False  # anything, to a stdout that was drained
+    wrote: bool = False  # the last stage wrote something to a stdout that was drained
     left: list[str] = field(default_factory=list)  # processes that outlived the stages
     launch_ns: int = 0  # how long it took to start, which only the machine decides
     trace: Trace | None = None  # of a watched run
-    notes: bytearray = field(default_factory=bytearray)  # that its trace was read from
+    notes: bytearray = field(default_factory=bytearray)  # the keeper's, from which `trace` is read
 
     @property
     def wall_ns(self) -> int:

@@ -7,7 +7,10 @@ from bytelab_analysis.model import Plan, Program
 
 
 def stage_programs(plan: Plan, executor: Executor) -> dict[str, Program]:
-    """By the name that a command uses. A user's set-up may be about to make its own afresh."""
+    """Lists the programs that a plan's stages start, by the name that each command uses.
+
+    Footprints add what those run in turn, and what a user's set-up may be about to make afresh.
+    """
     places = Places("", str(executor.scratch), str(executor.tree or ""))
     found: dict[str, Program] = {}
     for cell in plan.cells:

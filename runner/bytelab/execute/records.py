@@ -29,7 +29,7 @@ class Record:
     facts: Params = field(default_factory=dict)
     skip: str = ""
     metrics: dict[str, int | float] = field(default_factory=dict)
-    launch_ns: int = 0  # the executor's to fill in, as in a Sample
+    launch_ns: int = 0  # the executor fills this in; see Sample
 
 
 def parse_records(stage: Exit) -> list[Record]:
@@ -85,7 +85,7 @@ def _is_amount(value: Any) -> bool:
 
 
 def reported_facts(records: list[Record]) -> Params:
-    """What the records without a point say."""
+    """Gathers the facts of the records that belong to no point of a sweep."""
     return {k: v for record in records if not record.point for k, v in record.facts.items()}
 
 
@@ -97,7 +97,7 @@ def measurements(outcome: Outcome) -> list[Record]:
 
 
 def middle_turns(outcome: Outcome, marks: list[list[int]]) -> list[Record]:
-    """Each point's middle turn by speed. The first turn only warms up, and is left out.
+    """Returns each point's middle turn by speed. The first turn only warms up, and is left out.
 
     `marks` has the length of each stage's report at each request for a turn. Facts and skips count
     whenever they were reported.
@@ -122,7 +122,7 @@ def middle_turns(outcome: Outcome, marks: list[list[int]]) -> list[Record]:
 
 
 def _timed(stages: list[list[Record]], outcome: Outcome) -> dict[str, Record]:
-    """Those of the last stage that has any, by point."""
+    """Returns the measurements and skips, by point, of the last stage that has any."""
     for records, stage in zip(reversed(stages), reversed(outcome.exits), strict=True):
         timed = [record for record in records if record.ns or record.skip]
         by_point = {cell_name(record.point): record for record in timed}

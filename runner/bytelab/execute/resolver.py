@@ -94,7 +94,7 @@ class Resolver:
 
 
 def which(name: str, path: str, cwd: str | None = None) -> str | None:
-    """As a shell in `cwd` would find it."""
+    """Finds a program as a shell in `cwd` would."""
     base = cwd or os.getcwd()
     if "/" in name:
         return shutil.which(os.path.join(base, name).replace("/./", "/"))
@@ -106,7 +106,7 @@ def which(name: str, path: str, cwd: str | None = None) -> str | None:
 
 
 def find(name: str, path: str, cwd: str | None = None) -> str:
-    """The path of a program; a missing one is a skip."""
+    """Returns the path of a program; a missing one is a skip."""
     if found := which(name, path, cwd):
         return found
     remedy = "build it, and make it executable" if "/" in name else "install or build it"

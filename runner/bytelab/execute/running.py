@@ -17,7 +17,7 @@ from bytelab.execute.process import MAX_OUTPUT, Exit, Launch, Outcome, Stage
 from bytelab.execute.trace import read_notes
 
 _STOP_COST = 3  # what stops cost a watched run, over the CPU time that they cost the keeper
-_GLANCE_MS = 300  # of the keeper's CPU time
+_GLANCE_MS = 300  # of the keeper's CPU time, after which a glance at a set-up ends
 
 
 class Running:
@@ -57,7 +57,7 @@ class Running:
     def _order(
         self, turn_fd: int, kept: contextlib.ExitStack, handed_over: contextlib.ExitStack
     ) -> tuple[bytes, list[int]]:
-        """The keeper's order (order.h), and the descriptors that it names."""
+        """Returns the keeper's order (order.h), and the descriptors that it names."""
         launch = self._launch
         fds = [turn_fd] if launch.turns else []
 
@@ -99,7 +99,7 @@ class Running:
         return order, fds
 
     def wait(self) -> bool:
-        """Sleeps until it asks for a turn (True), or has ended, timed out or flooded."""
+        """Sleeps until the pipeline asks for a turn (True), or has ended, timed out or flooded."""
         asked, suspensions, deadline = False, -1, 0.0
         while not self.outcome.flooded:
             if suspensions != suspension.count():
@@ -126,7 +126,7 @@ class Running:
         return self._done or self.outcome.flooded
 
     def _attend_to(self, events: list[tuple[int, int]]) -> bool:
-        """Returns whether it asked for a turn."""
+        """Reads what is ready, and returns whether the pipeline asked for a turn."""
         asked = False
         for fd, _ in events:
             if fd == self._control.fileno():
@@ -165,7 +165,7 @@ class Running:
                 os.killpg(self.outcome.exits[0].pid, number)
 
     def discard_output(self) -> None:
-        """For a lasting pipeline: a server must neither block on its stderr nor lose it."""
+        """Drains a lasting pipeline, as a server must neither block on its stderr nor lose it."""
         for fd in self._streams:
             threading.Thread(target=_discard, args=[os.dup(fd)], daemon=True).start()
 
@@ -220,7 +220,7 @@ class Running:
 
 @functools.cache
 def why_unwatchable() -> str:
-    """Returns why no run can be watched here, or "". A sandbox may kill whatever tries ptrace."""
+    """Returns why no run can be watched here, if so. A sandbox may kill whatever tries ptrace."""
     stage = Stage("keeper", [keeper_path()], sorted(os.sched_getaffinity(0)))
     with contextlib.closing(Running(Launch([stage], {}, None, 10, watched=True))) as running:
         running.wait()

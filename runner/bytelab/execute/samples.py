@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from bytelab.execute.records import Record
 from bytelab.execute.usage import LEFT_RUNNING
-from bytelab.execute.warm_up import SLOWER_INTO_PIPE
 from bytelab.privacy import redact, scrub, scrub_table
 from bytelab_analysis.model import EXIT_STATUS, Cell, Sample, Trial, cell_name
 from bytelab_analysis.modes import Accel
+
+SLOWER_INTO_PIPE = "slower_into_pipe"
 
 
 def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 1) -> Sample:

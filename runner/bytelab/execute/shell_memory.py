@@ -41,7 +41,7 @@ class ShellMemory:
         return [replace(records[0], metrics=metrics)]
 
     def _idle_peak(self, cell: Cell, launch: Launch) -> int:
-        """Of the same pipeline with an empty script, so that a reader after it counts too."""
+        """Measures the peak of the same pipeline with an empty script, its reader included."""
         if cell.id not in self._idle:
             shell, *readers = launch.stages
             stages = [replace(shell, argv=[*shell.argv[:-1], ":"]), *readers]

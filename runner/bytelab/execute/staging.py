@@ -88,12 +88,12 @@ class Staging:
         return bool(cell.before_each or cell.cold or (own and own.rivals))
 
     def learn(self, cell: Cell, command: Trace) -> bool:
-        """Takes in what its command did. True if that ran on another cell's set-up."""
+        """Takes in what a cell's command did. Returns True if it ran on another cell's set-up."""
         own = self._preparation(cell)
         return bool(own and self._preparations.learn(own, command))
 
     def set_up(self, cell: Cell) -> tuple[Trace, int]:
-        """What its set-up was seen to do, and how many times that has been run."""
+        """Returns what a cell's set-up was seen to do, and how many times it has been run."""
         own = self._preparation(cell)
         return (own.seen.set_up or Trace(), own.made) if own else (Trace(), 0)
 
@@ -105,13 +105,16 @@ class Staging:
         self._preparations.only_one = plain_host and len(distinct) == 1
 
     def discard(self, cell: Cell) -> None:
-        """For a cell that is given up for another form of it."""
+        """Takes down the set-up of a cell that is being replaced by a changed copy."""
         if cell.prepare and (own := self._preparation(cell)):
             self._preparations.discard(own)
 
     @contextlib.contextmanager
     def around_run(self, cell: Cell, seen: Trace | None = None) -> Iterator[None]:
-        """What `before_each` leaves running lasts for the one run. What it does goes in `seen`."""
+        """Runs `before_each`, adding its trace to `seen`, and evicts the files that must be cold.
+
+        What `before_each` leaves running is ended after the one run.
+        """
         if cell.is_users or cell.cleanup:
             self.ready(cell)  # the perf pass makes all its cells ready before it runs any
         with contextlib.ExitStack() as stack:
@@ -131,7 +134,7 @@ class Staging:
             yield
 
     def _preparation(self, cell: Cell) -> Preparation | None:
-        """The lab's own cells need none: they name each input by what it holds, and share it."""
+        """The lab's own cells need no preparation: they share inputs that are named by content."""
         if not (cell.cleanup or cell.is_users):
             return None
         sized = "@{bytes}" in repr((cell.prepare, cell.env)) and cell.bytes

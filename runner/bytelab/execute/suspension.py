@@ -13,7 +13,7 @@ _watchers = 0
 
 
 def count() -> int:
-    """It differs between two calls if the lab was suspended in between."""
+    """Returns a number that differs between two calls if the lab was suspended in between."""
     return _suspensions
 
 
@@ -24,7 +24,7 @@ def note(*_: object) -> None:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """Only the main thread can hear SIGCONT."""
+    """Counts suspensions during the block. Only the main thread can hear SIGCONT."""
     global _watchers
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(ValueError):
@@ -37,7 +37,7 @@ def watching() -> Iterator[None]:
 
 
 def poll(poller: select.poll, timeout_ms: float) -> list[tuple[int, int]]:
-    """May return early. A freeze sends no signal, and shows only as a sleep that ran far over."""
+    """Polls, and may return early. A freeze sends no signal: it shows as a sleep that overran."""
     if not _watchers:  # as in a guest, where a counted kernel must not be woken
         return poller.poll(timeout_ms)
     before = time.clock_gettime_ns(time.CLOCK_BOOTTIME)

@@ -99,5 +99,5 @@ ADAPTERS: dict[Timer, Adapter] = {
 
 
 def untimed_adapter(cell: Cell) -> Adapter:
-    """hyperfine is left out, so that only what it would time is seen."""
+    """Returns the adapter for an untimed run. hyperfine is left out, so only its command runs."""
     return ADAPTERS["wall" if cell.timer == "hyperfine" else cell.timer]

@@ -1,6 +1,6 @@
 """What the processes of a watched run did, from the keeper's notes (tools/keeper/watch.h).
 
-Every path here is this machine's own, with its links resolved. A run stores less: footprint.py.
+Every path here is this machine's own, with its links resolved. A run keeps only a Footprint.
 """
 
 import os
@@ -33,6 +33,8 @@ _table = partial(defaultdict[str, set[str]], set)
 
 @dataclass
 class Trace:
+    """What one or more runs did. In the fields' comments, "it" is the run."""
+
     executed: set[str] = field(default_factory=set)  # programs, and scripts that began with #!
     read: set[str] = field(default_factory=set)  # what was there before, and not its own output
     looked: set[str] = field(default_factory=set)  # asked about, sought in vain, or a link passed
@@ -70,12 +72,12 @@ class Trace:
 
     @property
     def needs(self) -> set[str]:
-        """The paths at which a change could alter what it does."""
+        """The paths at which a change could alter what the run does."""
         return self.read | self.looked | self.executed | self.mapped.keys()
 
     @property
     def daemons(self) -> set[str]:
-        """The servers that it talked to, but did not start."""
+        """The servers that the run talked to, but did not start."""
         return self.connected - self.bound - self.made
 
     @property
@@ -103,12 +105,12 @@ def is_under(path: str, folder: object) -> bool:
 
 
 def read_notes(notes: bytes, began_ns: int) -> Trace:
-    """Call it as soon as the run has ended. `began_ns` is its start on CLOCK_MONOTONIC."""
+    """Makes the trace of a run that has only just ended. `began_ns` is on CLOCK_MONOTONIC."""
     trace, links = Trace(), _Links()
     began = time.time_ns() - (time.monotonic_ns() - began_ns) - _TIMESTAMP_TICK_NS
     tables = {"map": trace.mapped, "search": trace.searched, "operand": trace.operands}
     uses = {"read": trace.read, "update": trace.read, "look": trace.looked, "list": trace.listed}
-    for kind, subject, program in records(notes):
+    for kind, subject, program in split_notes(notes):
         if kind in ("unseen", "hindered"):
             trace.unseen.add(subject)
             if kind == "hindered":
@@ -149,14 +151,14 @@ def read_notes(notes: bytes, began_ns: int) -> Trace:
     return trace
 
 
-def records(notes: bytes) -> Iterator[tuple[str, str, str]]:
-    """Each note's kind, subject and detail. One that was cut short is left out."""
+def split_notes(notes: bytes) -> Iterator[tuple[str, str, str]]:
+    """Yields each note's kind, subject and detail. A note that was cut short is left out."""
     texts = iter(os.fsdecode(notes).split("\0")[:-1])
     return zip(texts, texts, texts, strict=False)
 
 
 def _changed_since(path: str, moment_ns: int) -> bool:
-    """A database is opened for writing even to be read."""
+    """Whether a file did change, as a database is opened for writing even to be read."""
     try:
         return os.stat(path).st_ctime_ns >= moment_ns
     except OSError:

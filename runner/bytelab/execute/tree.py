@@ -18,7 +18,7 @@ def descendants(root: int) -> list[int]:
 
 
 def cpu_ns(pids: list[int]) -> dict[int, int]:
-    """Of those that still exist, over all their threads. Exact for a process that is stopped."""
+    """Returns the CPU time of each process that still exists. It is exact for a stopped one."""
     used = {}
     for pid in pids:
         with contextlib.suppress(OSError):
@@ -27,7 +27,7 @@ def cpu_ns(pids: list[int]) -> dict[int, int]:
 
 
 def send(pids: list[int], number: signal.Signals) -> list[int]:
-    """Returns those that took the signal."""
+    """Signals processes, and returns those that the signal reached."""
     reached = []
     for pid in pids:
         with contextlib.suppress(OSError):

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from bytelab.execute import suspension
 from bytelab.execute.executor import MAX_TRIES, Executor
-from bytelab.execute.heats import heats
-from bytelab.execute.player import Player
+from bytelab.execute.heats import batches
+from bytelab.execute.player import TurnProcess
 from bytelab.execute.records import Record
 from bytelab.execute.verdicts import NoResult
 from bytelab.execute.watching import survey
@@ -35,11 +35,11 @@ def run_side_by_side(entries: Sequence[Entry]) -> Iterator[list[Sample]]:
     for group in experiments.values():
         staying = [entry for entry in group if _takes_turns(entry)]
         together = [entry for entry in staying if not entry[0].stands_alone(entry[1])]
-        for heat in heats([cell for _, cell, _ in together]):
-            yield from _run_heat([together[index] for index in heat])
+        for batch in batches([cell for _, cell, _ in together]):
+            yield from _run_batch([together[index] for index in batch])
         for entry in staying:
             if not any(entry is other for other in together):
-                yield from _run_heat([entry])
+                yield from _run_batch([entry])
         for entry in group:
             if not _takes_turns(entry):
                 executor, cell, trial = entry
@@ -51,37 +51,36 @@ def _takes_turns(entry: Entry) -> bool:
     return cell.turn_ms > 0 and cell.timer == "self" and executor.mode.real_time
 
 
-def _run_heat(entries: list[Entry]) -> list[list[Sample]]:
-    """It is run again if the lab was suspended meanwhile."""
+def _run_batch(entries: list[Entry]) -> list[list[Sample]]:
+    """Runs one batch, and again if the lab was suspended meanwhile."""
     rng = random.Random(entries[0][2].id)
     for _ in range(MAX_TRIES):
-        players, suspensions = [Player(*entry) for entry in entries], suspension.count()
-        results = _play(players, rng)
+        processes, suspensions = [TurnProcess(*entry) for entry in entries], suspension.count()
+        results = _give_turns(processes, rng)
         if suspension.count() == suspensions:
             break
     else:
-        results = [NoResult("failed", f"it was suspended in each of {MAX_TRIES} tries")] * len(
-            entries
-        )
-    return [player.samples(result) for player, result in zip(players, results, strict=True)]
+        problem = NoResult("failed", f"it was suspended in each of {MAX_TRIES} tries")
+        results = [problem for _ in entries]
+    return [process.samples(result) for process, result in zip(processes, results, strict=True)]
 
 
-def _play(players: list[Player], rng: random.Random) -> list[list[Record] | NoResult]:
+def _give_turns(processes: list[TurnProcess], rng: random.Random) -> list[list[Record] | NoResult]:
     with contextlib.ExitStack() as stack:
-        # One at a time: start-ups side by side would interleave their physical pages.
-        for player in players:
-            stack.callback(player.close)
-            player.start()
-        for _ in range(_turns_for([player for player in players if player.waiting])):
-            for player in rng.sample(players, len(players)):
-                player.take_turn()
-        for player in players:
-            player.dismiss()
-        return [player.finish() for player in players]
+        # They start one at a time, as start-ups side by side would interleave physical pages.
+        for process in processes:
+            stack.callback(process.close)
+            process.start()
+        for _ in range(_turns_for([process for process in processes if process.waiting])):
+            for process in rng.sample(processes, len(processes)):
+                process.take_turn()
+        for process in processes:
+            process.dismiss()
+        return [process.finish() for process in processes]
 
 
-def _turns_for(players: list[Player]) -> int:
+def _turns_for(processes: list[TurnProcess]) -> int:
     """More turns are worth their time where starting a process costs far more than a turn."""
-    turn_ns = sum(player.turn_cost_ns for player in players)
-    start_ns = sum(player.cost_ns for player in players)
+    turn_ns = sum(process.turn_cost_ns for process in processes)
+    start_ns = sum(process.cost_ns for process in processes)
     return _MOST_TURNS if start_ns > 2 * _MOST_TURNS * turn_ns else _FEWEST_TURNS

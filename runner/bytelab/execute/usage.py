@@ -8,11 +8,14 @@ from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, Cell, Params
 
 LEFT_RUNNING = "left_running"
-_MOSTLY = 0.8
+_MOSTLY = 0.8  # of a run's wall time
 
 
 def with_usage(records: list[Record], cell: Cell, outcome: Outcome) -> list[Record]:
-    """What a workload reports itself stands. Under hyperfine, the tree is hyperfine's too."""
+    """Adds to a run's records what the keeper saw of its whole process tree.
+
+    What a workload reports itself stands. Under hyperfine, the totals would include hyperfine's.
+    """
     facts: Params = {}
     if outcome.left:
         facts[LEFT_RUNNING] = printable(", ".join(dict.fromkeys(outcome.left)))

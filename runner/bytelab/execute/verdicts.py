@@ -20,7 +20,7 @@ class NoResult(Exception):
 
 
 def require_success(outcome: Outcome, ignore_failure: bool = False) -> None:
-    """Raises NoResult. A stage may die of SIGPIPE only because a later one finished its work."""
+    """Raises NoResult if a pipeline failed. Any stage but the last may die of SIGPIPE."""
     for stage in outcome.exits:
         if stage.start_errno:
             why = os.strerror(stage.start_errno)
@@ -31,7 +31,8 @@ def require_success(outcome: Outcome, ignore_failure: bool = False) -> None:
         cut_off = stage.code == -signal.SIGPIPE and stage is not outcome.exits[-1]
         if stage.ended_ns and stage.code and not (cut_off or (ignore_failure and stage.code > 0)):
             said = _last_words(stage).removeprefix(f"{stage.name}: ")
-            raise NoResult("failed", f"{stage.name} {_fate(stage.code)}{said and ': '}{said}")
+            fate = f"{stage.name} {_fate(stage.code)}"
+            raise NoResult("failed", f"{fate}: {said}" if said else fate)
     if outcome.flooded:
         worst = max(outcome.exits, key=lambda s: len(s.stdout) + len(s.stderr) + len(s.report))
         raise NoResult(
@@ -53,6 +54,8 @@ def _fate(code: int) -> str:
 
 
 def _last_words(stage: Exit) -> str:
-    said = os.fsencode(redact(os.fsdecode(bytes(stage.stderr[-65536:]))))  # before it is cut
+    said = os.fsencode(
+        redact(os.fsdecode(bytes(stage.stderr[-65536:])))
+    )  # a cut could split a secret
     lines = said[-4096:].decode(errors="replace").strip().splitlines() or [""]
     return "".join(c if c.isprintable() else " " for c in lines[-1])[:_MAX_MESSAGE]

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.samples import SLOWER_INTO_PIPE
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.model import Cell, Params
 
-SLOWER_INTO_PIPE = "slower_into_pipe"
 _FACTOR = 1.5
 _LEAST_NS = 2_000_000
 _LEAST_WAIT_NS = 50_000_000
@@ -23,9 +23,9 @@ Execute = Callable[[Launch], Outcome]
 
 
 def warm_up(cell: Cell, launch: Launch, execute: Execute, first: Outcome | None) -> Outcome | None:
-    """Returns the run into a pipe, if it wrote anything. Failures are left to the trial.
+    """Warms a cell up, and returns its run into a pipe if that wrote anything.
 
-    `first` is the watched run, which counts as the first of them.
+    `first` is the watched run, which counts as the first warm-up. A failure is left to the trial.
     """
     checked = cell.timer == "wall" and not launch.drain_stdout
     piped = first if checked and cell.warmup == 1 else None
@@ -39,7 +39,7 @@ def warm_up(cell: Cell, launch: Launch, execute: Execute, first: Outcome | None)
 
 
 def skipped_work(piped: Outcome, timed: Outcome, launch: Launch, execute: Execute) -> Params:
-    """The fact, if it is confirmed, of how many times longer it takes when its output is read."""
+    """Returns how many times longer a command takes when its output is read, if confirmed."""
     cpu_ns = [outcome.user_ns + outcome.system_ns for outcome in (piped, timed)]
     if not (_exceeds(*cpu_ns) or _exceeds(piped.wall_ns - _LEAST_WAIT_NS, timed.wall_ns)):
         return {}

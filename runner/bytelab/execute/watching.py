@@ -23,7 +23,7 @@ from bytelab_analysis.model import Cell, Footprint, State
 
 @dataclass(eq=False)
 class Sighting:
-    """One cell on one target, which its control shares."""
+    """What was seen of one cell on one target. The cell's A/A control shares it."""
 
     cell: Cell
     launch: Launch
@@ -39,7 +39,7 @@ class Sighting:
 
     @property
     def whole(self) -> Trace:
-        """Of the set-up and the command together."""
+        """The trace of the set-up and the command together."""
         trace = Trace()
         trace.add(self.set_up)
         trace.add(self.command)
@@ -47,7 +47,7 @@ class Sighting:
 
 
 class Watcher:
-    """One for each executor."""
+    """Each executor has one. The watchers of a session share their `neighbours`."""
 
     def __init__(self, staging: Staging, cutoff: Cutoff, neighbours: Neighbours) -> None:
         self.staging, self.neighbours = staging, neighbours
@@ -56,16 +56,16 @@ class Watcher:
         self._sightings: dict[tuple[str, str], Sighting | None] = {}
 
     def sighting(self, cell: Cell) -> Sighting | None:
-        """None for the lab's own cells, and for one that cannot be started."""
+        """Returns what was seen of a cell: None for the lab's own, or one that cannot start."""
         return self._sightings.get((cell.experiment, cell.name))
 
     def is_due(self, cell: Cell) -> bool:
-        """A counted guest's runs are all counted, and are watched elsewhere."""
+        """Whether a cell is still to be watched. A counted guest's cells are watched elsewhere."""
         watchable = cell.is_users and not self._spawner.mode.counted
         return watchable and (cell.experiment, cell.name) not in self._sightings
 
     def watch(self, cell: Cell) -> Sighting | None:
-        """Runs it once; again if that shows that it ran on another cell's set-up."""
+        """Watches a cell once, and again if it turns out to have run on another cell's set-up."""
         with self._charging(cell):
             self.forget(cell)
             self._sightings[cell.experiment, cell.name] = None
@@ -83,14 +83,14 @@ class Watcher:
             self.neighbours.forget(known)
 
     def watch_again(self, sighting: Sighting) -> None:
-        """Shows whether it changes its files on every run, or only filled a cache."""
+        """Shows whether a cell changes its files on every run, or only filled a cache."""
         with self._charging(sighting.cell), contextlib.suppress(NoResult):
             again = self._run(sighting.cell)
             self.neighbours.learn(sighting, again.command)
             self.neighbours.ran(sighting)
 
     def try_pacing(self, sighting: Sighting) -> None:
-        """Only a time that is taken from outside can be fooled."""
+        """Finds out whether a cell paces itself, which fools only a time taken from outside."""
         cell = sighting.cell
         sighting.paces_itself = False
         from_outside = cell.timer in ("wall", "hyperfine") and not self._spawner.mode.emulated
@@ -110,11 +110,11 @@ class Watcher:
         )
 
     def digest(self, path: str) -> str | None:
-        """Of a program that neither the cell nor its set-up made. A guest asks its host."""
+        """Hashes a program that neither the cell nor its set-up made. A guest asks its host."""
         return sha256(path)
 
     def replaced_programs(self) -> list[str]:
-        """Those that are no longer what was watched, though no set-up makes them."""
+        """Lists the programs that have changed since they were watched, but by no set-up."""
         return sorted(
             {
                 sighting.places.shown(path)
@@ -131,7 +131,7 @@ class Watcher:
         self.spent_ns[cell.experiment, cell.name] += time.monotonic_ns() - began
 
     def _run(self, cell: Cell) -> Sighting:
-        """With one warm-up this is that warm-up, and writes to a pipe as warm_up.py needs."""
+        """Makes the watched run. As a cell's only warm-up, it writes to a pipe (warm_up.py)."""
         spawner, command = self._spawner, Trace()
         launch = self.staging.command_launch(cell)
         piped = launch.drain_stdout or (cell.warmup == 1 and cell.timer == "wall")
@@ -176,7 +176,7 @@ class Watcher:
 
 
 def _state(command: Trace, places: Places) -> State:
-    """Where a run can leave something that makes the next one slower or faster."""
+    """Says where a run can leave something that makes the next one slower or faster."""
     private = [root for root in (places.tree, places.scratch) if root]
     files = command.changed | command.made
     if command.unseen or command.daemons or command.settings:

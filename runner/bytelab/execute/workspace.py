@@ -31,7 +31,7 @@ class Workspace:
     def popen(
         self, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, **options: Any
     ) -> Iterator[subprocess.Popen[Any]]:
-        """A child in a session of its own, whose process group is killed on leaving the block."""
+        """Starts a child in a session of its own. Its group is killed on leaving the block."""
         options.setdefault("stdin", subprocess.DEVNULL)
         marked = {**(os.environ if env is None else env), **self.guard.mark}
         with subprocess.Popen(argv, env=marked, start_new_session=True, **options) as child:
@@ -44,7 +44,7 @@ class Workspace:
                 self.guard.release(child.pid)
 
     def run(self, argv: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[Any]:
-        """Like subprocess.run, with Popen's options. The exit status is left to the caller."""
+        """Runs a child to its end, with Popen's options. Its exit status is left to the caller."""
         with self.popen(argv, **options) as child:
             stdout, stderr = child.communicate()
         return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
@@ -52,7 +52,7 @@ class Workspace:
 
 @contextlib.contextmanager
 def open_workspace(parent: Path | None = None, hold: Sequence[int] = ()) -> Iterator[Workspace]:
-    """The folder is in `parent`, so that a result can be renamed out of it, or else in the cache.
+    """Makes a workspace in the cache, or in `parent` so that a result can be renamed out of it.
 
     The descriptors in `hold`, such as locks, stay open until the clean-up is over.
     """
@@ -66,7 +66,7 @@ def open_workspace(parent: Path | None = None, hold: Sequence[int] = ()) -> Iter
 
 @contextlib.contextmanager
 def guarded(folder: Path, hold: Sequence[int] = ()) -> Iterator[Workspace]:
-    """A workspace at a path of the caller's choosing."""
+    """Makes a workspace at a path of the caller's choosing."""
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(Guard(folder.absolute(), hold)) as guard:
         yield Workspace(folder.absolute(), guard)
@@ -88,7 +88,7 @@ def _make_folder_anywhere() -> tuple[Path, int]:
 
 
 def _make_folder(parent: Path) -> tuple[Path, int]:
-    """A new folder, and the descriptor whose lock marks it as in use."""
+    """Returns a new folder, and the descriptor whose lock marks it as in use."""
     parent.mkdir(parents=True, exist_ok=True)
     _clear_abandoned(parent)
     draft = Path(tempfile.mkdtemp(prefix=".bytelab-", dir=parent.absolute()))
@@ -98,7 +98,7 @@ def _make_folder(parent: Path) -> tuple[Path, int]:
 
 
 def _clear_abandoned(parent: Path) -> None:
-    """Those whose guard was killed too, or whose machine went down."""
+    """Removes the workspaces whose guard was killed too, or whose machine went down."""
     for folder in parent.glob(f"{_PREFIX}[.-]*"):
         with contextlib.suppress(OSError):
             fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

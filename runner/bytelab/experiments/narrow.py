@@ -24,7 +24,10 @@ def within_tier(definitions: Sequence[Definition], tier: Tier) -> list[Definitio
 
 
 def where(definitions: Sequence[Definition], conditions: Sequence[str]) -> list[Definition]:
-    """Values of one key are alternatives. An experiment without the key is left whole."""
+    """Keeps the cells that --where names.
+
+    Values of one key are alternatives. An experiment without the key is left whole.
+    """
     known: dict[str, set[str]] = defaultdict(set)
     owners: dict[str, set[str]] = defaultdict(set)
     for cell in (cell for definition in definitions for cell, _ in definition.cells):

@@ -9,7 +9,7 @@ from bytelab_analysis.model import Delivery, Params, Tier, Timer, Value
 MAX_WARMUP = 100_000
 
 Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", max_length=80)]
-# True for every cell, or for those that have all the parameters of one of the tables.
+# `true` selects every cell; a list selects those that have all the parameters of one of its tables.
 Selection = bool | list[Params]
 
 

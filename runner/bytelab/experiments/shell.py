@@ -18,7 +18,7 @@ _CODE = (
     rf"""{_EXPANSIONS}|{_HEREDOC}|\$'|['"\n]|\(\(?|\)|(?<![^\s;|&(])#[^\n]*"""
     r"|(?<![^\s;|&(])(?:case(?=\s+\S+\s+in\s)|esac\b)"
 )
-# By what is open: what can open or close something inside it.
+# For each construct that can be open, the marks that open or close something inside it.
 _MARKS = {
     kind: re.compile(pattern, re.DOTALL)
     for kind, pattern in {
@@ -45,13 +45,13 @@ class Place:
 
 @dataclass
 class Script:
-    """`scratch` is the text that stands for the scratch folder in a value."""
+    """Fills one script. `scratch` is the text that stands for the scratch folder in a value."""
 
     scratch: str
     _assignments: list[str] = field(default_factory=list)
 
     def fill(self, script: str, values: list[tuple[str, bool]]) -> str:
-        """For each HOLE a value, and whether it is a list of words."""
+        """Fills each HOLE with a value, which comes with whether it is a list of words."""
         first, *rest = script.split(HOLE)
         filled = first
         for (value, is_list), place, after in zip(values, _places(script), rest, strict=True):
@@ -91,7 +91,7 @@ class Script:
 
 
 def _places(text: str, outermost: str = "(") -> Iterator[Place]:
-    """Where each HOLE stands."""
+    """Yields the construct in which each HOLE stands."""
     stack, heredocs, at = [outermost], [], 0
     while match := _MARKS[stack[-1]].search(text, at):
         mark, at, inside = match[0], match.end(), stack[-1]

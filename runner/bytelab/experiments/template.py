@@ -9,7 +9,7 @@ from bytelab.privacy import tokens
 from bytelab_analysis.errors import suggest
 from bytelab_analysis.model import Pipeline, Value, spell
 
-# Left for the executor to fill in, since they depend on the machine or on the trial.
+# These placeholders are left for the executor, since they depend on the machine or on the trial.
 # Until `for_plan`, they begin with a character that a user's text cannot hold.
 _PENDING = "\0"
 TOKENS = {name: f"{_PENDING}{{{name}}}" for name in ("scratch", "ms", "bytes", "seed")}
@@ -66,7 +66,7 @@ def _split_stages(command: str) -> list[str]:
 
 
 def shell_pipeline(script: str) -> Pipeline:
-    """One stage that runs a script, and fails if any stage of a pipeline within it does."""
+    """Makes one stage that runs a script, and fails if any stage of a pipeline within it does."""
     return [["bash", "-o", "pipefail", "-c", script]]
 
 
@@ -82,5 +82,5 @@ def fill_shell(script: str, values: Mapping[str, Value]) -> Pipeline:
 
 
 def for_plan(text: str) -> str:
-    """Filled text as a cell holds it: only the placeholders become the executor's tokens."""
+    """Spells filled text as a cell holds it: only the placeholders become the executor's tokens."""
     return tokens.literal(text).replace(_PENDING, "@")

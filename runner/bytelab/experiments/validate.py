@@ -1,4 +1,4 @@
-"""Mistakes in an experiment that its types cannot show. Each raises ValueError."""
+"""Finds the mistakes in an experiment that its types cannot show. Each raises ValueError."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Command lines as the cells of one experiment."""
+"""Makes the cells of one experiment from command lines."""
 
 import os
 import re
@@ -32,7 +32,9 @@ _ALSO = ["user_ns", "system_ns", "peak_rss_bytes"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class MeasureSettings:
+    """The options of `bytelab measure` that shape its cells."""
+
     into: str | None = None  # the lab's reader that takes each command's stdout
     bytes: int = 0
     placement: str | None = None
@@ -61,7 +63,7 @@ class _Variant:
     values: dict[str, str]
 
 
-def define(commands: Sequence[str], settings: Settings) -> Definition:
+def define(commands: Sequence[str], settings: MeasureSettings) -> Definition:
     _require_sense(commands, settings)
     pairs = [(n, values) for values in combinations(settings.axes) for n in range(len(commands))]
     variants = [_Variant(position, *pair) for position, pair in enumerate(pairs)]
@@ -71,7 +73,7 @@ def define(commands: Sequence[str], settings: Settings) -> Definition:
             raise InputError(
                 f"give {option} once, or once for each of the {len(commands)} commands"
             )
-        # The command changes fastest, so this finds its own whichever way they were given.
+        # The command changes fastest, so the remainder finds a variant's text in each case.
         return [
             substitute(given[v.position % len(given)], v.values) if given else "" for v in variants
         ]
@@ -123,7 +125,7 @@ def define(commands: Sequence[str], settings: Settings) -> Definition:
     return Definition(experiment, [(cell(variant), "default") for variant in variants])
 
 
-def _require_sense(commands: Sequence[str], settings: Settings) -> None:
+def _require_sense(commands: Sequence[str], settings: MeasureSettings) -> None:
     if len(commands) > MAX_COMMANDS:
         raise InputError(f"{len(commands):,} commands are over the limit of {MAX_COMMANDS}")
     if settings.into == "pv" and not settings.bytes:
@@ -132,7 +134,7 @@ def _require_sense(commands: Sequence[str], settings: Settings) -> None:
         raise InputError("--into already reads the output from a pipe; leave --output out")
 
 
-def _experiment(settings: Settings, baseline: Params, count: int) -> Experiment:
+def _experiment(settings: MeasureSettings, baseline: Params, count: int) -> Experiment:
     numeric = [key for key, values in settings.axes.items() if all(map(_is_number, values))]
     return Experiment(
         name=EXPERIMENT,
@@ -143,7 +145,7 @@ def _experiment(settings: Settings, baseline: Params, count: int) -> Experiment:
         metric="throughput" if settings.bytes or settings.into else "time",
         headline=True,
         source="the command line",
-        also=["first_byte_ns"] * (settings.into in ("read", "splice")) + _ALSO,
+        also=["first_byte_ns", *_ALSO] if settings.into in ("read", "splice") else [*_ALSO],
     )
 
 
@@ -193,7 +195,7 @@ def _names(labels: list[str], variants: list[_Variant]) -> list[str]:
 
 
 def _numbered(labels: Sequence[str]) -> list[str]:
-    """Each label's own text, numbered where it repeats."""
+    """Makes labels printable and distinct, by numbering those that repeat."""
     names: dict[str, None] = {}
     copies: Counter[str] = Counter()
     for label in labels:
@@ -205,7 +207,7 @@ def _numbered(labels: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _reader(settings: Settings) -> tuple[Pipeline, Timer, Delivery]:
+def _reader(settings: MeasureSettings) -> tuple[Pipeline, Timer, Delivery]:
     if not settings.into:
         return [], "wall", ""
     if settings.into == "pv":

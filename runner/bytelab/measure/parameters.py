@@ -36,18 +36,18 @@ def axes(
 
 
 def combinations(axes: Axes) -> list[dict[str, str]]:
-    """In hyperfine's order: the first parameter changes fastest."""
+    """Lists the combinations in hyperfine's order: the first parameter changes fastest."""
     backwards = itertools.product(*reversed(axes.values()))
     return [dict(zip(axes, reversed(values), strict=True)) for values in backwards]
 
 
 def substitute(text: str, values: Mapping[str, str]) -> str:
-    """Braces around anything else stay, since awk and the shell need them."""
+    """Fills in each `{parameter}`. Other braces stay, since awk and the shell need them."""
     return re.sub(r"\{([^{}]+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 def _split(text: str) -> list[str]:
-    r"""At commas. `\,` is a comma, and `\\` a backslash."""
+    r"""Splits a list of values at its commas. `\,` is a comma, and `\\` a backslash."""
     values = [""]
     for piece in re.findall(r"\\[\\,]|.", text, re.DOTALL):
         if piece == ",":

@@ -1,4 +1,4 @@
-"""Command lines as pipelines: without a shell where none is needed, since it would be timed too."""
+"""Makes pipelines of command lines. A shell would be timed too, so it is left out if it can be."""
 
 import shlex
 import subprocess
@@ -41,7 +41,7 @@ def timed(commands: Sequence[str], shell: str | None, into: bool, built: bool) -
 
 
 def untimed(command: str, shell: str | None) -> Pipeline:
-    """As in hyperfine, a pipeline's status is that of its last stage."""
+    """Makes a set-up or clean-up. As in hyperfine, its status is that of its last stage."""
     if not command.strip():
         return []
     if shell and shell != NO_SHELL:
@@ -62,13 +62,13 @@ def _in_bash(command: str, into: bool) -> Pipeline:
     open_ended = not _check_syntax(command) or command.endswith("\\")
     if open_ended or "&&" in command or not (into or "|" in command):
         return shell_pipeline(command)
-    # With a reader, that is the later stage, and it checks for itself that it got enough.
+    # With --into, the lab's reader is the later stage, and checks for itself that it got enough.
     statuses = "((0|141) )*(0|141)" if into else "((0|141) )+0"
     return shell_pipeline(command + _FORGIVE_SIGPIPE.format(statuses=statuses))
 
 
 def _check_syntax(command: str) -> bool:
-    """False if bash has a warning, such as for a here-document without an end."""
+    """Refuses what bash cannot parse. Returns False for a here-document without an end."""
     syntax = subprocess.run(["bash", "-nc", "--", command], capture_output=True, errors="replace")
     if syntax.returncode:
         said = syntax.stderr.strip().partition("\n")[0].removeprefix("bash: -c: ")

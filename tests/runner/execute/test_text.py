@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bytelab.experiments.catalogue import load_file
-from bytelab.measure.cells import Settings, define
+from bytelab.measure.cells import MeasureSettings, define
 from bytelab.plan import build_plan
 from bytelab.run.session import open_session
 from bytelab_analysis.errors import InputError
@@ -82,7 +82,7 @@ def from_file(value, **keys):
 def test_through_measure_with_and_without_a_shell(received, text):
     command = f"./put {shlex.quote(text)}"
     for line, shell in ((command, None), (f"true; {command} | cat", None), (command, "none")):
-        assert received(define([line], Settings(warmup=0, shell=shell)))[0] == text
+        assert received(define([line], MeasureSettings(warmup=0, shell=shell)))[0] == text
 
 
 @given(TEXT)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bytelab.execute.heats import MAX_ALIVE, heats
+from bytelab.execute.heats import MAX_ALIVE, batches
 from bytelab.execute.turns import run_side_by_side
 from bytelab.run.session import open_session
 from bytelab_analysis.model import Cell, Trial, cell_name
@@ -74,10 +74,10 @@ def test_one_that_fails_hangs_skips_or_never_asks_leaves_the_others_their_turns(
     assert samples[-1].turns == 0
 
 
-def test_heats_are_bounded_and_keep_compared_cells_together():
+def test_batches_are_bounded_and_keep_compared_cells_together():
     grid = [{"name": name, "size": size} for name in "abcd" for size in range(8)]
     cells = [Cell("e", cell_name(params), params, []) for params in grid] * 2
-    found = heats(cells)
-    assert sorted(index for heat in found for index in heat) == list(range(64))
-    assert all(len(heat) <= MAX_ALIVE for heat in found)
-    assert [len({cells[index].params["size"] for index in heat}) for heat in found] == [2] * 4
+    found = batches(cells)
+    assert sorted(index for batch in found for index in batch) == list(range(64))
+    assert all(len(batch) <= MAX_ALIVE for batch in found)
+    assert [len({cells[index].params["size"] for index in batch}) for batch in found] == [2] * 4

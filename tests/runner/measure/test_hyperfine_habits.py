@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bytelab.measure.cells import Settings, define
+from bytelab.measure.cells import MeasureSettings, define
 from bytelab.measure.parameters import axes
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import load_run
@@ -52,7 +52,7 @@ def test_output_can_be_a_pipe_and_a_failed_clean_up_fails_the_run(bytelab, tmp_p
 
 
 def cells(commands, lists=(), scan=None, step=None, **settings):
-    definition = define(commands, Settings(axes=axes(lists, scan, step), **settings))
+    definition = define(commands, MeasureSettings(axes=axes(lists, scan, step), **settings))
     return definition.experiment, [cell for cell, _ in definition.cells]
 
 

@@ -14,7 +14,7 @@ from bytelab.execute import cold
 from bytelab.execute.verdicts import NoResult
 from bytelab.host import load
 from bytelab.host.placement import Placer
-from bytelab.measure.cells import Settings, define
+from bytelab.measure.cells import MeasureSettings, define
 from bytelab.plan import build_plan
 from bytelab.revisions.judge import judge
 from bytelab.terminal.results import print_results
@@ -36,7 +36,7 @@ def user_time(is_large):
 
 @pytest.mark.parametrize("metric", ["", "user_ns"])
 def test_no_medium_gives_a_ratio_against_a_time_of_nothing(tmp_path, capsys, metric):
-    definition = define(["true", "sleep 0"], Settings())
+    definition = define(["true", "sleep 0"], MeasureSettings())
     run = synthetic_run(tmp_path / "run", [definition], lambda c, _: user_time(c.name != "true"))
     run.plan.metric = metric
     print_results(Summary(run), run.plan.experiments)
@@ -55,7 +55,7 @@ def test_an_imported_time_of_nothing_gives_no_ratio(tmp_path, bytelab):
 
 
 def test_a_gate_fails_a_head_that_goes_from_nothing_to_a_lot(tmp_path):
-    definition, sides = define(["true"], Settings()), ["base", "head"]
+    definition, sides = define(["true"], MeasureSettings()), ["base", "head"]
     run = synthetic_run(
         tmp_path / "run", [definition], lambda _, t: user_time(t.target == "head"), 20, sides
     )
@@ -123,7 +123,7 @@ def test_a_large_machine_is_as_busy_as_the_cpus_in_use(monkeypatch, placement, t
     monkeypatch.setattr(load, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
     placer = Placer([])
     placer.pool = list(range(64))
-    plan = build_plan([define(["true | cat"], Settings(placement=placement))], 1)
+    plan = build_plan([define(["true | cat"], MeasureSettings(placement=placement))], 1)
     watch = load.TrialWatch(plan, placer)
     seconds[0] = 11
     assert is_busy(watch.so_far()) == busy

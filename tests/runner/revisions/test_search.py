@@ -10,7 +10,7 @@ from made_up_noise import carry_out, experiment
 
 from bytelab.revisions.bisect.bench import CellBench, Runs
 from bytelab.revisions.bisect.makers import HostBuilds
-from bytelab.revisions.bisect.readings import Leg
+from bytelab.revisions.bisect.readings import CommitRange
 from bytelab.revisions.bisect.search import Search
 from bytelab.revisions.git.clone import Clone
 from bytelab.revisions.git.repository import Repository
@@ -68,7 +68,7 @@ class History:
         bench = CellBench(runs, self.repository, definitions, cell, profile=False)
         ratio = cost[short(ids[good])] / cost[short(ids[-1])]
         ratio = min(ratio, 0.9) * rng.uniform(0.98, 1.02)
-        ends = Leg(ids[good], ids[-1], Estimate(ratio, ratio - 0.03, ratio + 0.03, 8))
+        ends = CommitRange(ids[good], ids[-1], Estimate(ratio, ratio - 0.03, ratio + 0.03, 8))
         search = Search(self.clone, bench, ends, 0.05)
         outcome = search.run()
         return outcome, sorted([*map(ids.index, c.bracket.suspects)] for c in search.confirmed)

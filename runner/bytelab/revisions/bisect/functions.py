@@ -1,4 +1,4 @@
-"""Which functions a commit made dearer or cheaper, from the profiles of it and of its parent."""
+"""Finds the functions that a commit made dearer or cheaper, from its profile and its parent's."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _STANDARD_ERRORS = 3
 
 
 def changed_functions(run: Run, ratio: float) -> list[ChangedFunction]:
-    """Between the run's first two targets. `ratio` is how many times better the second one is."""
+    """Compares a run's first two targets. `ratio` is how many times better the second one is."""
     profiles, (first, second) = Profiles(run), run.plan.targets[:2]
     found: list[ChangedFunction] = []
     for after in (profile for profile in profiles.all if profile.target == second):
@@ -41,5 +41,5 @@ def _changes(before: Profile, after: Profile, ratio: float) -> Iterator[ChangedF
 
 
 def _error(share: float, profile: Profile) -> float:
-    """Of a share that was sampled. Counted ones have none."""
+    """Returns the standard error of a sampled share. A counted share has none."""
     return math.sqrt(share * (1 - share) / profile.samples) if profile.samples else 0

@@ -1,4 +1,4 @@
-"""The search for a loss that has no median to follow: a failure, stalls, or a gap beyond measure.
+"""Searches for a loss that has no median to follow: a failure, stalls, or a gap beyond measure.
 
 Each step is a gate of one commit against the good end, and fresh samples confirm the result.
 """
@@ -20,7 +20,7 @@ class GateBench(Protocol):
     def gate(
         self, before: str, after: str, margin: float, confirm: bool
     ) -> tuple[CellOutcome, Path]:
-        """What a gate finds of the cell, and its run."""
+        """Gates one commit against another, and returns the cell's outcome and the run's path."""
 
     def record(self, step: Step) -> None: ...
 
@@ -31,14 +31,14 @@ class Breakage:
 
     bracket: Bracket
     reason: str
-    ratio: Estimate | None  # None where it did not run
+    ratio: Estimate | None  # None where the cell did not run
     path: Path  # of the run that confirmed it
 
 
 def find_breakage(
     clone: Clone, bench: GateBench, ends: tuple[str, str], margin: float, only_failure: bool
 ) -> Breakage | str:
-    """Returns why there is none, if so. With `only_failure`, a commit that runs is good."""
+    """Returns the breakage, or why none was found. With `only_failure`, any that runs is good."""
     good, bad = ends
 
     def is_bad(cell: CellOutcome, confirmed: bool) -> bool:

@@ -35,7 +35,7 @@ class Journal:
         return self._state.obstacles[commit]
 
     def run(self, label: str, measure: Callable[[Path], Run]) -> Run:
-        """The next run. One that was cut short begins again, as its builds may have changed."""
+        """Loads or measures the next run. One cut short begins again, as its builds may differ."""
         path = self.folder / STEPS / f"{next(self._numbers):02}-{label}"
         if (path / MANIFEST).exists() and not (run := load_run(path)).partial:
             return run
@@ -56,7 +56,7 @@ def is_unfinished(folder: Path) -> bool:
 
 
 def default_folder(question: str) -> Path:
-    """Outside the user's repository, and the same until the question has been answered."""
+    """Chooses a folder in the cache, and the same one until the question has been answered."""
     folders = (lab.cache_dir() / "runs" / f"bisect-{question}-{number}" for number in count(1))
     return next(folder for folder in folders if not (folder / MANIFEST).exists())
 

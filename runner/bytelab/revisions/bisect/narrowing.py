@@ -1,4 +1,4 @@
-"""Git's own bisection, in a private clone and with nothing checked out."""
+"""Drives `git bisect`, in a private clone and with nothing checked out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,8 +20,12 @@ class Bracket:
 
 
 def narrow(clone: Clone, good: str, bad: str, judge: Judge, first_parent: bool) -> Bracket | None:
-    """None if what the two have in common is bad already. The same answers take the same path."""
-    goods, skipped, lineage = [good], set[str](), ["--first-parent"] * first_parent
+    """Finds the first bad commit, or None if the history that the ends share is bad already.
+
+    The same answers take the same path, which is what lets a bisection resume.
+    """
+    goods, skipped = [good], set[str]()
+    lineage = ["--first-parent"] if first_parent else []
 
     def suspects() -> list[str]:
         return clone.git(

@@ -9,9 +9,8 @@ from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.stats import Estimate, Rule
 from bytelab_analysis.summary import Result, compare, ratios_by_round
 
-_CLEAR_OF_BOTH = (
-    0.4  # a commit is between the ends when it is within this of halfway, 1 being an end
-)
+# A commit lies between the ends when it is within this of halfway, where 1 would be an end.
+_CLEAR_OF_BOTH = 0.4
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Readings:
     path: Path  # of its run
 
     def problem(self, commit: str) -> str:
-        """Why the commit's figures cannot be used, if so."""
+        """Returns why a commit's figures cannot be used, or an empty text."""
         if not (result := self.results.get(commit)):
             return "it did not report this cell"
         if result.status != "ok":
@@ -30,7 +29,7 @@ class Readings:
         return "" if result.values(self.metric) else f"it reported no {self.metric.label}"
 
     def failure(self, before: str, after: str) -> str:
-        """How the cell failed under one commit, if it ran under the other."""
+        """Returns how the cell failed under the later commit, if it ran under the earlier."""
         failed = after in self.results and self.results[after].status in ("failed", "timeout")
         return self.problem(after) if failed and not self.problem(before) else ""
 
@@ -46,19 +45,19 @@ class Readings:
             return {}
         return ratios_by_round(self.results[after], self.results[before], self.metric)
 
-    def leg(self, before: str, after: str) -> "Leg | None":
+    def between(self, before: str, after: str) -> "CommitRange | None":
         ratios = list(self.ratios(before, after).values())
-        return Leg(before, after, self.rule.ratio(ratios)) if ratios else None
+        return CommitRange(before, after, self.rule.ratio(ratios)) if ratios else None
 
     def likeness(self, good: str, commit: str, bad: str) -> list[float]:
-        """By round, the commit against the geometric mean of the ends: above 1 is nearer good."""
+        """Compares a commit with the ends' geometric mean, by round. Above 1 is nearer good."""
         to_good, to_bad = self.ratios(good, commit), self.ratios(bad, commit)
         return [math.sqrt(ratio * to_bad[n]) for n, ratio in to_good.items() if n in to_bad]
 
 
 @dataclass(frozen=True)
-class Leg:
-    """A stretch of history. Its loss is the logarithm of its slowdown, so that losses add up."""
+class CommitRange:
+    """A measured range of commits. Its loss is the logarithm of its slowdown, so losses add up."""
 
     before: str
     after: str

@@ -29,7 +29,7 @@ class Request:
     profile: bool = True
 
     def command(self, before: str, after: str, margin: float | None) -> str:
-        """One that compares the two commits again, and no others if they are parent and child."""
+        """Writes a command that compares two commits again; no others, if they are adjacent."""
         words = ["bytelab", "bisect" if self.kernel or self.source else "gate", before, after]
         options = [
             ("--build", self.build),
@@ -53,7 +53,7 @@ def _outside_home(path: str) -> str:
 
 @dataclass(frozen=True)
 class Note:
-    """Kept in the user's cache, since a folder's author could put any build command in it."""
+    """A note is kept in the user's cache, as a folder's author could put any command in one."""
 
     cwd: str
     request: Request

@@ -19,7 +19,7 @@ from bytelab.revisions.bisect.conclusion import after_breakage, after_search, of
 from bytelab.revisions.bisect.gating import find_breakage
 from bytelab.revisions.bisect.journal import default_folder, open_journal
 from bytelab.revisions.bisect.makers import HostBuilds, KernelBuilds, Maker
-from bytelab.revisions.bisect.readings import Leg
+from bytelab.revisions.bisect.readings import CommitRange
 from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.search import Search
 from bytelab.revisions.builds.builder import Builder
@@ -69,7 +69,7 @@ def _resolved(request: Request, repository: Repository) -> Request:
     if git(repository.root, "merge-base", "--is-ancestor", bad, good) is not None:
         raise InputError(f"{request.bad} comes before {request.good}; give the older commit first")
     if git(repository.root, "merge-base", good, bad) is None:
-        remedy = "; this clone is shallow: `git fetch --unshallow`" * repository.is_shallow
+        remedy = "; this clone is shallow: `git fetch --unshallow`" if repository.is_shallow else ""
         raise InputError(f"{request.good} and {request.bad} have no history in common{remedy}")
     return replace(request, good=good, bad=bad)
 
@@ -78,7 +78,7 @@ def _resolved(request: Request, repository: Repository) -> Request:
 def _prepared(
     request: Request, repository: Repository, clone: Clone
 ) -> Iterator[tuple[Maker, list[Definition]]]:
-    """The ends' trees stay in the cache meanwhile, as every step needs them."""
+    """Yields what builds commits, and the experiments. The ends' trees stay cached meanwhile."""
     only, where = request.only, request.where
     if request.kernel:
         parse_name(request.kernel)
@@ -98,7 +98,7 @@ def _find(
     runs: Runs,
     definitions: Sequence[Definition],
 ) -> tuple[Path, Bisection]:
-    """The run that is the evidence, and what it shows."""
+    """Measures the ends and searches. Returns the run that is the evidence, and what it shows."""
     ends = [request.good, request.bad]
     plan = runs.plan(definitions, ends)
     plan.fail_on_regression = True
@@ -120,7 +120,7 @@ def _find(
         if isinstance(found, str):
             return run.path, replace(bisection, notes=[*bisection.notes, found])
         return found.path, after_breakage(request, repository, bisection, found)
-    search = Search(clone, bench, Leg(request.good, request.bad, cell.ratio), margin)
+    search = Search(clone, bench, CommitRange(request.good, request.bad, cell.ratio), margin)
     bisection = replace(bisection, outcome=search.run(), steps=bench.steps)
     bisection = after_search(request, repository, bisection, search)
     if search.confirmed:
@@ -131,7 +131,7 @@ def _find(
 
 
 def _loss_beyond_medians(summary: Summary, cell: CellOutcome) -> float:
-    """How many times as slow the bad end is, if its ratio does not say: see gating.py."""
+    """Returns how many times as slow the bad end is, if its median ratio does not say; else 0."""
     for found in summary.comparisons:
         if (found.candidate.experiment, found.candidate.name) == (cell.experiment, cell.cell):
             if found.stalls and found.stalls.of_candidate and found.stalls.confirmed:
@@ -142,7 +142,10 @@ def _loss_beyond_medians(summary: Summary, cell: CellOutcome) -> float:
 
 
 def _differs(cell: CellOutcome, margin: float) -> bool:
-    """A certain loss that seems beyond the margin will do, as fresh samples check the result."""
+    """Whether the ends differ enough to search.
+
+    A certain loss that only seems beyond the margin will do, as fresh samples check the result.
+    """
     if cell.outcome == "unconfirmed" and cell.ratio and cell.ratio.high:
         return cell.ratio.median * (1 + margin) < 1 and cell.ratio.high * (1 + margin / 2) < 1
     return cell.outcome in ("failed", "slower")

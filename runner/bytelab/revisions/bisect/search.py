@@ -1,9 +1,9 @@
-"""From two ends that differ to the commits that made them differ.
+"""Searches between two ends that differ in speed for the commits that made them differ.
 
-The steps only choose where to look. Nothing is named until fresh samples show three legs: from the
-good end to the parent, from the parent to the commit, and from the commit to the bad end. An outer
-leg that loses something is searched in its turn, which finds a second slowdown and also recovers
-from a step that noise sent the wrong way.
+The steps only choose where to look. No commit is named until fresh samples measure three parts of
+the range: from the good end to the parent, from the parent to the commit, and from the commit to
+the bad end. An outer part that loses something is searched in its turn, which finds a second
+slowdown and also recovers from a step that noise sent the wrong way.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Literal, Protocol
 
 from bytelab.revisions.bisect.gating import Breakage
 from bytelab.revisions.bisect.narrowing import Bracket, narrow
-from bytelab.revisions.bisect.readings import Leg, Readings, lies_between, takes_a_side
+from bytelab.revisions.bisect.readings import CommitRange, Readings, lies_between, takes_a_side
 from bytelab.revisions.git.clone import Clone
 from bytelab_analysis.revisions.bisection import Outcome, Resemblance, Step, short
 from bytelab_analysis.wording.figures import format_ratio
@@ -23,16 +23,18 @@ MAX_SEARCHES = 5
 _DOMINANT = 0.7  # the share of the whole loss that a culprit needs where more may have been lost
 
 Purpose = Literal["step", "confirm"]
-Doubt = tuple[list[float], float]  # ratios by round, and a threshold that they have not yet cleared
-Doubts = Callable[[Readings], Iterable[Doubt]]
+Undecided = tuple[list[float], float]  # ratios by round, and a threshold not yet cleared
+FindUndecided = Callable[[Readings], Iterable[Undecided]]
 
 
 class Bench(Protocol):
     def obstacle(self, commit: str) -> str:
-        """Builds it, and returns why it cannot be measured, if so."""
+        """Builds a commit, and returns why it cannot be measured, or an empty text."""
 
-    def measure(self, purpose: Purpose, commits: Sequence[str], doubts: Doubts) -> Readings:
-        """Fresh samples of the commits in turns, until no doubt is left or the budget ends."""
+    def measure(
+        self, purpose: Purpose, commits: Sequence[str], undecided: FindUndecided
+    ) -> Readings:
+        """Samples the commits afresh, in turns, until nothing is undecided or the budget ends."""
 
     def record(self, step: Step) -> None: ...
 
@@ -40,22 +42,22 @@ class Bench(Protocol):
 @dataclass(frozen=True)
 class Confirmed:
     bracket: Bracket
-    leg: Leg
+    range: CommitRange
     readings: Readings
 
 
 class Search:
-    def __init__(self, clone: Clone, bench: Bench, ends: Leg, margin: float) -> None:
+    def __init__(self, clone: Clone, bench: Bench, ends: CommitRange, margin: float) -> None:
         self._clone, self._bench, self._ends = clone, bench, ends
         self._margin = math.log1p(margin)
         self._searches = 0
-        self._end_ratios: list[float] = []  # from every step, so better known than at the start
-        self._split = False  # one confirmation found losses in two of its legs
+        self._end_ratios: list[float] = []  # of the two ends, gathered from every step
+        self._split = False  # one confirmation found losses in two of its parts
         self.confirmed: list[Confirmed] = []
         self.breakage: Breakage | None = None  # a commit that fails, after which it is slow
         self._failing: set[str] = set()
-        self.unplaced: list[Leg] = []  # confirmed losses that were not traced to a commit
-        self.unsettled: list[Leg] = []
+        self.unplaced: list[CommitRange] = []  # confirmed losses that were not traced to a commit
+        self.unsettled: list[CommitRange] = []
         self.notes: list[str] = []
 
     @property
@@ -69,11 +71,11 @@ class Search:
                 "The history that the ends share is as slow as the bad end: nothing on the way to "
                 "it lost speed, and the good end has a gain that it lacks."
             )
-        self.confirmed.sort(key=lambda found: -found.leg.loss)
-        self.notes += [_tell(leg, "lost, and traced to no one commit") for leg in self.unplaced]
+        self.confirmed.sort(key=lambda found: -found.range.loss)
+        self.notes += [_tell(part, "lost, and traced to no one commit") for part in self.unplaced]
         self.notes += [
-            _tell(leg, "which leaves room for a loss; a larger --budget would tell")
-            for leg in self.unsettled
+            _tell(part, "which leaves room for a loss; a larger --budget would tell")
+            for part in self.unsettled
         ]
         if self.breakage and not self.confirmed:
             return "found" if len(self.breakage.bracket.suspects) == 1 else "hidden"
@@ -88,15 +90,15 @@ class Search:
     def _has_one_cause(self) -> bool:
         if not self.confirmed:
             return False
-        top, *others = [found.leg for found in self.confirmed] + self.unplaced
-        rest = [leg.loss for leg in others]
+        top, *others = [found.range for found in self.confirmed] + self.unplaced
+        rest = [part.loss for part in others]
         if rest and (max(rest) > self._margin or top.loss < _DOMINANT * (top.loss + sum(rest))):
             return False
         enough = _DOMINANT if self.unsettled else 1 / 2
         return top.least > self.total / 2 or top.loss > enough * self.total
 
-    def _explain(self, span: Leg, first_parent: bool = False) -> bool:
-        """False if the span's earlier end is faster than the history that both ends share."""
+    def _explain(self, span: CommitRange, first_parent: bool = False) -> bool:
+        """Searches a span. Returns False if its earlier end is faster than the shared history."""
         self._searches += 1
 
         def judge(commit: str) -> Resemblance:
@@ -105,10 +107,10 @@ class Search:
 
         if not (bracket := narrow(self._clone, span.before, span.after, judge, first_parent)):
             return False
-        for leg in self._confirm(span, bracket):
+        for part in self._confirm(span, bracket):
             if self._searches >= MAX_SEARCHES:
-                self.unplaced.append(leg)
-            elif not self._explain(leg, first_parent) and not (self.confirmed or first_parent):
+                self.unplaced.append(part)
+            elif not self._explain(part, first_parent) and not (self.confirmed or first_parent):
                 # A side branch that forked before a speed-up looks bad all the way down.
                 return self._explain(span, first_parent=True)
         return True
@@ -116,22 +118,22 @@ class Search:
     def _note_ends(self, readings: Readings) -> None:
         self._end_ratios += readings.ratios(self._ends.before, self._ends.after).values()
 
-    def _step(self, span: Leg, commit: str) -> Step:
+    def _step(self, span: CommitRange, commit: str) -> Step:
         good, bad = span.before, span.after
         if obstacle := self._bench.obstacle(commit):
             return Step(commit, "skipped", note=obstacle)
 
-        def doubts(readings: Readings) -> Iterator[Doubt]:
+        def undecided(readings: Readings) -> Iterator[Undecided]:
             if values := readings.likeness(good, commit, bad):
                 likeness = readings.rule.ratio(values)
                 if not (takes_a_side(likeness) or lies_between(likeness, span.loss)):
                     yield values, 1
 
-        readings = self._bench.measure("step", [good, commit, bad], doubts)
+        readings = self._bench.measure("step", [good, commit, bad], undecided)
         if failure := readings.failure(good, commit):
             self._failing.add(commit)
             return Step(commit, "bad", note=failure)
-        to_good, to_bad = readings.leg(good, commit), readings.leg(bad, commit)
+        to_good, to_bad = readings.between(good, commit), readings.between(bad, commit)
         if not (to_good and to_bad and (values := readings.likeness(good, commit, bad))):
             return Step(commit, "skipped", note=_problems(readings, [commit, good, bad]))
         self._note_ends(readings)
@@ -141,8 +143,8 @@ class Search:
         side: Resemblance = "good" if likeness.median > 1 else "bad"
         return Step(commit, side, to_good.ratio, to_bad.ratio, note)
 
-    def _confirm(self, span: Leg, bracket: Bracket) -> list[Leg]:
-        """Records what the bracket lost, and returns the outer legs that lost something too."""
+    def _confirm(self, span: CommitRange, bracket: Bracket) -> list[CommitRange]:
+        """Records what the bracket lost, and returns the outer parts that lost something too."""
         parent, commit = bracket.before, bracket.commit
         if obstacle := self._bench.obstacle(parent):
             self.notes.append(f"{short(commit)} is the suspect, but of its parent: {obstacle}")
@@ -152,36 +154,36 @@ class Search:
         negligible = min(self._margin or math.inf, max(self.total, self._ends.least) / 3)
         real = negligible * 2 / 3
 
-        def is_open(leg: Leg) -> bool:
-            return leg.least <= real and leg.most >= negligible
+        def is_open(part: CommitRange) -> bool:
+            return part.least <= real and part.most >= negligible
 
-        def doubts(readings: Readings) -> Iterator[Doubt]:
+        def undecided(readings: Readings) -> Iterator[Undecided]:
             for ends in [(parent, commit), *outer]:
-                if (leg := readings.leg(*ends)) and is_open(leg):
-                    bound = real if leg.loss > (real + negligible) / 2 else negligible
+                if (part := readings.between(*ends)) and is_open(part):
+                    bound = real if part.loss > (real + negligible) / 2 else negligible
                     yield list(readings.ratios(*ends).values()), math.exp(-bound)
 
         commits = list(dict.fromkeys([parent, commit, span.before, span.after]))
-        readings = self._bench.measure("confirm", commits, doubts)
+        readings = self._bench.measure("confirm", commits, undecided)
         self._note_ends(readings)
         if failure := readings.failure(parent, commit):
-            earlier = readings.leg(span.before, parent) if span.before != parent else None
+            earlier = readings.between(span.before, parent) if span.before != parent else None
             later = self._past(span, Breakage(bracket, failure, None, readings.path))
             return [earlier, *later] if earlier and earlier.least > real else later
-        own = readings.leg(parent, commit)
-        around = [leg for ends in outer if (leg := readings.leg(*ends))]
+        own = readings.between(parent, commit)
+        around = [part for ends in outer if (part := readings.between(*ends))]
         if not own or len(around) < len(outer):
             self.notes.append(f"{short(commit)} is the suspect, but {_problems(readings, commits)}")
             return []
         if own.least > real:
             self.confirmed.append(Confirmed(bracket, own, readings))
         self.unsettled += filter(is_open, [own, *around])
-        losing = [leg for leg in around if leg.least > real and leg.most >= negligible]
+        losing = [part for part in around if part.least > real and part.most >= negligible]
         self._split |= len(losing) + (own.least > real) > 1
         return losing
 
-    def _past(self, span: Leg, breakage: Breakage) -> list[Leg]:
-        """A failure is the culprit, unless the first commit that runs again is as fast as ever."""
+    def _past(self, span: CommitRange, breakage: Breakage) -> list[CommitRange]:
+        """Looks past a failing commit, which is to blame unless the cell recovers its speed."""
         answers: dict[str, Resemblance] = {}
 
         def judge(commit: str) -> Resemblance:
@@ -198,7 +200,7 @@ class Search:
                 f"The cell fails from {short(first)} on ({breakage.reason}), but is as fast as "
                 f"before once {short(mended.commit)} mends that."
             )
-            return [Leg(mended.commit, span.after, span.ratio)]
+            return [CommitRange(mended.commit, span.after, span.ratio)]
         if mended:
             self.notes.append(f"The cell runs again from {short(mended.commit)} on, and is slow.")
         self.breakage = breakage
@@ -211,5 +213,5 @@ def _problems(readings: Readings, commits: Sequence[str]) -> str:
     return next(found, "") or next(filter(None, doubts), "the builds do not report the same thing")
 
 
-def _tell(leg: Leg, state: str) -> str:
-    return f"From {short(leg.before)} to {short(leg.after)}: {format_ratio(leg.ratio)}, {state}."
+def _tell(part: CommitRange, state: str) -> str:
+    return f"From {short(part.before)} to {short(part.after)}: {format_ratio(part.ratio)}, {state}."

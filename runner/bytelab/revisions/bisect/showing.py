@@ -15,7 +15,7 @@ from bytelab_analysis.revisions.bisection import BISECT
 
 
 def bisect_and_show(request: Request, out: Path | None, as_json: bool = False) -> int:
-    """Returns the exit status."""
+    """Runs a bisection to its end, shows the result, and returns the exit status."""
     Placer.for_this_process(request.settings.cpus)  # refuses a CPU that cannot be had
     run, bisection = run_bisection(request, out)
     render_report([run], run.path / "report")

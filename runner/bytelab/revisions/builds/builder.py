@@ -41,7 +41,7 @@ _NOT_FENCED = re.compile(r"(/usr)?/s?bin|.*/shims")  # a distribution's, or a ve
 
 
 class BuildFailed(InputError):
-    """The first line of its message stands alone; the build's last lines follow."""
+    """A build failed. The message's first line stands alone, and the build's last lines follow."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Build:
     made: Made
 
     def relocation(self, env: Mapping[str, str]) -> Relocation:
-        """What its cells need of the environment that it was built in."""
+        """Returns what points a cell at the environment that this revision was built in."""
         return _relocation(self.tree, self.made.python, env)
 
 
@@ -78,7 +78,7 @@ class Builder:
 
     @contextlib.contextmanager
     def open(self, revision: Revision) -> Iterator[Build]:
-        """A tree that holds uncommitted files is not kept."""
+        """Builds a revision, or finds it cached. A tree with uncommitted files is not kept."""
         named = re.findall(r"\$\{?(\w+)", self._command)
         env = sorted(
             v for v in self._env.items() if v[0] in named or not _INCIDENTAL.fullmatch(v[0])
@@ -90,12 +90,12 @@ class Builder:
             yield Build(revision, tree, tree / "build/bin" if self._own else None, made)
 
     def _build(self, revision: Revision, space: Workspace) -> Made:
-        """It is watched, and begun again if it cannot bear that or needs a Python of its own."""
+        """Runs the build watched, and again if it cannot bear that or needs a Python of its own."""
         name = "the work tree" if revision.changes else revision.commit[:12]
         print(f"building {name}", file=sys.stderr)
         watched, python = not why_unwatchable(), ""
         while True:
-            if not (watched or self._own):  # nothing would stop it from installing there
+            if not (watched or self._own):  # nothing would keep it out of the user's Python
                 python = python or self._active_python()
             self._check_out(revision, name, space, python)
             outcome = self._run(space, python, watched)
@@ -137,7 +137,7 @@ class Builder:
             raise InputError(_would_install(name, python)) from error
 
     def _run(self, space: Workspace, python: str, watched: bool) -> Outcome:
-        """Its output goes to a file, since a build may print more than the lab would hold."""
+        """Runs the build once. Its output goes to a file, as it may be more than the lab holds."""
         tree, moved = space.path, _relocation(space.path, python, self._env)
         env = {**self._env, **moved.variables, **space.guard.mark, "PWD": str(tree)}
         if not (watched or python):
@@ -167,7 +167,7 @@ class Builder:
         return prefix if prefix and Path(prefix, "bin/python3").exists() else ""
 
     def _python_behind(self, trace: Trace, name: str, tried: str) -> str:
-        """Refuses whatever else a build tries to install."""
+        """Finds the Python that a build tried to install into, and refuses any other install."""
         path, writers = min(trace.fenced.items())
         prefix = private_python.environment_of(path, min(writers), self._env.get("PATH", ""))
         if tried or not prefix:

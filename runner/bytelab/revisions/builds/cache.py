@@ -1,4 +1,4 @@
-"""Built trees, kept in the user's cache up to a limit.
+"""Keeps built trees in the user's cache, up to a limit.
 
 A tree is built at the path where it stays, since builds embed their path, and all those paths have
 the same length, since that moves a program's stack and so its speed. Beside the tree KEY is
@@ -38,7 +38,7 @@ class Made:
     only_for: str = ""  # THIS_LAB of its maker, where its inputs could not all be seen
     outputs: dict[str, str] = field(default_factory=dict)  # what it left in files outside its tree
     python: str = ""  # the prefix of the user's Python environment, if it got a private one instead
-    files: Stamps = field(default_factory=dict)  # the cache fills these in
+    files: Stamps = field(default_factory=dict)  # inside its tree; the cache fills these in
 
 
 Fill = Callable[[Workspace], Made]
@@ -56,7 +56,7 @@ _in_use: dict[str, _Slot] = {}  # by this process, which may open one tree for b
 
 @contextlib.contextmanager
 def cached_tree(key: str, fill: Fill, keep: bool = True) -> Iterator[tuple[Path, Made]]:
-    """The tree just as `fill` left it. Unless `keep`, it goes afterwards, however the lab ends."""
+    """Yields a tree as `fill` left it. Unless `keep`, it goes afterwards, however the lab ends."""
     with contextlib.ExitStack() as stack:
         if not (slot := _in_use.get(key)):
             slot = _in_use[key] = _claim(key)

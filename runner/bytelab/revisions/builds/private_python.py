@@ -15,7 +15,8 @@ FOLDER = ".git/python"  # within the tree, where neither git nor a packager look
 # Prints a .pth file that adds the packages of a Python. Folders are plain lines, since pip must be
 # able to take them off the path again when it builds a package in isolation.
 _SITES = """import glob, os, site
-for folder in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
+user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+for folder in user + site.getsitepackages():
     print(folder)
     for name in sorted(glob.glob(glob.escape(folder) + "/*.pth")):
         for line in open(name).read().splitlines():
@@ -25,7 +26,7 @@ _MAX_SCRIPT = 1 << 16
 
 
 def environment_of(path: str, writer: str, search_path: str) -> str:
-    """The prefix of the Python that owns a path which a build tried to change, or nothing."""
+    """Returns the prefix of the Python that owns a path which a build tried to change, if any."""
     is_package = bool(re.search("/(site|dist)-packages(/|$)", path))
     if not (is_package or re.match(r"python|uv$", os.path.basename(writer))):
         return ""
@@ -37,7 +38,7 @@ def environment_of(path: str, writer: str, search_path: str) -> str:
 
 
 def create(tree: Path, prefix: str, env: Mapping[str, str]) -> None:
-    """Raises OSError or CalledProcessError."""
+    """Makes a tree's environment over the one at `prefix`. Raises OSError or CalledProcessError."""
     python, private = Path(prefix, "bin/python3"), tree / FOLDER
 
     def ask(*words: str | Path) -> bytes:
@@ -58,6 +59,6 @@ def create(tree: Path, prefix: str, env: Mapping[str, str]) -> None:
 
 
 def variables(tree: Path, search_path: str) -> dict[str, str]:
-    """Those that activate it."""
+    """Returns the variables that activate a tree's environment."""
     private = tree / FOLDER
     return {"VIRTUAL_ENV": str(private), "PATH": f"{private}/bin{os.pathsep}{search_path}"}

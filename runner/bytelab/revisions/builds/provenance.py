@@ -1,4 +1,4 @@
-"""Whether each side ran its own tree, from what its cells and set-ups were seen to use."""
+"""Decides whether each side ran its own tree, from what its cells and set-ups were seen to use."""
 
 import filecmp
 import os
@@ -30,7 +30,7 @@ class Side:
 
 
 class Provenance:
-    """For one side."""
+    """Tells, for one side of a comparison, whose files its cells used."""
 
     def __init__(self, own: Side, others: Sequence[Side], work_tree: Path) -> None:
         self._own, self._tree, self._work_tree = own, own.build.tree, os.path.realpath(work_tree)
@@ -42,7 +42,7 @@ class Provenance:
         return None if trace.unseen else False
 
     def strays(self, trace: Trace, named: str) -> dict[str, Path | None]:
-        """What a cell ran in place of its own build, each with the file that it should have run.
+        """Finds what a cell ran in place of its own build, each with the file it should have run.
 
         `named` is the cell's own text. An input that it names in full is meant to be shared.
         """
@@ -60,7 +60,7 @@ class Provenance:
         return found
 
     def redirection(self, strays: Mapping[str, Path | None], env: Mapping[str, str]) -> Relocation:
-        """What may make a cell run its own files instead. Only another watched run can tell."""
+        """Proposes what may make a cell run its own files. Only another watched run can tell."""
 
         def leads_to_stray(path: str) -> bool:
             leads = any(is_under(stray, path) for stray in strays)
@@ -78,7 +78,7 @@ class Provenance:
     def _search_folders(
         self, strays: Mapping[str, Path | None], env: Mapping[str, str]
     ) -> Iterator[tuple[str, Path]]:
-        """Each variable that could lead to the tree's own file, with the folder to put first."""
+        """Yields each variable that could lead to the tree's own file, with its first folder."""
         for stray, own in strays.items():
             if not (own and own.is_file()):
                 continue
@@ -103,7 +103,7 @@ class Provenance:
         return self._tree / os.path.relpath(path, self._work_tree)
 
     def _is_of_another_side(self, path: str, is_code: bool) -> bool:
-        """In its tree, or in a shared folder where its build or its cells put their own."""
+        """Whether a file is in another side's tree, or was put in a shared folder by that side."""
         for other in self._others:
             if is_under(path, other.build.tree):
                 return True
@@ -115,8 +115,9 @@ class Provenance:
         return False
 
     def _shadows(self, path: str, is_code: bool) -> bool:
-        """A file that only the work tree has, such as an input or a dependency, is rightly shared.
+        """Whether a file of the user's work tree was used in place of the side's own.
 
+        A file that only the work tree has, such as an input or a dependency, is rightly shared.
         Other code that git ignores there is the product of an earlier build.
         """
         if not is_under(path, self._work_tree) or "/.git/" in path:
@@ -148,7 +149,7 @@ class Provenance:
         return found
 
     def _unused_twin(self, path: str, trace: Trace) -> Path | None:
-        """The tree's own copy of something that is installed, if no cell ran that copy."""
+        """Finds the tree's own copy of something that is installed, if no cell ran that copy."""
         names = {os.path.basename(path)}
         if path in trace.mapped:  # found through a link, by its soname
             names |= {
@@ -200,7 +201,7 @@ class Provenance:
         return (file.parent / "__init__.py").exists()
 
     def _is_project(self, folder: Path) -> bool:
-        """Whether a Python project's modules are imported from there."""
+        """Whether a Python project's modules are imported from a folder."""
         top = folder.parent if folder.name in _SOURCE_FOLDERS else folder
         return (top == self._tree != folder) or any(
             (top / name).exists() for name in _PROJECT_FILES

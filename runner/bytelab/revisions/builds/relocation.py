@@ -16,7 +16,7 @@ _REST = r"""((?:/[^\s'"`:;|&<>(),]*)?)(?![^\s'"`:;|&<>(),])"""  # of a path with
 @dataclass(frozen=True)
 class Relocation:
     variables: Mapping[str, str] = field(default_factory=dict)
-    folders: Mapping[str, str] = field(default_factory=dict)  # the new for each old
+    folders: Mapping[str, str] = field(default_factory=dict)  # the new folder for each old one
     applies: Callable[[str], bool] = lambda _: True  # to a path that is in an old folder
 
     def text(self, text: str, is_script: bool = False) -> str:
@@ -44,7 +44,7 @@ class Relocation:
         return replace(cell, env=env, **pipelines)  # type: ignore[arg-type]
 
     def _word(self, word: str, is_script: bool = False) -> str:
-        """A planned word holds tokens, that of the home folder among them."""
+        """Relocates one word of a plan, in which the home folder is spelt as a token."""
         for old, new in self.folders.items():
             if not is_script or shlex.quote(new) == new:
                 planned = Concealer().tokenised(tokens.literal(old))

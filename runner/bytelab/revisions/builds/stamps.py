@@ -26,14 +26,14 @@ def _stamp(path: str) -> str:
 
 
 def stamp_tree(tree: Path) -> Stamps:
-    """By the path within the tree."""
+    """Stamps every file and folder of a tree, by its path within the tree."""
     start = len(str(tree)) + 1
     paths = (f"{top}/{name}" for top, folders, files in os.walk(tree) for name in folders + files)
     return {path[start:]: _stamp(path) for path in paths}
 
 
 def restore_tree(tree: Path, built: Mapping[str, str]) -> bool:
-    """Removes what has been added since the build. False if anything else has changed."""
+    """Removes what has been added since the build. Returns False if anything else has changed."""
     now = stamp_tree(tree)
     if not built.items() <= now.items():
         return False
@@ -47,7 +47,7 @@ def restore_tree(tree: Path, built: Mapping[str, str]) -> bool:
 
 
 def stamp_inputs(trace: Trace, tree: Path) -> Stamps:
-    """Compilers, headers, libraries and configuration; and what the build sought in vain."""
+    """Stamps what a build used or sought outside its tree, such as compilers and headers."""
     outputs = trace.changed | trace.made
 
     def matters(path: str) -> bool:

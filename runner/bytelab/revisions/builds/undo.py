@@ -5,15 +5,15 @@ import os
 import shutil
 from pathlib import Path
 
-from bytelab.execute.trace import Trace, is_under, records
+from bytelab.execute.trace import Trace, is_under, split_notes
 
 FOLDER = ".git/originals"  # within the tree
 _MAX_TEXT = 1 << 16
 
 
 def undo(notes: bytes, tree: Path) -> None:
-    """From the last change to the first. Caches keep what they gained."""
-    for kind, path, other in reversed([*records(notes)]):
+    """Undoes a build's changes, from the last to the first. Caches keep what they gained."""
+    for kind, path, other in reversed([*split_notes(notes)]):
         if kind not in ("new", "moved", "saved") or is_under(path, tree) or "/.cache/" in path:
             continue
         with contextlib.suppress(OSError):
@@ -28,7 +28,7 @@ def undo(notes: bytes, tree: Path) -> None:
 
 
 def pointer_into(tree: Path, trace: Trace) -> str | None:
-    """A script or a setting of the user's that a build has made to name its tree."""
+    """Finds a script or a setting of the user's into which a build has written its tree's path."""
     for path in sorted(trace.written):
         if is_under(path, tree) or "/.cache/" in path or not os.path.isfile(path):
             continue

@@ -11,7 +11,7 @@ from bytelab_analysis.errors import InputError
 def ask_git(
     folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] = os.environ
 ) -> str:
-    """The output without its last line end. A refusal is an error, in git's own words."""
+    """Returns git's output without its last line end. A refusal is an error, in git's words."""
     done = run_git(folder, *words, stdin=stdin, env=env)
     if done.returncode:
         said = os.fsdecode(done.stderr or done.stdout).strip().splitlines()[:5]
@@ -33,7 +33,7 @@ def index_entries(root: Path, *options: str) -> list[str]:
 
 
 def with_settings(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which git has these settings, though no file holds them."""
+    """Returns an environment in which git has these settings, though no file holds them."""
     first = int(env.get("GIT_CONFIG_COUNT") or 0)
     added = {"GIT_CONFIG_COUNT": str(first + len(settings))}
     for number, (key, value) in enumerate(settings.items(), first):

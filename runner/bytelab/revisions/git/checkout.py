@@ -17,7 +17,7 @@ _CONVERSION = re.compile(
     r"filter\..*|core\.(autocrlf|eol|safecrlf|symlinks|attributesfile|checkroundtripencoding"
     r"|usereplacerefs)"
 )
-# Such as LFS uses for a file that is not here yet. They can hold passwords, and are not stored.
+# LFS needs these settings to fetch a file. They can hold passwords, so they are not stored.
 _NETWORK = re.compile(r"(lfs|url|http|credential)\..*|remote\..*\.(lfs)?url|core\.sshcommand")
 # These describe the user's own repository. Any other section may be read by a filter.
 _NOT_FOR_A_CLONE = re.compile(
@@ -32,7 +32,7 @@ _GITS_OWN = re.compile(
 _PRIVATE_FILES = ("info/attributes", "info/grafts")
 _RELATIVE_PATH = re.compile(r"""(?<![^\s'"=<(;|&])(?<!> )[\w.][\w./+-]*""")
 _WORK_TREE_LINK = ".git/origin"
-_SMALL = 1 << 20  # such as a key
+_SMALL = 1 << 20  # the size of what is copied unasked, such as a filter's key
 
 
 class Checkout:
@@ -42,7 +42,7 @@ class Checkout:
 
     @cached_property
     def identity(self) -> str:
-        """It changes when the same commit would give other files."""
+        """A text that changes whenever the same commit would give other files."""
         settings = {k: v for k, v in self._settings.items() if _CONVERSION.fullmatch(k)}
         files = [self._common / name for name in _PRIVATE_FILES]
         files += [Path(settings.get("core.attributesfile", os.devnull))]
@@ -58,7 +58,7 @@ class Checkout:
         return found
 
     def refs(self, *prefixes: str) -> bytes:
-        """As the lines of a packed-refs file."""
+        """Lists the refs under some prefixes, as the lines of a packed-refs file."""
         listed = self._git("for-each-ref", "--format=%(objectname) %(refname)", *prefixes)
         return os.fsencode(f"{listed}\n") if listed else b""
 
@@ -98,7 +98,7 @@ class Checkout:
 
     @cached_property
     def _settings(self) -> dict[str, str]:
-        """Global ones count too, as an `includeIf` may apply to the user's folder alone."""
+        """The settings for a clone, global ones too: an `includeIf` may not apply to its folder."""
         settings = {}
         for scope, key, value in self._config:
             own = scope in ("local", "worktree") and not _NOT_FOR_A_CLONE.fullmatch(key)

@@ -25,7 +25,7 @@ class Clone:
         env: Mapping[str, str],
         checkout: Checkout | None = None,
     ) -> None:
-        """Creates it at `root`, with no files yet. `env` is that of the git processes.
+        """Creates the clone at `root`, with no files yet. `env` is that of the git processes.
 
         `checkout` is given for a submodule, which has settings of its own.
         """
@@ -50,14 +50,14 @@ class Clone:
         return ask_git(self.root, *words, env=env)
 
     def copy_tags(self) -> None:
-        """Builds often take their version from `git describe`."""
+        """Copies the user's tags, as builds often take their version from `git describe`."""
         self._copy_refs("refs/replace", "refs/tags")
 
     def _copy_refs(self, *prefixes: str) -> None:
         (self.root / ".git/packed-refs").write_bytes(self._checkout.refs(*prefixes))
 
     def switch_to(self, commit: str) -> None:
-        """Touches only the files that differ, and leaves submodules out."""
+        """Checks a commit out, without submodules, and touches only the files that differ."""
         try:
             self.git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
         except InputError as error:
@@ -82,7 +82,7 @@ class Clone:
                 shutil.copy(file, copy, follow_symlinks=False)
 
     def _add_submodules(self, theirs: Path, changed: set[str]) -> None:
-        """From the objects that the user has; nothing is fetched. `theirs` is their same folder."""
+        """Checks submodules out without fetching. `theirs` is the user's copy of this folder."""
         for entry in listing(self.root, "ls-files", "--stage"):
             if not entry.startswith("160000 "):
                 continue
@@ -107,7 +107,7 @@ class Clone:
                 )
 
     def _checkout_of(self, theirs: Path, commit: str) -> Checkout:
-        """Of a submodule that has since been moved or removed, only the git folder is left."""
+        """Finds a submodule's settings. If it was moved or removed, only its git folder is left."""
         if (theirs / ".git").exists() and git(theirs, "cat-file", "-e", commit) is not None:
             return Checkout(theirs)
         for store in self._origin.git_dirs[1:]:

@@ -27,7 +27,7 @@ class Revision:
     content: str = ""  # a digest of what is at those paths
 
     def __str__(self) -> str:
-        return self.commit + DIRTY * bool(self.changes)
+        return self.commit + DIRTY if self.changes else self.commit
 
 
 class Repository:
@@ -45,14 +45,14 @@ class Repository:
         if found:  # peeled apart, since a name such as :/text takes no suffix
             found = git(self.root, "rev-parse", "--verify", f"{found.decode().strip()}^{{commit}}")
         if not found:
-            shallow = " (this clone is shallow: `git fetch --unshallow`)" * self.is_shallow
+            shallow = " (this clone is shallow: `git fetch --unshallow`)" if self.is_shallow else ""
             raise InputError(
                 f"git knows no commit '{name}' here; fetch it{shallow}, or name another"
             )
         return Revision(found.decode().strip())
 
     def work_tree(self) -> Revision:
-        """HEAD, with what is changed or new and not ignored. Runs of the lab do not count."""
+        """Returns HEAD with what is changed, or new and not ignored, but for the lab's runs."""
         options = ("--porcelain", "--no-renames", "-uall", "--ignore-submodules=none")
         with tempfile.TemporaryDirectory() as aside:  # LFS stores every file that it is shown
             env = with_settings(os.environ, {"lfs.storage": aside})
@@ -65,10 +65,11 @@ class Repository:
         digest = hashlib.sha256(ascii(changes).encode())
         for file in (file for path in changes for file in self.files(self.root / path)):
             digest.update(ascii((file.relative_to(self.root), _content(file))).encode())
-        return Revision(self.revision("HEAD").commit, changes, digest.hexdigest() * bool(changes))
+        content = digest.hexdigest() if changes else ""
+        return Revision(self.revision("HEAD").commit, changes, content)
 
     def files(self, path: Path) -> Iterator[Path]:
-        """The file at `path`, or those of the submodule there that are not ignored."""
+        """Yields the file at `path`, or the files of the submodule there that are not ignored."""
         if path.is_symlink() or path.is_file():
             yield path
         elif (path / ".git").exists():
@@ -81,7 +82,7 @@ class Repository:
 
     @cached_property
     def git_dirs(self) -> list[Path]:
-        """Where its objects are, and then those of every submodule, present or past."""
+        """The repository's git folder, and then those of every submodule, present or past."""
         found = list(_checked_out_git_dirs(self.root))
         for folder, subfolders, files in os.walk(found[0] / "modules"):
             if "HEAD" in files and "objects" in subfolders:

@@ -1,4 +1,4 @@
-"""Changes that `git status` does not list: to files marked assume-unchanged or skip-worktree."""
+"""Finds changes that `git status` omits: to files marked assume-unchanged or skip-worktree."""
 
 import os
 from collections.abc import Iterator, Mapping
