@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from bytelab.commands._publish import default_run_path, show_run, with_resume_hint
 from bytelab.commands._request import Request
 from bytelab.driver import default_targets, start_run
-from bytelab.measure.cells import EXPERIMENT, Settings, define
+from bytelab.measure.cells import EXPERIMENT, MeasureSettings, define
 from bytelab.run.session import Session
 from bytelab.targets.host import Target
 from bytelab_analysis.errors import InputError
@@ -24,7 +24,7 @@ _QUIET = re.compile(r"\s(-[a-zA-Z]*q|--quiet|--silent)")
 
 def compare_commands(
     commands: Sequence[str],
-    settings: Settings,
+    settings: MeasureSettings,
     request: Request,
     as_json: bool = False,
     fail_on_regression: bool = False,
@@ -54,7 +54,7 @@ def compare_commands(
     return 1 if unmeasured or sessions[0].executor.preparations.failed_cleanups else status
 
 
-def _warn_of_grep(commands: Sequence[str], settings: Settings) -> None:
+def _warn_of_grep(commands: Sequence[str], settings: MeasureSettings) -> None:
     """The warm-up finds any such program, but only where it skips milliseconds."""
     greps = (match[0] for command in commands if (match := _GREP.search(command)))
     if settings.stdout == "null" and not settings.into and any(not _QUIET.search(g) for g in greps):

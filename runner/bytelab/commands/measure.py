@@ -119,7 +119,7 @@ def command(
     """
     from bytelab.commands._measuring import compare_commands
     from bytelab.commands._request import Request
-    from bytelab.measure.cells import Settings
+    from bytelab.measure.cells import MeasureSettings
     from bytelab.measure.parameters import axes
     from bytelab.measure.shells import NO_SHELL
 
@@ -143,5 +143,5 @@ def command(
         if options[key] == default:
             options[key] = None
     parameters = axes(take("lists"), take("scan"), take("step"))
-    settings = Settings(**options, axes=parameters)
+    settings = MeasureSettings(**options, axes=parameters)
     return compare_commands(commands, settings, request, as_json, fail_on_regression)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.programs import stage_programs
 from bytelab.execute.trace import Trace
 from bytelab.execute.watching import Sighting
@@ -34,7 +33,7 @@ def build_targets(
     if plan.fail_on_regression:
         timed = [e.name for e in plan.experiments if METRICS[plan.metric or e.metric].is_speed]
         for target in targets[1:]:
-            target.executor.cutoff = Cutoff(targets[0].executor.cutoff, timed, plan.margin)
+            target.executor.cutoff.compare_with(targets[0].executor.cutoff, timed, plan.margin)
     return [*targets]
 
 

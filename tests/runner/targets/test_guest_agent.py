@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from bytelab.execute import watching
+from bytelab.execute.running import why_unwatchable
 from bytelab.host.placement import Placer
 from bytelab.install import lab
 from bytelab.targets.guest.inside.agent import run_trials
@@ -15,7 +16,7 @@ from bytelab.targets.guest.inside.executor import GuestExecutor
 from bytelab.targets.guest.protocol import RunTrials, Setup
 from bytelab_analysis.model import Cell, Trial
 
-pytestmark = pytest.mark.skipif(bool(watching.why_unwatchable()), reason="ptrace is refused")
+pytestmark = pytest.mark.skipif(bool(why_unwatchable()), reason="ptrace is refused")
 
 
 class Host:

@@ -12,7 +12,7 @@ from bytelab.privacy import scrub
 from bytelab.revisions.bisect.journal import Journal
 from bytelab.revisions.bisect.makers import Maker
 from bytelab.revisions.bisect.readings import Readings
-from bytelab.revisions.bisect.search import Doubts, Purpose
+from bytelab.revisions.bisect.search import FindUndecided, Purpose
 from bytelab.revisions.builds.builder import BuildFailed
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.judge import judge, next_trials
@@ -79,11 +79,13 @@ class CellBench:
         self.obstacle = runs.obstacle
         self.steps: list[Step] = []
 
-    def measure(self, purpose: Purpose, commits: Sequence[str], doubts: Doubts) -> Readings:
+    def measure(
+        self, purpose: Purpose, commits: Sequence[str], undecided: FindUndecided
+    ) -> Readings:
         def ask(summary: Summary) -> Iterator[Question]:
             readings = self._read(summary, commits)
             everything = list(readings.results.values())  # so that every round has every commit
-            for ratios, threshold in doubts(readings):
+            for ratios, threshold in undecided(readings):
                 yield Question(everything, ratios, [threshold], readings.rule)
 
         plan = self._runs.plan(self._definitions, commits, _STEP_SHARE if purpose == "step" else 1)

@@ -66,12 +66,12 @@ def after_search(
 ) -> Bisection:
     slowdowns = [
         Slowdown(
-            found.leg.after,
-            repository.subject(found.leg.after),
-            found.leg.before,
-            found.leg.ratio,
+            found.range.after,
+            repository.subject(found.range.after),
+            found.range.before,
+            found.range.ratio,
             found.bracket.suspects if len(found.bracket.suspects) > 1 else [],
-            repository.changed_files(found.leg.before, found.leg.after)[:_MAX_FILES],
+            repository.changed_files(found.range.before, found.range.after)[:_MAX_FILES],
         )
         for found in search.confirmed
     ]
@@ -79,7 +79,7 @@ def after_search(
     if not slowdowns:
         return bisection
     top, run = search.confirmed[0], load_run(search.confirmed[0].readings.path)
-    leg, margin = top.leg, request.settings.margin
+    leg, margin = top.range, request.settings.margin
     if leg.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
         margin = math.expm1(leg.loss / 2)
     functions = changed_functions(run, leg.ratio.median) if bisection.metric in _PROFILED else []

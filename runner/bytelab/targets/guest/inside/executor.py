@@ -56,7 +56,7 @@ class _GuestWatcher(Watcher):
     """Every boot watches a cell again, so it leaves out what the host knows or can find sooner."""
 
     def __init__(self, executor: GuestExecutor, channel: Channel) -> None:
-        super().__init__(executor, executor.watcher.neighbours)
+        super().__init__(executor.staging, executor.cutoff, executor.watcher.neighbours)
         self._described, self._channel = executor.described, channel
 
     def digest(self, path: str) -> str | None:
