@@ -1,46 +1,29 @@
 """Watches each of a user's cells once before it is timed, and keeps what was seen."""
 
 import contextlib
-import functools
 import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
+from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprint import Places, footprint_of
-from bytelab.execute.keeper import keeper_path
 from bytelab.execute.loading import not_loaded
 from bytelab.execute.neighbours import Neighbours
 from bytelab.execute.pacing import paces_itself
-from bytelab.execute.process import Launch, Outcome, Stage
-from bytelab.execute.running import Running
+from bytelab.execute.process import Launch, Outcome
+from bytelab.execute.staging import Staging
 from bytelab.execute.trace import Trace, is_under, unseen
 from bytelab.execute.verdicts import NoResult, require_success
 from bytelab.install import lab
 from bytelab_analysis.model import Cell, Footprint, State
 
-if TYPE_CHECKING:
-    from bytelab.execute.executor import Executor
-
-
-@functools.cache
-def why_unwatchable() -> str:
-    """Empty where a run can be watched. A sandbox may even kill whatever tries."""
-    stage = Stage("keeper", [keeper_path()], sorted(os.sched_getaffinity(0)))
-    with contextlib.closing(Running(Launch([stage], {}, None, 10, watched=True))) as running:
-        running.wait()
-    trace = running.outcome.trace
-    if trace and trace.executed and not trace.unseen:
-        return ""
-    return min(trace.unseen) if trace and trace.unseen else "ptrace is refused"
-
 
 @dataclass(eq=False)
 class Sighting:
-    """One cell on one target, which its control shares."""
+    """What was seen of one cell on one target. The cell's A/A control shares it."""
 
     cell: Cell
     launch: Launch
@@ -56,7 +39,7 @@ class Sighting:
 
     @property
     def whole(self) -> Trace:
-        """Of the set-up and the command together."""
+        """The trace of the set-up and the command together."""
         trace = Trace()
         trace.add(self.set_up)
         trace.add(self.command)
@@ -64,31 +47,31 @@ class Sighting:
 
 
 class Watcher:
-    """One for each executor."""
+    """Each executor has one. The watchers of a session share their `neighbours`."""
 
-    def __init__(self, executor: "Executor", neighbours: Neighbours) -> None:
-        self.neighbours = neighbours
+    def __init__(self, staging: Staging, cutoff: Cutoff, neighbours: Neighbours) -> None:
+        self.staging, self.neighbours = staging, neighbours
         self.spent_ns: Counter[tuple[str, str]] = Counter()  # by cell, until a trial is charged
-        self._executor = executor
+        self._spawner, self._cutoff = staging.spawner, cutoff
         self._sightings: dict[tuple[str, str], Sighting | None] = {}
 
     def sighting(self, cell: Cell) -> Sighting | None:
-        """None for the lab's own cells, and for one that cannot be started."""
+        """Returns what was seen of a cell: None for the lab's own, or one that cannot start."""
         return self._sightings.get((cell.experiment, cell.name))
 
     def is_due(self, cell: Cell) -> bool:
-        """A counted guest's runs are all counted, and are watched elsewhere."""
-        watchable = cell.is_users and not self._executor.mode.counted
+        """Whether a cell is still to be watched. A counted guest's cells are watched elsewhere."""
+        watchable = cell.is_users and not self._spawner.mode.counted
         return watchable and (cell.experiment, cell.name) not in self._sightings
 
     def watch(self, cell: Cell) -> Sighting | None:
-        """Runs it once; again if that shows that it ran on another cell's set-up."""
+        """Watches a cell once, and again if it turns out to have run on another cell's set-up."""
         with self._charging(cell):
             self.forget(cell)
             self._sightings[cell.experiment, cell.name] = None
             with contextlib.suppress(NoResult):  # its trial meets the same problem, and tells it
                 sighting = self._run(cell)
-                while self._executor.staging.learn(cell, sighting.command):
+                while self.staging.learn(cell, sighting.command):
                     sighting = self._run(cell)
                 self._sightings[cell.experiment, cell.name] = sighting
                 self.neighbours.learn(sighting, sighting.command)
@@ -100,21 +83,21 @@ class Watcher:
             self.neighbours.forget(known)
 
     def watch_again(self, sighting: Sighting) -> None:
-        """Shows whether it changes its files on every run, or only filled a cache."""
+        """Shows whether a cell changes its files on every run, or only filled a cache."""
         with self._charging(sighting.cell), contextlib.suppress(NoResult):
             again = self._run(sighting.cell)
             self.neighbours.learn(sighting, again.command)
             self.neighbours.ran(sighting)
 
     def try_pacing(self, sighting: Sighting) -> None:
-        """Only a time that is taken from outside can be fooled."""
-        cell, executor = sighting.cell, self._executor
+        """Finds out whether a cell paces itself, which fools only a time taken from outside."""
+        cell = sighting.cell
         sighting.paces_itself = False
-        from_outside = cell.timer in ("wall", "hyperfine") and not executor.mode.emulated
-        if from_outside and sighting.succeeded and not executor.cutoff.limit_ns(cell):
+        from_outside = cell.timer in ("wall", "hyperfine") and not self._spawner.mode.emulated
+        if from_outside and sighting.succeeded and not self._cutoff.limit_ns(cell):
             with self._charging(cell):
                 launch, outcome = sighting.launch, sighting.outcome
-                sighting.paces_itself = paces_itself(launch, outcome, executor.start)
+                sighting.paces_itself = paces_itself(launch, outcome, self._spawner.start)
             self.neighbours.ran(sighting)
 
     def footprint(self, sighting: Sighting) -> Footprint:
@@ -127,11 +110,11 @@ class Watcher:
         )
 
     def digest(self, path: str) -> str | None:
-        """Of a program that neither the cell nor its set-up made. A guest asks its host."""
+        """Hashes a program that neither the cell nor its set-up made. A guest asks its host."""
         return sha256(path)
 
     def replaced_programs(self) -> list[str]:
-        """Those that are no longer what was watched, though no set-up makes them."""
+        """Lists the programs that have changed since they were watched, but by no set-up."""
         return sorted(
             {
                 sighting.places.shown(path)
@@ -148,16 +131,16 @@ class Watcher:
         self.spent_ns[cell.experiment, cell.name] += time.monotonic_ns() - began
 
     def _run(self, cell: Cell) -> Sighting:
-        """With one warm-up this is that warm-up, and writes to a pipe as warm_up.py needs."""
-        executor, command = self._executor, Trace()
-        launch = executor.command_launch(cell)
+        """Makes the watched run. As a cell's only warm-up, it writes to a pipe (warm_up.py)."""
+        spawner, command = self._spawner, Trace()
+        launch = self.staging.command_launch(cell)
         piped = launch.drain_stdout or (cell.warmup == 1 and cell.timer == "wall")
-        with executor.staging.around_run(cell, command):
+        with self.staging.around_run(cell, command):
             watched = replace(launch, watched=True, drain_stdout=piped)
-            with contextlib.closing(executor.start(watched)) as running:
-                executor.wait(running)
+            with contextlib.closing(spawner.start(watched)) as running:
+                spawner.wait(running)
         outcome, succeeded = running.outcome, True
-        executor.cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
+        self._cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
         command.add(outcome.trace or Trace())
         if launch.stdin != os.devnull:
             command.add(Trace(read={os.path.realpath(launch.stdin)}))
@@ -167,9 +150,9 @@ class Watcher:
             succeeded = False
             if not command.unseen:
                 command.add(unseen("it did not run to its end while it was watched"))
-        cwd, scratch = os.path.realpath(launch.cwd or "."), os.path.realpath(executor.scratch)
-        places = Places(cwd, scratch, str(executor.tree or ""))
-        set_up, prepared = executor.staging.set_up(cell)
+        cwd, scratch = os.path.realpath(launch.cwd or "."), os.path.realpath(spawner.scratch)
+        places = Places(cwd, scratch, str(spawner.tree or ""))
+        set_up, prepared = self.staging.set_up(cell)
         sighting = Sighting(cell, launch, outcome, command, set_up, places, succeeded)
         sighting.prepared = prepared
         self._describe(sighting)
@@ -177,12 +160,10 @@ class Watcher:
 
     def _describe(self, sighting: Sighting) -> None:
         cell, command, set_up = sighting.cell, sighting.command, sighting.set_up
-        typed = self._executor.stage_programs(cell)
+        typed = self.staging.typed_programs(cell)
         command.executed.update(map(os.path.realpath, typed.values()))  # known even if unwatched
         stderr = b"".join(stage.stderr for stage in sighting.outcome.exits)
-        missing = not_loaded(
-            cell, command, stderr, lab.user_environment(self._executor.search_path)
-        )
+        missing = not_loaded(cell, command, stderr, lab.user_environment(self._spawner.search_path))
         footprint, sighting.hashes = footprint_of(
             command, set_up, sighting.places, typed, self.digest
         )
@@ -195,7 +176,7 @@ class Watcher:
 
 
 def _state(command: Trace, places: Places) -> State:
-    """Where a run can leave something that makes the next one slower or faster."""
+    """Says where a run can leave something that makes the next one slower or faster."""
     private = [root for root in (places.tree, places.scratch) if root]
     files = command.changed | command.made
     if command.unseen or command.daemons or command.settings:
@@ -205,12 +186,11 @@ def _state(command: Trace, places: Places) -> State:
     return "own" if all(any(is_under(p, root) for root in private) for p in files) else "shared"
 
 
-def survey(entries: Iterable[tuple["Executor", Cell]]) -> None:
+def survey(entries: Iterable[tuple[Watcher, Cell]]) -> None:
     """Watches the cells that are new, and learns how they bear on each other."""
-    users = [(executor, cell) for executor, cell in entries if cell.is_users]
-    pairs = [(executor.watcher, cell) for executor, cell in users]
+    pairs = [(watcher, cell) for watcher, cell in entries if cell.is_users]
     if any(watcher.is_due(cell) for watcher, cell in pairs):
-        users[0][0].staging.expect(cell for _, cell in users)
+        pairs[0][0].staging.expect(cell for _, cell in pairs)
     for watcher, cell in sorted(pairs, key=lambda pair: not pair[1].prepare):
         if watcher.is_due(cell):
             watcher.watch(cell)
