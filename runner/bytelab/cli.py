@@ -24,7 +24,7 @@ class _Subcommands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command '{cmd_name}'; {suggest(cmd_name, names)}")
-        name = cmd_name.replace("-", "_") + "_" * (cmd_name in ("import", "list"))
+        name = f"{cmd_name}_" if cmd_name in ("import", "list") else cmd_name.replace("-", "_")
         found: click.Command = importlib.import_module(f"{commands.__name__}.{name}").command
         return found
 

@@ -13,7 +13,7 @@ from bytelab_analysis.files.tomlfile import load_toml
 
 
 @dataclass(frozen=True)
-class Source:
+class Citation:
     author: str
     title: str
     hardware: str
@@ -46,7 +46,7 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class _Article(Source):
+class _Article(Citation):
     claim: list[Claim]
 
 
@@ -59,7 +59,7 @@ def load_claim_definitions(paths: Iterable[Path]) -> list[dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for path in sorted(paths):
         for article in load_toml(path, _File).article:
-            source = msgspec.to_builtins(Source(article.author, article.title, article.hardware))
+            source = msgspec.to_builtins(Citation(article.author, article.title, article.hardware))
             for claim in article.claim:
                 if claim.id in found:
                     raise InputError(f"{path}: two claims are called '{claim.id}'; rename one")
@@ -67,9 +67,11 @@ def load_claim_definitions(paths: Iterable[Path]) -> list[dict[str, Any]]:
     return [found[name] for name in sorted(found)]
 
 
-def parse_definition(definition: dict[str, Any], plan: Path) -> tuple[Claim, Source]:
+def parse_definition(definition: dict[str, Any], plan: Path) -> tuple[Claim, Citation]:
     """The way back from what a plan stores. `plan` is named in errors."""
     try:
-        return msgspec.convert(definition, Claim), msgspec.convert(definition.get("source"), Source)
+        return msgspec.convert(definition, Claim), msgspec.convert(
+            definition.get("source"), Citation
+        )
     except msgspec.ValidationError as error:
         raise InputError(f"{plan}: damaged: a claim: {error}") from error

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from bytelab_analysis.claims import observations, rules, timings
-from bytelab_analysis.claims.definitions import Claim, Source, parse_definition
+from bytelab_analysis.claims.definitions import Citation, Claim, parse_definition
 from bytelab_analysis.claims.evidence import ClaimVerdict, Evidence, Missing, Ruling, Size
 from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.rundir import PLAN
 from bytelab_analysis.summary import Summary
 
-__all__ = ["ClaimVerdict", "Judgement", "Source", "judge_claims", "open_claims"]
+__all__ = ["Citation", "ClaimVerdict", "Judgement", "judge_claims", "open_claims"]
 
 # A claim needs all of its rules: one that fails refutes it, whatever else is unknown.
 _PRECEDENCE: tuple[ClaimVerdict, ...] = (
@@ -27,7 +27,7 @@ _MOST_FIGURES = 3
 class Judgement:
     id: str
     statement: str
-    source: Source
+    source: Citation
     published: str  # the author's figure; empty if none was given
     hardware: str  # what the author measured on
     verdict: ClaimVerdict
@@ -67,7 +67,7 @@ def open_claims(summary: Summary) -> Iterator[Question]:
                     yield ruling.question
 
 
-def _claims(summary: Summary) -> list[tuple[Claim, Source]]:
+def _claims(summary: Summary) -> list[tuple[Claim, Citation]]:
     return [parse_definition(each, summary.run.path / PLAN) for each in summary.run.plan.claims]
 
 
@@ -108,7 +108,7 @@ def _explained(rule: rules.Rule, ruling: Ruling) -> Ruling:
     return replace(ruling, reason=reason)
 
 
-def _judge(claim: Claim, source: Source, evidence: Evidence, summary: Summary) -> Judgement:
+def _judge(claim: Claim, source: Citation, evidence: Evidence, summary: Summary) -> Judgement:
     cases = list(_rulings(claim, claim.all_rules, evidence, summary))
     deciding = _deciding(cases)
     others = sorted((each for _, each in cases), key=lambda each: _PRECEDENCE.index(each.verdict))

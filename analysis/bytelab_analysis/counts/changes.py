@@ -70,7 +70,7 @@ def format_count(value: float) -> str:
 
 def format_shift(shift: Shift) -> list[str]:
     """Before, after, the change, and its share."""
-    change = f"{'+' * (shift.change > 0)}{format_count(shift.change)}"
+    change = f"{'+' if shift.change > 0 else ''}{format_count(shift.change)}"
     return [format_count(shift.before), format_count(shift.after), change, f"{shift.share:+.2%}"]
 
 

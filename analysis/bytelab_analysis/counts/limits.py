@@ -20,7 +20,7 @@ def caveats(summary: Summary) -> list[str]:
     def cells(wanted: Callable[[Result], object]) -> str:
         names = list(dict.fromkeys(f"{r.experiment} {r.name}" for r in counted if wanted(r)))
         more = len(names) - _MOST_NAMED
-        return "; ".join(names[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+        return "; ".join(names[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
     found = [_BLIND_SPOTS] if counted else []
     if whole := cells(lambda result: result.facts.get("counted") == "whole processes"):

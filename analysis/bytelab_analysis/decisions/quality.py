@@ -30,7 +30,7 @@ class Quality:
         if not self.comparisons:
             return []
         decided = self.comparisons - self.inconclusive
-        noun = "comparison" + "s" * (self.comparisons > 1)
+        noun = "comparisons" if self.comparisons > 1 else "comparison"
         margin = format_percent(self.margin)
         said = [f"Decided {decided:,} of {self.comparisons:,} {noun}, at a margin of {margin}."]
         if self.typical_gap is not None and self.worst_tenth_gap is not None:
@@ -48,7 +48,10 @@ class Quality:
 
 
 def judge_quality(summary: Summary) -> Quality:
-    """A clear change stops early with a wide interval, so the gaps come from the others."""
+    """What a run decided, and how fine a gap it could have found.
+
+    A clear change stops early with a wide interval, so the gaps come from other comparisons.
+    """
     asked = [c for c in summary.comparisons if is_asked(summary, c)]
     possible = [c for c in asked if c.note in ("", c.rule.too_few)]
     judged = [c for c in possible if not c.note]
@@ -97,7 +100,7 @@ def describe_load(load: Load) -> str:
     if events := load.get("thermal_events"):
         limits.append(f"heat slowed the CPU {events:,} times")
     cpus = load.get("cpus", 0)
-    others = f"{load.get('other_cpus', 0):.1f} of {cpus} CPU{'s' * (cpus != 1)}"
+    others = f"{load.get('other_cpus', 0):.1f} of {cpus} CPU{'' if cpus == 1 else 's'}"
     steal = f"steal time {load.get('steal', 0):.1%}"
     return ", ".join([f"other programs used {others}", steal, *(limits or ["no throttling"])])
 
@@ -106,4 +109,4 @@ def load_sentences(load: Load) -> list[str]:
     if not load:
         return []
     warning = "The machine was busy, so its figures are not those of an idle one."
-    return [f"During the trials {describe_load(load)}.", *[warning] * is_busy(load)]
+    return [f"During the trials {describe_load(load)}.", *([warning] if is_busy(load) else [])]

@@ -31,19 +31,19 @@ class Question:
 
 
 def is_asked(summary: Summary, comparison: Comparison) -> bool:
-    """Someone who compares commands waits for their verdicts, and not for the control's."""
+    """Whether a run waits for this comparison. `measure` does not wait for its control's."""
     if comparison.kind != "control" or summary.run.plan.kind != "measure":
         return True
     return all(other.kind == "control" for other in summary.comparisons)
 
 
 def question_of(comparison: Comparison, weight: float = 1) -> Question | None:
-    """None if it is settled, or if no number of rounds would settle it."""
+    """What a comparison leaves open; None if it is settled, or no rounds would settle it."""
     return question_about(comparison, weight) if comparison.verdict == "inconclusive" else None
 
 
 def question_about(comparison: Comparison, weight: float = 1) -> Question | None:
-    """None if more rounds would be of no use, whatever its verdict."""
+    """A comparison as a question, whatever its verdict; None if more rounds are of no use."""
     sides = (comparison.candidate, comparison.baseline)
     if comparison.doubts or not comparison.paired:
         return None

@@ -13,13 +13,13 @@ _GROSS = 1.5  # times as slow as the margin allows
 
 
 def guarded_comparisons(summary: Summary) -> list[Comparison]:
-    """Each cell against its baseline; with several targets, against itself on the first."""
+    """What must not regress: a cell against its baseline, or against itself on the first target."""
     kinds = ("kernel", "build") if len(summary.run.plan.targets) > 1 else ("baseline",)
     return [comparison for comparison in summary.comparisons if comparison.kind in kinds]
 
 
 def can_be_judged(comparison: Comparison) -> bool:
-    """Not so where the figures themselves allow no verdict, as under emulation."""
+    """Whether the figures allow a verdict at all. Emulated timings do not."""
     return bool(comparison.doubts) or comparison.note in ("", comparison.rule.too_few)
 
 
@@ -37,7 +37,7 @@ def standing(comparison: Comparison) -> Standing:
 
 
 def is_gross(comparison: Comparison) -> bool:
-    """An unconfirmed slowdown that is too large to leave at that, whatever the budget."""
+    """Whether an unconfirmed slowdown is too large to leave at that, whatever the budget."""
     stalls, loss = comparison.stalls, 1 / comparison.ratio.median
     if stalls and stalls.of_candidate and stalls.likely:
         loss = max(loss, stalls.mean_ratio)

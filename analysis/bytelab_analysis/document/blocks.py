@@ -119,7 +119,7 @@ def walk(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def slug(*parts: str) -> str:
-    """Safe as a file name and as an anchor, and different for different parts."""
+    """A name that is safe for a file and for an anchor, and differs for different parts."""
     text = "--".join(parts)
     safe = re.sub(r"[^a-z0-9-]+", "-", text.lower())[:80].strip("-")
     return safe if safe == text else f"{safe or 'x'}-{digest(*parts)[:8]}"

@@ -17,7 +17,7 @@ _FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]{0,24}")
 
 
 def _prose(text: str) -> Markup:
-    """Escaped, and marked so that no line breaks at the hyphens of a flag."""
+    """The text escaped, and marked so that no line breaks at the hyphens of a flag."""
     return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text))))
 
 

@@ -32,7 +32,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def markdown(document: Document) -> str:
-    """Leaves out folded tables, minor and then long ones first, if that makes it fit a comment."""
+    """Writes a document. Folded tables are left out, minor ones first, until it fits a comment."""
     whole = _written(document, set())
     if len(whole) <= COMMENT_LIMIT:
         return whole

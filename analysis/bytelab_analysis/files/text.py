@@ -10,7 +10,7 @@ from bytelab_analysis.units import format_size
 
 
 def printable(text: str) -> str:
-    """Without the control characters through which someone's text could drive a terminal."""
+    """The text without control characters, through which it could drive a terminal."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 

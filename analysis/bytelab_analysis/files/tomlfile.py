@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def load_toml(path: Path, schema: type[T]) -> T:
-    """`schema` is made of msgspec Structs, dataclasses, lists, dicts and Literals."""
+    """Reads a file as `schema`: msgspec Structs, dataclasses, lists, dicts and Literals."""
     try:
         data = tomllib.loads(read_text(path, MAX_BYTES))
         _catch_typos(data, inspect.type_info(schema), str(path), "")
@@ -28,7 +28,7 @@ def load_toml(path: Path, schema: type[T]) -> T:
 
 
 def _catch_typos(data: Any, kind: inspect.Type, file: str, key: str) -> None:
-    """Unknown keys and unknown choices, which deserve a better message than a type error."""
+    """Refuses unknown keys and choices, which deserve a better message than a type error."""
     where = f"{file}: {key.lstrip('.')}" if key else file
     if isinstance(kind, inspect.UnionType):
         for member in kind.types:

@@ -21,7 +21,7 @@ class HyperfineResult:
 
 
 def parse_hyperfine(text: str) -> list[HyperfineResult]:
-    """Raises ValueError for anything that is not a whole export."""
+    """Reads an export's commands and runs. Anything but a whole export raises ValueError."""
     try:
         data = json.loads(text)
         version = data.get("schema_version", 1)

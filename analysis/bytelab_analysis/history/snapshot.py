@@ -69,7 +69,7 @@ def _machine(manifest: Manifest) -> str:
     signature, cpus = facts.get("cpu.signature"), facts.get("cpu.topology.cpus")
     parts = [
         f"{facts.get('cpu.model') or 'an unknown CPU'}{f' ({signature})' if signature else ''}",
-        cpus and f"{cpus} CPU{'s' * (cpus != 1)}",
+        cpus and f"{cpus} CPU{'' if cpus == 1 else 's'}",
         facts.get("hypervisor") and f"under {facts['hypervisor']}",
     ]
     return ", ".join(filter(None, parts))

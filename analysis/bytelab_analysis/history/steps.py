@@ -26,7 +26,7 @@ _LEAST_SIGMA = 1e-6  # counts repeat exactly
 
 
 @dataclass(frozen=True)
-class Step:
+class ChangePoint:
     index: int  # of the first value after it
     size: float
     low: float  # its 95% interval
@@ -34,7 +34,7 @@ class Step:
     p_value: float  # before any correction
 
 
-def find_steps(values: Series, least: float, tests: int = 1) -> list[Step]:
+def find_steps(values: Series, least: float, tests: int = 1) -> list[ChangePoint]:
     """Steps larger than `least`. Among `tests` flat series, the chance of any is at most 5%."""
     if len(values) < 2 * LASTING:
         return []
@@ -84,7 +84,7 @@ def _date(values: Series, cut: int) -> int:
     return LASTING + int(scores.argmax())
 
 
-def _test(values: Series, cuts: list[int]) -> list[Step]:
+def _test(values: Series, cuts: list[int]) -> list[ChangePoint]:
     """A t test on medians. Neighbouring nights resemble each other, which widens the errors."""
     residuals = values - levels(values, cuts)
     sigma = max(_MAD_TO_SIGMA * float(np.median(np.abs(residuals))), _LEAST_SIGMA)
@@ -102,5 +102,5 @@ def _test(values: Series, cuts: list[int]) -> list[Step]:
         sides = np.mean((halfway - before) * size > 0), np.mean((after - halfway) * size > 0)
         p_value = 2 * stdtr(freedom, -abs(size) / error) if min(sides) >= _ON_THEIR_SIDE else 1
         reach = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
-        steps.append(Step(cut, size, size - reach, size + reach, float(p_value)))
+        steps.append(ChangePoint(cut, size, size - reach, size + reach, float(p_value)))
     return steps

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.history.snapshot import SeriesKey, Snapshot
-from bytelab_analysis.history.steps import Series, Step, find_steps, levels
+from bytelab_analysis.history.steps import ChangePoint, Series, find_steps, levels
 from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir.differences import differences
 from bytelab_analysis.stats import COUNTED_MARGIN, MARGIN
@@ -84,7 +84,7 @@ def _timeline(
         usual = COUNTED_MARGIN if key and key.mode.counted else MARGIN
         return math.log1p(usual if margin is None else margin)
 
-    def search(drifts: Series) -> tuple[Series, list[list[Step]]]:
+    def search(drifts: Series) -> tuple[Series, list[list[ChangePoint]]]:
         own = gains.copy()
         own[timed] -= np.nan_to_num(drifts)
         return own, [_steps(row, least(key), tests) for key, row in zip(keys, own, strict=True)]
@@ -138,12 +138,12 @@ def _drift(residuals: Series, voters: NDArray[np.intp]) -> tuple[Series, Series]
     return drift, np.where(known & ~np.isnan(others), others, drift)[voters]
 
 
-def _steps(row: Series, least: float, tests: int) -> list[Step]:
+def _steps(row: Series, least: float, tests: int) -> list[ChangePoint]:
     return find_steps(row[~np.isnan(row)], least, tests)
 
 
 def _shifts(
-    key: SeriesKey | None, runs: list[Snapshot], row: Series, steps: list[Step]
+    key: SeriesKey | None, runs: list[Snapshot], row: Series, steps: list[ChangePoint]
 ) -> list[Shift]:
     had = [runs[index] for index in np.flatnonzero(~np.isnan(row))]
     return [

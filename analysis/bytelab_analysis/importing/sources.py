@@ -28,13 +28,13 @@ _TWO_WEIGHTS = re.compile(r"\S\s++\d++\s++\d++\s*+$")
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenedFile:
     format: Format
     text: Iterator[str]  # line by line; JSON comes in one piece
 
 
 @contextlib.contextmanager
-def open_source(path: Path, search_path: str) -> Iterator[Source]:
+def open_source(path: Path, search_path: str) -> Iterator[OpenedFile]:
     """Reads it once from start to end, so a pipe will do. Raises ValueError and PerfError."""
     with open_text(path, errors="replace") as stream:
         assert isinstance(stream.buffer, io.BufferedReader)
@@ -42,7 +42,7 @@ def open_source(path: Path, search_path: str) -> Iterator[Source]:
         if magic.startswith(_PACKED):
             raise ValueError("it is compressed; unpack it first")
         if magic.startswith(_PERF_DATA):
-            yield Source("perf.data", _as_text(path, search_path))
+            yield OpenedFile("perf.data", _as_text(path, search_path))
         else:
             yield _recognise(stream)
 
@@ -55,18 +55,18 @@ def _as_text(path: Path, search_path: str) -> Iterator[str]:
     return script_lines(perf, path)
 
 
-def _recognise(stream: TextIO) -> Source:
+def _recognise(stream: TextIO) -> OpenedFile:
     head = stream.read(_HEAD)
     if re.match(r'\s*\{\s*["}]', head):
         text = head + stream.read(MAX_JSON)
         if len(text) > MAX_JSON:
             raise ValueError(f"larger than the limit of {MAX_JSON >> 20} MiB for JSON")
-        return Source("hyperfine", iter([text]))
+        return OpenedFile("hyperfine", iter([text]))
     if not head.strip():
         raise ValueError("it is empty; hyperfine and perf leave an empty file when they fail")
     first = list(io.StringIO(head + stream.readline(MAX_LINE)))
     rest = iter(partial(stream.readline, MAX_LINE), "")
-    return Source(_stack_format(first), _bounded(chain(first, rest)))
+    return OpenedFile(_stack_format(first), _bounded(chain(first, rest)))
 
 
 def _stack_format(lines: list[str]) -> Format:

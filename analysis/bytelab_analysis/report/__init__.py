@@ -35,7 +35,7 @@ def render_report(
 
 
 def _publish(draft: Path, out: Path) -> None:
-    """File by file, since `out` may hold the user's own files too. The page goes last."""
+    """Moves the draft file by file, since `out` may hold the user's files. The page goes last."""
     names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
     names.sort(key=lambda name: name == Path(_INDEX))
     stale = _pictures(out / _INDEX) - _pictures(draft / _INDEX)
@@ -57,7 +57,7 @@ def _publish(draft: Path, out: Path) -> None:
 
 
 def _pictures(page: Path) -> set[str]:
-    """Those that a page links to: the only files of an earlier report that are ours to remove."""
+    """The pictures that a page links to: the only old files that are ours to remove."""
     return (
         {name.decode() for name in _PICTURE.findall(page.read_bytes())} if page.exists() else set()
     )

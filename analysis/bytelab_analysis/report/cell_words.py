@@ -22,7 +22,7 @@ def reworded(experiment: Experiment) -> Experiment:
 
 
 def _parts(result: Result) -> dict[str, str]:
-    """The parts of its name, each with its parameter."""
+    """The parts of a result's name, each with its parameter."""
     parts = {cell_name({key: value}): key for key, value in result.params.items()}
     return parts or {result.name: ""}
 
@@ -51,9 +51,9 @@ def conditions(experiment: Experiment, ours: Result, theirs: Result, rest: list[
 
 
 def described(experiment: Experiment, result: Result, other: Result | None = None) -> str:
-    """In labels, less what `other` shares; else by name, with the options that set it apart."""
+    """Names a result by the labels that `other` lacks, or by the options that set it apart."""
     if words := _worded(experiment, result, _parts(other) if other else ()):
-        return words[0] + f" ({', '.join(words[1:])})" * bool(words[1:])
+        return f"{words[0]} ({', '.join(words[1:])})" if words[1:] else words[0]
     options = options_added(result, other) if other else []
     own = [option for option in options if option.split()[-1] not in re.split("[ =]", result.name)]
     if len(result.params) == 1 and 0 < len(own) <= _MOST_OPTIONS:
@@ -62,14 +62,14 @@ def described(experiment: Experiment, result: Result, other: Result | None = Non
 
 
 def advice(experiment: Experiment, result: Result) -> str:
-    """That for the parts of its name; else that for its parameters, whatever their values."""
+    """The advice for the parts of a result's name, or else for its parameters."""
     parts, given = _parts(result), experiment.advice
     keys = [part for part in parts if part in given] or parts.values()
     return " ".join(given[key] for key in keys if key in given)
 
 
 def options_added(result: Result, other: Result) -> list[str]:
-    """The programs and options that a stage of its command has, and the other's lacks."""
+    """The programs and options that a stage of one result's command has, and the other's lacks."""
     if not (result.planned and other.planned):
         return []
     ours, theirs = (

@@ -25,7 +25,10 @@ _GROUP_COLOURS = {"": "s0", "delivered": "s0", "discarded": "s1", "reference": "
 def result_chart(
     experiment: Experiment, metric: Metric, sides: Sides, colours: Mapping[str, int]
 ) -> Chart | None:
-    """None if nothing has the metric. `colours` keeps a side's colour the same in every chart."""
+    """An experiment's chart; None if no result has the metric.
+
+    `colours` keeps a side's colour the same in every chart.
+    """
     sides = {side: [r for r in results if metric in r.metrics] for side, results in sides.items()}
     if not (sides := {side: results for side, results in sides.items() if results}):
         return None
@@ -43,7 +46,7 @@ def result_chart(
 
 
 def _number(value: Value) -> float:
-    """NaN for a word."""
+    """A parameter's value as a number, or NaN for a word."""
     try:
         number = float(canonical(value))
     except ValueError:
@@ -72,7 +75,7 @@ class _Drawing:
         }
 
     def _figures(self, result: Result) -> tuple[Estimate, list[float]]:
-        """Its estimate and its rounds, in the chart's unit."""
+        """A result's estimate and its rounds, in the chart's unit."""
         values = [value / self.scale for value in result.values(self.metric).values()]
         return result.rule.interval(values), values
 
@@ -120,7 +123,7 @@ class _Drawing:
         return self._chart(caption, [model.Bars(rows)], legend)
 
     def _facets(self, keys: Sequence[str], needed: Sequence[str]) -> dict[str, list[Result]]:
-        """One for each side, kind of delivery and value of `keys`."""
+        """A facet for each side, kind of delivery and value of `keys`."""
         facets: dict[str, list[Result]] = defaultdict(list)
         mixed = {*map(group_of, self.measured)} >= {"delivered", "discarded"}
         for side, results in self.sides.items():

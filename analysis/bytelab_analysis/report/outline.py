@@ -83,7 +83,7 @@ def _subtitle(subject: Subject) -> str:
         counted(facts["cpu.topology.cpus"], "CPU") if "cpu.topology.cpus" in facts else "",
         f"Linux {listed(sorted(kernels))}" if kernels else "",
         str(facts.get("started") or "").replace("T", " ").replace("Z", " UTC"),
-        f"each measured {'once' if rounds == [1] else f'{times} times'}" * bool(rounds),
+        f"each measured {'once' if rounds == [1] else f'{times} times'}" if rounds else "",
         revision and f"bytelab {revision}{' with changes' if facts.get('source.dirty') else ''}",
     ]
     if not subject.run.plan.trials:

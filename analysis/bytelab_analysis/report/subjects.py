@@ -43,7 +43,7 @@ class Subject:
 
     @cached_property
     def experiments(self) -> list[Experiment]:
-        """By family: first those whose headline tells a story in steps, last those with none."""
+        """The experiments by family. Families whose headline tells a story in steps lead."""
         planned = self.run.plan.experiments
         if self.run.manifest.get("format") == 1 and self.run.plan.kind != "import":
             planned = [*map(reworded, planned)]
@@ -90,7 +90,7 @@ class Subject:
 
     @cached_property
     def changes(self) -> dict[int, Comparison]:
-        """By the id() of this run's result."""
+        """The comparisons with the first run, by the id() of this run's result."""
         changes = self.against_first.changes if self.against_first else []
         return {id(change.candidate): change for change in changes}
 
@@ -113,7 +113,7 @@ class Column:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """Under dotted keys. A guest has its own machine facts, and an import has none."""
+        """The manifest under dotted keys. A guest has its own machine, and an import has none."""
         manifest = flatten(self.subject.run.manifest)
         own = _under(manifest, f"targets.{self.target}.")
         guest = own.get("accel", "native") != "native"
@@ -131,7 +131,7 @@ class Column:
         return common_metric(results, self.subject.summary.metric(results[0]))
 
     def across(self, result: Result) -> Comparison | None:
-        """Against the run's first kernel or build, which is paired; else against the first run."""
+        """The result against itself on the run's first target, or else in the first run."""
         if self.target != self.subject.run.plan.targets[0]:
             return self.subject.against(result, "kernel") or self.subject.against(result, "build")
         change = self.subject.changes.get(id(result))

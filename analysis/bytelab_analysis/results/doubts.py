@@ -110,7 +110,7 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
 
 
 def find_doubts(candidate: Result, baseline: Result) -> tuple[Doubt, ...]:
-    """Only a cell that has a footprint can raise one."""
+    """The doubts about comparing two results. Only a cell with a footprint can raise one."""
     return tuple(
         Doubt(name, sentence, remedy)
         for name, test, remedy in _DEFINITIONS

@@ -22,7 +22,7 @@ class Metric:
     is_speed: bool = False  # a way to show SPEED, and so compared as that
 
     def unit_of(self, sample: Sample) -> str:
-        """Counts are for each operation where no bytes are moved."""
+        """The unit of a sample's value. Counts are for each operation where no bytes move."""
         return self.unit.replace("/B", "/op") if self.counted and not sample.bytes else self.unit
 
 

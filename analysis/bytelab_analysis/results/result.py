@@ -38,7 +38,7 @@ class Result:
         return [sample for sample in self.samples if sample.status == "ok"]
 
     def values(self, metric: Metric) -> dict[int, float]:
-        """By round."""
+        """The metric's value in each round that has one."""
         read = ((sample.round, metric.read(sample)) for sample in self.ok)
         return {number: value for number, value in read if value is not None}
 
@@ -48,7 +48,7 @@ class Result:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        """Those that its samples have."""
+        """The metrics that the samples have."""
         return [m for m in METRICS.values() if any(m.read(s) is not None for s in self.ok)]
 
     @cached_property
@@ -72,7 +72,7 @@ class Result:
 
     @cached_property
     def drift(self) -> Drift | None:
-        """A cell that leaves nothing behind cannot drift, whatever its times do."""
+        """A steady move in the cell's times. One that leaves nothing behind has none."""
         if not self.footprint or self.footprint.state == "none" or not self.speeds:
             return None
         runs = sorted(self.ok, key=lambda sample: sample.round)
@@ -81,7 +81,7 @@ class Result:
 
     @property
     def status(self) -> Status:
-        """The worst of its samples: a cell that failed once is not shown as healthy."""
+        """The worst status of the samples: a cell that failed once is not shown as healthy."""
         seen = {sample.status for sample in self.samples}
         order: tuple[Status, ...] = ("failed", "timeout", "ok", "skipped")
         return next(status for status in order if status in seen)

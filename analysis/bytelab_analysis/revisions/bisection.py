@@ -128,6 +128,6 @@ class Bisection:
 
 
 def load_bisection(run: Run) -> Bisection | None:
-    """None unless the run is a bisection's result. The runs of its steps are not."""
+    """The bisection whose result this run is, if any. The runs of its steps have none."""
     path = run.path / BISECT
     return read_json(path, Bisection) if run.plan.kind == "bisect" and path.exists() else None

@@ -127,6 +127,6 @@ def _ruled_out(cells: list[CellOutcome]) -> str:
 
 
 def load_gate(run: Run) -> GateOutcome | None:
-    """None unless the run is a gate that reached its verdict."""
+    """The gate's outcome; None unless the run is a gate that reached its verdict."""
     path = run.path / GATE
     return read_json(path, GateOutcome) if run.plan.kind == "gate" and path.exists() else None

@@ -84,7 +84,7 @@ def median_interval(values: Sequence[float], alpha: float = ALPHA) -> Estimate:
 
 
 def ratio_interval(ratios: Sequence[float], alpha: float = ALPHA) -> Estimate:
-    """The same on a log scale, so that swapping the two sides gives the exact inverse."""
+    """The median and its interval on a log scale, so that swapping the sides inverts them."""
     return _on_log_scale(ratios, median_interval(ratios, alpha))
 
 
@@ -127,7 +127,7 @@ class Rule:
     def too_few(self) -> str:
         if self.method == "spread":
             return "one count has no spread; it needs at least 2 rounds"
-        shared = f" that holds for {self.tests:,} comparisons at once" * (self.tests > 1)
+        shared = f" that holds for {self.tests:,} comparisons at once" if self.tests > 1 else ""
         return f"under {self.fewest} rounds there is no 95% interval{shared}"
 
     def interval(self, values: Sequence[float]) -> Estimate:

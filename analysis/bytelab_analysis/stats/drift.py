@@ -26,11 +26,14 @@ class Drift:
 
 
 def find_drift(times: Sequence[float], launches: Sequence[float], margin: float) -> Drift | None:
-    """`launches` are how long the machine took to start each of the runs, which is its own pace."""
+    """Finds a steady move in a cell's times that the machine's own pace does not share.
+
+    `launches` show that pace: they are how long the machine took to start each run.
+    """
     if len(times) < _FEWEST:
         return None
     move, machine = _move(times), _move(launches) if all(launches) else 0
-    own = abs(move) - abs(machine) * (move * machine > 0)
+    own = abs(move) - (abs(machine) if move * machine > 0 else 0)
     steadiness = _tau(_medians(times, _STRETCHES)) * math.copysign(1, move)
     if own <= math.log1p(margin) or steadiness < _SUSPECT:
         return None

@@ -32,12 +32,12 @@ class Stalls:
 
 
 def pairs_needed(round_s: float) -> int:
-    """Before `same` or a pass, to have met a stall."""
+    """How many pairs it takes to have met a stall, before `same` or a pass is given."""
     return _CHEAP_PAIRS if round_s < _CHEAP_S else _PAIRS
 
 
 def find_stalls(ours: Sequence[float], theirs: Sequence[float], rule: Rule) -> Stalls | None:
-    """From the times of the candidate and of its baseline, pair by pair."""
+    """Finds stalls in the times of a candidate and of its baseline, pair by pair."""
     of_candidate = math.fsum(ours) > math.fsum(theirs)
     slow, other = (ours, theirs) if of_candidate else (theirs, ours)
     ratios = [a / b for a, b in zip(slow, other, strict=True)]

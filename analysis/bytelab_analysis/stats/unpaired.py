@@ -11,7 +11,7 @@ _MAX_VALUES = 500  # of each side: the work grows with the number of pairs
 
 
 def _logs(values: Sequence[float]) -> list[float]:
-    """In order. Too many are thinned to evenly spaced quantiles, which only widens an interval."""
+    """The sorted logarithms. Too many are thinned to even quantiles, which widens an interval."""
     ordered, kept = sorted(values), min(len(values), _MAX_VALUES)
     return [math.log(ordered[(2 * i + 1) * len(ordered) // (2 * kept)]) for i in range(kept)]
 

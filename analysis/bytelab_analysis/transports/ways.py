@@ -45,7 +45,7 @@ def way_name(result: Result, settings: bool = True) -> str:
         details.append("spinning" if spins(result) else "sleeping")
         details.append("same CPU" if params.get("name") == "same-cpu" else "other CPU")
     elif result.experiment == FILE:
-        details += [shortcut(result), "O_DIRECT" * bool(params.get("direct"))]
+        details += [shortcut(result), "O_DIRECT" if params.get("direct") else ""]
         if settings:
             details.append(f"{format_size(size_of(result, 'buffer'))} a call")
             details += [f"depth {params['depth']}"] if "depth" in params else []

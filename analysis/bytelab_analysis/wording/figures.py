@@ -47,7 +47,7 @@ def _beyond_the_ratio(comparison: Comparison) -> str:
 
 
 def how_far(comparison: Comparison) -> str:
-    """For an open comparison: `within 8% either way; about 40 s more would settle it`."""
+    """How far a comparison got: `within 8% either way; about 40 s more would settle it`."""
     if comparison.verdict != "inconclusive" or comparison.stalls:
         return _beyond_the_ratio(comparison)
     low, high = comparison.ratio.low, comparison.ratio.high

@@ -11,7 +11,7 @@ from bytelab_analysis.summary import Comparison, Result
 
 
 def why_no_ratio(comparison: Comparison) -> str:
-    """Empty if its ratio may be shown."""
+    """Why a comparison's ratio may not be shown; empty if it may."""
     metric = comparison.metric
     small = [_is_too_small(side, metric) for side in (comparison.baseline, comparison.candidate)]
     if not any(small) or (all(small) and metric.counted):  # a count of 0 is exact

@@ -9,7 +9,7 @@ from bytelab_analysis.summary import Summary
 
 
 def premise_notes(summary: Summary) -> list[str]:
-    """Each is said once, however many cells it concerns."""
+    """The notes on a run's footprints. Each is given once, however many cells it concerns."""
     concerned: dict[str, dict[str, None]] = defaultdict(dict)
     for result in summary.results:
         if result.footprint and result.planned and result.status == "ok":

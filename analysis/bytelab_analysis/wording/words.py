@@ -8,7 +8,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def legal(text: str) -> str:
-    """Without the characters that XML forbids even when escaped."""
+    """The text without the characters that XML forbids even when escaped."""
     return _NOT_XML.sub("\ufffd", text)
 
 

@@ -29,7 +29,7 @@ def compare_commands(
     as_json: bool = False,
     fail_on_regression: bool = False,
 ) -> int:
-    """Returns the exit status."""
+    """Measures the commands, shows the run, and returns the exit status."""
     definition = define(commands, settings)
     if fail_on_regression and len(definition.cells) < 2:
         raise InputError("--fail-on-regression needs a second command to compare with the first")
@@ -55,7 +55,7 @@ def compare_commands(
 
 
 def _warn_of_grep(commands: Sequence[str], settings: MeasureSettings) -> None:
-    """The warm-up finds any such program, but only where it skips milliseconds."""
+    """Warns that grep may skip its work. The warm-up notices that only if it skips milliseconds."""
     greps = (match[0] for command in commands if (match := _GREP.search(command)))
     if settings.stdout == "null" and not settings.into and any(not _QUIET.search(g) for g in greps):
         print(

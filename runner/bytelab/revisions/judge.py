@@ -19,7 +19,7 @@ def next_trials(plan: Plan, samples: list[Sample]) -> list[Trial]:
 
 
 def judge(summary: Summary) -> list[CellOutcome]:
-    """Of a run with two targets: the second against the first."""
+    """Each cell's outcome in a run with two targets: the second against the first."""
     base, head = summary.run.plan.targets
     compared = {(c.candidate.experiment, c.candidate.name): c for c in summary.comparisons}
     named: dict[tuple[str, str], list[Result]] = defaultdict(list)

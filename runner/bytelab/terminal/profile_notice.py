@@ -7,7 +7,7 @@ from bytelab_analysis.rundir import Run
 
 
 def profile_notice(run: Run) -> str:
-    """Empty if nothing was profiled, or nothing was held back."""
+    """What the perf pass could not see; empty if it saw everything, or did not run."""
     if not run.plan.profile:
         return ""
     profiles = Profiles(run)

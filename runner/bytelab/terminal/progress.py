@@ -91,10 +91,12 @@ class Progress:
         if first.screen:
             phase = f"screening, pass {first.round + 1}"
         elif added:
-            phase = f"round {first.round + 1}" + f", for {self._open} open cells" * (self._open > 1)
+            phase = f"round {first.round + 1}" + (
+                f", for {self._open} open cells" if self._open > 1 else ""
+            )
         else:
             phase = f"{self._stage}round {first.round + 1}"
-            phase += f" of {self._rounds}" * (self._rounds > 1 or self._budget_left <= 0)
+            phase += f" of {self._rounds}" if self._rounds > 1 or self._budget_left <= 0 else ""
         if first.target not in (NATIVE, *self._builds):
             phase += f" under {first.target}"
         self._begin(phase, _LOG_EVERY if added or first.round >= _LOGGED_ROUNDS else 0)
@@ -127,7 +129,7 @@ class Progress:
         self._draw(cell.experiment)
 
     def _seconds_left(self) -> float:
-        """With a budget this is the most that it can take."""
+        """How long the run has to go. With a budget, this is the most that it can take."""
         trials = sum(self._cost[cell] * count for cell, count in self._pending.items())
         return max(trials, self._budget_left) + self._cliffs_left + max(self._profiles_left, 0)
 

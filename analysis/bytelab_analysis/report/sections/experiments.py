@@ -115,6 +115,6 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
     words += ["--accel", COUNTED.name] if COUNTED in subject.modes else []
     if experiment.source and not experiment.source.lower().endswith(".toml"):
         words = ["replay", "RUN"]  # it was defined on a command line
-    folder = ", with the folder of this run for RUN" * (words[0] == "replay")
+    folder = ", with the folder of this run for RUN" if words[0] == "replay" else ""
     yield Text(f"To measure it again{folder}:", "note")
     yield Command(shlex.join(["bytelab", *words]))

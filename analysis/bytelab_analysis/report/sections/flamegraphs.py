@@ -35,7 +35,7 @@ class Flamegraphs:
 
     def of(self, column: Column, profile: Profile) -> Iterator[Block]:
         label, heading = profile_label(profile), prefixed(column.label, profile.experiment)
-        stem = f"{column.subject.number}-" * bool(column.subject.label) + profile.name
+        stem = (f"{column.subject.number}-" if column.subject.label else "") + profile.name
         draw = partial(write_flamegraph, profile, title=label, subtitle=heading)
         yield from self._drawn(draw, stem, label, f"{label}. {_PLAIN}")
         for kind, name, before in _rivals(column.subject, profile):

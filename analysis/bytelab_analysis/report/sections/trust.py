@@ -52,8 +52,10 @@ def trust_section(subjects: Sequence[Subject]) -> Section:
     for subject in subjects:
         if text := " ".join(_trust(subject)):
             busy = _is_timed(subject) and is_busy(subject.run.manifest.get("load", {}))
-            links = [("More on the noise", "noise")] * bool(subject.controls and _is_timed(subject))
-            blocks.append(Text(prefixed(subject.label, text), "warning" * busy, links))
+            links = (
+                [("More on the noise", "noise")] if subject.controls and _is_timed(subject) else []
+            )
+            blocks.append(Text(prefixed(subject.label, text), "warning" if busy else "", links))
         blocks += [
             Text(prefixed(subject.label, note), "note") for note in premise_notes(subject.summary)
         ]
@@ -71,21 +73,23 @@ def _trust(subject: Subject) -> Iterator[str]:
     margin, load = format_percent(quality.margin), subject.run.manifest.get("load", {})
     if question := _QUESTIONS.get(subject.run.plan.kind):
         yield question.format(margin=margin)
-        yield from load_sentences(load) * _is_timed(subject)
+        yield from load_sentences(load) if _is_timed(subject) else []
         return
     summary = subject.summary
     if doubted := sum(bool(c.doubts) for c in summary.comparisons if is_asked(summary, c)):
         yield f"A premise failed in {counted(doubted, 'comparison')}, which got no verdict."
     if quality.comparisons:
         decided = quality.comparisons - quality.inconclusive
-        rest = ", and the rest are too uncertain to call" * (0 < decided < quality.comparisons)
+        rest = (
+            ", and the rest are too uncertain to call" if 0 < decided < quality.comparisons else ""
+        )
         yield f"{decided:,} of {counted(quality.comparisons, 'comparison')} got a verdict{rest}."
         yield f"A difference under {margin} counts as none."
     if not _is_timed(subject):
         return
     if quality.typical_gap and quality.worst_tenth_gap:
         typical, worst = map(format_percent, (quality.typical_gap, quality.worst_tenth_gap))
-        tenth = f", or {worst} in the noisiest tenth" * (quality.comparisons >= 10)
+        tenth = f", or {worst} in the noisiest tenth" if quality.comparisons >= 10 else ""
         yield f"Noise could hide a real gap of up to {typical} in a typical comparison{tenth}."
     if quality.controls:
         false = quality.false_alarms
@@ -96,7 +100,7 @@ def _trust(subject: Subject) -> Iterator[str]:
     if subject.run.plan.trials:
         yield from load_sentences(load) or ["What else was running was not recorded."]
     if quality.inconclusive > _MANY_OPEN * quality.comparisons and subject.run.plan.trials:
-        idle = "on an idle machine, " * (is_busy(load) or not load)
+        idle = "on an idle machine, " if is_busy(load) or not load else ""
         yield f"To settle more, run again {idle}with a larger --budget."
 
 
@@ -150,9 +154,11 @@ def _noise_chart(controls: Sequence[Comparison]) -> Chart:
 def method_section(subjects: Sequence[Subject]) -> Section:
     own = [subject for subject in subjects if subject.run.plan.trials]  # not imported
     texts = [_METHODS[result.rule.method] for s in own for result in s.summary.results]
+    if not texts:
+        return Section("method", "", [])
     texts += [
         "No outlier is dropped. A ratio of speeds is above 1x for the faster side, also where "
         "times are shown. A ratio of anything else is that of its amounts.",
         "Every size and speed is binary: a GiB is 1,073,741,824 bytes.",
-    ] * bool(texts)
+    ]
     return Section("method", "How it was measured", [*map(Text, dict.fromkeys(texts))])
