@@ -1,5 +1,6 @@
-# Builds the workloads, for make and for Nix alike. Each family declares its programs in
-# workloads/FAMILY/build.mk; set-up, tests and reports are in ci/targets.mk.
+# The one recipe for the lab's programs, in a checkout, under Nix and on an installed copy's first
+# use. A family of workloads declares its programs in workloads/FAMILY/build.mk, and a tool that
+# runs or observes them in tools/TOOL/build.mk. Set-up, tests and reports are in ci/targets.mk.
 
 BUILD ?= build
 BIN := $(BUILD)/bin
@@ -14,24 +15,43 @@ LAB_RUSTFLAGS := -C force-frame-pointers=yes
 
 COMMON_C := $(wildcard workloads/common/*.c workloads/common/*.h)
 COMMON_RUST := Cargo.toml Cargo.lock $(wildcard workloads/common/rust/src/*.rs)
-RECIPES := $(wildcard tools/*/build.mk workloads/*/build.mk)
-FAMILIES := $(notdir $(RECIPES:/build.mk=))
-folder = $(wildcard tools/$(1) workloads/$(1))
+FAMILY_RECIPES := $(wildcard workloads/*/build.mk)
+FAMILIES := $(notdir $(FAMILY_RECIPES:/build.mk=))
+TOOL_RECIPES := $(wildcard tools/*/build.mk)
+TOOLS := $(notdir $(TOOL_RECIPES:/build.mk=))
 
 .DEFAULT_GOAL := workloads
 .DELETE_ON_ERROR:
-.PHONY: workloads workloads-c workloads-full clean $(FAMILIES:%=workloads-%)
+.PHONY: workloads workloads-c workloads-full $(FAMILIES:%=workloads-%) tools $(TOOLS:%=tools-%) clean
 
-workloads: $(FAMILIES:%=workloads-%)
+# The lab cannot run a workload without the tools, so they are built too.
+workloads: $(FAMILIES:%=workloads-%) tools
 workloads-full: workloads
+tools: $(TOOLS:%=tools-%)
+
+# $(eval $(call compile-c,NAME,FOLDER,FILES,OPTIONS)), with FILES relative to the repository.
+define compile-c
+$(BIN)/$(1): $(3) $(wildcard $(2)/*.h) Makefile $(2)/build.mk | $(BIN)
+	$$(CC) $$(LAB_CFLAGS) $$(CFLAGS) -o $$@.new $$(filter %.c,$$^) $(4)
+	@mv $$@.new $$@
+endef
+
+# $(eval $(call tool-program,TOOL,NAME,FILES)), with FILES relative to the repository.
+define tool-program
+tools-$(1): $(BIN)/$(2)
+$(call compile-c,$(2),tools/$(1),$(3),$$(LDFLAGS))
+endef
+
+# $(eval $(call tool-library,TOOL,NAME.so,FILES[,FLAGS])). It gets no LDFLAGS, which may say -static.
+define tool-library
+tools-$(1): $(BIN)/$(2)
+$(call compile-c,$(2),tools/$(1),$(3),-shared -fPIC $(4))
+endef
 
 # $(eval $(call c-program,FAMILY,NAME,FILES[,FLAGS])), with FILES relative to the family's folder.
 define c-program
 workloads-$(1) workloads-c: $(BIN)/$(2)
-$(BIN)/$(2): $(addprefix $(folder)/,$(3)) $(wildcard $(folder)/*.h) $(COMMON_C) \
-		Makefile $(folder)/build.mk | $(BIN)
-	$$(CC) $$(LAB_CFLAGS) $$(CFLAGS) $(4) -o $$@.new $$(filter %.c,$$^) $$(LDFLAGS)
-	@mv $$@.new $$@
+$(call compile-c,$(2),workloads/$(1),$(addprefix workloads/$(1)/,$(3)) $(COMMON_C),$(4) $$(LDFLAGS))
 endef
 
 # $(eval $(call rust-program,GOAL,NAME,CRATE)), with CRATE relative to workloads/. GOAL is the
@@ -56,7 +76,7 @@ $(BIN)/workload.py: workloads/common/workload.py | $(BIN)
 
 # What a family was built with, for the manifest of each run.
 $(FAMILIES:%=workloads-%): workloads-%: $(BIN)/%.flags
-$(BIN)/%.flags: Makefile $(RECIPES) | $(BIN)
+$(BIN)/%.flags: Makefile $(FAMILY_RECIPES) | $(BIN)
 	@{ $(CC) --version | head -n 1; echo '$(LAB_CFLAGS) $(CFLAGS)'; \
 	   rustc --version; echo '$(LAB_RUSTFLAGS)'; } > $@
 
@@ -66,5 +86,5 @@ $(BIN):
 clean:
 	rm -rf $(BUILD)
 
-include $(RECIPES)
+include $(FAMILY_RECIPES) $(TOOL_RECIPES)
 -include ci/targets.mk

@@ -13,7 +13,8 @@
         );
 
       labFor = pkgs: rec {
-        workloads = import ./workloads { inherit pkgs; };
+        tools = import ./tools { inherit pkgs; };
+        workloads = import ./workloads { inherit pkgs tools; };
         runner = import ./runner {
           inherit pkgs workloads;
           flake = self;
@@ -28,7 +29,7 @@
         lab.workloads.families
         // import ./kernels { inherit pkgs lab; }
         // {
-          inherit (lab) report;
+          inherit (lab) report tools;
           inherit (lab.runner) bytelab bytelab-full;
           default = lab.runner.bytelab;
           workloads = lab.workloads.default;

@@ -31,7 +31,7 @@ shell_files() {
         xargs --null shellcheck --external-sources
 }
 
-compile() { make --silent BUILD="$scratch/$1" CC="$1" CFLAGS='-O2 -Werror' workloads-c; }
+compile() { make --silent BUILD="$scratch/$1" CC="$1" CFLAGS='-O2 -Werror' workloads-c tools; }
 
 (($#)) || set -- python c rust shell nix workflows
 for language; do

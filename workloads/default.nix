@@ -1,58 +1,45 @@
-# One derivation a family, built by the Makefile with the Makefile's flags and no others.
-{ pkgs }:
+# One derivation a family. `default` and `full` add the tools, as a folder for BYTELAB_BIN needs.
+{ pkgs, tools }:
 let
-  inherit (pkgs) lib;
-
-  namesIn =
-    folder:
-    builtins.filter (name: builtins.pathExists (folder + "/${name}/build.mk")) (
-      builtins.attrNames (builtins.readDir folder)
-    );
-  names = namesIn ./. ++ namesIn ../tools;
+  names = builtins.filter (name: builtins.pathExists (./. + "/${name}/build.mk")) (
+    builtins.attrNames (builtins.readDir ./.)
+  );
 
   build =
     goal:
-    pkgs.stdenv.mkDerivation {
-      name = "bytelab-${goal}";
-      src = import ../ci/source.nix [
+    import ../ci/make.nix pkgs {
+      inherit goal;
+      sources = [
         "Cargo.lock"
         "Cargo.toml"
-        "Makefile"
-        "tools"
         "workloads"
       ];
-      cargoDeps = pkgs.rustPlatform.importCargoLock { lockFile = ../Cargo.lock; };
-      nativeBuildInputs = [
-        pkgs.cargo
-        pkgs.rustc
-        pkgs.rustPlatform.cargoSetupHook
-      ];
-      buildInputs = [
-        pkgs.jemalloc
-        pkgs.liburing
-        pkgs.python3
-      ];
-      buildFlags = [ goal ];
-      enableParallelBuilding = true;
-
-      # Hardening would change the code that is measured, and perf needs the symbols.
-      hardeningDisable = [ "all" ];
-      dontStrip = true;
-
-      installPhase = ''
-        mkdir $out
-        cp -r build/bin $out/bin
-      '';
-      meta.license = lib.licenses.mit;
+      inputs = {
+        cargoDeps = pkgs.rustPlatform.importCargoLock { lockFile = ../Cargo.lock; };
+        nativeBuildInputs = [
+          pkgs.cargo
+          pkgs.rustc
+          pkgs.rustPlatform.cargoSetupHook
+        ];
+        buildInputs = [
+          pkgs.jemalloc
+          pkgs.liburing
+          pkgs.python3
+        ];
+      };
     };
 
-  families = lib.genAttrs names (name: build "workloads-${name}");
+  withTools =
+    name: programs:
+    pkgs.symlinkJoin {
+      inherit name;
+      paths = programs ++ [ tools ];
+    };
+
+  families = pkgs.lib.genAttrs names (name: build "workloads-${name}");
 in
 {
   inherit families;
-  default = pkgs.symlinkJoin {
-    name = "bytelab-workloads";
-    paths = builtins.attrValues families;
-  };
-  full = build "workloads-full";
+  default = withTools "bytelab-workloads" (builtins.attrValues families);
+  full = withTools "bytelab-workloads-full" [ (build "workloads-full") ];
 }

@@ -56,7 +56,7 @@ let
         PYTHONPATH="${host.sitePackages}" "${host.python}" -m hatchling build --target wheel --directory "$TMPDIR"
         "${host.python}" -m zipfile --extract "$TMPDIR"/*.whl "$out"
         # zipfile drops the modes that a wheel's installer keeps.
-        find ci kernels workloads -type f -perm -0100 -exec chmod -f +x "$out/bytelab/source/{}" \;
+        find ci kernels tools workloads -type f -perm -0100 -exec chmod -f +x "$out/bytelab/source/{}" \;
         fixupPhase
       '';
 

@@ -27,7 +27,7 @@ pytestmark = [
 def emulated(tmp_path_factory):
     """A folder of scripts, each of which runs one aarch64 program."""
     flags = (f"CC={COMPILER}", "CFLAGS=-O2 -Werror", "LDFLAGS=-static")
-    programs = make(tmp_path_factory.mktemp("aarch64"), "workloads-c", *flags)
+    programs = make(tmp_path_factory.mktemp("aarch64"), "workloads-c", "tools", *flags)
     scripts = tmp_path_factory.mktemp("scripts")
     for program in programs.iterdir():
         script = scripts / program.name

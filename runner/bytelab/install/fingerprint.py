@@ -7,29 +7,23 @@ from pathlib import Path
 
 import bytelab_analysis
 from bytelab.install import lab
+from bytelab.install.first_use import BUILD_INPUTS
 from bytelab_analysis.files.digests import file_sha256
 
 _PACKAGES = ("runner/bytelab", "analysis/bytelab_analysis")
-_BUILD_INPUTS = (
-    "Cargo.lock",
-    "Cargo.toml",
-    "Makefile",
-    "flake.lock",
-    "kernels",
-    "tools",
-    "workloads",
-)
+# Saved runs hold digests of these in this order. One that an older commit lacks adds nothing.
+_CARRIED = sorted([*BUILD_INPUTS, "flake.lock", "kernels"])
 
 
 def source_fingerprint() -> str:
-    """Tells two sets of uncommitted changes apart, which a revision cannot."""
+    """This copy's digest tells sets of uncommitted changes apart, which a revision cannot."""
     runner, analysis = Path(__file__).parents[1], Path(bytelab_analysis.__file__).parent
-    return _digest([runner, analysis, *(lab.source_root() / name for name in _BUILD_INPUTS)])
+    return _digest([runner, analysis, *(lab.source_root() / name for name in _CARRIED)])
 
 
 def tree_fingerprint(root: Path, only: Container[Path] | None = None) -> str:
-    """What source_fingerprint() gives in a copy of that checkout, or of `only` those files."""
-    return _digest([root / name for name in (*_PACKAGES, *_BUILD_INPUTS)], only)
+    """Returns the digest that a copy of that checkout, or of `only` those files, would have."""
+    return _digest([root / name for name in (*_PACKAGES, *_CARRIED)], only)
 
 
 def _digest(tops: list[Path], only: Container[Path] | None = None) -> str:
@@ -44,7 +38,7 @@ def _digest(tops: list[Path], only: Container[Path] | None = None) -> str:
 
 
 def _sources(path: Path) -> Iterator[Path]:
-    """Without caches, editors' files, and the build inputs that an installed package carries."""
+    """Lists files, but not caches, editors' files or the sources that a package carries."""
     if path.is_file():
         yield path
     elif path.is_dir():

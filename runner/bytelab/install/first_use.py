@@ -1,5 +1,6 @@
-"""Builds the workloads and inferno in the user's cache, for sources that cannot be written to."""
+"""Builds the lab's programs in the user's cache, with the Makefile, where no build is at hand."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -7,33 +8,56 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 
-LOG_LINES = 20
+BUILD_INPUTS = ("Cargo.lock", "Cargo.toml", "Makefile", "tools", "workloads")  # all that make reads
+KEEPER = "bytelab-keeper2"
+_KEEPER_INPUTS = ("Makefile", "tools/keeper")
+_BIN = "build/bin"
+_LOG_LINES = 20
 
 
 def build_workloads(source: Path, cache: Path, goal: str) -> Path:
-    """The folder of programs that `make GOAL` gives. Other sources or flags get another folder."""
-    files = _inputs(source)
+    """Returns the folder of programs that `make GOAL` gives, without Rust's if cargo is missing."""
+    files = _files(source, BUILD_INPUTS)
     folder = cache / "workloads" / _fingerprint(source, files)
     done = folder / f"{goal}.done"
     if not done.exists() or out_of_date(folder, goal):  # a library may have been installed since
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / "lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                _copy(source, files, folder)
-                if _make(folder, goal):
-                    done.touch()
-        except OSError as error:
-            raise InputError(
-                f"cannot build the workloads in {folder}: {error.strerror}; "
-                "set XDG_CACHE_HOME to a folder that you can write to"
-            ) from error
-    return folder / "build/bin"
+        with _preparing("the workloads", source, files, folder):
+            if shutil.which("cargo"):
+                _say(f"building the workloads, once, in {folder}")
+                _make(folder, goal)
+                done.touch()
+            else:
+                skipped = "the Rust workloads and flamegraphs will be skipped"
+                _say(f"no cargo: {skipped}; install Rust for them")
+                _make(folder, goal, "rust-program=")  # empties the rule for Rust programs
+    return folder / _BIN
+
+
+def build_keeper(source: Path, cache: Path) -> Path:
+    """Returns a keeper of these sources: the checkout's own, or else one that is built alone.
+
+    A keeper that exists is found without running make or writing a file, since a guest must find
+    the one that its host built.
+    """
+    files = _files(source, _KEEPER_INPUTS)
+    own = source / _BIN / KEEPER
+    if own.exists() and all(own.stat().st_mtime >= (source / f).stat().st_mtime for f in files):
+        return own
+    name = Path("keeper", _fingerprint(source, files))
+    folders = [cache / name, source / "build" / name]
+    for folder in folders:
+        if os.access(folder / _BIN / KEEPER, os.X_OK):
+            return folder / _BIN / KEEPER
+    folder = next(filter(_can_write_in, folders), folders[0])
+    with _preparing("the program that runs trials", source, files, folder):
+        _make(folder, "tools-keeper")
+    return folder / _BIN / KEEPER
 
 
 def out_of_date(folder: Path, goal: str) -> bool:
@@ -54,11 +78,11 @@ def build_inferno(source: Path, cache: Path, path: str) -> None:
         _say("inferno could not be built, so there will be no flamegraphs")
 
 
-def _inputs(source: Path) -> list[Path]:
-    found = (file for top in ("tools", "workloads") for file in (source / top).rglob("*"))
-    programs = (file for file in found if "__pycache__" not in file.parts)
-    files = [source / "Makefile", *source.glob("Cargo.*"), *filter(Path.is_file, programs)]
-    return sorted(file.relative_to(source) for file in files)
+def _files(source: Path, tops: Iterable[str]) -> list[Path]:
+    """Lists the files at or under `tops`, relative to `source`."""
+    found = (path for top in tops for path in (source / top, *(source / top).rglob("*")))
+    files = (path.relative_to(source) for path in found if path.is_file())
+    return sorted(file for file in files if "__pycache__" not in file.parts)
 
 
 def _fingerprint(source: Path, files: list[Path]) -> str:
@@ -70,36 +94,43 @@ def _fingerprint(source: Path, files: list[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _copy(source: Path, files: list[Path], folder: Path) -> None:
-    """make cannot name a path that holds a space, so it gets the sources beside its output."""
-    copied = folder / "copied"
-    if not copied.exists():
-        for file in files:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / file, folder / file)
-        copied.touch()
+def _can_write_in(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
 
 
-def _make(folder: Path, goal: str) -> bool:
-    """Whether every program was built: without cargo, the Rust ones are left out."""
+@contextlib.contextmanager
+def _preparing(what: str, source: Path, files: list[Path], folder: Path) -> Iterator[None]:
+    """Locks `folder` and copies the sources there, since make cannot name a path with a space."""
     compiler = (os.environ.get("CC") or "cc").split()[0]
     if missing := [tool for tool in ("make", compiler) if not shutil.which(tool)]:
         raise InputError(
-            f"the workloads are built on first use, which needs {' and '.join(missing)}; "
+            f"building {what} on first use needs {' and '.join(missing)}; "
             "on Debian or Ubuntu: apt-get install build-essential"
         )
-    has_cargo = shutil.which("cargo") is not None
-    if has_cargo:
-        _say(f"building the workloads, once, in {folder}")
-    else:
-        _say("no cargo: the Rust workloads and flamegraphs will be skipped; install Rust for them")
-    without_rust = [] if has_cargo else ["rust-program="]  # empties the rule for Rust programs
-    jobs = len(os.sched_getaffinity(0))
-    made = _run_make(folder, f"--jobs={jobs}", goal, *without_rust)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (copied := folder / "copied").exists():
+                for file in files:
+                    (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source / file, folder / file)
+                copied.touch()
+            yield
+    except OSError as error:
+        raise InputError(
+            f"cannot build {what} in {folder}: {error.strerror}; "
+            "set XDG_CACHE_HOME to a folder that you can write to"
+        ) from error
+
+
+def _make(folder: Path, goal: str, *settings: str) -> None:
+    made = _run_make(folder, f"--jobs={len(os.sched_getaffinity(0))}", goal, *settings)
     if made.returncode:
-        log = "\n".join(made.stdout.splitlines()[-LOG_LINES:])
+        log = "\n".join(made.stdout.splitlines()[-_LOG_LINES:])
         raise InputError(f"`make {goal}` failed in {folder}:\n{log}")
-    return has_cargo
 
 
 def _run_make(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:

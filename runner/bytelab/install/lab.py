@@ -13,7 +13,7 @@ _PACKAGED = Path(__file__).resolve().parents[1] / "source"  # only an installed 
 
 
 def source_root() -> Path:
-    """The folder that holds workloads/ and kernels/."""
+    """The folder that holds the Makefile, workloads/, tools/ and kernels/."""
     return _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parents[2]
 
 
@@ -26,7 +26,7 @@ def checkout() -> Path | None:
 
 
 def cache_dir() -> Path:
-    """It holds copies of private repositories, so it is made, or left, open to its owner alone."""
+    """The cache holds copies of private repositories, so it is kept open to its owner alone."""
     home = os.path.expanduser("~")
     usual = Path("/nonexistent" if home == "~" else home, ".cache")
     folder = Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "bytelab"
@@ -39,7 +39,7 @@ def cache_dir() -> Path:
 
 
 def bin_dir(full: bool = False) -> Path:
-    """The built workloads; with `full`, the slow builds too where they can be made."""
+    """Returns the folder of built workloads and tools. `full` asks for the slow builds too."""
     if given := os.environ.get("BYTELAB_BIN"):
         return Path(given).absolute()
     return _built("workloads-full" if full else "workloads")

@@ -1,11 +1,12 @@
-"""Building in the cache, with the real Makefile and a family of two tiny programs."""
+"""Building in the cache, with the real Makefile a family of two tiny programs and a keeper."""
 
+import os
 import shutil
 
 import pytest
 
 from bytelab.install import revision
-from bytelab.install.first_use import build_workloads
+from bytelab.install.first_use import KEEPER, build_keeper, build_workloads
 from bytelab_analysis.errors import InputError
 from scratch import AWKWARD, ROOT, commit_all, git, programs, run
 
@@ -25,10 +26,21 @@ def source(tmp_path, monkeypatch):
         "$(eval $(call c-program,tiny,tiny,tiny.c))\n"
         "$(eval $(call rust-program,tiny,tiny-rust,tiny/rust))\n"
     )
+    (folder / "tools/keeper").mkdir(parents=True)
+    shutil.copy(ROOT / "tools/keeper/build.mk", folder / "tools/keeper")
+    write_keeper(folder, status=3)
     path = programs(tmp_path / "bin", TOOLS, {"cargo": FAKE_CARGO, "rustc": ""})
     monkeypatch.setenv("PATH", str(path))
     monkeypatch.delenv("CC", raising=False)
     return folder
+
+
+def write_keeper(source, status):
+    (source / "tools/keeper/keeper.c").write_text(f"int main(void) {{ return {status}; }}\n")
+
+
+def keeper(source):
+    return build_keeper(source, source.parent / "cache")
 
 
 def build(source):
@@ -58,10 +70,12 @@ def test_without_cargo_the_rest_is_built_and_rust_follows_later(source, tmp_path
     assert (build(source) / "tiny-rust").exists()
 
 
-def test_a_missing_compiler_is_named_with_the_remedy(source, tmp_path):
-    (tmp_path / "bin/cc").unlink()
-    with pytest.raises(InputError, match=r"needs cc; .*build-essential"):
-        build(source)
+@pytest.mark.parametrize("tool", ["cc", "make"])
+@pytest.mark.parametrize("first_use", [build, keeper])
+def test_a_missing_build_tool_is_named_with_the_remedy(source, tmp_path, first_use, tool):
+    (tmp_path / "bin" / tool).unlink()
+    with pytest.raises(InputError, match=rf"needs {tool}; .*build-essential"):
+        first_use(source)
 
 
 def test_a_failed_build_shows_the_compilers_words_each_time(source):
@@ -75,6 +89,48 @@ def test_an_unusable_cache_is_named_with_the_remedy(source):
     (source.parent / "cache").touch()
     with pytest.raises(InputError, match="XDG_CACHE_HOME"):
         build(source)
+
+
+def test_the_workloads_come_with_the_tools(source):
+    assert run(build(source) / KEEPER, check=False).returncode == 3
+
+
+def test_the_keeper_is_built_alone_in_silence_and_outside_the_sources(source, capsys):
+    before = set(source.rglob("*"))
+    built = keeper(source)
+    assert run(built, check=False).returncode == 3
+    assert list(built.parent.iterdir()) == [built]
+    assert (set(source.rglob("*")), capsys.readouterr().err) == (before, "")
+
+
+def test_a_keeper_that_was_built_is_found_without_build_tools_as_in_a_guest(source, monkeypatch):
+    built = keeper(source)
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert keeper(source) == built
+
+
+@pytest.mark.parametrize("edited", ["tools/keeper/keeper.c", "tools/keeper/build.mk", "Makefile"])
+def test_a_checkouts_keeper_is_taken_until_it_is_stale(source, edited):
+    run("make", "tools", cwd=source)
+    own = source / "build/bin" / KEEPER
+    assert keeper(source) == own
+    os.utime(source / edited, (own.stat().st_mtime + 1,) * 2)
+    assert keeper(source).is_relative_to(source.parent / "cache")
+
+
+def test_a_changed_keeper_never_gets_an_old_build(source):
+    keeper(source)
+    write_keeper(source, status=4)
+    assert run(keeper(source), check=False).returncode == 4
+
+
+def test_without_a_cache_the_keeper_goes_to_the_checkouts_build_or_the_remedy_is_named(source):
+    (source.parent / "cache").touch()
+    assert keeper(source).is_relative_to(source / "build")
+    shutil.rmtree(source / "build")
+    (source / "build").touch()
+    with pytest.raises(InputError, match="XDG_CACHE_HOME"):
+        keeper(source)
 
 
 def test_a_new_run_does_not_make_the_revision_dirty_but_an_edit_does(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from bytelab.install import lab
+from bytelab.install.first_use import KEEPER
 from scratch import AWKWARD, ROOT, clone, git, run
 
 pytestmark = pytest.mark.slow
@@ -51,20 +52,29 @@ def assert_measured(folder: Path, revision: str):
     assert (folder / "report/index.html").is_file()
 
 
-@pytest.mark.parametrize("way", ["wheel", "git URL"])
-def test_an_installed_copy_measures_with_the_checkout_gone(way, env, tmp_path):
-    checkout = clone(tmp_path / "checkout")
-    revision = git(checkout, "rev-parse", "HEAD")
+def install(way: str, checkout: Path, tmp_path: Path) -> Path:
+    """Returns the folder of the new environment's programs, and removes the checkout."""
     scripts = new_environment(tmp_path / AWKWARD / "venv")
     pip = [scripts / "python", "-m", "pip"]
     alone = ["--no-deps", "--no-build-isolation", "--no-index"]
     if way == "wheel":
         run(*pip, "wheel", *alone, "--wheel-dir", tmp_path, checkout)
         (package,) = tmp_path.glob("*.whl")
+    elif way == "source package":
+        run(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path, cwd=checkout)
+        (package,) = tmp_path.glob("*.tar.gz")
     else:
         package = f"git+{checkout.as_uri()}"
     run(*pip, "install", *alone, "--ignore-installed", package)
     shutil.rmtree(checkout)
+    return scripts
+
+
+@pytest.mark.parametrize("way", ["wheel", "git URL"])
+def test_an_installed_copy_measures_with_the_checkout_gone(way, env, tmp_path):
+    checkout = clone(tmp_path / "checkout")
+    revision = git(checkout, "rev-parse", "HEAD")
+    scripts = install(way, checkout, tmp_path)
 
     done = run(scripts / "bytelab", "bench-all", *SHORT, cwd=tmp_path / AWKWARD, env=env)
 
@@ -72,6 +82,13 @@ def test_an_installed_copy_measures_with_the_checkout_gone(way, env, tmp_path):
     assert_measured(made, revision)
     assert str(ROOT) not in done.stderr
     assert list(Path(env["XDG_CACHE_HOME"]).glob("bytelab/workloads/*/build/bin/pipe-write"))
+
+
+def test_beside_programs_that_lack_a_keeper_measure_builds_nothing_else(env, tmp_path):
+    scripts = install("source package", clone(tmp_path / "checkout"), tmp_path)
+    fresh = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "BYTELAB_BIN": str(tmp_path / "others")}
+    run(scripts / "bytelab", "measure", "--rounds", "1", "true", cwd=tmp_path, env=env | fresh)
+    assert [path.name for path in tmp_path.glob("cache/bytelab/*/*/build/bin/*")] == [KEEPER]
 
 
 def test_make_sets_up_and_measures_from_a_read_only_checkout(env, tmp_path):
