@@ -12,17 +12,17 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, load_run
+from bytelab.bundles.reading import open_run
+from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES
 
 
 def main(source: Path, nights: int = 365) -> None:
-    run = load_run(source)
-    with tempfile.TemporaryDirectory() as scratch:
+    with open_run(source) as run, tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, f"night-{night}") for night in range(nights)]
         for night, folder in enumerate(folders):
             folder.mkdir()
             for name in (PLAN, SAMPLES):
-                (folder / name).symlink_to(source.resolve() / name)
+                (folder / name).symlink_to(run.path.resolve() / name)
             started = f"{date(2026, 1, 1) + timedelta(night)}T02:00:00Z"
             (folder / MANIFEST).write_text(json.dumps({**run.manifest, "started": started}))
         began = time.monotonic()

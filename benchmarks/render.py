@@ -13,10 +13,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from bytelab.bundles.reading import open_run
 from bytelab_analysis.cliffs.model import CLIFFS
 from bytelab_analysis.perf.layout import FOLDER, write_profile
 from bytelab_analysis.profiles import Profiles
-from bytelab_analysis.rundir import Run, SampleLog, create_run, load_run
+from bytelab_analysis.rundir import Run, SampleLog, create_run
 
 COPIES = 10
 
@@ -72,8 +73,8 @@ def main() -> int:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    run, all_same = load_run(Path(sys.argv[1])), True
-    with tempfile.TemporaryDirectory() as scratch:
+    all_same = True
+    with open_run(Path(sys.argv[1])) as run, tempfile.TemporaryDirectory() as scratch:
         multiply(run, larger := Path(scratch, "larger"))
         for times, path in ((1, run.path), (COPIES, larger)):
             outs = [Path(scratch, f"{times}-{attempt}") for attempt in "ab"]

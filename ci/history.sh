@@ -4,16 +4,18 @@
 # their history into PAGE and the job's summary.
 set -euo pipefail
 shopt -s nullglob
+# shellcheck source=ci/runs.sh
+. "$(dirname "$0")/runs.sh"
 
 usage='usage: history.sh RUNS KEPT PAGE [DAYS]'
-runs=${1:?$usage} kept=${2:?$usage} page=${3:?$usage} days=${4:-120}
+find_runs "${1:?$usage}"
+kept=${2:?$usage} page=${3:?$usage} days=${4:-120}
 now=$(date --utc +%F-%H%M%S)
 oldest=$(date --utc --date "$days days ago" +%F)
 
 mkdir -p "$kept"
-for manifest in "$runs"/*/manifest.json; do
-    run=${manifest%/manifest.json}
-    bytelab bundle "$run" --out "$kept/$now-${run##*/}.tar.gz"
+for run in "${runs[@]}"; do
+    bytelab bundle "$run" --out "$kept/$now-$(basename "$run" .tar.xz).tar.gz"
 done
 # An artifact does not keep its files' times, so a bundle's name carries its date.
 for bundle in "$kept"/*.tar.gz; do

@@ -3,16 +3,18 @@
 # Render every run in the folder RUNS as one report, and make it the job's summary.
 set -euo pipefail
 shopt -s nullglob
+# shellcheck source=ci/runs.sh
+. "$(dirname "$0")/runs.sh"
 
-manifests=("${1:?usage: merge.sh RUNS REPORT}"/*/manifest.json)
+find_runs "${1:?usage: merge.sh RUNS REPORT}"
 report=${2:?usage: merge.sh RUNS REPORT}
 limit=1000000 # GitHub drops a summary of more than 1 MiB
 
-if ((${#manifests[@]} == 0)); then
+if ((${#runs[@]} == 0)); then
     echo "merge: no machine left a run in $1" >&2
     exit 1
 fi
-bytelab report "${manifests[@]%/manifest.json}" --out "$report"
+bytelab report "${runs[@]}" --out "$report"
 
 # A summary cannot show the report's image files.
 sed '/^!\[/d' "$report/report.md" | {

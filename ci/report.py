@@ -8,9 +8,10 @@ from pathlib import Path
 
 import click
 
+from bytelab.bundles.reading import open_runs
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.report import render_report
-from bytelab_analysis.rundir import MANIFEST, Run, load_run
+from bytelab_analysis.rundir import Run, runs_in
 
 
 def measured(run: Run) -> set[tuple[str, ...]]:
@@ -19,10 +20,9 @@ def measured(run: Run) -> set[tuple[str, ...]]:
     return {(*kind, sample.target, sample.accel, sample.experiment) for sample in run.samples}
 
 
-def current(results: Path) -> list[Run]:
-    """The newest first."""
-    runs = [load_run(manifest.parent) for manifest in results.glob(f"*/{MANIFEST}")]
-    runs.sort(key=lambda run: (str(run.manifest.get("started", "")), run.name), reverse=True)
+def current(runs: list[Run]) -> list[Run]:
+    """Returns the runs that are not superseded, the newest first."""
+    runs = sorted(runs, key=lambda r: (str(r.manifest.get("started", "")), r.name), reverse=True)
     shown: list[Run] = []
     covered: set[tuple[str, ...]] = set()
     for run in runs:
@@ -40,9 +40,10 @@ def current(results: Path) -> list[Run]:
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
 def main(results: Path, out: Path) -> None:
     try:
-        if not (runs := current(results)):
-            raise InputError("results/ holds no run; bench-all makes one")
-        render_report(runs, out, [f"From results/: {', '.join(run.name for run in runs)}."])
+        with open_runs(runs_in(results)) as found:
+            if not (runs := current(found)):
+                raise InputError("results/ holds no run; bench-all makes one")
+            render_report(runs, out, [f"From results/: {', '.join(run.name for run in runs)}."])
     except InputError as error:
         raise click.UsageError(str(error)) from error
     print(out / "index.html")

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from folders import FROZEN
 from scratch import AWKWARD, ROOT, programs, run
 
 TINY = ["--quick", "--only", "pipe-ladder", "--rounds", "1", "--no-profile"]
@@ -87,6 +88,41 @@ def test_the_report_leaves_out_only_superseded_runs(bytelab, tmp_path):
     assert all(name in page for name in ("other-cpu", "newest-whole", "interrupted"))
     assert "superseded" not in page
     assert "leaving out superseded" in done.stderr
+
+
+@pytest.fixture
+def mixed_runs(tmp_path):
+    """The folder has a compressed run, and another both compressed and unpacked."""
+    folder = tmp_path / AWKWARD
+    for name in ("packed", "both"):
+        manifest = shutil.copytree(FROZEN / "run-1", folder / name) / "manifest.json"
+        manifest.write_text(manifest.read_text().replace("AMD EPYC", f"CPU of {name}"))
+        run("tar", "-caf", f"{name}.tar.xz", name, cwd=folder)
+    shutil.rmtree(folder / "packed")
+    return folder
+
+
+def test_the_report_of_results_shows_a_compressed_run_once_and_by_its_name(mixed_runs, tmp_path):
+    done = run(sys.executable, ROOT / "ci/report.py", mixed_runs, "--out", tmp_path / "report")
+    assert "From results/: packed, both." in (tmp_path / "report/index.html").read_text()
+    assert "leaving out" not in done.stderr
+
+
+def test_the_report_of_results_refuses_a_damaged_archive(mixed_runs, tmp_path):
+    (mixed_runs / "packed.tar.xz").write_text("damaged")
+    done = run(sys.executable, ROOT / "ci/report.py", mixed_runs, "--out", tmp_path, check=False)
+    assert (done.returncode, "packed.tar.xz is not a compressed run" in done.stderr) == (2, True)
+
+
+def test_the_workflows_scripts_take_a_compressed_run_once(
+    script, mixed_runs, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary"))
+    script("history.sh", mixed_runs, "kept", "history")
+    kept = sorted(path.name[18:] for path in (tmp_path / "kept").iterdir())
+    assert kept == ["both.tar.gz", "packed.tar.gz"]
+    script("merge.sh", mixed_runs, "report")
+    assert "CPU of packed" in (tmp_path / "report/index.html").read_text()
 
 
 def test_a_report_of_no_runs_says_how_to_make_one(tmp_path):

@@ -18,6 +18,7 @@ from bytelab_analysis.rundir.upgrade import upgrade_format_1
 MANIFEST = "manifest.json"
 PLAN = "plan.json"
 SAMPLES = "samples.jsonl"
+COMPRESSED = ".tar.xz"  # ends the name of a run that is kept as an archive
 
 T = TypeVar("T")
 _SAMPLE_DEFAULTS = {
@@ -43,7 +44,7 @@ class Run:
 
     @property
     def partial(self) -> bool:
-        """It was interrupted, or is still going."""
+        """A run is partial if it was interrupted, or is still going."""
         done = self.finished_trials
         return "finished" not in self.manifest or any(t.id not in done for t in self.plan.trials)
 
@@ -88,10 +89,19 @@ def create_run(path: Path, manifest: Manifest, plan: Plan) -> None:
     write_json(path / MANIFEST, {"format": FORMAT, **manifest})
 
 
+def runs_in(folder: Path) -> list[Path]:
+    """Lists the run directories in `folder`, and the compressed runs that are not unpacked too."""
+    runs = {path.name.removesuffix(COMPRESSED): path for path in folder.glob(f"*{COMPRESSED}")}
+    runs |= {path.parent.name: path.parent for path in folder.glob(f"*/{MANIFEST}")}
+    return sorted(runs.values())
+
+
 def load_run(path: Path) -> Run:
+    if path.is_file():
+        raise InputError(f"{path} is not a run directory; if it is an archive, unpack it first")
     if not (path / MANIFEST).is_file():
-        inner = max(path.glob(f"*/{MANIFEST}"), default=None)
-        hint = f"; name the runs in it, such as {inner.parent}" if inner else ""
+        inner = runs_in(path)
+        hint = f"; name the runs in it, such as {inner[-1]}" if inner else ""
         raise InputError(f"{path} is not a run directory: it has no {MANIFEST}{hint}")
     recorded = read_json(path / MANIFEST, dict[str, Any])
     version = recorded.get("format")

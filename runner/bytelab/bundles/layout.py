@@ -15,7 +15,7 @@ LOCK = "source/flake.lock"
 PATCH = "source/uncommitted.patch"
 CLOSURE = "closure"  # always last: it is for Nix, and reading stops where it begins
 
-# Apart from the closure.
+# The limits of a bundle, apart from its closure, and of a compressed run.
 MAX_BYTES = 1 << 30
 MAX_FILES = 20_000
 MAX_DEPTH = 12

@@ -41,7 +41,8 @@ class Origin:
         return cls(digest("revision"), dirty, digest("fingerprint"), digest("lock_sha256"))
 
     def __str__(self) -> str:
-        return (self.revision or "an unknown revision") + " with uncommitted changes" * self.dirty
+        revision = self.revision or "an unknown revision"
+        return f"{revision} with uncommitted changes" if self.dirty else revision
 
     def is_this_copy(self) -> bool:
         return self.fingerprint == source_fingerprint()

@@ -27,8 +27,13 @@ _NOT_SENT = ("report", "steps", "original", "replay.json")
 _NAMES_SHOWN = 8
 
 
-def write_bundle(run: Run, out: Path, closure: bool, earlier: Path | None = None) -> str:
-    """Returns an account of what went in. `earlier` is the unpacked bundle that `run` is from."""
+def write_bundle(
+    run: Run, out: Path, closure: bool, earlier: Path | None = None, named: Path | None = None
+) -> str:
+    """Returns an account of what went in.
+
+    `earlier` is the unpacked bundle that `run` is from, and `named` the path that the user gave.
+    """
     if os.path.lexists(out):
         raise InputError(f"{out} exists already; choose another --out")
     origin = Origin.of(run.manifest)
@@ -39,7 +44,9 @@ def write_bundle(run: Run, out: Path, closure: bool, earlier: Path | None = None
     with drafting(out, out.parent, guarded_folder) as draft:
         folder = draft / layout.TOP
         _add_run(run, folder)
-        gaps = _add_sources(origin, run, folder, earlier) + ["The run is partial."] * run.partial
+        gaps = _add_sources(origin, named or run.path, folder, earlier)
+        if run.partial:
+            gaps.append("The run is partial.")
         _warn_of_variables(run)
         paths = export_closure(run.plan, folder / layout.CLOSURE) if closure else []
         name = Path(redact(out.name))
@@ -76,10 +83,10 @@ def _add_run(run: Run, folder: Path) -> None:
     render_report([load_run(folder / layout.RUN)], folder / layout.REPORT)
 
 
-def _add_sources(origin: Origin, run: Run, folder: Path, earlier: Path | None) -> list[str]:
+def _add_sources(origin: Origin, run: Path, folder: Path, earlier: Path | None) -> list[str]:
     """Returns what could not be had."""
     gaps = []
-    checkouts = checkouts_near(run.path)
+    checkouts = checkouts_near(run)
     measured = origin.measured_tree(checkouts) if origin.dirty else None
     lock, patch = origin.lock(checkouts), None if origin.dirty else b""
     if measured:
@@ -102,7 +109,7 @@ def _add_sources(origin: Origin, run: Run, folder: Path, earlier: Path | None) -
     if patch is None:
         gaps.append("The uncommitted changes that were measured were no longer at hand.")
         if not checkouts:
-            _warn("for the patch, bundle it inside the clone that measured", [str(run.path)])
+            _warn("for the patch, bundle it inside the clone that measured", [str(run)])
     elif measured and (untracked := untracked_files(measured)):
         gaps.append(f"Files that git did not track are left out: {len(untracked)}.")
         _warn("untracked, so left out; `git add -N` any that the run needs", untracked)
