@@ -17,7 +17,6 @@
         workloads = import ./workloads { inherit pkgs tools; };
         runner = import ./runner {
           inherit pkgs workloads;
-          flake = self;
           revision = self.rev or self.dirtyRev or "";
         };
         report = import ./analysis/report.nix { inherit pkgs runner; };

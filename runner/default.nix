@@ -3,7 +3,6 @@
   pkgs,
   workloads,
   revision,
-  flake,
 }:
 let
   inherit (pkgs) lib python3;
@@ -36,11 +35,17 @@ let
     meta.license = lib.licenses.mit;
   };
 
+  # The lab builds kernels and exports its closure from this copy of the flake. Runs stay out of it,
+  # or each would be part of the package's closure.
+  flake = import ../ci/source.nix (
+    builtins.attrNames (builtins.removeAttrs (builtins.readDir ../.) [ "results" ])
+  );
+
   pythonWith = extras: python3.withPackages (_: [ distribution ] ++ builtins.concatMap extra extras);
   tools = import ./tools.nix pkgs;
 
   # What this wrapper and nixpkgs' Python wrappers change. The caller's values are saved first, and
-  # users' own commands get them back (bytelab/caller.py).
+  # users' own commands get them back (bytelab/install/caller.py).
   changed = [
     "BYTELAB_BIN"
     "BYTELAB_FLAKE"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from bytelab.install.first_use import KEEPER
 from scratch import ROOT, clone, git, programs, run
 
 pytestmark = pytest.mark.nix
@@ -38,7 +39,6 @@ PACKAGES = {
     "qemu_test": "",
     "rustc": "rustc",
     "stdenv": STDENV,
-    "strace": "strace",
     "sysbench": "sysbench",
     "util-linux": "lscpu setpriv taskset",
 }
@@ -121,6 +121,42 @@ def test_the_report_shows_the_run_that_bench_all_just_made(nix, checkout):
     families = {s["experiment"].split("-")[0] for s in samples if s["status"] == "ok"}
     assert families >= {"fizzbuzz", "fsread", "memcpy", "pipe"}
     assert not any("was not found" in p.read_text() for p in made.glob("profiles/*.json"))
+
+
+def test_the_report_shows_a_compressed_run_under_its_name(nix, tmp_path):
+    nix("build", ".#report", cwd=clone(tmp_path))
+    archives = list(tmp_path.glob("results/*.tar.xz"))
+    assert archives
+    page = (tmp_path / "result/index.html").read_text()
+    assert max(archives).name.removesuffix(".tar.xz") in page
+    assert ".tar.xz" not in page
+
+
+def test_the_packages_closure_holds_no_run_and_its_flake_still_builds(nix, checkout):
+    package = nix("build", "--no-link", "--print-out-paths", ".", cwd=checkout).stdout.strip()
+    closure = nix("path-info", "--recursive", package, cwd=checkout).stdout.split()
+    (flake,) = re.findall(r"path:([^'\s]+)", Path(package, "bin/bytelab").read_text())
+    assert flake in closure
+    runs = {path.name for path in checkout.glob("results/*")}
+    assert runs
+    assert not [file for path in closure for file in Path(path).rglob("*") if file.name in runs]
+
+    # Kernels and `bundle --closure` are built from that flake.
+    tracked = set(git(checkout, "ls-files", "--", ":!results").splitlines())
+    assert {str(p.relative_to(flake)) for p in Path(flake).rglob("*") if p.is_file()} == tracked
+    again = nix("build", "--no-link", "--print-out-paths", f"path:{flake}", cwd=checkout).stdout
+    assert f"path:{flake}" in Path(again.strip(), "bin/bytelab").read_text()
+
+
+def test_a_family_and_the_tools_are_packages_of_their_own(nix, checkout):
+    def programs_of(package):
+        built = nix("build", "--no-link", "--print-out-paths", f".#{package}", cwd=checkout)
+        return {path.name for path in Path(built.stdout.strip(), "bin").iterdir()}
+
+    family, tools = programs_of("pipe"), programs_of("tools")
+    assert "pipe-write" in family - tools
+    assert {KEEPER, "explain-watch", "count-stage"} <= tools - family
+    assert family | tools <= programs_of("workloads")
 
 
 def source_of(run_path):
