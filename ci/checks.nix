@@ -15,13 +15,18 @@ let
       '';
       installPhase = "touch $out";
     };
+
+  forTests = lab.runner.tools ++ [
+    (lab.runner.pythonWith [ "test" ])
+    pkgs.strace
+  ];
 in
 {
   inherit (lab) report;
   inherit (lab.runner) bytelab;
 
   # A build has no /sys, no /usr/bin/env and no git history, so the other folders are `make test`'s.
-  tests = inCheckout "tests" (lab.runner.tools ++ [ (lab.runner.pythonWith [ "test" ]) ]) ''
+  tests = inCheckout "tests" forTests ''
     BYTELAB_BIN=${lab.workloads.default}/bin python -m pytest --numprocesses "$NIX_BUILD_CORES" \
       tests/analysis/{claims,stats} tests/frozen tests/workloads/{fizzbuzz,fsread,pipe} \
       tests/runner/{commands/test_command_line,experiments/test_experiment_files,host/test_placement}.py \

@@ -30,6 +30,7 @@ pkgs.mkShell {
     pkgs.rustfmt
     pkgs.shellcheck
     pkgs.statix
+    pkgs.strace
     pkgs.zizmor
   ];
   buildInputs = [

@@ -18,7 +18,6 @@ in
   pkgs.perf
   pkgs.pv
   pkgs.qemu_test
-  pkgs.strace
   pkgs.sysbench
   pkgs.util-linux
 ]

@@ -47,9 +47,9 @@ def installs(home):
 
 
 def test_only_the_missing_packages_are_announced_and_installed(step, home):
-    done = step("packages", "base", fake=debian("pv|strace"))
-    assert "to install: pv strace" in done.stderr
-    assert installs(home) == ["pv strace"]
+    done = step("packages", "base", fake=debian("pv|sysbench"))
+    assert "to install: pv sysbench" in done.stderr
+    assert installs(home) == ["pv sysbench"]
 
 
 def test_a_complete_machine_is_left_alone(step, home):
@@ -76,13 +76,13 @@ def test_ubuntu_gets_the_perf_of_its_running_kernel(step, home):
 
 def test_a_package_that_apt_lacks_does_not_hold_up_the_rest(step, home):
     apt = {"apt-get": f'{LOG}; [[ $* != "--simulate install pv" ]]'}
-    done = step("packages", "base", fake=debian("pv|strace") | apt)
+    done = step("packages", "base", fake=debian("pv|sysbench") | apt)
     assert "apt does not offer pv" in done.stderr
-    assert installs(home) == ["strace"]
+    assert installs(home) == ["sysbench"]
 
 
 def test_other_distributions_get_a_list_of_missing_programs(step):
-    present = dict.fromkeys(["cc", "curl", "git", "pv", "python3", "strace", "taskset"], "")
+    present = dict.fromkeys(["cc", "curl", "git", "pv", "python3", "taskset"], "")
     listed = step("packages", "base", fake=present).stderr.split("package manager:")[1].split()
     assert {"hyperfine", "perf", "sysbench"} <= set(listed)
     assert not set(present) & set(listed)
