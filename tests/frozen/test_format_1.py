@@ -88,6 +88,12 @@ def test_the_bundle_is_accepted_for_replay(bytelab):
     assert f"git switch --detach {REVISION}" in done.stderr
 
 
+def test_its_cells_that_the_lab_no_longer_has_need_consent(bytelab):
+    said = bytelab("replay", BUNDLE, "--out", "again", status=2).stderr
+    assert "not among this bytelab's own workloads" in said
+    assert "--allow-commands" in said
+
+
 @pytest.mark.slow
 def test_the_bundle_replays_with_its_claims(bytelab, tmp_path):
     output = bytelab("replay", BUNDLE, "--allow-commands", "--out", "again").stdout

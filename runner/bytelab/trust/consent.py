@@ -1,10 +1,8 @@
 """Shows whatever a plan would run beyond the lab's own workloads, and asks first."""
 
-import hashlib
 import shlex
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -13,19 +11,15 @@ from bytelab.privacy.planning import variables_read
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Plan
 
-# The effects of version 0.1.0's own cells, so that its bundles replay without a question.
-_RELEASED = Path(__file__).with_name("released-cells.txt")
-
 
 def foreign_cells(plan: Plan) -> list[Cell]:
     """A program's name proves nothing: its options, environment and folder can do harm too."""
     own = {_effect(cell) for definition in catalogue.builtin() for cell, _ in definition.cells}
-    own |= set(_RELEASED.read_text().split())
     return list({e: cell for cell in plan.cells if (e := _effect(cell)) not in own}.values())
 
 
 def show_foreign(cells: list[Cell]) -> None:
-    """In full, on stderr: nothing is shortened, and nothing can drive the terminal."""
+    """Prints the cells on stderr. Nothing is shortened, and nothing can drive the terminal."""
     lines = [line for cell in cells for line in _describe(cell)]
     if lines:
         heading = "These commands are not among this bytelab's own workloads:"
@@ -44,10 +38,10 @@ def require_consent(plan: Plan, given: bool) -> None:
 
 
 def _effect(cell: Cell) -> str:
-    """A digest of everything that decides what is started, and for how long."""
+    """Spells out everything that decides what a cell starts, and for how long."""
     what = cell.pipelines, sorted(cell.env.items()), cell.cwd, cell.timer, cell.stdin, cell.cold
     how_long = cell.bytes, cell.duration_ms, float(cell.timeout_s), cell.warmup
-    return hashlib.sha256(ascii((what, how_long)).encode()).hexdigest()[:24]
+    return ascii((what, how_long))
 
 
 def _describe(cell: Cell) -> Iterator[str]:
@@ -70,5 +64,5 @@ def _describe(cell: Cell) -> Iterator[str]:
 
 
 def _visible(text: str) -> str:
-    """Escaped rather than blanked: in a script, a line break starts another command."""
+    """Control characters are escaped, not blanked: a line break starts another command."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

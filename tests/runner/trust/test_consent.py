@@ -1,14 +1,13 @@
 """What counts as one of the lab's own cells, and so runs without a question."""
 
-import tarfile
 from dataclasses import replace
 
 import pytest
 
+from bytelab.bundles.reading import open_run
 from bytelab.experiments import catalogue
 from bytelab.plan import build_plan
 from bytelab.trust.consent import foreign_cells, show_foreign
-from bytelab_analysis.rundir import load_run
 from folders import FROZEN
 
 
@@ -29,9 +28,7 @@ def test_a_step_that_is_added_to_one_of_the_lab_s_cells_is_shown(change, capsys)
     assert "planted" in capsys.readouterr().err
 
 
-def test_the_released_version_s_own_cells_are_not_foreign(tmp_path):
-    with tarfile.open(FROZEN / "default-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    plan = load_run(next(tmp_path.rglob("plan.json")).parent).plan
-    assert plan.cells
-    assert foreign_cells(plan) == []
+def test_an_old_runs_cells_are_shown_only_where_the_labs_own_have_changed_since():
+    with open_run(FROZEN / "default-1.tar.xz") as old:
+        foreign = foreign_cells(old.plan)
+    assert 0 < len(foreign) < len(old.plan.cells) / 2
