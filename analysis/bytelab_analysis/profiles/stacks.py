@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from bytelab_analysis.perf.folded import Weight, clean_frame, parse_folded_line, whole_scale
-from bytelab_analysis.perf.layout import KERNEL_MARK
 from bytelab_analysis.profiles.categories import CATEGORIES, Category, categorise, function_name
 
 Stack = tuple[str, ...]  # from the root to the leaf
@@ -25,7 +24,7 @@ class Stacks:
 
     @classmethod
     def from_folded(cls, lines: Iterable[str]) -> "Stacks":
-        """Raises ValueError."""
+        """A line that is not a folded stack raises ValueError."""
         weights: defaultdict[Stack, Weight] = defaultdict(int)
         for frames, weight in filter(None, map(parse_folded_line, lines)):
             weights[tuple(sys.intern(clean_frame(frame)) for frame in frames)] += weight
@@ -44,15 +43,11 @@ class Stacks:
 
     @cached_property
     def unknown_share(self) -> float:
-        """Of stacks whose innermost function has no name."""
+        """This is the share of the stacks whose innermost function has no name."""
         return self._share(lambda stack: _UNNAMED.fullmatch(stack[-1]))
 
-    @cached_property
-    def kernel_share(self) -> float:
-        return self._share(lambda stack: stack[-1].endswith(KERNEL_MARK))
-
     def under(self, function: str) -> "Stacks":
-        """The stacks through a function, given as a regular expression for its whole name.
+        """Keeps the stacks through a function, given as a regular expression for its whole name.
 
         `(anon_)?pipe_write` covers old and new kernels. Suffixes such as .isra.0 are ignored.
         """
@@ -64,7 +59,7 @@ class Stacks:
         return self.under(function).total / (self.total or 1)
 
     def own_share(self, function: str) -> float:
-        """Without what the function calls."""
+        """Returns the share spent in a function's own code, without what it calls."""
         return self._share(lambda stack: re.fullmatch(function, function_name(stack[-1])))
 
     @cached_property
@@ -77,7 +72,7 @@ class Stacks:
 
     @cached_property
     def own_shares(self) -> dict[str, float]:
-        """Of each function, without what it calls. The largest comes first."""
+        """Gives each function's share without what it calls, the largest first."""
         own: Counter[str] = Counter()
         for stack, weight in self.weights.items():
             own[function_name(stack[-1])] += weight
@@ -85,5 +80,5 @@ class Stacks:
         return {name: weight / self.total for name, weight in ranked}
 
     def top_functions(self, count: int) -> list[tuple[str, float]]:
-        """By the share spent in their own code."""
+        """Returns the functions that spend the most in their own code, with their shares."""
         return list(self.own_shares.items())[:count]
