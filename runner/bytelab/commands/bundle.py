@@ -27,4 +27,4 @@ def command(path: Path, out: Path | None, closure: bool) -> None:
 
     with open_run_or_bundle(path) as opened:
         out = out or Path(f"{opened.run.name}.tar.gz")
-        print(f"{write_bundle(opened.run, out, closure, opened.bundle)}\nBundle: {out}")
+        print(f"{write_bundle(opened.run, out, closure, opened.bundle, path)}\nBundle: {out}")
