@@ -55,8 +55,9 @@ test: setup-test
 test-slow: setup-test
 	$(PYTEST) -m 'slow and not vm and not nix and not fleet' --numprocesses 2 --dist loadfile $(ARGS)
 
-# The tests that lean on the libraries most: parsing, statistics, the command line and the report.
-VERSION_TESTS := tests/frozen tests/runner/experiments/test_experiment_files.py tests/analysis/test_compare_runs.py
+# The tests that lean on the libraries most: parsing, ELF, statistics, the command line and the report.
+VERSION_TESTS := tests/frozen tests/runner/experiments/test_experiment_files.py tests/runner/symbols \
+	tests/analysis/test_compare_runs.py
 test-versions: setup-test
 	@ci/setup/libraries.sh nixpkgs
 	PYTHONPATH="$$VENV/libraries-nixpkgs" $(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS) tests/analysis/claims)
