@@ -13,10 +13,10 @@
         );
 
       labFor = pkgs: rec {
-        workloads = import ./workloads { inherit pkgs; };
+        tools = import ./tools { inherit pkgs; };
+        workloads = import ./workloads { inherit pkgs tools; };
         runner = import ./runner {
           inherit pkgs workloads;
-          flake = self;
           revision = self.rev or self.dirtyRev or "";
         };
         report = import ./analysis/report.nix { inherit pkgs runner; };
@@ -28,7 +28,7 @@
         lab.workloads.families
         // import ./kernels { inherit pkgs lab; }
         // {
-          inherit (lab) report;
+          inherit (lab) report tools;
           inherit (lab.runner) bytelab bytelab-full;
           default = lab.runner.bytelab;
           workloads = lab.workloads.default;
