@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypedDict
 
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.modes import COUNTED, MODES, Accel, Mode
+from bytelab_analysis.target_kinds import HOST, TARGET_KINDS, TargetKind
 
 FORMAT = 3
-NATIVE = "native"
+NATIVE = "native"  # the name of the target that is the host itself
 # The fact of a run that was ended early, whose `ns` is a lower bound: how long a whole one took.
 CUT_SHORT = "cut_short_of_ns"
 EXIT_STATUS = "exit_status"  # the fact of a run whose failure was ignored
@@ -20,7 +22,6 @@ Params = dict[str, Value]
 Pipeline = list[list[str]]  # the words of each stage
 Status = Literal["ok", "skipped", "failed", "timeout"]
 RunKind = Literal["bench-all", "run", "measure", "gate", "bisect", "import"]
-TargetKind = Literal["host", "kernel", "build"]  # a build is of one revision, and runs on the host
 Tier = Literal["quick", "default", "full"]
 Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench"]
 Delivery = Literal["", "delivered", "discarded"]
@@ -144,14 +145,14 @@ class Plan:
     cells: list[Cell]
     trials: list[Trial]  # in the order of execution; it grows as the samples call for more
     tier: Tier = "default"
-    targets: list[str] = field(default_factory=lambda: [NATIVE])  # or kernel variants
+    targets: list[str] = field(default_factory=lambda: [NATIVE])  # the first is the baseline
     accel: str = "auto"
     cpus: list[int] = field(default_factory=list)  # from --cpus; empty when the lab chooses
     profile: bool = False
     cliffs: bool = False
     claims: list[dict[str, Any]] = field(default_factory=list)
     kind: RunKind = "run"
-    target_kinds: dict[str, TargetKind] = field(default_factory=dict)
+    target_kinds: dict[str, str] = field(default_factory=dict)  # a TargetKind's name, by target
     margin: float = 0.05  # the smallest change that counts
     budget_s: float = 0  # for the trials; 0 when `rounds` is a fixed count
     joint: bool = False  # one decision rests on all its verdicts, so they share the error rate
@@ -159,13 +160,37 @@ class Plan:
     headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
     fail_on_regression: bool = False  # so a gross slowdown is confirmed whatever the budget
 
+    def __post_init__(self) -> None:
+        if unknown := set(self.target_kinds.values()) - TARGET_KINDS.keys():
+            raise ValueError(f"no kind of target is called {min(unknown)!r}")
+
     @property
     def counted(self) -> bool:
         """Whether its guests count instructions in place of time."""
         return self.accel == COUNTED.name
 
+    @property
+    def compares_revisions(self) -> bool:
+        """Whether its targets were built for this run alone, to learn what a revision changed."""
+        return self.kind in ("gate", "bisect")
+
     def kind_of(self, target: str) -> TargetKind:
-        return self.target_kinds.get(target, "host" if target == NATIVE else "kernel")
+        if target in self.target_kinds:
+            return TARGET_KINDS[self.target_kinds[target]]
+        if target == NATIVE:
+            return HOST
+        raise InputError(f"the plan's target_kinds does not say what the target {target!r} is")
+
+    def targets_of(self, kind: TargetKind) -> list[str]:
+        return [target for target in self.targets if self.kind_of(target) is kind]
+
+    def comparison_of(self, target: str) -> str:
+        """Names a target's comparisons with the first. If it is the host, the first's kind does."""
+        return self.kind_of(target).comparison or self.kind_of(self.targets[0]).comparison
+
+    def machine_of(self, target: str) -> str:
+        """Names the machine that a target runs on. Those on one machine take turns in a round."""
+        return NATIVE if self.kind_of(target).shares_host else target
 
 
 @dataclass(frozen=True)
@@ -235,7 +260,9 @@ class Sample:
         return (self.bytes or self.ops or 1) * 1e9 / self.ns
 
 
-class Source(TypedDict, total=False):
+class LabSource(TypedDict, total=False):
+    """Which sources the lab itself was built from."""
+
     revision: str | None
     dirty: bool
     lock_sha256: str | None
@@ -266,7 +293,7 @@ class Manifest(TypedDict, total=False):
     started: str
     finished: str
     seed: int
-    source: Source
+    source: LabSource
     machine: dict[str, Any]  # whatever the probe could learn, for people to read and compare
     cpus: list[int]
     tools: dict[str, str | None]

@@ -27,4 +27,5 @@ COUNTED = Mode("count", "counted", "instructions counted", counted=True)
 
 MODES: dict[Accel, Mode] = {mode.name: mode for mode in (ON_HOST, KVM, EMULATED, COUNTED)}
 # What --accel and a plan may ask of guests. `auto` is KVM where that works, and else emulation.
-GUEST_ACCELS = ("auto", *(name for name, mode in MODES.items() if mode is not ON_HOST))
+GUEST_ACCELS: dict[str, Mode | None] = {"auto": None}
+GUEST_ACCELS.update((mode.name, mode) for mode in (KVM, EMULATED, COUNTED))

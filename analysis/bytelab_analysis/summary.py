@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
 
 from bytelab_analysis.model import (
     Experiment,
@@ -24,9 +23,12 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate, Rule, Verdict, unpaired
 from bytelab_analysis.stats.drift import SETTLED_BY
 from bytelab_analysis.stats.stalls import Stalls, find_stalls, pairs_needed
+from bytelab_analysis.target_kinds import BUILD, TARGET_KINDS
 from bytelab_analysis.units import canonical
 
-Kind = Literal["baseline", "step", "control", "kernel", "build", "run"]
+# What a candidate is compared with: "baseline", "step" or "control" on its own target, itself in
+# another "run", or itself on the first target, which the TargetKind's `comparison` names.
+Kind = str
 _Key = frozenset[tuple[str, int | str]]
 
 
@@ -63,6 +65,11 @@ class Comparison:
     def paired(self) -> bool:
         return self.kind != "run" and self.candidate.paired and self.baseline.paired
 
+    @property
+    def across_targets(self) -> bool:
+        """Whether it sets a cell on one target against the same cell on the run's first."""
+        return any(self.kind == kind.comparison for kind in TARGET_KINDS.values())
+
     def by(self, metric: Metric) -> "Comparison | None":
         """The same two results, compared in another metric."""
         if (SPEED if metric.is_speed else metric) == self.metric:
@@ -93,7 +100,7 @@ def paired_ratios(candidate: Result, baseline: Result, metric: Metric = SPEED) -
 
 
 def why_no_verdict(candidate: Result, baseline: Result, metric: Metric) -> str:
-    """What no number of rounds would cure; empty if the two can be judged."""
+    """Names an obstacle that no number of rounds would remove; empty if the two can be judged."""
     sides = (candidate, baseline)
     if any(side.mode.emulated for side in sides):
         return "emulated: timings get no verdict"
@@ -128,7 +135,9 @@ def compare(
         if not (ours and theirs):
             return None
         ratio, rule = unpaired.judged_interval(ours, theirs, rule)
-    note = why_no_verdict(candidate, baseline, metric) or rule.too_few * (ratio.low is None)
+    note = why_no_verdict(candidate, baseline, metric)
+    if not note and ratio.low is None:
+        note = rule.too_few
     verdict = "inconclusive" if note else rule.verdict(ratio)
     found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
     if not (candidate.footprint or baseline.footprint):
@@ -162,7 +171,8 @@ def _with_stalls(found: Comparison) -> Comparison:
 def _with_doubts(found: Comparison) -> Comparison:
     sides = (found.candidate, found.baseline)
     doubts, suspected = find_doubts(*sides), any(side.drift for side in sides)
-    if found.kind == "build" and found.verdict == "slower" and all(map(_keeps_to_itself, sides)):
+    slower_build = found.kind == BUILD.comparison and found.verdict == "slower"
+    if slower_build and all(map(_keeps_to_itself, sides)):
         # Each began with a fresh tree and has had the same runs, so run for run the work was equal.
         doubts, suspected = tuple(doubt for doubt in doubts if doubt.name != "drift"), False
     if doubts:
@@ -208,7 +218,7 @@ class Summary:
 
     @property
     def results(self) -> list[Result]:
-        """All but the A/A controls."""
+        """Every result but those of the A/A controls."""
         return [result for results in self._results.values() for result in results]
 
     def select(
@@ -221,13 +231,13 @@ class Summary:
         ]
 
     def metric(self, result: Result) -> Metric:
-        """The one that its table shows, and that its comparisons are judged by."""
+        """The metric that a result's table shows, and that its comparisons are judged by."""
         experiment = self.experiments.get(result.experiment)
         metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
         return KERNEL_INSTRUCTIONS if result.mode.counted and not metric.counted else metric
 
     def further_metrics(self, experiment: Experiment) -> list[Metric]:
-        """Those that its table shows beside the one that it is judged by."""
+        """The metrics that an experiment's table shows beside the one that it is judged by."""
         results = [result for result in self.select(experiment.name) if result.ok]
         names = [experiment.metric, *experiment.also, *(n for n, m in METRICS.items() if m.counted)]
         return [
@@ -276,15 +286,14 @@ class Summary:
         plan = self.run.plan
         baselines = _Baselines(experiment.baseline, results)
         for result in results:
-            if plan.kind not in ("gate", "bisect"):  # those ask only what a revision changed
+            if not plan.compares_revisions:
                 baseline = baselines.of(result)
                 yield result, baseline, "baseline"
                 if experiment.chain and (name := result.params.get("name")) in before:
                     step = index.get((result.target, _key(result.params | {"name": before[name]})))
                     yield result, None if step is baseline else step, "step"
             on_first_target = index.get((plan.targets[0], _key(result.params)))
-            is_build = plan.kind_of(result.target) == "build"
-            yield result, on_first_target, "build" if is_build else "kernel"
+            yield result, on_first_target, plan.comparison_of(result.target)
         for control in self._controls.get(experiment.name, []):
             yield control, index.get((control.target, _key(control.params))), "control"
 
@@ -325,7 +334,7 @@ def _group(run: Run) -> Iterable[Result]:
 
 
 def footprints(run: Run) -> dict[tuple[str, str, str], Footprint]:
-    """By experiment, planned cell and target. A control and a sweep's points share their cell's."""
+    """A run's footprints, by experiment, planned cell and target. Controls share their cell's."""
     if not (bearers := [sample for sample in run.samples if sample.footprint]):
         return {}
     names = {cell.id: cell.name for cell in run.plan.cells}

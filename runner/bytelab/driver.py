@@ -7,6 +7,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from bytelab.cliffs.stage import add_cliffs
@@ -19,11 +20,11 @@ from bytelab.run.manifest import (
     require_same,
     require_unchanged,
 )
-from bytelab.run.rounds import Rounds
+from bytelab.run.rounds import FollowUp, Listener, run_rounds
 from bytelab.run.sampling import next_trials
 from bytelab.run.session import Session, open_session
-from bytelab.targets.guest.target import open_targets
-from bytelab.targets.host import NativeTarget, Target
+from bytelab.run.target import Target, run_batch
+from bytelab.targets.factory import TargetFactory, open_targets
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
 from bytelab_analysis.decisions.quality import describe_load, is_busy
@@ -38,28 +39,21 @@ from bytelab_analysis.rundir import (
     write_json,
     write_plan,
 )
-
-TargetFactory = Callable[[Plan, Session], Sequence[Target]]
-FollowUp = Callable[[Plan, list[Sample]], list[Trial]]  # what the samples so far call for
+from bytelab_analysis.rundir.upgrade import add_target_kinds
 
 _LOOKS_S = (0.1, 0.3)
-
-
-def default_targets(plan: Plan, session: Session) -> Sequence[Target]:
-    kernels = [name for name in plan.targets if name != NATIVE]
-    host = [NativeTarget(session.executor)] if NATIVE in plan.targets else []
-    return [*host, *(open_targets(kernels, plan.accel, session) if kernels else [])]
 
 
 def start_run(
     plan: Plan,
     path: Path,
-    make_targets: TargetFactory = default_targets,
+    make_targets: TargetFactory = open_targets,
     follow_up: FollowUp = next_trials,
     attach: Callable[[Path], None] | None = None,
 ) -> Run:
     """`attach` adds files of the caller's to the new run directory, before anything is measured."""
     require_unused(path)
+    add_target_kinds(plan)
     with open_session(plan.cpus) as session:
         targets = make_targets(plan, session)
         create_run(path, build_manifest(plan, session.executor), plan)
@@ -69,7 +63,7 @@ def start_run(
 
 
 def resume_run(
-    path: Path, make_targets: TargetFactory = default_targets, follow_up: FollowUp = next_trials
+    path: Path, make_targets: TargetFactory = open_targets, follow_up: FollowUp = next_trials
 ) -> Run:
     with open_session(load_run(path).plan.cpus) as session:
         run = load_run(path)  # whoever held the machine may have been adding to it
@@ -113,17 +107,30 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
     return load_run(run.path)
 
 
+class _Recorder(Listener):
+    """Saves a run as it goes, and shows its progress."""
+
+    def __init__(self, run: Run, log: SampleLog, progress: Progress) -> None:
+        self._run, self._log, self._progress = run, log, progress
+
+    def planned(self, trials: Sequence[Trial]) -> None:
+        write_plan(self._run.path, self._run.plan)
+        self._progress.expect_more(trials)
+
+    def begin_round(self, first: Trial) -> None:
+        self._progress.begin_round(first)
+
+    def measured(self, samples: list[Sample]) -> None:
+        self._log.append(samples)
+        self._progress.measured(samples)
+
+
 def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
     watch = TrialWatch(run.plan)
+    on_targets = partial(run_batch, {target.name: target for target in targets}, run.path)
     with contextlib.closing(SampleLog(run.path)) as log:
-        rounds = Rounds(run, targets, log, progress)
         try:
-            rounds.run_pending()
-            while more := follow_up(run.plan, run.samples):
-                run.plan.trials += more
-                write_plan(run.path, run.plan)
-                progress.expect_more(more)
-                rounds.run_pending()
+            run_rounds(run, on_targets, follow_up, _Recorder(run, log, progress))
         finally:
             add_footprints(run)
             if load := combine(run.manifest.get("load", {}), watch.so_far()):

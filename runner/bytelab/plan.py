@@ -17,13 +17,13 @@ from bytelab_analysis.model import (
     Experiment,
     Plan,
     Sample,
-    TargetKind,
     Tier,
     Trial,
     digest,
 )
 from bytelab_analysis.results.costs import Slot
 from bytelab_analysis.summary import matches
+from bytelab_analysis.target_kinds import HOST, KERNEL
 
 ROUNDS: dict[Tier, int] = {"quick": 8, "default": 8, "full": 20}  # before any is added
 MAX_ROUNDS = 10_000
@@ -36,15 +36,18 @@ def build_plan(
     rounds: int,
     seed: int | None = None,
     targets: Sequence[str] = (),
-    target_kinds: Mapping[str, TargetKind] | None = None,
+    target_kinds: Mapping[str, str] | None = None,
     controls: bool = True,
 ) -> Plan:
-    """Every round runs each cell once on each target, and each experiment's baseline twice."""
+    """Every round runs each cell once on each target, and each experiment's baseline twice.
+
+    `targets` names kernels, as --kernel does, unless `target_kinds` gives a name another kind.
+    """
     seed = secrets.randbits(32) if seed is None else seed
-    plan = Plan(seed, rounds, [], [], [], targets=list(dict.fromkeys(targets)) or [NATIVE])
-    plan.target_kinds = {name: plan.kind_of(name) for name in plan.targets} | dict(
-        target_kinds or {}
-    )
+    names = list(dict.fromkeys(targets)) or [NATIVE]
+    stated = {NATIVE: HOST.name, **(target_kinds or {})}
+    kinds = {name: stated.get(name, KERNEL.name) for name in names}
+    plan = Plan(seed, rounds, [], [], [], targets=names, target_kinds=kinds)
     declare_secrets(cell for definition in definitions for cell, _ in definition.cells)
     for definition in definitions:
         concealer = Concealer()
@@ -53,7 +56,8 @@ def build_plan(
         twin = next((c for c in cells if _is_baseline(c, experiment)), cells[0])
         plan.experiments.append(experiment)
         plan.cells += cells
-        plan.cells += [replace(twin, control=True, profile=False, counters=False)] * controls
+        if controls:
+            plan.cells.append(replace(twin, control=True, profile=False, counters=False))
     set_rounds(plan, rounds)
     return plan
 
@@ -70,7 +74,7 @@ def set_rounds(plan: Plan, rounds: int) -> None:
 
 
 def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
-    """For each search that has none yet: its baseline and its best cells, to be measured afresh."""
+    """Schedules the baseline and the best cells of each screened search, to be measured afresh."""
     cell_of = {trial.id: trial.cell for trial in plan.trials}
     speeds: dict[str, list[float]] = defaultdict(list)
     for sample in samples:
@@ -90,17 +94,29 @@ def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
     return list(_schedule(plan, finalists, plan.rounds))
 
 
-def schedule_round(
+def further_trials(plan: Plan, wave: Mapping[Slot, int]) -> list[Trial]:
+    """Schedules so many more rounds for each slot, after the plan's last and within the limits."""
+    first = 1 + max((trial.round for trial in plan.trials if not trial.screen), default=-1)
+    trials: list[Trial] = []
+    for offset in range(min(max(wave.values(), default=0), MAX_ROUNDS - first)):
+        slots = {slot for slot, rounds in wave.items() if rounds > offset}
+        if len(plan.trials) + len(trials) + len(slots) <= MAX_TRIALS:
+            trials += _schedule_round(plan, slots, first + offset)
+    return trials
+
+
+def _schedule_round(
     plan: Plan, slots: Collection[Slot], number: int, screen: bool = False
 ) -> Iterator[Trial]:
     """An experiment's cells stay together, so that drift hits them alike.
 
-    Builds share the host, so a cell runs in each of them back to back, in a shuffled order. A
-    kernel is a boot, and runs all of its cells; whichever went first goes last in the next round.
+    A cell runs back to back on the targets that share a machine, in a shuffled order. A machine
+    runs all of its cells before the next does; whichever went first goes last in the next round.
     """
-    order = plan.targets[:: -1 if number % 2 else 1]
-    builds = tuple(target for target in order if plan.kind_of(target) == "build")
-    for targets in dict.fromkeys(builds if target in builds else (target,) for target in order):
+    machines: dict[str, list[str]] = defaultdict(list)
+    for target in plan.targets[:: -1 if number % 2 else 1]:
+        machines[plan.machine_of(target)].append(target)
+    for targets in machines.values():
         groups: dict[str, list[str]] = defaultdict(list)
         for cell in plan.cells:
             if any((cell.id, target) in slots for target in targets):
@@ -117,7 +133,7 @@ def schedule_round(
 def _schedule(plan: Plan, cells: list[Cell], rounds: int, screen: bool = False) -> Iterator[Trial]:
     slots = set(product((cell.id for cell in cells), plan.targets))
     for number in range(rounds if slots else 0):
-        yield from schedule_round(plan, slots, number, screen)
+        yield from _schedule_round(plan, slots, number, screen)
 
 
 def _is_baseline(cell: Cell, experiment: Experiment) -> bool:

@@ -1,22 +1,39 @@
-"""Gives a run of format 1, in memory, what later formats state outright. Its files stay as is."""
+"""Gives an old run, in memory, what the present format states outright. Its files stay as is."""
 
 import contextlib
 from pathlib import Path
 
 import msgspec
 
-from bytelab_analysis.model import Manifest, Plan, RunKind, Sample
+from bytelab_analysis.model import NATIVE, Manifest, Plan, RunKind, Sample
+from bytelab_analysis.target_kinds import BUILD, HOST, KERNEL
 
 
 class _GateOutcome(msgspec.Struct):
     margin: float
 
 
-def upgrade_format_1(path: Path, manifest: Manifest, plan: Plan, samples: list[Sample]) -> None:
+def upgrade(path: Path, manifest: Manifest, plan: Plan, samples: list[Sample]) -> None:
+    if manifest["format"] == 1:
+        _upgrade_format_1(path, manifest, plan, samples)
+    add_target_kinds(plan)
+
+
+def add_target_kinds(plan: Plan) -> None:
+    """A plan that states no kinds is of format 1, where a target was the host or a kernel.
+
+    A replay has kept such a plan in a run of a later format, and a program may still make one.
+    """
+    if not plan.target_kinds:
+        kinds = {name: HOST if name == NATIVE else KERNEL for name in plan.targets}
+        plan.target_kinds = {name: kind.name for name, kind in kinds.items()}
+
+
+def _upgrade_format_1(path: Path, manifest: Manifest, plan: Plan, samples: list[Sample]) -> None:
     plan.kind = _kind(manifest, plan)
     plan.headlines_only = plan.kind == "bench-all"
     if plan.kind == "gate":
-        plan.target_kinds = dict.fromkeys(plan.targets, "build")
+        plan.target_kinds = dict.fromkeys(plan.targets, BUILD.name)
         with contextlib.suppress(OSError, msgspec.MsgspecError):  # an unfinished gate has none
             outcome = msgspec.json.decode((path / "gate.json").read_bytes(), type=_GateOutcome)
             plan.margin = outcome.margin

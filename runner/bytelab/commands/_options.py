@@ -93,7 +93,7 @@ _kernel = click.option(
 )
 accel = click.option(
     "--accel",
-    type=click.Choice(GUEST_ACCELS),
+    type=click.Choice(list(GUEST_ACCELS)),
     default="auto",
     help="How guests run. auto tries KVM, and else emulates; count counts instructions.",
 )

@@ -48,7 +48,7 @@ class Request:
         return plan
 
     def carry_out(self, plan: Plan, label: str) -> Run | None:
-        """None after a dry run."""
+        """Runs the plan, or for a dry run prints it and returns None."""
         if self.dry_run:
             _print_plan(plan)
             return None

@@ -11,14 +11,16 @@ from bytelab.privacy import tokens
 from bytelab.revisions.builds.builder import Build
 from bytelab.run.sampling import set_rule
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Cell, Plan, RunKind, TargetKind
+from bytelab_analysis.model import Cell, Plan, RunKind
 
 _TREE = "@{tree}/"
 _TURNS = "workloads/common/turns.h"
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunOptions:
+    """How a gate or a bisection was asked to measure."""
+
     cpus: list[int]
     seed: int | None = None
     rounds: int | None = None
@@ -31,10 +33,13 @@ class Settings:
         self,
         kind: RunKind,
         definitions: Sequence[Definition],
-        targets: dict[str, TargetKind],
+        targets: dict[str, str],
         default_budget: float,
     ) -> Plan:
-        """No searches and no A/A controls: a cell is compared with itself in other revisions."""
+        """`targets` gives the name of each target's kind.
+
+        The plan has no searches or A/A controls: a cell is compared with itself in other revisions.
+        """
         unsearched = [replace(d, experiment=replace(d.experiment, search=0)) for d in definitions]
         plan = build_plan(unsearched, 1, self.seed, list(targets), targets, controls=False)
         plan.kind, plan.tier, plan.joint = kind, "quick", True
@@ -44,7 +49,7 @@ class Settings:
 
 
 def users_experiments(only: Sequence[str], where: Sequence[str], root: Path) -> list[Definition]:
-    """From files in the work tree at `root`, moved to the same folder of each revision's tree."""
+    """Loads a user's files, and moves their cells from `root` to each revision's own tree."""
     definitions = catalogue.resolve(only)
     if not definitions or not all(definition.experiment.source for definition in definitions):
         raise InputError(
@@ -62,14 +67,14 @@ def users_experiments(only: Sequence[str], where: Sequence[str], root: Path) -> 
 
 
 def folder_in(tree: Path, cell: Cell) -> Path | None:
-    """Where the cell runs, if that is in the tree."""
+    """The folder that a cell runs in, if that is in the tree."""
     return Path(tokens.fill(cell.cwd, {"tree": str(tree)})) if cell.cwd.startswith(_TREE) else None
 
 
 def labs_experiments(
     only: Sequence[str], where: Sequence[str], builds: Sequence[Build]
 ) -> list[Definition]:
-    """Those of the last build. Turns are taken only if all can, so that all are measured alike."""
+    """Loads the last build's experiments. Their cells take turns only if every build's can."""
     definitions = narrow.where(catalogue.resolve(only or ["*"], builds[-1].tree), where)
     definitions = narrow.within_tier(definitions, "full" if only else "quick")
     if all((build.tree / _TURNS).exists() for build in builds):

@@ -56,8 +56,7 @@ def add_footprints(run: Run) -> None:
     """Puts into the manifest every program and library that was seen, and the commands' libc."""
     manifest, seen = run.manifest, footprints(run)
     for (*_, target), footprint in seen.items():
-        is_build = run.plan.kind_of(target) == "build"
-        entry: Any = manifest["targets"][target] if is_build else manifest
+        entry: Any = manifest["targets"][target] if run.plan.kind_of(target).own_tree else manifest
         hashes, paths = entry.setdefault("programs", {}), entry.setdefault("resolved", {})
         for name, program in footprint.programs.items():
             key = (
@@ -79,14 +78,14 @@ def require_unchanged(manifest: Manifest, plan: Plan, executor: Executor) -> Non
     if any(cell.is_users for cell in plan.cells):
         current["programs"] = (manifest.get("programs") or {}) | current["programs"]
         current["machine"]["libc"] = manifest.get("machine", {}).get("libc")
-    recorded = manifest.get("tools", {})  # an earlier release may have used other tools
+    recorded = manifest.get("tools", {})  # a tool that only one side knows of is no change
     current["tools"] = {name: current["tools"].get(name, old) for name, old in recorded.items()}
     keys = ("machine", "cpus", "tools", "programs")
     require_same({k: manifest.get(k) for k in keys}, {k: current.get(k) for k in keys})
 
 
 def require_same_programs(earlier: Footprint, now: Footprint) -> None:
-    """For a cell that is watched a second time: on resuming, or in another boot of a guest."""
+    """A cell that is watched again, on resuming or in another boot, must run the same programs."""
     fixed = [name for name, program in earlier.programs.items() if not program.rebuilt]
     shared = [name for name in fixed if name in now.programs and not now.programs[name].rebuilt]
     old, new = ({name: each.programs[name].sha256 for name in shared} for each in (earlier, now))

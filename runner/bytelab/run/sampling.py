@@ -11,14 +11,7 @@ from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
-from bytelab.plan import (
-    MAX_ROUNDS,
-    MAX_TRIALS,
-    ROUNDS,
-    confirmation_trials,
-    schedule_round,
-    set_rounds,
-)
+from bytelab.plan import ROUNDS, confirmation_trials, further_trials, set_rounds
 from bytelab_analysis.claims.judge import open_claims
 from bytelab_analysis.decisions.questions import Question, open_comparisons, question_about
 from bytelab_analysis.decisions.regressions import guarded_comparisons, is_gross, standing
@@ -111,7 +104,7 @@ def gross_rounds(plan: Plan, samples: list[Sample]) -> list[Trial]:
             and _slots(question) <= costs.keys()
         ):
             slots |= _slots(question)
-    return _scheduled(plan, dict.fromkeys(slots, 1))
+    return further_trials(plan, dict.fromkeys(slots, 1))
 
 
 def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) -> list[Trial]:
@@ -124,17 +117,7 @@ def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) ->
     if not wave:
         questions = ask(Summary(Run(Path(), {}, plan, samples)))
         wave = _most_promising(questions, costs, left_s, max(left_s / _WAVES, plan.budget_s / 25))
-    return _scheduled(plan, wave)
-
-
-def _scheduled(plan: Plan, wave: Mapping[Slot, int]) -> list[Trial]:
-    first = 1 + max((trial.round for trial in plan.trials if not trial.screen), default=-1)
-    trials: list[Trial] = []
-    for offset in range(min(max(wave.values(), default=0), MAX_ROUNDS - first)):
-        slots = {slot for slot, rounds in wave.items() if rounds > offset}
-        if len(plan.trials) + len(trials) + len(slots) <= MAX_TRIALS:
-            trials += schedule_round(plan, slots, first + offset)
-    return trials
+    return further_trials(plan, wave)
 
 
 def _repeatable(plan: Plan, samples: list[Sample]) -> dict[Slot, float]:

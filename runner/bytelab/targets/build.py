@@ -1,9 +1,9 @@
 """Builds as the targets of a run: each has an executor of its own, and all share the host."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bytelab.execute.cutoff import Cutoff
 from bytelab.execute.programs import stage_programs
@@ -16,39 +16,47 @@ from bytelab.revisions.builds.provenance import Provenance, Side
 from bytelab.revisions.builds.relocation import Relocation
 from bytelab.revisions.planning import folder_in
 from bytelab.run.session import Session
-from bytelab.targets.host import NativeTarget, Target
+from bytelab.run.target import Target
+from bytelab.targets.host import HostTarget
+from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Plan
 from bytelab_analysis.results.metrics import METRICS
 
 _STRAYS_KEPT = 20
 
 
-def build_targets(
-    builds: Mapping[str, Build], work_tree: Path, plan: Plan, session: Session
-) -> list[Target]:
+class BuiltRevision(NamedTuple):
+    build: Build
+    work_tree: Path  # the user's own checkout, whose files the build must not run
+
+
+def open_builds(
+    built: Mapping[str, BuiltRevision | None], plan: Plan, session: Session
+) -> Sequence[Target]:
     targets: list[_BuildTarget] = []
-    targets += [
-        _BuildTarget(name, builds[name], plan, session, work_tree, targets) for name in plan.targets
-    ]
+    for name, revision in built.items():
+        if not revision:
+            raise InputError(f"the build {name!r} is gone; run `bytelab gate` or `bisect` again")
+        targets.append(_BuildTarget(name, revision, plan, session, targets))
     # Only a plain verdict can do with a run that was ended early; a search needs its size.
     if plan.fail_on_regression:
         timed = [e.name for e in plan.experiments if METRICS[plan.metric or e.metric].is_speed]
         for target in targets[1:]:
             target.executor.cutoff = Cutoff(targets[0].executor.cutoff, timed, plan.margin)
-    return [*targets]
+    return targets
 
 
-class _BuildTarget(NativeTarget):
+class _BuildTarget(HostTarget):
     def __init__(
         self,
         name: str,
-        build: Build,
+        revision: BuiltRevision,
         plan: Plan,
         session: Session,
-        work_tree: Path,
         peers: list["_BuildTarget"],
     ) -> None:
-        super().__init__(session.executor_for(build.tree, build.workloads), name)
+        build, work_tree = revision
+        super().__init__(name, session.executor_for(build.tree, build.workloads))
         self._build, self._plan, self._work_tree, self._peers = build, plan, work_tree, peers
         self._cells: dict[str, Cell] = {}  # by id, as they are run here
         for folder in filter(None, {folder_in(build.tree, cell) for cell in plan.cells}):
@@ -122,7 +130,9 @@ class _BuildTarget(NativeTarget):
         if new and not _strays(new, provenance) and (new.succeeded or new.outcome.timed_out):
             self._cells[cell.id] = cell
             changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
-            return new, changed + ["paths in the command"] * (cell.pipelines != old.cell.pipelines)
+            if cell.pipelines != old.cell.pipelines:
+                changed.append("paths in the command")
+            return new, changed
         self.executor.staging.discard(cell)
         return watcher.watch(old.cell) or old, []
 

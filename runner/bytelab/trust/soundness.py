@@ -1,7 +1,7 @@
 """Refuses a run that the lab cannot have written, before its names reach a path or a terminal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -13,13 +13,17 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import NATIVE, Cell, Plan
 from bytelab_analysis.modes import GUEST_ACCELS
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.target_kinds import HOST, KERNEL, TargetKind
 
 _MAX_SECONDS = 86_400
 _MAX_TURN_MS = 60_000
+_TARGET_NAME = re.compile(r"\w[\w.+@-]{0,127}", re.ASCII)  # it becomes part of a file's name
+# A kind that has a catalogue refuses a name that is not in it, with an InputError.
+_CATALOGUES: dict[TargetKind, Callable[[str], object]] = {KERNEL: parse_name}
 
 
 def require_sound(plan: Plan, label: str) -> None:
-    if plan.kind in ("gate", "bisect"):
+    if plan.compares_revisions:
         remedy = f"run `bytelab {plan.kind}` again"
         raise InputError(f"{label} compares two builds, which are gone; {remedy}")
     if not plan.trials:
@@ -41,7 +45,7 @@ def _faults(plan: Plan) -> Iterator[str]:
         yield f"accel is {plan.accel!r}"
     if not plan.targets:
         yield "it has no targets"
-    yield from (f"no kernel is called {name!r}" for name in plan.targets if not _is_target(name))
+    yield from _target_faults(plan)
     for experiment in plan.experiments:
         if not _is_name(experiment.name) or not _is_name(experiment.family):
             yield f"an experiment is called {experiment.name!r}, of {experiment.family!r}"
@@ -66,11 +70,25 @@ def _is_name(text: str) -> bool:
     return text.isprintable()
 
 
-def _is_target(name: str) -> bool:
+def _target_faults(plan: Plan) -> Iterator[str]:
+    for name in plan.targets:
+        if name != NATIVE and name not in plan.target_kinds:
+            yield f"the target {name!r} is of no kind"
+        elif not _names_one(name, kind := plan.kind_of(name)):
+            yield f"no {kind.name} is called {name!r}"
+
+
+def _names_one(name: str, kind: TargetKind) -> bool:
+    """Whether a command line could have asked for a target of this kind by this name."""
+    if kind is HOST:
+        return name == NATIVE
+    if not (kind.flag and _TARGET_NAME.fullmatch(name)):
+        return False
     try:
-        return name == NATIVE or bool(parse_name(name))
+        _CATALOGUES.get(kind, str)(name)
     except InputError:
         return False
+    return True
 
 
 def _can_run(cell: Cell) -> bool:

@@ -22,7 +22,7 @@ from bytelab.targets.counted.files import files_seen, used_folders
 from bytelab.targets.counted.initramfs import write_archive
 from bytelab.targets.counted.programs import PYTHON, agent_files, stage_files
 from bytelab.targets.counted.provisions import Provisions
-from bytelab.targets.guest.guest import GuestLost
+from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.interpreters import interpreters
 from bytelab.targets.guest.machine import counting_machine
 from bytelab.targets.guest.protocol import Watched

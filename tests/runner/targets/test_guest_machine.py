@@ -12,6 +12,7 @@ from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.variants import find_variant
 from bytelab.targets.guest import qemu
 from bytelab.targets.guest.machine import choose_cpus
+from bytelab_analysis.modes import KVM
 
 # 16 cores with SMT in two L3s, as a Ryzen 9 5950X; and 16 P-cores with SMT beside 16 E-cores.
 RYZEN = [Cpu(n, n % 16, n % 16 // 8 * 8, 0, False, False) for n in range(32)]
@@ -38,7 +39,7 @@ def test_a_guest_of_a_large_host_has_every_placement_that_the_host_has(host, pla
 def test_a_guest_under_kvm_sees_the_hosts_caches_and_keeps_its_pages_apart(monkeypatch):
     monkeypatch.setattr(qemu, "program", str)
     kernel = Kernel(find_variant("stock"), "", Path())
-    words = qemu.guest_command(kernel, qemu.Machine("kvm", [0], 640), qemu.Wiring(0, 0, 0, 0, 0))
+    words = qemu.guest_command(kernel, qemu.Machine(KVM, [0], 640), qemu.Wiring(0, 0, 0, 0, 0))
     assert words[words.index("-cpu") + 1] == "host,host-cache-info=on,migratable=off"
     assert "mem-merge=off" in words[words.index("-machine") + 1]
     assert "-mon" not in words

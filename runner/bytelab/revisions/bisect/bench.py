@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bytelab.driver import FollowUp, start_run
+from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.privacy import scrub
 from bytelab.revisions.bisect.journal import Journal
@@ -16,7 +16,8 @@ from bytelab.revisions.bisect.search import Doubts, Purpose
 from bytelab.revisions.builds.builder import BuildFailed
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.judge import judge, next_trials
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
+from bytelab.run.rounds import FollowUp
 from bytelab.run.sampling import more_rounds
 from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.files.text import printable
@@ -28,13 +29,12 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.wording.figures import format_ratio
 
-_BUDGET_S = {"build": 45.0, "kernel": 600.0}  # for a kernel, every round is a boot
 _STEP_SHARE = 1 / 3  # a step that goes wrong costs a second search, and never a false culprit
 
 
 class Runs:
-    def __init__(self, maker: Maker, journal: Journal, settings: Settings) -> None:
-        self._maker, self._journal, self._settings = maker, journal, settings
+    def __init__(self, maker: Maker, journal: Journal, options: RunOptions) -> None:
+        self._maker, self._journal, self._options = maker, journal, options
 
     def obstacle(self, commit: str) -> str:
         return self._journal.obstacle(commit, self._try_to_build)
@@ -50,10 +50,10 @@ class Runs:
     def plan(
         self, definitions: Sequence[Definition], commits: Sequence[str], share: float = 1
     ) -> Plan:
-        settings, kind = self._settings, self._maker.kind
-        settings = replace(settings, budget=settings.budget and settings.budget * share)
-        targets = dict.fromkeys(map(short, commits), kind)
-        return settings.plan("bisect", definitions, targets, _BUDGET_S[kind] * share)
+        options, maker = self._options, self._maker
+        options = replace(options, budget=options.budget and options.budget * share)
+        targets = dict.fromkeys(map(short, commits), maker.kind.name)
+        return options.plan("bisect", definitions, targets, maker.budget_s * share)
 
     def run(self, purpose: str, plan: Plan, commits: Sequence[str], follow_up: FollowUp) -> Run:
         def measure(path: Path) -> Run:
@@ -64,7 +64,7 @@ class Runs:
 
 
 class CellBench:
-    """For the one cell that the search follows."""
+    """Measures the one cell that the search follows."""
 
     def __init__(
         self,

@@ -2,34 +2,33 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
-from bytelab.driver import TargetFactory
 from bytelab.kernels.build import build_tree
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.kbuild import BuildError
 from bytelab.revisions.builds.builder import Builder, BuildFailed
 from bytelab.revisions.git.clone import Clone
 from bytelab.revisions.git.repository import Revision
-from bytelab.run.session import Session
-from bytelab.targets.build import build_targets
-from bytelab.targets.guest.target import guest_targets
-from bytelab.targets.host import Target
-from bytelab_analysis.model import Plan, TargetKind
+from bytelab.targets.build import BuiltRevision
+from bytelab.targets.factory import TargetFactory, open_targets
 from bytelab_analysis.revisions.bisection import short
+from bytelab_analysis.target_kinds import BUILD, KERNEL, TargetKind
 
 
 class Maker(Protocol):
     kind: TargetKind
+    budget_s: float  # for one run, unless --budget says otherwise
 
     def targets(self, commits: Sequence[str]) -> contextlib.AbstractContextManager[TargetFactory]:
-        """Named by their short ids. Raises BuildFailed."""
+        """Builds the commits, as targets named by their short ids. Raises BuildFailed."""
 
 
 class HostBuilds:
-    kind: TargetKind = "build"
+    kind = BUILD
+    budget_s = 45.0
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -37,16 +36,17 @@ class HostBuilds:
     @contextlib.contextmanager
     def targets(self, commits: Sequence[str]) -> Iterator[TargetFactory]:
         with contextlib.ExitStack() as stack:
-            opened = {
-                short(c): stack.enter_context(self._builder.open(Revision(c))) for c in commits
-            }
-            yield partial(build_targets, opened, self._builder.repository.root)
+            builds = {c: stack.enter_context(self._builder.open(Revision(c))) for c in commits}
+            root = self._builder.repository.root
+            built = {short(c): BuiltRevision(build, root) for c, build in builds.items()}
+            yield partial(open_targets, built=built)
 
 
 class KernelBuilds:
     """One checkout serves every commit, and the kernel cache keeps the objects between them."""
 
-    kind: TargetKind = "kernel"
+    kind = KERNEL
+    budget_s = 600.0  # every round is a boot
 
     def __init__(self, clone: Clone, variant: str) -> None:
         self._clone, self._variant = clone, variant
@@ -54,7 +54,7 @@ class KernelBuilds:
 
     @contextlib.contextmanager
     def targets(self, commits: Sequence[str]) -> Iterator[TargetFactory]:
-        yield partial(_guests, {short(commit): self._kernel(commit) for commit in commits})
+        yield partial(open_targets, built={short(c): self._kernel(c) for c in commits})
 
     def _kernel(self, commit: str) -> Kernel:
         if commit not in self._built:
@@ -66,8 +66,3 @@ class KernelBuilds:
             except BuildError as error:
                 raise BuildFailed(f"the build of {short(commit)} failed\n{error}") from error
         return self._built[commit]
-
-
-def _guests(kernels: Mapping[str, Kernel], plan: Plan, session: Session) -> list[Target]:
-    """Emulated timings get no verdict, so where `auto` would emulate, this refuses."""
-    return guest_targets(kernels, "count" if plan.accel == "count" else "kvm", session)

@@ -10,12 +10,14 @@ from bytelab.privacy import redact, tokens
 from bytelab.revisions.builds.builder import Builder
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.judge import judge, next_trials
-from bytelab.revisions.planning import Settings, labs_experiments, users_experiments
-from bytelab.targets.build import build_targets
+from bytelab.revisions.planning import RunOptions, labs_experiments, users_experiments
+from bytelab.targets.build import BuiltRevision
+from bytelab.targets.factory import open_targets
 from bytelab_analysis.model import Plan
 from bytelab_analysis.revisions.gate import BASE, GATE, HEAD, SIDES, GateOutcome
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.target_kinds import BUILD
 from bytelab_analysis.wording.premises import premise_notes
 
 # Enough to tell 10% from a margin of 5% when runs of 20 ms differ by a tenth. Most need far less.
@@ -23,9 +25,9 @@ _BUDGET_S_PER_CELL = 120.0
 _MOST_BUDGET_S = 600.0
 
 
-def plan_gate(definitions: Sequence[Definition], settings: Settings) -> Plan:
+def plan_gate(definitions: Sequence[Definition], options: RunOptions) -> Plan:
     budget = min(_BUDGET_S_PER_CELL * sum(len(d.cells) for d in definitions), _MOST_BUDGET_S)
-    plan = settings.plan("gate", definitions, dict.fromkeys(SIDES, "build"), budget)
+    plan = options.plan("gate", definitions, dict.fromkeys(SIDES, BUILD.name), budget)
     plan.fail_on_regression = True
     return plan
 
@@ -36,7 +38,7 @@ def run_gate(
     build: str | None,
     only: Sequence[str],
     where: Sequence[str],
-    settings: Settings,
+    options: RunOptions,
     path: Path,
 ) -> tuple[Run, GateOutcome]:
     """A mistake in a user's experiments or options is found before anything is built."""
@@ -44,12 +46,13 @@ def run_gate(
     old = repository.revision(base)
     new = repository.work_tree() if head is None else repository.revision(head)
     own = None if build is None else users_experiments(only, where, repository.root)
-    plan = plan_gate(own, settings) if own else None
+    plan = plan_gate(own, options) if own else None
     builder = Builder(repository, build)
     with builder.open(old) as before, builder.open(new) as after:
-        plan = plan or plan_gate(labs_experiments(only, where, [before, after]), settings)
-        targets = partial(build_targets, {BASE: before, HEAD: after}, repository.root)
-        run = start_run(plan, path, targets, next_trials)
+        plan = plan or plan_gate(labs_experiments(only, where, [before, after]), options)
+        root = repository.root
+        built = {BASE: BuiltRevision(before, root), HEAD: BuiltRevision(after, root)}
+        run = start_run(plan, path, partial(open_targets, built=built), next_trials)
     summary = Summary(run)
     cells = judge(summary)
     outcome = GateOutcome(

@@ -19,8 +19,8 @@ from bytelab.targets.counted.counter import Part, read_parts
 from bytelab.targets.counted.files import Files
 from bytelab.targets.counted.initramfs import write_archive
 from bytelab.targets.counted.programs import PYTHON
+from bytelab.targets.guest.boot import GuestLost, console_tail, why_ended
 from bytelab.targets.guest.disks import agent_command
-from bytelab.targets.guest.guest import GuestLost, console_tail, why_ended
 from bytelab.targets.guest.protocol import ORDERS, CountCells, Reply
 from bytelab.targets.guest.qemu import Machine, counted_command
 

@@ -26,11 +26,12 @@ from bytelab.targets.counted.files import (
     with_likely_files,
 )
 from bytelab.targets.counted.programs import stage_files
-from bytelab.targets.guest.guest import Guest, GuestLost
+from bytelab.targets.guest.boot import Guest, GuestLost
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.protocol import WatchCell, Watched
 from bytelab.targets.guest.qemu import Machine
 from bytelab_analysis.model import Cell, Footprint
+from bytelab_analysis.modes import EMULATED
 
 _PATIENCE_S = 60  # beyond the time limit of a running program
 _FETCHING_S = 10  # added to a cell's time limit, since its files come over 9p
@@ -61,7 +62,7 @@ class Provisions:
     def __init__(self, kernels: Mapping[str, Kernel], machine: Machine, session: Session) -> None:
         """The watching guest gets one CPU and the same memory, for a cell to do as when counted."""
         cpus = session.executor.placer.pool[:1]
-        self._launcher = Launcher(replace(machine, accel="tcg", cpus=cpus), session)
+        self._launcher = Launcher(replace(machine, mode=EMULATED, cpus=cpus), session)
         self._watchers = {n: k for n, k in kernels.items() if not lacking(k.options, counted=False)}
         self._search_path = session.executor.search_path
         self._user_path = lab.user_environment(self._search_path)["PATH"]

@@ -14,6 +14,7 @@ from bytelab.install import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import has_ram_disk
 from bytelab.run.session import Session
+from bytelab.run.target import Batch
 from bytelab.targets.counted.boot import Boot, Boots
 from bytelab.targets.counted.cells import as_counted, by_set_up, why_not_counted, with_counts
 from bytelab.targets.counted.counter import find_plugin
@@ -22,8 +23,8 @@ from bytelab.targets.counted.inspection import Inspection
 from bytelab.targets.counted.profile import CountedProfile, make_profile, save_profile
 from bytelab.targets.counted.programs import agent_files, files_to_start
 from bytelab.targets.counted.provisions import Provisions, guest_environment
+from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.facts import describe_guest, explain_loss
-from bytelab.targets.guest.guest import GuestLost
 from bytelab.targets.guest.machine import counting_machine
 from bytelab.targets.guest.protocol import CountCells, CountedRun
 from bytelab.targets.guest.qemu import program, qemu_version
@@ -78,7 +79,7 @@ class CountedTarget:
         described = describe_guest(facts, self._kernel, self._boots.machine, self.name, run)
         return described | {"qemu": qemu_version()}
 
-    def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
+    def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         plan = read_json(run / PLAN, Plan)
         rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
         targets = [target for target in self._peers if target.name in plan.targets]
@@ -104,7 +105,7 @@ class CountedTarget:
             reason = cause if isinstance(cause, str) else explain_loss(cause, self.name, run)
             counted.problem = status, reason
             sample = self._session.executor.unmeasured(cell, trial, status, reason)
-            return [replace(sample, accel="count")]
+            return [replace(sample, accel=self._boots.machine.mode.name)]
         samples = [
             replace(sample, trial=trial.id, target=trial.target, screen=trial.screen)
             for sample in counted.rounds[trial.round]

@@ -10,7 +10,7 @@ from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.matching import guest_differences, preemption, settings
 from bytelab.kernels.running import RunningKernel
 from bytelab.privacy import redact
-from bytelab.targets.guest.guest import GuestLost
+from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.qemu import Machine
 from bytelab_analysis.files.digests import file_sha256
 
@@ -38,7 +38,7 @@ def describe_guest(
     (run / "kernels" / f"{name}.config").write_bytes(os.fsencode(config))
     return {
         **facts.machine,
-        "accel": machine.accel,
+        "accel": machine.mode.name,
         "variant": kernel.variant.name,
         "own_config": kernel.own_config,
         "image_sha256": file_sha256(kernel.image),

@@ -8,8 +8,8 @@ from bytelab.host.sysfs import read_int
 from bytelab.host.topology import Cpu
 from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
+from bytelab.targets.guest.boot import Guest, GuestLost
 from bytelab.targets.guest.facts import Facts, require_as_asked
-from bytelab.targets.guest.guest import Guest, GuestLost
 from bytelab.targets.guest.protocol import Setup
 from bytelab.targets.guest.qemu import Machine
 
@@ -30,7 +30,7 @@ class Launcher:
         guest, facts = self._boot(kernel)
         self._spare = (kernel, guest)
         host: dict[str, Any] = {"host_cpus": self.machine.cpus}
-        if self.machine.accel == "kvm":
+        if self.machine.mode.real_time:
             host |= {
                 "host_topology": [
                     {
@@ -47,7 +47,7 @@ class Launcher:
         return facts, host
 
     def fresh_guest(self, kernel: Kernel) -> Guest:
-        """The caller closes it."""
+        """Returns a guest that has run nothing. The caller closes it."""
         if self._spare and self._spare[0] is kernel:
             guest, self._spare = self._spare[1], None
             return guest
@@ -59,7 +59,7 @@ class Launcher:
             self._spare = None
         pool = self.session.executor.placer.pool
         setup = Setup(
-            accel=self.machine.accel,
+            accel=self.machine.mode.name,
             search_path=self.session.executor.search_path,
             env=dict(os.environ),
             cwd=os.getcwd(),

@@ -12,6 +12,7 @@ from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
 from bytelab.targets.guest.qemu import Machine, bare_command
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.modes import COUNTED, EMULATED, KVM, Mode
 from bytelab_analysis.units import size_or_none
 
 _MAX_VCPUS = 16
@@ -20,32 +21,34 @@ _DEFAULT_MEMORY_MIB = 3000
 _COUNTED_MEMORY_MIB = 1500
 _MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
 _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
-# A working KVM needs well under a second. Whoever insists on it can wait longer for a "no".
-_TRIAL_BOOT_S = {"auto": 2.5, "kvm": 20}
+# A working KVM boots a trial guest in well under a second.
+_TRIAL_BOOT_S = 2.5
+_INSISTENT_TRIAL_BOOT_S = 20  # whoever asked for KVM can wait longer for a "no"
 
 
-def choose_machine(kernel: Kernel, accel: str, session: Session) -> Machine:
+def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Machine:
+    """A timed guest runs in the mode asked for; with none, under KVM if that works here."""
     _require_x86()
     placer = session.executor.placer
-    machine = Machine("kvm", choose_cpus(placer), _memory_mib())
-    if accel != "tcg":
-        problem = _kvm_problem(kernel, machine, _TRIAL_BOOT_S[accel])
+    machine = Machine(KVM, choose_cpus(placer), _memory_mib())
+    if asked is not EMULATED:
+        problem = _kvm_problem(kernel, machine, _INSISTENT_TRIAL_BOOT_S if asked else _TRIAL_BOOT_S)
         if not problem:
             return machine
-        if accel == "kvm":
+        if asked:
             raise InputError(f"--accel kvm: {problem}; use --accel tcg, or a host with working KVM")
         print(
             f"warning: {problem}, so guests are EMULATED. The work is shrunk to suit, and its "
             "timings describe the emulator: they get no verdict.",
             file=sys.stderr,
         )
-    return replace(machine, accel="tcg", cpus=placer.pool[:_MAX_EMULATED_VCPUS])
+    return replace(machine, mode=EMULATED, cpus=placer.pool[:_MAX_EMULATED_VCPUS])
 
 
 def counting_machine() -> Machine:
-    """The same on every host. With two vCPUs, how their turns fell would decide the counts."""
+    """A counted guest gets one vCPU on every host: with two, their turns would decide counts."""
     _require_x86()
-    return Machine("count", [0], _memory_given() or _COUNTED_MEMORY_MIB)
+    return Machine(COUNTED, [0], _memory_given() or _COUNTED_MEMORY_MIB)
 
 
 def choose_cpus(placer: Placer) -> list[int]:

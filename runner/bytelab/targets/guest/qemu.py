@@ -6,15 +6,14 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
-from typing import Literal
 
-from bytelab.host.sysfs import read_fields
 from bytelab.install import lab
 from bytelab.kernels.catalogue import Kernel
+from bytelab.targets.guest.accelerators import ACCELERATORS
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.modes import Mode
 
 QEMU = "qemu-system-x86_64"
-Accelerator = Literal["kvm", "tcg", "count"]
 
 # A panic reboots at once, by a triple fault, and -no-reboot turns that into QEMU's exit.
 _KERNEL_OPTIONS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "no_timer_check")
@@ -32,22 +31,11 @@ _COUNTED_OPTIONS = (
     *("nokaslr", "norandmaps"),
     *("tsc_early_khz=1000000", "tsc=reliable", "nolapic_timer"),
 )
-# Otherwise QEMU invents the cache sizes, from which glibc chooses how to copy, and hides the
-# features that could not migrate, the invariant TSC among them.
-_HOST_CPU = "host,host-cache-info=on,migratable=off"
-# Five-level page tables would add a step to every page walk that few real machines take.
-_EMULATED_CPU = "max,la57=off,x2apic=off"
-# The kernel asks port 0x61 why an NMI came (see inside/nmi.py). The microvm machine has nothing
-# there, which reads as "PCI error"; this device answers "no error".
-_NMI_STATUS_PORT = (
-    *("-chardev", "null,id=nothing"),
-    *("-device", "isa-debugcon,chardev=nothing,iobase=0x61,readback=0x20"),
-)
 
 
 @dataclass(frozen=True)
 class Machine:
-    accel: Accelerator
+    mode: Mode
     cpus: list[int]  # the host CPU of each vCPU
     memory_mib: int
 
@@ -64,7 +52,7 @@ class Wiring:
 
 
 def program(name: str) -> str:
-    """Also from sbin, which an ordinary user's PATH lacks."""
+    """Finds a tool, even in sbin, which an ordinary user's PATH lacks."""
     if path := shutil.which(name, path=f"{lab.tool_path()}:/usr/sbin:/sbin"):
         return path
     raise InputError(f"--kernel needs {name}; install the packages listed in ci/packages/vm.txt")
@@ -79,17 +67,14 @@ def qemu_version() -> str:
 
 def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: str) -> list[str]:
     """A machine with a console on stdout and no other device. It dies with this process."""
-    is_kvm = machine.accel == "kvm"
-    options = [*_KERNEL_OPTIONS, *(_clock_options() if machine.accel == "tcg" else ())]
+    accelerator = ACCELERATORS[machine.mode]
+    options = [*_KERNEL_OPTIONS, *accelerator.kernel_options()]
     return [
         *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
         # The host must not merge a guest's equal pages: the next store to one would be a fault.
         *("-machine", "microvm,acpi=off,rtc=on,mem-merge=off", "-serial", "stdio"),
-        # With a thread for each vCPU, QEMU 7.2 can run stale code after the kernel patches itself,
-        # as it does at boot and whenever perf starts; the guest then dies of a stray int3.
-        *("-accel", "kvm" if is_kvm else "tcg,thread=single"),
-        *("-cpu", _HOST_CPU if is_kvm else _EMULATED_CPU),
+        *("-accel", accelerator.accel, "-cpu", accelerator.cpu),
         *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
         *("-kernel", f"/proc/self/fd/{image}"),
         *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
@@ -116,11 +101,9 @@ def counted_command(
 
 
 def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]:
-    """It waits, paused, for `cont` on the monitor."""
+    """A timed guest starts paused, and waits for `cont` on the monitor."""
     return [
         *bare_command(kernel, machine, wiring.kernel, *_ROOT_OPTIONS),
-        # Otherwise the host's page faults for the guest's memory fall inside trials.
-        *(["-mem-prealloc"] if machine.accel == "kvm" else []),
         *("-S", "-chardev", f"socket,id=monitor,fd={wiring.monitor}"),
         *("-qmp", "chardev:monitor"),
         *("-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap"),
@@ -131,7 +114,7 @@ def guest_command(kernel: Kernel, machine: Machine, wiring: Wiring) -> list[str]
         *("-device", "virtio-serial-device,max_ports=2"),
         *("-device", "virtserialport,chardev=channel,nr=1"),
         *("-device", "virtio-rng-device"),
-        *(_NMI_STATUS_PORT if machine.accel == "tcg" else ()),
+        *ACCELERATORS[machine.mode].qemu_options,
     ]
 
 
@@ -141,18 +124,9 @@ def _disk(name: str, fd: int, options: str) -> list[str]:
 
 
 def _direct(wiring: Wiring) -> str:
-    """Past the host's page cache where its file system allows, so that a cold read is cold."""
+    """The scratch disk bypasses the host's page cache if it can, so that a cold read is cold."""
     try:
         os.close(os.open(f"/proc/self/fd/{wiring.scratch}", os.O_RDONLY | os.O_DIRECT))
     except OSError:
         return "off"
     return "on"
-
-
-def _clock_options() -> list[str]:
-    """Calibrating against emulated timers hangs or fails at random, so leave nothing to calibrate.
-
-    The guest reads the host's TSC, at a rate that the host knows, and ticks from the PIT.
-    """
-    mhz = float(read_fields("/proc/cpuinfo")["bogomips"]) / 2
-    return [f"tsc_early_khz={round(mhz) * 1000}", "tsc=reliable", "nolapic_timer"]

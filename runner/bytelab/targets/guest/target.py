@@ -1,4 +1,4 @@
-"""A pinned kernel as a place to run trials: a boot for each round, and one for the profiles."""
+"""A pinned kernel as a place to time trials: a boot for each round, and one for the profiles."""
 
 import base64
 import sys
@@ -8,47 +8,33 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from bytelab.kernels.catalogue import Kernel, find_kernel
-from bytelab.kernels.needs import lacking
+from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
+from bytelab.run.target import Batch
+from bytelab.targets.guest.boot import Guest, GuestLost
 from bytelab.targets.guest.facts import describe_guest, explain_loss
-from bytelab.targets.guest.guest import Guest, GuestLost
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.machine import choose_machine
 from bytelab.targets.guest.protocol import ProfileCell, RunTrials
-from bytelab.targets.host import Target
-from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import Cell, Sample, Trial
+from bytelab_analysis.modes import Mode
 
-_Batch = list[tuple[Cell, Trial]]
+_Group = list[tuple[Cell, Trial]]  # trials that a guest is asked for at once
 
 # How long a guest may stay silent beyond the time limit of the program that it is running.
 _TRIAL_PATIENCE_S = 20
 _PROFILE_PATIENCE_S = 300
 
 
-def open_targets(kernels: Sequence[str], accel: str, session: Session) -> list[Target]:
-    return guest_targets({name: find_kernel(name) for name in kernels}, accel, session)
+def timed_targets(
+    kernels: Mapping[str, Kernel], asked: Mode | None, session: Session
+) -> list["TimedTarget"]:
+    launcher = Launcher(choose_machine(next(iter(kernels.values())), asked, session), session)
+    return [TimedTarget(name, kernel, launcher) for name, kernel in kernels.items()]
 
 
-def guest_targets(kernels: Mapping[str, Kernel], accel: str, session: Session) -> list[Target]:
-    """One target for each kernel, under the name that `kernels` gives it."""
-    for name, kernel in kernels.items():
-        if missing := lacking(kernel.options, counted=accel == "count"):
-            raise InputError(f"--accel {accel} cannot boot kernel {name}, which needs {missing}")
-    if len({kernel.compiler for kernel in kernels.values()}) > 1:
-        made = "; ".join(f"{name} by {kernel.compiler}" for name, kernel in kernels.items())
-        print(f"warning: the kernels also differ in their compiler: {made}", file=sys.stderr)
-    if accel == "count":
-        from bytelab.targets.counted.target import counted_targets  # a timed run has no use for it
-
-        return [*counted_targets(kernels, session)]
-    launcher = Launcher(choose_machine(next(iter(kernels.values())), accel, session), session)
-    return [GuestTarget(name, kernel, launcher) for name, kernel in kernels.items()]
-
-
-class GuestTarget:
+class TimedTarget:
     def __init__(self, name: str, kernel: Kernel, launcher: Launcher) -> None:
         self.name = name
         self._kernel = kernel
@@ -63,22 +49,22 @@ class GuestTarget:
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
         return describe_guest(facts, self._kernel, self._launcher.machine, self.name, run) | host
 
-    def run(self, trials: Sequence[tuple[Cell, Trial]], run: Path) -> Iterator[list[Sample]]:
+    def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         """A lost guest costs the trial that it was running; a new one takes the rest.
 
         If several were taking turns, each is tried again alone, to learn which it was.
         """
-        pending = deque(_batches(trials))
+        pending = deque(_groups(trials))
         while pending:
             try:
                 guest = self._launcher.fresh_guest(self._kernel)
             except GuestLost as lost:
-                yield from self._unmeasured([t for batch in pending for t in batch], lost, run)
+                yield from self._unmeasured([t for group in pending for t in group], lost, run)
                 return
             with closing(guest):
                 try:
                     while pending:
-                        yield from _run_batch(guest, pending[0], self._described)
+                        yield from _run_group(guest, pending[0], self._described)
                         pending.popleft()
                 except GuestLost as lost:
                     suspects = pending.popleft()
@@ -103,35 +89,33 @@ class GuestTarget:
                 print(f"warning: {missing}: {explain_loss(lost, self.name, run)}", file=sys.stderr)
                 yield cell
 
-    def _unmeasured(
-        self, trials: Sequence[tuple[Cell, Trial]], lost: GuestLost, run: Path
-    ) -> Iterator[list[Sample]]:
+    def _unmeasured(self, trials: Batch, lost: GuestLost, run: Path) -> Iterator[list[Sample]]:
         reason = explain_loss(lost, self.name, run)
         for cell, trial in trials:
             sample = self._launcher.session.executor.unmeasured(cell, trial, lost.status, reason)
-            sample.accel = self._launcher.machine.accel
+            sample.accel = self._launcher.machine.mode.name
             yield [sample]
 
 
-def _batches(trials: Sequence[tuple[Cell, Trial]]) -> list[_Batch]:
+def _groups(trials: Batch) -> list[_Group]:
     """An experiment's cells that take turns go together, and any other alone."""
-    batches: dict[str | tuple[str], _Batch] = defaultdict(list)
+    groups: dict[str | tuple[str], _Group] = defaultdict(list)
     for cell, trial in trials:
-        batches[(cell.experiment,) if cell.turn_ms else trial.id].append((cell, trial))
-    return list(batches.values())
+        groups[(cell.experiment,) if cell.turn_ms else trial.id].append((cell, trial))
+    return list(groups.values())
 
 
-def _run_batch(
-    guest: Guest, batch: _Batch, described: set[tuple[str, str]]
+def _run_group(
+    guest: Guest, group: _Group, described: set[tuple[str, str]]
 ) -> Iterator[list[Sample]]:
-    """Takes each trial out of `batch` as it ends, and notes the cells that have a footprint."""
-    samples = guest.ask(RunTrials(batch, described), list[Sample], _TRIAL_PATIENCE_S)
+    """Takes each trial out of `group` as it ends, and notes the cells that have a footprint."""
+    samples = guest.ask(RunTrials(group, described), list[Sample], _TRIAL_PATIENCE_S)
     while True:
         if samples[0].footprint:
-            described |= {(c.experiment, c.name) for c, t in batch if t.id == samples[0].trial}
-        batch[:] = [entry for entry in batch if entry[1].id != samples[0].trial]
+            described |= {(c.experiment, c.name) for c, t in group if t.id == samples[0].trial}
+        group[:] = [entry for entry in group if entry[1].id != samples[0].trial]
         yield samples
-        if not batch:
+        if not group:
             return
         samples = guest.next_result(list[Sample], _TRIAL_PATIENCE_S)
 

@@ -21,6 +21,7 @@ from bytelab.execute.running import Running
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.protocol import ORDERS, CountCells, CountedRun, Reply
 from bytelab_analysis.model import Cell, Trial
+from bytelab_analysis.modes import COUNTED
 
 _PORT = "/dev/ttyS1"
 _MARK_RUN = 0x627A0000  # as in workloads/common/marks.h
@@ -33,7 +34,7 @@ _WAITING_S = 5  # that count-stage spends before and after a stage
 
 class _CountingExecutor(Executor):
     def __init__(self, orders: CountCells, port: int) -> None:
-        super().__init__(orders.search_path, system.SCRATCH, accel="count")
+        super().__init__(orders.search_path, system.SCRATCH, accel=COUNTED.name)
         self._orders, self._port = orders, port
         self._number = self._phase_ns = 0
         self._marking_stage: int | None = None

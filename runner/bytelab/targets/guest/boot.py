@@ -142,7 +142,7 @@ class Guest:
 
 
 def _digest(path: str, mtime_ns: int) -> str | None:
-    """None if the guest has made or changed the file."""
+    """The host's digest of a file, or None if the guest has made or changed that file."""
     try:
         return sha256(path) if os.stat(path).st_mtime_ns == mtime_ns else None
     except OSError:

@@ -1,0 +1,48 @@
+"""What a run needs of a place where trials run. `bytelab.targets` has the kinds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from bytelab.execute.executor import Executor
+from bytelab.execute.turns import run_side_by_side
+from bytelab_analysis.model import Cell, Sample, Trial
+
+Batch = Sequence[tuple[Cell, Trial]]  # one round's trials on one machine, in the plan's order
+
+
+class Target(Protocol):
+    name: str
+
+    def describe(self, run: Path) -> dict[str, Any]:
+        """Returns its entry in the manifest, with at least "accel", and saves its kernel's config.
+
+        A run resumes only if the entry is unchanged. The config goes to RUN/kernels/NAME.config.
+        """
+
+    def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
+        """Runs one round, which for a guest is one boot. Yields each trial's samples as it ends.
+
+        Every trial yields something: those lost with a guest are `failed` or `timeout`.
+        """
+
+    def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
+        """Makes the perf pass. Adds to RUN/profiles/, and yields each cell as it ends."""
+
+
+class SharesHost(Target, Protocol):
+    """What a target must also have if its kind shares the host, to take turns with the others."""
+
+    executor: Executor
+
+    def as_run(self, cell: Cell) -> Cell:
+        """Returns a planned cell with whatever this target must change in it."""
+
+
+def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
+    """Runs a batch on its target. Only targets that share the host are ever in one batch."""
+    names = {trial.target for _, trial in batch}
+    if len(names) == 1:
+        return targets[names.pop()].run(batch, run)
+    placed = [(cast(SharesHost, targets[trial.target]), cell, trial) for cell, trial in batch]
+    return run_side_by_side([(on.executor, on.as_run(cell), trial) for on, cell, trial in placed])

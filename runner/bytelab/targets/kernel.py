@@ -1,0 +1,33 @@
+"""Pinned kernels as the targets of a run: timed guests or counted ones, as the plan's mode says."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from bytelab.kernels.catalogue import Kernel, find_kernel
+from bytelab.kernels.needs import lacking
+from bytelab.run.session import Session
+from bytelab.run.target import Target
+from bytelab.targets.guest.target import timed_targets
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Plan
+from bytelab_analysis.modes import GUEST_ACCELS, KVM
+
+
+def open_kernels(
+    built: Mapping[str, Kernel | None], plan: Plan, session: Session
+) -> Sequence[Target]:
+    """A kernel that the caller did not build is looked up by its target's name."""
+    kernels = {name: kernel or find_kernel(name) for name, kernel in built.items()}
+    # Emulated timings get no verdict, so where `auto` would emulate, revisions are refused.
+    accel = KVM.name if plan.compares_revisions and not plan.counted else plan.accel
+    for name, kernel in kernels.items():
+        if missing := lacking(kernel.options, plan.counted):
+            raise InputError(f"--accel {accel} cannot boot kernel {name}, which needs {missing}")
+    if len({kernel.compiler for kernel in kernels.values()}) > 1:
+        made = "; ".join(f"{name} by {kernel.compiler}" for name, kernel in kernels.items())
+        print(f"warning: the kernels also differ in their compiler: {made}", file=sys.stderr)
+    if plan.counted:
+        from bytelab.targets.counted.target import counted_targets  # a timed run has no use for it
+
+        return counted_targets(kernels, session)
+    return timed_targets(kernels, GUEST_ACCELS[accel], session)
