@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bytelab_analysis.cliffs.confirm import MIN_SLOWDOWN
-from bytelab_analysis.cliffs.model import LINE, PAGE, Band, Edges
+from bytelab_analysis.cliffs.model import LINE, MIN_SLOWDOWN, PAGE, Band, Edges
 from bytelab_analysis.cliffs.screen import Floats, Integers, Mask, Measure, run_around, sweep
 from bytelab_analysis.cliffs.slopes import find_slopes
 

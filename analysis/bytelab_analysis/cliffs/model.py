@@ -15,6 +15,7 @@ from bytelab_analysis.rundir import read_json, write_json
 CLIFFS = "cliffs.json"
 PAGE = 4096
 LINE = 64
+MIN_SLOWDOWN = 1.3  # anything less is a ripple
 OPERATIONS = ("rep-movsb", "memcpy", "read", "pipe-read", "write", "pipe-write")
 
 Axis = Literal["distance", "size", "next-page"]  # the last is slow when that page is untouched
@@ -94,7 +95,7 @@ class Cliff:
 
     @property
     def where(self) -> str:
-        """Such as `distances 1 to 31`."""
+        """The cliff's place in words, such as `distances 1 to 31`."""
         if self.axis == "size":
             return f"size{self._span} B, at distance {self.distance or 0:,}"
         if self.axis == "next-page":
@@ -105,13 +106,15 @@ class Cliff:
     def _span(self) -> str:
         if self.first == self.last:
             return f" {self.first:,}"
-        return f"s {'about ' * bool(self.edges)}{self.first:,} to {self.last:,}"
+        about = "about " if self.edges else ""
+        return f"s {about}{self.first:,} to {self.last:,}"
 
     @property
     def _distances(self) -> str:
-        but = f", except multiples of {self.holes:,}" * bool(self.holes)
+        but = f", except multiples of {self.holes:,}" if self.holes else ""
         if self.period in (0, PAGE):
-            return f"distance{self._span}{' (through 0)' * (self.first > self.last)}{but}"
+            wraps = " (through 0)" if self.first > self.last else ""
+            return f"distance{self._span}{wraps}{but}"
         if (self.first, self.last) == (0, self.period - 1):
             return "every distance"
         if (self.first, self.last) == (1, self.period - 1):
@@ -163,6 +166,6 @@ def write_cliffs(file: Path, found: CliffMap) -> None:
 
 
 def load_cliffs(run_path: Path) -> CliffMap | None:
-    """None when the run did not look for cliffs."""
+    """Reads a run's map, or returns None if the run did not look for cliffs."""
     file = run_path / CLIFFS
     return read_json(file, CliffMap) if file.exists() else None

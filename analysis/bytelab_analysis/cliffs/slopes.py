@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bytelab_analysis.cliffs.confirm import MIN_SLOWDOWN
-from bytelab_analysis.cliffs.model import PAGE, Band, Edges
+from bytelab_analysis.cliffs.model import MIN_SLOWDOWN, PAGE, Band, Edges
 from bytelab_analysis.cliffs.screen import Floats, Integers, run_around
 
 _FLOOR = math.log(MIN_SLOWDOWN)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bytelab_analysis.cliffs.confirm import MIN_SLOWDOWN
+from bytelab_analysis.cliffs.model import MIN_SLOWDOWN
 from bytelab_analysis.cliffs.screen import Floats, Integers, Measure, sweep
 
 SIZES: Integers = np.unique(np.round(2 ** np.arange(3, 21.01, 0.25)).astype(np.int64))
@@ -20,7 +20,7 @@ _FLOOR = np.log(MIN_SLOWDOWN)
 
 
 @dataclass(frozen=True)
-class Step:
+class SizeStep:
     """The sizes from `first` to `last` are slow. `slow` and `fast` are a byte apart."""
 
     first: int
@@ -29,7 +29,7 @@ class Step:
     fast: int
 
 
-def screen_sizes(measure: Measure, rng: np.random.Generator) -> tuple[Floats, list[Step]]:
+def screen_sizes(measure: Measure, rng: np.random.Generator) -> tuple[Floats, list[SizeStep]]:
     """The nanoseconds at each of SIZES, and the candidates."""
     curve = sweep(measure, SIZES, _PASSES, rng)
     jumps = _jumps(SIZES, curve)
@@ -39,14 +39,14 @@ def screen_sizes(measure: Measure, rng: np.random.Generator) -> tuple[Floats, li
         for gap in sorted(gaps)
         if (edge := _narrow(measure, SIZES[gap : gap + 2], int(np.sign(jumps[gap])), rng))
     }
-    steps: list[Step] = []
+    steps: list[SizeStep] = []
     for gap, edge in edges.items():
         if jumps[gap] > 0:
             last = _end_of_rise(curve, gap)
             falls = [e - 1 for g, e in edges.items() if jumps[g] < 0 and gap < g <= last]
-            steps.append(Step(edge, falls[0] if falls else int(SIZES[last]), edge, edge - 1))
+            steps.append(SizeStep(edge, falls[0] if falls else int(SIZES[last]), edge, edge - 1))
         elif not any(step.last == edge - 1 for step in steps):
-            steps.append(Step(int(SIZES[_start_of_fall(curve, gap)]), edge - 1, edge - 1, edge))
+            steps.append(SizeStep(int(SIZES[_start_of_fall(curve, gap)]), edge - 1, edge - 1, edge))
     return np.exp(curve), steps
 
 

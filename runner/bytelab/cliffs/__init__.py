@@ -1,1 +1,1 @@
-"""Runs the probes of the cliff finder. The bands are found in `bytelab_analysis.cliffs`."""
+"""Runs the cliff finder's probes, and confirms what `bytelab_analysis.cliffs` finds in them."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bytelab.cliffs.confirm import contrast, standing
 from bytelab.cliffs.probe import Probe
 from bytelab.cliffs.suspects import Suspect, screen
 from bytelab.execute.executor import Executor
 from bytelab.execute.verdicts import NoResult
 from bytelab_analysis.cliffs.bands import PASSES
-from bytelab_analysis.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.model import OPERATIONS, Cliff, CliffMap, Curve, Skipped, Workaround
 from bytelab_analysis.stats import MARGIN
 
@@ -74,7 +74,7 @@ def _confirm(probe: Probe, suspects: list[Suspect], rng: np.random.Generator) ->
 def _try_remedies(
     probe: Probe, suspects: list[Suspect], rng: np.random.Generator
 ) -> list[Workaround | None]:
-    """For each, the simplest remedy that clearly helps."""
+    """Finds, for each suspect, the simplest remedy that clearly helps."""
     trials = [(index, remedy) for index, s in enumerate(suspects) for remedy in s.remedies]
     sides = [(suspects[index].slow, remedy.points) for index, remedy in trials]
     gains = contrast(probe.measure, sides, rng, MARGIN)

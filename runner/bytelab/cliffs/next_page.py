@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bytelab.cliffs.probe import Point, Probe
-from bytelab_analysis.cliffs.confirm import MIN_SLOWDOWN
-from bytelab_analysis.cliffs.model import LINE, PAGE, Band
+from bytelab_analysis.cliffs.model import LINE, MIN_SLOWDOWN, PAGE, Band
 from bytelab_analysis.cliffs.screen import sweep
 
 _DISTANCES = 12  # of each alignment

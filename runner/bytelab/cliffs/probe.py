@@ -28,7 +28,7 @@ class Point(NamedTuple):
 
     @property
     def line(self) -> str:
-        last = " untouched" * self.untouched
+        last = " untouched" if self.untouched else ""
         return f"{self.operation} {self.size} {self.distance} {self.piece}{last}\n"
 
 

@@ -12,7 +12,7 @@ from bytelab.cliffs.probe import Point, Probe
 from bytelab_analysis.cliffs.bands import Candidate, screen_distances
 from bytelab_analysis.cliffs.model import PAGE, Band, Cliff, Curve
 from bytelab_analysis.cliffs.screen import Floats
-from bytelab_analysis.cliffs.steps import SIZES, Step, screen_sizes
+from bytelab_analysis.cliffs.steps import SIZES, SizeStep, screen_sizes
 from bytelab_analysis.cliffs.sufferers import who_suffers
 
 _COPIES = ("rep-movsb", "memcpy")  # in user space; the others are system calls
@@ -60,7 +60,7 @@ def screen(
 
 def _screen_sizes(
     probe: Probe, operation: str, distance: int, rng: np.random.Generator
-) -> tuple[Floats, list[Step]]:
+) -> tuple[Floats, list[SizeStep]]:
     def measure(sizes: Sequence[int]) -> list[float]:
         return probe.measure([Point(operation, size, distance) for size in sizes])
 
@@ -106,7 +106,7 @@ def _next_page_suspect(operation: str, size: int, band: Band, present: list[Poin
     return Suspect(cliff, slow, present, [Remedy("touch the page after the source once", present)])
 
 
-def _step_suspect(operation: str, distance: int, step: Step, refuge: int) -> Suspect:
+def _step_suspect(operation: str, distance: int, step: SizeStep, refuge: int) -> Suspect:
     slow, fast = Point(operation, step.slow, distance), Point(operation, step.fast, distance)
     if step.slow > step.fast:
         victims = f"copies of over {step.fast:,} B, such as a buffer that has just grown past that"

@@ -4,6 +4,7 @@ import secrets
 import statistics
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from bytelab.host.load import LoadWatch
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import read_choice
 from bytelab.install import lab
-from bytelab.plan import build_plan
+from bytelab.plan import build_plan, further_trials
 from bytelab.run.manifest import now
+from bytelab.run.rounds import run_unsaved
+from bytelab.run.target import Batch
 from bytelab_analysis.cliffs.model import Cliff, CliffMap, Skipped
 from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Sample, digest
+from bytelab_analysis.model import NATIVE, Plan, Sample, Trial, digest
 from bytelab_analysis.rundir import read_json, write_json
 from bytelab_analysis.units import size_or_none
 
@@ -53,7 +56,7 @@ class Machine:
         return self.costs[names.get(kind, "pipe-call")]
 
     def bulk_ns_per_byte(self, via: str) -> float:
-        """In the largest messages that were measured, or for `read-write` between files."""
+        """What a byte costs in the largest messages that were measured, or in copying a file."""
         if sizes := self.streams.get(via):
             return sizes[max(sizes)] / max(sizes)
         return self.file_copies.get(via, self.costs["copy"])
@@ -69,7 +72,7 @@ class Machine:
         return min(self.pipes, key=self.pipes.__getitem__, default=0)
 
     def small_pipe_ns_per_byte(self, size: int) -> float:
-        """Against the best size; 0 unless a larger one is clearly faster."""
+        """What a byte loses in a pipe of this size; 0 unless a larger one is clearly faster."""
         if size >= self.best_pipe_size:
             return 0
         here = self.pipes[min(measured for measured in self.pipes if measured >= size)]
@@ -78,7 +81,7 @@ class Machine:
 
 
 def cache_file() -> Path:
-    """Named after the CPU, the kernel and libc, and the settings that move these costs."""
+    """The cache is named after the CPU, the kernel, libc and the settings that move these costs."""
     machine = describe_machine()
     keys = ("cpu", "kernel", "libc", "mitigations", "thp", "pipe_max_size", "seccomp")
     fingerprint = digest(_CACHE_FORMAT, [machine[key] for key in keys])
@@ -150,14 +153,18 @@ def _cost_samples(executor: Executor, watch: LoadWatch) -> list[Sample]:
     """A pipe size or a transport that the kernel refuses is left out, but no unit cost."""
     files = [lab.source_root() / "workloads" / name for name in _EXPERIMENTS]
     definitions = [definition for file in files for definition in load_file(file, "costs")]
-    plan = build_plan(definitions, _ROUNDS, controls=False)
-    cells = {cell.id: cell for cell in plan.cells}
-    samples: list[Sample] = []
-    for number in range(_ROUNDS):
-        if number == _BUSY_ROUNDS and is_busy(watch.so_far()):
-            break
-        for trial in plan.trials:
-            samples += executor.run(cells[trial.cell], trial) if trial.round == number else []
+    plan = build_plan(definitions, min(_BUSY_ROUNDS, _ROUNDS), controls=False)
+
+    def one_by_one(batch: Batch) -> Iterator[list[Sample]]:
+        """Costs are wanted here, and not ratios, so each cell gets its whole time and no turns."""
+        return (executor.run(cell, trial) for cell, trial in batch)
+
+    def the_rest_if_quiet(plan: Plan, samples: list[Sample]) -> list[Trial]:
+        if samples[-1].round >= plan.rounds or is_busy(watch.so_far()):
+            return []
+        return further_trials(plan, {(c.id, NATIVE): _ROUNDS - plan.rounds for c in plan.cells})
+
+    samples = run_unsaved(plan, one_by_one, the_rest_if_quiet).samples
     measured = [sample for sample in samples if sample.status == "ok"]
     if not any(sample.experiment == "costs-units" for sample in measured):
         reason = next(sample.reason for sample in samples if sample.experiment == "costs-units")

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from bytelab.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.bands import screen_distances
-from bytelab_analysis.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.model import PAGE, Band
 from bytelab_analysis.cliffs.steps import screen_sizes
 
