@@ -49,7 +49,7 @@ def changes(summary: Summary) -> list[Changes]:
     for comparison in summary.comparisons:
         ours, sides = comparison.candidate, (comparison.candidate, comparison.baseline)
         spins = any(side.facts.get("spins") for side in sides)
-        across = comparison.kind in ("kernel", "build")
+        across = comparison.across_targets
         if across and ours.mode.counted and ours.planned and not spins:
             cells[ours.experiment, ours.planned.name, ours.target].append(comparison)
     profiles = Profiles(summary.run) if cells else None

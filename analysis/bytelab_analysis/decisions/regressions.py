@@ -14,8 +14,9 @@ _GROSS = 1.5  # times as slow as the margin allows
 
 def guarded_comparisons(summary: Summary) -> list[Comparison]:
     """Each cell against its baseline; with several targets, against itself on the first."""
-    kinds = ("kernel", "build") if len(summary.run.plan.targets) > 1 else ("baseline",)
-    return [comparison for comparison in summary.comparisons if comparison.kind in kinds]
+    if len(summary.run.plan.targets) > 1:
+        return [comparison for comparison in summary.comparisons if comparison.across_targets]
+    return [comparison for comparison in summary.comparisons if comparison.kind == "baseline"]
 
 
 def can_be_judged(comparison: Comparison) -> bool:

@@ -133,7 +133,7 @@ class Column:
     def across(self, result: Result) -> Comparison | None:
         """Against the run's first kernel or build, which is paired; else against the first run."""
         if self.target != self.subject.run.plan.targets[0]:
-            return self.subject.against(result, "kernel") or self.subject.against(result, "build")
+            return self.subject.against(result, self.subject.run.plan.comparison_of(self.target))
         change = self.subject.changes.get(id(result))
         return change if change and change.baseline.accel == result.accel else None
 

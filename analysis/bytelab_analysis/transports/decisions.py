@@ -37,7 +37,7 @@ def decide(summary: Summary) -> list[DecisionTable]:
     tables = (
         DecisionTable(target, [*filter(None, map(_decision, needs(summary, target)))])
         for target in plan.targets
-        if plan.kind_of(target) != "build"
+        if not plan.kind_of(target).own_tree
     )
     return [table for table in tables if table.decisions]
 

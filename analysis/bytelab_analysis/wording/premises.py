@@ -14,7 +14,7 @@ def premise_notes(summary: Summary) -> list[str]:
     for result in summary.results:
         if result.footprint and result.planned and result.status == "ok":
             name = result.experiment if result.planned.name == "default" else result.planned.name
-            is_build = summary.run.plan.kind_of(result.target) == "build"
+            is_build = summary.run.plan.kind_of(result.target).own_tree
             for note in _notes(result.footprint, is_build):
                 concerned[note][f"'{name}'"] = None
     return [f"{few([*cells])}: {note}" for note, cells in concerned.items()]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import NATIVE, Plan
+from bytelab_analysis.model import Plan
+from bytelab_analysis.target_kinds import KERNEL
 
 
 def export_closure(plan: Plan, folder: Path) -> list[str]:
@@ -15,7 +16,7 @@ def export_closure(plan: Plan, folder: Path) -> list[str]:
     flake = os.environ.get("BYTELAB_FLAKE") or str(lab.source_root())
     outputs = ["bytelab-full" if plan.tier == "full" else "bytelab"]
     # A kernel from a tagged source is not the flake's.
-    outputs += [f"kernel-{name}" for name in plan.targets if name != NATIVE and "@" not in name]
+    outputs += [f"kernel-{name}" for name in plan.targets_of(KERNEL) if "@" not in name]
     built = json.loads(_nix("build", "--no-link", "--json", *(f"{flake}#{o}" for o in outputs)))
     paths = [result["outputs"]["out"] for result in built]
     cache = f"{folder.absolute().as_uri()}?compression=zstd"

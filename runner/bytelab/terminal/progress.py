@@ -59,7 +59,7 @@ class Progress:
         self._stage = self._phase = ""
         self._open = 0
         self._logged = ""
-        self._builds = {target for target in plan.targets if plan.kind_of(target) == "build"}
+        self._guests = {target for target in plan.targets if not plan.kind_of(target).shares_host}
         self._reported: set[tuple[str, str]] = set()
         self._began = self._last_log = self._last_draw = time.monotonic()
 
@@ -95,7 +95,7 @@ class Progress:
         else:
             phase = f"{self._stage}round {first.round + 1}"
             phase += f" of {self._rounds}" * (self._rounds > 1 or self._budget_left <= 0)
-        if first.target not in (NATIVE, *self._builds):
+        if first.target in self._guests:
             phase += f" under {first.target}"
         self._begin(phase, _LOG_EVERY if added or first.round >= _LOGGED_ROUNDS else 0)
 

@@ -56,7 +56,7 @@ def _print_experiment(summary: Summary, experiment: Experiment, limit: int) -> N
     if not results:
         return
     comparisons = [c for c in summary.comparisons if c.candidate.experiment == experiment.name]
-    across = [c for c in comparisons if c.kind in ("kernel", "build")]
+    across = [c for c in comparisons if c.across_targets]
     against = {id(c.candidate): c for c in comparisons if c.kind == "baseline"}
     shown, metric = results[:limit], summary.metric(results[0])
     print()

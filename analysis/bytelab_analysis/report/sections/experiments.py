@@ -111,7 +111,7 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
         return
     plan = subject.run.plan
     words = ["run", experiment.source or experiment.name]
-    words += [w for t in plan.targets if plan.kind_of(t) == "kernel" for w in ("--kernel", t)]
+    words += [w for t in plan.targets if (flag := plan.kind_of(t).flag) for w in (flag, t)]
     words += ["--accel", COUNTED.name] if COUNTED in subject.modes else []
     if experiment.source and not experiment.source.lower().endswith(".toml"):
         words = ["replay", "RUN"]  # it was defined on a command line

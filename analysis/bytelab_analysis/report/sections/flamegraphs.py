@@ -9,10 +9,8 @@ from pathlib import Path
 from bytelab_analysis.document.blocks import Block, Entry, Flamegraph, Fold, Table, Text
 from bytelab_analysis.profiles import NoFlamegraph, Profile, write_differential, write_flamegraph
 from bytelab_analysis.report.subjects import Column, Subject
-from bytelab_analysis.summary import Kind
 from bytelab_analysis.wording.words import prefixed
 
-_KINDS: tuple[Kind, ...] = ("step", "baseline", "kernel", "build")
 _PLAIN = "Width is a function's share, and the kernel's are orange. Click one to zoom."
 _SHARES = (
     "These are shares of each side's own total, so one can grow because the rest got cheaper. The "
@@ -92,7 +90,8 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
     for result in results:
         if (result.planned.name if result.planned else result.name) != profile.cell:
             continue
-        found = [(kind, subject, subject.against(result, kind)) for kind in _KINDS]
+        across = subject.run.plan.comparison_of(result.target)
+        found = [(k, subject, subject.against(result, k)) for k in ("step", "baseline", across)]
         others = [(str(kind), owner, c.baseline) for kind, owner, c in found if c]
         change = subject.changes.get(id(result))
         if subject.first and change and change.baseline.accel == result.accel:
@@ -101,6 +100,6 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
             cell = other.planned.name if other.planned else other.name
             before = owner.profiles.stage(other.experiment, cell, profile.stage, other.target)
             if before and before is not profile and before.event == profile.event:
-                names = {"kernel": other.target, "build": other.target, "run": owner.label}
+                names = {across: other.target, "run": owner.label}
                 yield kind, names.get(kind, cell), before
         return
