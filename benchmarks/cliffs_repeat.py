@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from bytelab.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.bands import screen_distances
-from bytelab_analysis.cliffs.confirm import contrast, standing
 from bytelab_analysis.cliffs.model import PAGE, Cliff, CliffMap, Curve, load_cliffs
 
 RUNS, NEEDED = 5, 4

@@ -10,16 +10,17 @@ from contextlib import closing
 
 from bytelab.kernels.catalogue import find_kernel
 from bytelab.run.session import Session, open_session
-from bytelab.targets.guest.guest import GuestLost
+from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.machine import choose_machine
+from bytelab_analysis.modes import EMULATED, Mode
 
 
-def seconds_until_ready(session: Session, accel: str) -> float:
+def seconds_until_ready(session: Session, asked: Mode | None) -> float:
     """From looking the kernel up to a checked guest that waits for its first trial."""
     began = time.monotonic()
     kernel = find_kernel("stock")
-    launcher = Launcher(choose_machine(kernel, accel, session), session)
+    launcher = Launcher(choose_machine(kernel, asked, session), session)
     with closing(launcher.fresh_guest(kernel)):
         return time.monotonic() - began
 
@@ -30,13 +31,13 @@ def main() -> int:
     with open_session() as session:
         for _ in range(boots):
             try:
-                times.append(seconds_until_ready(session, "tcg"))
+                times.append(seconds_until_ready(session, EMULATED))
             except GuestLost as lost:
                 print(lost, lost.console, sep="\n", file=sys.stderr)
         print(f"{len(times)} of {boots} boots succeeded")
         if times:
             print(f"--accel tcg: median {statistics.median(times):.1f} s, worst {max(times):.1f} s")
-            print(f"--accel auto: {seconds_until_ready(session, 'auto'):.1f} s")
+            print(f"--accel auto: {seconds_until_ready(session, None):.1f} s")
     return int(len(times) < boots)
 
 

@@ -13,7 +13,7 @@ from bytelab_analysis.errors import InputError, cannot_create
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import FORMAT, Manifest, Plan, Sample
 from bytelab_analysis.results.metrics import METRICS
-from bytelab_analysis.rundir.upgrade import upgrade_format_1
+from bytelab_analysis.rundir.upgrade import upgrade
 
 MANIFEST = "manifest.json"
 PLAN = "plan.json"
@@ -107,8 +107,7 @@ def load_run(path: Path) -> Run:
     plan = read_json(path / PLAN, Plan)
     if fault := _plan_fault(plan):
         raise InputError(f"{path / PLAN}: damaged: {fault}")
-    if version == 1:
-        upgrade_format_1(path, manifest, plan, samples)
+    upgrade(path, manifest, plan, samples)
     return Run(path, manifest, plan, samples)
 
 

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from bytelab.commands._publish import default_run_path, show_run, with_resume_hint
 from bytelab.commands._request import Request
-from bytelab.driver import default_targets, start_run
+from bytelab.driver import start_run
 from bytelab.measure.cells import EXPERIMENT, Settings, define
 from bytelab.run.session import Session
-from bytelab.targets.host import Target
+from bytelab.run.target import Target
+from bytelab.targets.factory import open_targets
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.export import export_run
 from bytelab_analysis.model import Plan
@@ -41,7 +42,7 @@ def compare_commands(
     def targets(plan: Plan, session: Session) -> Sequence[Target]:
         sessions.append(session)
         _warn_of_grep(commands, settings)
-        return default_targets(plan, session)
+        return open_targets(plan, session)
 
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         run = with_resume_hint(path, lambda: start_run(plan, path, targets))

@@ -64,9 +64,9 @@ def command(
     """
     from bytelab.revisions.bisect.request import Request
     from bytelab.revisions.bisect.showing import bisect_and_show
-    from bytelab.revisions.planning import Settings
+    from bytelab.revisions.planning import RunOptions
 
-    settings = Settings(**options)
+    settings = RunOptions(**options)
     if kernel and build is not None:
         raise click.UsageError("--kernel builds Linux itself; leave out --build")
     if settings.accel != "auto" and not kernel:

@@ -53,7 +53,7 @@ def command(
     from bytelab.install import lab
     from bytelab.revisions.gate.running import run_gate
     from bytelab.revisions.gate.verdict import print_verdict
-    from bytelab.revisions.planning import Settings
+    from bytelab.revisions.planning import RunOptions
     from bytelab_analysis.decisions.quality import is_busy, load_sentences
     from bytelab_analysis.rundir import require_unused
 
@@ -61,7 +61,7 @@ def command(
     if not out and build is not None:  # results/ would be in the user's work tree
         path = lab.cache_dir() / "runs" / f"{path.name}-{os.getpid()}"
     require_unused(path)
-    settings = Settings(**options)
+    settings = RunOptions(**options)
     Placer.for_this_process(settings.cpus)  # refuses a CPU that cannot be had
     run, outcome = run_gate(base, head, build, only, where, settings, path)
     print(f"Base: {outcome.base}\nHead: {outcome.head}\nRun:  {path}")

@@ -9,7 +9,7 @@ import pytest
 from made_up_noise import carry_out, experiment
 
 from bytelab.revisions.bisect.functions import changed_functions
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.perf.layout import CellProfile, Recording, write_profile
 from bytelab_analysis.report import render_report
 from stated_project import OPTIONS, builds, commit, is_running, snapshot, stalled, wait_for
@@ -91,7 +91,9 @@ def test_a_request_that_cannot_work_is_refused_with_the_cause(project, bytelab):
 @pytest.fixture
 def profiled(tmp_path):
     """The second commit takes a quarter longer, all of it in the function `grown`."""
-    plan = Settings([], 0, rounds=6).plan("bisect", experiment(1), {"a": "build", "b": "build"}, 1)
+    plan = RunOptions([], 0, rounds=6).plan(
+        "bisect", experiment(1), {"a": "build", "b": "build"}, 1
+    )
     run = carry_out(plan, lambda *_: [], lambda _, target: {"a": 1, "b": 1.25}[target], None, 0)
     folder = tmp_path / "profiles"
     folder.mkdir()

@@ -8,7 +8,7 @@ from made_up_noise import carry_out, experiment
 
 from bytelab.revisions.gate.running import plan_gate
 from bytelab.revisions.judge import judge, next_trials
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.export import export_run
 from bytelab_analysis.revisions.gate import GATE, GateOutcome
 from bytelab_analysis.rundir import write_json
@@ -17,7 +17,7 @@ from bytelab_analysis.summary import Summary
 
 def gate(slowdowns, seed=0, noise=0.08, **settings):
     """A cell for each of `slowdowns`, by which head's time is multiplied."""
-    plan = plan_gate(experiment(len(slowdowns)), Settings([], seed, **settings))
+    plan = plan_gate(experiment(len(slowdowns)), RunOptions([], seed, **settings))
 
     def slowdown(cell, target):
         return slowdowns[int(cell[1:])] if target == "head" else 1

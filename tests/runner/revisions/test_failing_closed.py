@@ -9,7 +9,7 @@ from made_up_noise import carry_out, experiment
 
 from bytelab.revisions.gate.running import plan_gate
 from bytelab.revisions.judge import judge, next_trials
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.model import Footprint
 from bytelab_analysis.revisions.gate import GateOutcome
 from bytelab_analysis.stats.drift import find_drift
@@ -18,7 +18,7 @@ from bytelab_analysis.summary import Summary
 
 def gate(head, seed=0, cells=1, noise=0.02, base=lambda rng: 1, **settings):
     """Of users' cells. `head(rng)` multiplies the time of one run of the first."""
-    plan, rng = plan_gate(experiment(cells), Settings([], seed, **settings)), random.Random(seed)
+    plan, rng = plan_gate(experiment(cells), RunOptions([], seed, **settings)), random.Random(seed)
 
     def follow_up(plan, samples):
         for sample in samples[: 2 * cells]:

@@ -14,7 +14,7 @@ from bytelab.revisions.bisect.readings import Leg
 from bytelab.revisions.bisect.search import Search
 from bytelab.revisions.git.clone import Clone
 from bytelab.revisions.git.repository import Repository
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.revisions.bisection import short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.stats import Estimate
@@ -64,7 +64,7 @@ class History:
 
         definitions = experiment(1)
         cell = CellOutcome("e", "c0", definitions[0].cells[0][0].id, "slower")
-        runs = MadeUp(HostBuilds, None, Settings([], seed))
+        runs = MadeUp(HostBuilds, None, RunOptions([], seed))
         bench = CellBench(runs, self.repository, definitions, cell, profile=False)
         ratio = cost[short(ids[good])] / cost[short(ids[-1])]
         ratio = min(ratio, 0.9) * rng.uniform(0.98, 1.02)

@@ -11,7 +11,7 @@ import msgspec
 from bytelab.install import lab
 from bytelab.privacy import tokens
 from bytelab.privacy.planning import shell_word
-from bytelab.revisions.planning import Settings
+from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import digest
 
@@ -25,7 +25,7 @@ class Request:
     build: str | None
     kernel: str | None
     source: str | None
-    settings: Settings
+    settings: RunOptions
     profile: bool = True
 
     def command(self, before: str, after: str, margin: float | None) -> str:
