@@ -12,8 +12,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from bytelab.execute.turns import run_side_by_side
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.run.session import Session, open_session
 from bytelab_analysis.model import Cell, Params, Sample, Trial, cell_name, digest
 from bytelab_analysis.stats import Estimate, ratio_interval

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bytelab.cliffs.stage import add_cliffs
-from bytelab.execute.programs import stage_programs
+from bytelab.execute.executor import stage_programs
 from bytelab.host.load import TrialWatch, combine
 from bytelab.run.manifest import (
     add_footprints,

@@ -7,7 +7,8 @@ import pytest
 
 from bytelab import plan
 from bytelab.cli import cli
-from bytelab.execute import records, shell_memory
+from bytelab.execute.timing import added_shell as shell_memory
+from bytelab.execute.timing import records
 from bytelab.experiments import catalogue, expand, schema
 from bytelab.measure import cells
 from bytelab_analysis import model

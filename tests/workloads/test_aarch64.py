@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
 from bytelab.experiments import catalogue
 from bytelab.install.lab import tool_path
 from bytelab_analysis.model import Cell, Trial

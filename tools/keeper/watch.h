@@ -1,7 +1,7 @@
 /*
  * Watches an untimed run through ptrace, and notes the files and sockets that its processes use.
  * A note is three strings that each end in NUL: its kind, a subject, and a detail. The lab reads
- * them in runner/bytelab/execute/trace.py, which says what each kind means.
+ * them in runner/bytelab/execute/processes/trace.py, which says what each kind means.
  */
 #pragma once
 

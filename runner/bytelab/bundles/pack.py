@@ -11,7 +11,7 @@ from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
 from bytelab.bundles.redacting import redact_patch, redact_run
-from bytelab.execute.drafts import guarded_folder
+from bytelab.execute.workspace import guarded_folder
 from bytelab.privacy import redact
 from bytelab.privacy.tokens import secret_labels
 from bytelab_analysis.cliffs.model import CLIFFS

@@ -10,7 +10,7 @@ from bytelab.bundles import layout
 from bytelab.bundles.origin import Origin, patch_printer
 from bytelab.bundles.pack import copy_run
 from bytelab.bundles.reading import open_run_or_bundle
-from bytelab.execute.drafts import guarded_folder
+from bytelab.execute.workspace import guarded_folder
 from bytelab.install import lab
 from bytelab.privacy import hide_home, redact, tokens
 from bytelab.privacy.planning import Concealer

@@ -10,7 +10,7 @@ from bytelab.cliffs.confirm import contrast, standing
 from bytelab.cliffs.probe import Probe
 from bytelab.cliffs.suspects import Suspect, screen
 from bytelab.execute.executor import Executor
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
 from bytelab_analysis.cliffs.bands import PASSES
 from bytelab_analysis.cliffs.model import OPERATIONS, Cliff, CliffMap, Curve, Skipped, Workaround
 from bytelab_analysis.stats import MARGIN

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
 from bytelab_analysis.model import Cell
 
 _POINTS = "cliff-points.txt"

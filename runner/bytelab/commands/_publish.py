@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from bytelab.execute.drafts import guarded_folder
+from bytelab.execute.workspace import guarded_folder
 from bytelab.git import git
 from bytelab.install import lab
 from bytelab.terminal.console import show

@@ -62,8 +62,8 @@ def command(
     the culprit against its parent. After an interruption, the same command goes on. The budget
     is for the ends, and again for each confirmation; a step gets a third.
     """
+    from bytelab.revisions.bisect.command import bisect_and_show
     from bytelab.revisions.bisect.request import Request
-    from bytelab.revisions.bisect.showing import bisect_and_show
     from bytelab.revisions.planning import RunOptions
 
     settings = RunOptions(**options)

@@ -24,7 +24,7 @@ def command(files: tuple[Path, ...], out: Path | None) -> None:
     from importlib.metadata import version
 
     from bytelab.commands._publish import default_run_path, show_run
-    from bytelab.execute.drafts import guarded_folder
+    from bytelab.execute.workspace import guarded_folder
     from bytelab.install import lab
     from bytelab.privacy import scrubber
     from bytelab.run.manifest import now

@@ -17,7 +17,7 @@ import click
 def command(runs: tuple[Path, ...], out: Path) -> None:
     """Render one run or bundle, or several side by side."""
     from bytelab.bundles.reading import open_runs
-    from bytelab.execute.drafts import guarded_folder
+    from bytelab.execute.workspace import guarded_folder
     from bytelab_analysis.report import render_report
 
     with open_runs(runs) as opened:

@@ -19,8 +19,8 @@ def command(path: Path, allow_commands: bool) -> int:
     from bytelab.bundles.replay import is_replay, show_replay
     from bytelab.commands._publish import show_run, with_resume_hint
     from bytelab.driver import resume_run
+    from bytelab.revisions.bisect.command import resume_bisection
     from bytelab.revisions.bisect.journal import is_unfinished
-    from bytelab.revisions.bisect.showing import resume_bisection
     from bytelab.trust.resuming import require_resumable
     from bytelab_analysis.rundir import load_run
 

@@ -9,25 +9,36 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
-from bytelab.execute import suspension
-from bytelab.execute.cutoff import Cutoff
-from bytelab.execute.guard import Guard
-from bytelab.execute.neighbours import Neighbours
-from bytelab.execute.preparations import Preparations
-from bytelab.execute.process import Launch
-from bytelab.execute.records import Record
-from bytelab.execute.resolver import Resolver
-from bytelab.execute.samples import notices, sample_of
-from bytelab.execute.shell_memory import ShellMemory
+from bytelab.execute.digests import sha256
+from bytelab.execute.footprints.footprint import Places
+from bytelab.execute.footprints.neighbours import Neighbours
+from bytelab.execute.footprints.watching import Watcher, survey
+from bytelab.execute.processes import suspension
+from bytelab.execute.processes.failures import NoResult, require_success
+from bytelab.execute.processes.guard import Guard
+from bytelab.execute.processes.launch import Launch
+from bytelab.execute.processes.resolver import Resolver
+from bytelab.execute.set_up.preparations import Preparations
+from bytelab.execute.set_up.staging import Staging
+from bytelab.execute.set_up.warm_up import skipped_work, warm_up
 from bytelab.execute.spawner import Spawner
-from bytelab.execute.staging import Staging
-from bytelab.execute.timers import ADAPTERS
-from bytelab.execute.usage import with_usage
-from bytelab.execute.verdicts import NoResult, require_success
-from bytelab.execute.warm_up import skipped_work, warm_up
-from bytelab.execute.watching import Watcher, survey
+from bytelab.execute.timing.added_shell import ShellMemory
+from bytelab.execute.timing.cutoff import Cutoff
+from bytelab.execute.timing.records import Record
+from bytelab.execute.timing.samples import notices, sample_of, with_usage
+from bytelab.execute.timing.timers import ADAPTERS
 from bytelab.privacy import redact, scrub
-from bytelab_analysis.model import CUT_SHORT, Cell, Params, Pipeline, Sample, Status, Trial
+from bytelab_analysis.model import (
+    CUT_SHORT,
+    Cell,
+    Params,
+    Pipeline,
+    Plan,
+    Program,
+    Sample,
+    Status,
+    Trial,
+)
 from bytelab_analysis.modes import MODES, Accel
 
 MAX_TRIES = 5  # of a trial that keeps being suspended
@@ -189,3 +200,20 @@ class Executor(Spawner):
         if self._timeouts[cell.id] >= _MAX_TIMEOUTS and cell.id not in self._given_up:
             reason = f"not tried again after {_MAX_TIMEOUTS} timeouts: {problem}"
             self._given_up[cell.id] = NoResult("timeout", reason)
+
+
+def stage_programs(plan: Plan, executor: Executor) -> dict[str, Program]:
+    """Lists the programs that a plan's stages start, by the name that each command uses.
+
+    Footprints add what those run in turn, and what a user's set-up may be about to make afresh.
+    """
+    places = Places("", str(executor.scratch), str(executor.tree or ""))
+    found: dict[str, Program] = {}
+    for cell in plan.cells:
+        if cell.is_users and (cell.prepare or cell.before_each):
+            continue
+        for word, path in executor.staging.typed_programs(cell).items():
+            program, name = Program(places.shown(path), sha256(path)), places.shown(word)
+            if found.setdefault(name, program) != program:  # the same name, in another folder
+                found[f"{name} ({program.path})"] = program
+    return dict(sorted(found.items()))

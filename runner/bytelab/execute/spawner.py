@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bytelab.execute import resolver
-from bytelab.execute.guard import Guard
-from bytelab.execute.process import Launch, Outcome
-from bytelab.execute.records import parse_records, reported_facts
-from bytelab.execute.running import Running, why_unwatchable
-from bytelab.execute.timers import Timing
-from bytelab.execute.trace import unseen
-from bytelab.execute.verdicts import NoResult, require_success
+from bytelab.execute.processes import resolver
+from bytelab.execute.processes.failures import NoResult, require_success
+from bytelab.execute.processes.guard import Guard
+from bytelab.execute.processes.launch import Launch, Outcome
+from bytelab.execute.processes.running import Running, why_unwatchable
+from bytelab.execute.processes.trace import unseen
+from bytelab.execute.timing.records import parse_records, reported_facts
+from bytelab.execute.timing.timers import Timing
 from bytelab.host.placement import Placer
 from bytelab_analysis.model import Cell, Params
 from bytelab_analysis.modes import Mode

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bytelab.execute.guard import Guard, remove_tree
+from bytelab.execute.processes.guard import Guard, remove_tree
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError
 
@@ -105,3 +105,10 @@ def _clear_abandoned(parent: Path) -> None:
             if os.fstat(fd).st_uid == os.getuid() and try_lock(fd):
                 remove_tree(str(folder))
             os.close(fd)
+
+
+@contextlib.contextmanager
+def guarded_folder(parent: Path) -> Iterator[Path]:
+    """Yields a draft folder for the analysis to write in, which goes even if the lab is killed."""
+    with open_workspace(parent) as space:
+        yield space.path

@@ -4,9 +4,8 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
-from bytelab.execute.plain import plain_pipeline
-from bytelab.execute.resolver import which
-from bytelab.execute.shell_memory import ADDED_LINE
+from bytelab.execute.processes.resolver import which
+from bytelab.execute.timing.added_shell import ADDED_LINE, plain_pipeline
 from bytelab.experiments.template import shell_pipeline
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
 from bytelab.perf.access import ALLOW, INSTALL, remedy_for
 from bytelab.perf.record import Recorded, record_cells
 from bytelab.perf.sampler import Sampler

@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.processes.launch import Launch
 from bytelab.perf.access import recording
 from bytelab.perf.hottest import hottest_instruction
 from bytelab.perf.run import Observed, run_observed

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch, Outcome
-from bytelab.execute.records import Record
-from bytelab.execute.timers import untimed_adapter
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.processes.launch import Launch, Outcome
+from bytelab.execute.timing.records import Record
+from bytelab.execute.timing.timers import untimed_adapter
 from bytelab_analysis.model import Cell
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch
-from bytelab.execute.records import parse_records, reported_facts
+from bytelab.execute.processes.launch import Launch
+from bytelab.execute.timing.records import parse_records, reported_facts
 from bytelab.perf.access import hardware_events, tracing_command
 from bytelab.perf.attach import attached
 from bytelab.perf.run import Observed, run_observed

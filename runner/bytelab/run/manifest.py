@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from bytelab.execute.executor import Executor
-from bytelab.execute.programs import stage_programs
+from bytelab.execute.executor import Executor, stage_programs
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.install import lab

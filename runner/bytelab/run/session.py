@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab.execute import suspension
 from bytelab.execute.executor import Executor
-from bytelab.execute.guard import Guard
 from bytelab.execute.keeper import keeper_path
+from bytelab.execute.processes import suspension
+from bytelab.execute.processes.guard import Guard
 from bytelab.execute.workspace import open_workspace, try_lock
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.turns import run_side_by_side
+from bytelab.execute.turns.batches import run_side_by_side
 from bytelab_analysis.model import Cell, Sample, Trial
 
 Batch = Sequence[tuple[Cell, Trial]]  # one round's trials on one machine, in the plan's order

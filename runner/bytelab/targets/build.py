@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bytelab.execute.programs import stage_programs
-from bytelab.execute.trace import Trace
-from bytelab.execute.watching import Sighting
+from bytelab.execute.executor import stage_programs
+from bytelab.execute.footprints.watching import Sighting
+from bytelab.execute.processes.trace import Trace
 from bytelab.install import lab
 from bytelab.privacy import redact
 from bytelab.revisions.builds.builder import Build

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.turns import run_side_by_side
+from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.host.probe import kernel_config
 from bytelab.kernels.matching import matching_variants
 from bytelab.perf.profiler import profile_cells

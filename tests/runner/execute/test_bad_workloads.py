@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from authoring import define, write_experiment
-from bytelab.execute.process import Exit
-from bytelab.execute.records import parse_records
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.processes.launch import Exit
+from bytelab.execute.timing.records import parse_records
 from bytelab.plan import build_plan
 from bytelab.run.session import open_session
 from bytelab_analysis.rundir import load_run

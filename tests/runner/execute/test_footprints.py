@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bytelab.execute.trace import read_notes
+from bytelab.execute.processes.trace import read_notes
 from bytelab.install import lab
 from bytelab.privacy import scrub
 from bytelab_analysis.wording.premises import premise_notes

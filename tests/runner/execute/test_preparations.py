@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from authoring import define
-from bytelab.execute.turns import run_side_by_side
+from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.plan import build_plan
 from bytelab.run.session import open_session
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bytelab.execute.heats import MAX_ALIVE, batches
-from bytelab.execute.turns import run_side_by_side
+from bytelab.execute.turns.batches import MAX_ALIVE, batches, run_side_by_side
 from bytelab.run.session import open_session
 from bytelab_analysis.model import Cell, Trial, cell_name
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bytelab.execute import cold
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.set_up import cold
 from bytelab.host import load
 from bytelab.host.placement import Placer
 from bytelab.measure.cells import MeasureSettings, define

@@ -8,10 +8,10 @@ import subprocess
 import pytest
 from made_up_noise import carry_out, experiment
 
-from bytelab.revisions.bisect.bench import CellBench, Runs
-from bytelab.revisions.bisect.makers import HostBuilds
-from bytelab.revisions.bisect.readings import CommitRange
-from bytelab.revisions.bisect.search import Search
+from bytelab.revisions.bisect.commit_targets import HostBuilds
+from bytelab.revisions.bisect.comparisons import CommitRange
+from bytelab.revisions.bisect.measuring import CellBench, Runs
+from bytelab.revisions.bisect.slowdown_search import Search
 from bytelab.revisions.git.clone import Clone
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.planning import RunOptions

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from bytelab.execute import watching
-from bytelab.execute.running import why_unwatchable
+from bytelab.execute.footprints import watching
+from bytelab.execute.processes.running import why_unwatchable
 from bytelab.host.placement import Placer
 from bytelab.install import lab
 from bytelab.targets.guest.inside.agent import run_trials

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bytelab.execute.verdicts import NoResult
+from bytelab.execute.processes.failures import NoResult
 from bytelab.experiments import catalogue
 from bytelab.run.session import open_session
 from pipelines import last_record, shell

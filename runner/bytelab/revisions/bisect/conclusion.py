@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bytelab.revisions.bisect.functions import changed_functions
-from bytelab.revisions.bisect.gating import Breakage
+from bytelab.revisions.bisect.breakage_search import Breakage
+from bytelab.revisions.bisect.changed_functions import changed_functions
 from bytelab.revisions.bisect.request import Request
-from bytelab.revisions.bisect.search import Search
+from bytelab.revisions.bisect.slowdown_search import Search
 from bytelab.revisions.git.repository import Repository
 from bytelab.terminal.console import show
 from bytelab_analysis.decisions.quality import is_busy, load_sentences

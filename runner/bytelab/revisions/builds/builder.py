@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from bytelab.execute.digests import contents
-from bytelab.execute.guard import remove_tree
-from bytelab.execute.process import Launch, Outcome, Stage
-from bytelab.execute.running import Running, why_unwatchable
-from bytelab.execute.trace import Trace, is_under, unseen
+from bytelab.execute.processes.guard import remove_tree
+from bytelab.execute.processes.launch import Launch, Outcome, Stage
+from bytelab.execute.processes.running import Running, why_unwatchable
+from bytelab.execute.processes.trace import Trace, is_under, unseen
 from bytelab.execute.workspace import Workspace
 from bytelab.git import without_git_locations
 from bytelab.install.caller import caller_environment

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from bytelab.execute.guard import remove_tree
+from bytelab.execute.processes.guard import remove_tree
 from bytelab.execute.workspace import Workspace, guarded, try_lock
 from bytelab.install import lab
 from bytelab.revisions.builds.stamps import Stamps, changed_input, restore_tree, stamp_tree

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bytelab.execute.footprint import is_binary
-from bytelab.execute.trace import Trace, is_under
+from bytelab.execute.footprints.footprint import is_binary
+from bytelab.execute.processes.trace import Trace, is_under
 from bytelab.git import git
 from bytelab.revisions.builds.builder import Build
 from bytelab.revisions.builds.relocation import Relocation

@@ -5,8 +5,8 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from bytelab.execute.guard import remove_tree
-from bytelab.execute.trace import Trace, is_under
+from bytelab.execute.processes.guard import remove_tree
+from bytelab.execute.processes.trace import Trace, is_under
 
 GO_CACHE = "/go-build/"  # its files are named by their content, so all builds can share them
 Stamps = dict[str, str]

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from bytelab.execute.trace import Trace, is_under, split_notes
+from bytelab.execute.processes.trace import Trace, is_under, split_notes
 
 FOLDER = ".git/originals"  # within the tree
 _MAX_TEXT = 1 << 16

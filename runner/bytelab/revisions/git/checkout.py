@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from bytelab.revisions.git.asking import ask_git
+from bytelab.revisions.git.calls import ask_git
 
 _CONVERSION = re.compile(
     r"filter\..*|core\.(autocrlf|eol|safecrlf|symlinks|attributesfile|checkroundtripencoding"

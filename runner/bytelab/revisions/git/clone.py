@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bytelab.git import git
-from bytelab.revisions.git.asking import ask_git, listing, with_settings
+from bytelab.revisions.git.calls import ask_git, listing, with_settings
 from bytelab.revisions.git.checkout import Checkout
 from bytelab.revisions.git.repository import Repository, Revision
 from bytelab_analysis.errors import InputError

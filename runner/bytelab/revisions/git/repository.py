@@ -12,9 +12,9 @@ from pathlib import Path
 from bytelab.git import git, run_git
 from bytelab.install.revision import DIRTY
 from bytelab.privacy import redact
-from bytelab.revisions.git.asking import ask_git, index_entries, listing, with_settings
+from bytelab.revisions.git.calls import ask_git, index_entries, listing, with_settings
 from bytelab.revisions.git.checkout import Checkout
-from bytelab.revisions.git.unlisted import unlisted_changes
+from bytelab.revisions.git.unlisted_changes import unlisted_changes
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.rundir import PLAN, SAMPLES

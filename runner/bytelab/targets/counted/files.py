@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab.execute.resolver import which
+from bytelab.execute.processes.resolver import which
 from bytelab.privacy import tokens
 from bytelab.targets.counted.programs import ALWAYS_EMPTY, files_to_start, stage_files
 from bytelab.targets.guest.protocol import Watched

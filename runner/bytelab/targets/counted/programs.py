@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from bytelab.execute.resolver import which
+from bytelab.execute.processes.resolver import which
 from bytelab.install import lab
 from bytelab.privacy import tokens
 from bytelab.targets.guest.disks import python_command
@@ -21,7 +21,7 @@ from bytelab_analysis.model import Cell
 PYTHON = Path("/proc/self/exe").resolve()
 ALWAYS_EMPTY = frozenset(map(Path, ("/", "/tmp", "/var/tmp", "/run")))
 _LOADER = re.compile(r"ld-(linux|musl).*")
-_RUN_AGENT = "import bytelab.targets.guest.inside.counting, bytelab.execute.cold"
+_RUN_AGENT = "import bytelab.targets.guest.inside.counting, bytelab.execute.set_up.cold"
 # Asking for help takes a workload through its imports, and does none of its work.
 _RUN_WORKLOADS = """import contextlib, io, runpy, site
 sys.dont_write_bytecode = True

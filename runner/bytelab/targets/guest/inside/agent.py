@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.turns import run_side_by_side
+from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.inside.channel import open_channel
 from bytelab.targets.guest.inside.executor import GuestExecutor

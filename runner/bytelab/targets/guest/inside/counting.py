@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch, Outcome
-from bytelab.execute.records import parse_records
-from bytelab.execute.running import Running
+from bytelab.execute.processes.launch import Launch, Outcome
+from bytelab.execute.processes.running import Running
+from bytelab.execute.timing.records import parse_records
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.protocol import ORDERS, CountCells, CountedRun, Reply
 from bytelab_analysis.model import Cell, Trial

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bytelab.execute.digests import sha256
 from bytelab.execute.executor import Executor
-from bytelab.execute.process import Launch
-from bytelab.execute.running import Running
-from bytelab.execute.watching import Sighting, Watcher
+from bytelab.execute.footprints.watching import Sighting, Watcher
+from bytelab.execute.processes.launch import Launch
+from bytelab.execute.processes.running import Running
 from bytelab.host.placement import Placer
 from bytelab.targets.guest.inside.channel import Channel
 from bytelab.targets.guest.protocol import Reply, Setup

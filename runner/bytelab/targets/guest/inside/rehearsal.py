@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bytelab.execute.process import Launch, Outcome
-from bytelab.execute.running import Running
-from bytelab.execute.timers import Timing
-from bytelab.execute.trace import Trace
+from bytelab.execute.processes.launch import Launch, Outcome
+from bytelab.execute.processes.running import Running
+from bytelab.execute.processes.trace import Trace
+from bytelab.execute.timing.timers import Timing
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.inside.channel import Channel
 from bytelab.targets.guest.inside.executor import GuestExecutor

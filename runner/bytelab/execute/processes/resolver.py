@@ -1,0 +1,113 @@
+"""Turns a cell's pipeline into one that can be started here: tokens, programs, CPUs, environment.
+
+A user's cell gets what the user's shell would have given it. The lab's own cells get the lab's
+programs first.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bytelab.execute.processes.failures import NoResult
+from bytelab.execute.processes.launch import Launch, Stage
+from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab.install import lab
+from bytelab.privacy import tokens
+from bytelab.privacy.planning import missing_variables
+from bytelab.privacy.spellings import WORD_BREAK
+from bytelab_analysis.model import Cell, Pipeline
+
+
+@dataclass(frozen=True)
+class Resolver:
+    cell: Cell
+    search_path: str  # the workloads' folder, then the tools
+    scratch: Path
+    tree: Path | None
+    bytes: int
+    seed: int = 0
+
+    @property
+    def fill(self) -> Callable[[str], str]:
+        values = {
+            "scratch": str(self.scratch),
+            "home": os.path.expanduser("~").rstrip("/"),
+            "ms": str(self.cell.duration_ms),
+            "bytes": str(self.bytes),
+            "seed": str(self.seed),
+        }
+        return partial(tokens.fill, values=values | ({"tree": str(self.tree)} if self.tree else {}))
+
+    def launch(self, pipeline: Pipeline, placer: Placer, strict: bool = True) -> Launch:
+        """Unless `strict`, a program may be missing, since something is still to make it."""
+        cell, fill = self.cell, self.fill
+        if missing := missing_variables([cell]):
+            raise NoResult("skipped", f"it needs the secret in {' and '.join(missing)}; export it")
+        cwd = fill(cell.cwd) or None
+        if cwd and not os.path.isdir(cwd):
+            raise NoResult("skipped", f"its folder, {cwd}, is not on this machine; create it")
+        if cell.is_users:
+            env = lab.user_environment(self.search_path)
+            if cwd and os.path.realpath(env.get("PWD", "/")) != os.path.realpath(cwd):
+                env["PWD"] = cwd
+        else:
+            env = os.environ | {"PATH": self.search_path}
+        env["BYTELAB_SCRATCH"] = str(self.scratch)
+        env |= {name: fill(value) for name, value in cell.env.items()}
+        for name in ("BYTELAB_REPORT_FD", "BYTELAB_TURN_FD"):
+            env.pop(name, None)
+        stages = []
+        for words, cpus in zip(pipeline, self._cpus(pipeline, placer), strict=True):
+            name, *arguments = WORD_BREAK.join(map(fill, words)).split(WORD_BREAK)
+            program = self._program(name, env["PATH"], cwd, strict)
+            stages.append(Stage(os.path.basename(name), program + arguments, cpus))
+        return Launch(stages, env, cwd, cell.timeout_s)
+
+    def _cpus(self, pipeline: Pipeline, placer: Placer) -> list[list[int]]:
+        """A user's untimed commands, such as a parallel build or a server, are never pinned."""
+        cell = self.cell
+        try:
+            cpus = placer.place(cell.placement, len(pipeline), cell.min_cpus)
+        except NoSuchPlacement as error:
+            raise NoResult("skipped", str(error)) from None
+        timed = pipeline in (cell.command, cell.check)
+        if cell.is_users and (cell.placement == "free" or not timed):
+            return placer.unpinned(len(pipeline))
+        return cpus
+
+    def _program(self, name: str, path: str, cwd: str | None, strict: bool) -> list[str]:
+        """The lab's Python workloads get its interpreter, since a shim would be timed too."""
+        if not strict and not which(name, path, cwd):
+            return [os.path.join(cwd or ".", name)]
+        found = find(name, path, cwd)
+        workloads = self.search_path.partition(os.pathsep)[0]
+        ours = not self.cell.is_users or os.path.dirname(found) == workloads
+        return (
+            [sys.executable, found]
+            if ours and name.endswith(".py") and "/" not in name
+            else [found]
+        )
+
+
+def which(name: str, path: str, cwd: str | None = None) -> str | None:
+    """Finds a program as a shell in `cwd` would."""
+    base = cwd or os.getcwd()
+    if "/" in name:
+        return shutil.which(os.path.join(base, name).replace("/./", "/"))
+    for folder in path.split(os.pathsep):
+        found = os.path.join(base, folder, name)
+        if os.access(found, os.X_OK) and not os.path.isdir(found):
+            return found
+    return None
+
+
+def find(name: str, path: str, cwd: str | None = None) -> str:
+    """Returns the path of a program; a missing one is a skip."""
+    if found := which(name, path, cwd):
+        return found
+    remedy = "build it, and make it executable" if "/" in name else "install or build it"
+    raise NoResult("skipped", f"{name} was not found; {remedy} (see `bytelab doctor`)")

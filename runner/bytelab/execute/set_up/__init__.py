@@ -1,0 +1,1 @@
+"""What precedes a timed run: set-ups and their clashes, checks, cold files and warm-ups."""

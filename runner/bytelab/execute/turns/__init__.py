@@ -1,0 +1,1 @@
+"""Times the cells of a round side by side, in short turns."""

@@ -1,0 +1,132 @@
+"""Measures for a bisection. Each measurement is an ordinary run, whose targets are commits."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bytelab.driver import start_run
+from bytelab.experiments.expand import Definition
+from bytelab.privacy import scrub
+from bytelab.revisions.bisect.commit_targets import Maker
+from bytelab.revisions.bisect.comparisons import Readings
+from bytelab.revisions.bisect.journal import Journal
+from bytelab.revisions.bisect.slowdown_search import FindUndecided, Purpose
+from bytelab.revisions.builds.builder import BuildFailed
+from bytelab.revisions.git.repository import Repository
+from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.planning import RunOptions
+from bytelab.run.rounds import FollowUp
+from bytelab.run.sampling import more_rounds
+from bytelab_analysis.decisions.questions import Question
+from bytelab_analysis.files.text import printable
+from bytelab_analysis.model import Plan, digest
+from bytelab_analysis.results.metrics import SPEED
+from bytelab_analysis.revisions.bisection import Step, short
+from bytelab_analysis.revisions.gate import CellOutcome
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Summary
+from bytelab_analysis.wording.figures import format_ratio
+
+_STEP_SHARE = 1 / 3  # a step that goes wrong costs a second search, and never a false culprit
+
+
+class Runs:
+    def __init__(self, maker: Maker, journal: Journal, options: RunOptions) -> None:
+        self._maker, self._journal, self._options = maker, journal, options
+
+    def obstacle(self, commit: str) -> str:
+        return self._journal.obstacle(commit, self._try_to_build)
+
+    def _try_to_build(self, commit: str) -> str:
+        try:
+            with self._maker.targets([commit]):
+                return ""
+        except BuildFailed as failure:
+            print(failure, file=sys.stderr)
+            return printable(scrub(str(failure).partition("\n")[0]))
+
+    def plan(
+        self, definitions: Sequence[Definition], commits: Sequence[str], share: float = 1
+    ) -> Plan:
+        options, maker = self._options, self._maker
+        options = replace(options, budget=options.budget and options.budget * share)
+        targets = dict.fromkeys(map(short, commits), maker.kind.name)
+        return options.plan("bisect", definitions, targets, maker.budget_s * share)
+
+    def run(self, purpose: str, plan: Plan, commits: Sequence[str], follow_up: FollowUp) -> Run:
+        def measure(path: Path) -> Run:
+            with self._maker.targets(commits) as targets:
+                return start_run(plan, path, targets, follow_up)
+
+        return self._journal.run(f"{purpose}-{digest(*commits)}", measure)
+
+
+class CellBench:
+    """Measures the one cell that the search follows."""
+
+    def __init__(
+        self,
+        runs: Runs,
+        repository: Repository,
+        definitions: Sequence[Definition],
+        cell: CellOutcome,
+        profile: bool,
+    ) -> None:
+        self._runs, self._repository, self._cell = runs, repository, cell
+        self._definitions, self._profile = definitions, profile
+        self.obstacle = runs.obstacle
+        self.steps: list[Step] = []
+
+    def measure(
+        self, purpose: Purpose, commits: Sequence[str], undecided: FindUndecided
+    ) -> Readings:
+        def ask(summary: Summary) -> Iterator[Question]:
+            readings = self._read(summary, commits)
+            everything = list(readings.results.values())  # so that every round has every commit
+            for ratios, threshold in undecided(readings):
+                yield Question(everything, ratios, [threshold], readings.rule)
+
+        plan = self._runs.plan(self._definitions, commits, _STEP_SHARE if purpose == "step" else 1)
+        self._keep_one_cell(plan)
+        plan.joint, plan.profile = False, self._profile and purpose == "confirm"
+        run = self._runs.run(purpose, plan, commits, partial(more_rounds, ask=ask))
+        return self._read(Summary(run), commits)
+
+    def gate(
+        self, before: str, after: str, margin: float, confirm: bool
+    ) -> tuple[CellOutcome, Path]:
+        commits = [before, after]
+        plan = self._runs.plan(self._definitions, commits, 1 if confirm else _STEP_SHARE)
+        self._keep_one_cell(plan)
+        plan.joint, plan.margin, plan.fail_on_regression = False, margin, True
+        run = self._runs.run("confirm" if confirm else "step", plan, commits, next_trials)
+        cells = judge(Summary(run))
+        named = [cell for cell in cells if cell.cell == self._cell.cell or cell.outcome == "failed"]
+        return (named or cells)[0], run.path
+
+    def _keep_one_cell(self, plan: Plan) -> None:
+        wanted = self._cell
+        plan.experiments = [each for each in plan.experiments if each.name == wanted.experiment]
+        plan.cells = [replace(c, profile=True) for c in plan.cells if c.id == wanted.planned]
+        plan.trials = [trial for trial in plan.trials if trial.cell == wanted.planned]
+
+    def _read(self, summary: Summary, commits: Sequence[str]) -> Readings:
+        """A sweep that fails has no points, so its whole cell stands in for the one followed."""
+        commit_of = {short(commit): commit for commit in commits}
+        results = {
+            commit_of[r.target]: r for r in summary.results if not r.ok and r.status != "skipped"
+        }
+        results |= {commit_of[r.target]: r for r in summary.results if r.name == self._cell.cell}
+        first = summary.results[0]
+        metric = summary.metric(first)
+        return Readings(results, SPEED if metric.is_speed else metric, first.rule, summary.run.path)
+
+    def record(self, step: Step) -> None:
+        step = replace(step, subject=self._repository.subject(step.commit))
+        self.steps.append(step)
+        answer = "is skipped" if step.resembles == "skipped" else f"resembles {step.resembles}"
+        ratio = f"{format_ratio(step.against_good)} against good" if step.against_good else ""
+        told = "; ".join(filter(None, [f"{short(step.commit)} {answer}", ratio, step.note]))
+        print(printable(f"step {len(self.steps)}: {told}"), file=sys.stderr)
