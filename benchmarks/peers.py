@@ -17,7 +17,7 @@ from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.plan import build_plan
 from bytelab_analysis.summary import Result, Summary, compare
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import spell_ratio
 
 PROGRAM = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -41,7 +41,7 @@ class Meeting:
     def require(self, ours: Result, theirs: Result, target: float | None) -> None:
         comparison = compare(ours, theirs)
         line = f"{ours.experiment}: {ours.name} over {theirs.name}: "
-        line += format_ratio(comparison.ratio) if comparison else "not measured"
+        line += str(spell_ratio(comparison.ratio)) if comparison else "not measured"
         if target:
             met = bool(comparison and comparison.ratio.median >= target)
             line += f"; the target is {target}{'' if met else ': MISSED'}"

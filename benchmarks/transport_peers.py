@@ -24,7 +24,7 @@ from bytelab.host.placement import Placer
 from bytelab.install import lab
 from bytelab.terminal.console import print_table
 from bytelab_analysis.stats import Rule
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import spell_ratio
 
 GOAL = 0.95
 FILE_SIZE = "64M"
@@ -216,7 +216,7 @@ def main(only: str, rounds: int, scratch: str, **peers: str | None) -> None:
             bench.shell(f"transport-file --file {name} --make {FILE_SIZE}", ours=True)
         estimates = [Rule("fixed").ratio(ratios) for ratios in race(races, rounds)]
     rows = [
-        (entry.name, entry.peer, format_ratio(ratio), "lags" * (ratio.median < GOAL))
+        (entry.name, entry.peer, str(spell_ratio(ratio)), "lags" if ratio.median < GOAL else "")
         for entry, ratio in zip(races, estimates, strict=True)
     ]
     print_table(("way", "peer", "ours over theirs (95% interval)", ""), rows, numeric=[2])

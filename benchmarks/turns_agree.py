@@ -18,7 +18,7 @@ from bytelab.plan import build_plan
 from bytelab_analysis.model import Cell, Params, cell_name
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.summary import Result, Summary, compare, matches
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import spell_ratio
 
 TOLERANCE = 0.05
 PLAIN: Params = {"trial": "plain"}
@@ -59,7 +59,7 @@ def judge(turns: Result, plain: Result) -> bool:
     agrees = inside or abs(short.median / long.median - 1) <= TOLERANCE
     print(
         f"{turns.experiment + ' ' + turns.name:72} medians {short.median / long.median:.3f}x,"
-        f" paired {format_ratio(comparison.ratio)}  {'agrees' if agrees else 'DISAGREES'}"
+        f" paired {spell_ratio(comparison.ratio)}  {'agrees' if agrees else 'DISAGREES'}"
     )
     return agrees
 

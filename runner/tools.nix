@@ -4,7 +4,7 @@ let
   # All of binutils would hide the assembler and linker that the host's compiler expects.
   inspectors = pkgs.runCommand "binutils-inspectors" { } ''
     mkdir -p $out/bin
-    ln -s ${pkgs.binutils-unwrapped}/bin/{addr2line,nm,objdump,readelf} $out/bin
+    ln -s ${pkgs.binutils-unwrapped}/bin/{addr2line,c++filt,objdump} $out/bin
   '';
 in
 [

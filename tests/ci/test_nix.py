@@ -24,7 +24,7 @@ COREUTILS = """basename cat chmod cmp cp cut date dd dirname du echo env expr fa
 STDENV = "ar as awk c++ diff egrep find g++ gcc grep ld make nm ranlib sed xargs"
 PACKAGES = {
     "bash": "bash sh",
-    "binutils-unwrapped": "addr2line nm objdump readelf",
+    "binutils-unwrapped": "addr2line c++filt objdump",
     "cargo": "cargo",
     "coreutils": COREUTILS,
     "e2fsprogs": "",

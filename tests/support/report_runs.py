@@ -16,7 +16,7 @@ from bytelab_analysis.perf.layout import (
     write_lines,
     write_profile,
 )
-from bytelab_analysis.revisions.bisection import BISECT, Bisection, Step
+from bytelab_analysis.revisions.bisection import BISECT, Bisection, TriedCommit
 from bytelab_analysis.revisions.gate import GATE, GateOutcome
 from bytelab_analysis.rundir import MANIFEST, load_run, write_json
 from bytelab_analysis.stats import Estimate
@@ -136,7 +136,7 @@ def bisected(path):
     )
     half = Estimate(0.5, 0.49, 0.51, 10)
     found = Bisection("found", culprit, good, bad, "ladder", "write", "speed", 0.05, half, parent)
-    steps = [Step(culprit, "bad", half, Estimate(1, 0.99, 1.01, 10), subject="Copy twice")]
+    steps = [TriedCommit(culprit, "bad", half, Estimate(1, 0.99, 1.01, 10), subject="Copy twice")]
     write_json(path / BISECT, replace(found, steps=steps, reproduce=f"bytelab gate {parent}"))
     return add_profiles(replace(run, plan=replace(run.plan, kind="bisect")))
 

@@ -1,10 +1,7 @@
 """Says what a cell is, for a reader who has not seen its name before."""
 
 import re
-import tomllib
 from collections.abc import Collection
-from dataclasses import replace
-from importlib.resources import files
 
 from bytelab_analysis.model import Experiment, cell_name, spell
 from bytelab_analysis.summary import Result
@@ -12,13 +9,6 @@ from bytelab_analysis.wording.figures import command_line
 
 _OPTION = re.compile(r"--?[\w-]+(?:[ =][^-\s]\S*)?|\S+")
 _MOST_OPTIONS = 4  # that explain a name; more would be the whole command
-
-
-def reworded(experiment: Experiment) -> Experiment:
-    """One of the lab's own from a run of format 1, with the labels that its plan lacks."""
-    file = files("bytelab_analysis.report").joinpath("format_1_wording.toml")
-    wording = {} if experiment.source else tomllib.loads(file.read_text(encoding="utf-8"))
-    return replace(experiment, **wording.get(experiment.name, {}))
 
 
 def _parts(result: Result) -> dict[str, str]:

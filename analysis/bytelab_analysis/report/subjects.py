@@ -15,7 +15,6 @@ from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.compare import RunComparison, compare_summaries
 from bytelab_analysis.model import NATIVE, Experiment
 from bytelab_analysis.profiles import Profiles
-from bytelab_analysis.report.cell_words import reworded
 from bytelab_analysis.report.clashes import Clash, find_clashes
 from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.results.metrics import Metric
@@ -45,8 +44,6 @@ class Subject:
     def experiments(self) -> list[Experiment]:
         """The experiments by family. Families whose headline tells a story in steps lead."""
         planned = self.run.plan.experiments
-        if self.run.manifest.get("format") == 1 and self.run.plan.kind != "import":
-            planned = [*map(reworded, planned)]
         headlines = sorted((e for e in planned if e.headline), key=lambda e: not e.chain)
         families = [*dict.fromkeys(experiment.family for experiment in [*headlines, *planned])]
         return sorted(planned, key=lambda experiment: families.index(experiment.family))

@@ -29,7 +29,7 @@ def short(commit: str) -> str:
 
 
 @dataclass(frozen=True)
-class Step:
+class TriedCommit:
     commit: str
     resembles: Resemblance
     against_good: Estimate | None = None
@@ -86,7 +86,7 @@ class Bisection:
     parent: str | None = None  # the culprit's
     ratio: Estimate | None = None  # the culprit against its parent
     slowdowns: list[Slowdown] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TriedCommit] = field(default_factory=list)
     functions: list[ChangedFunction] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     machine: str = ""

@@ -1,12 +1,16 @@
 """Gives an old run, in memory, what the present format states outright. Its files stay as is."""
 
 import contextlib
+import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from bytelab_analysis.model import NATIVE, Manifest, Plan, RunKind, Sample
+from bytelab_analysis.model import NATIVE, Experiment, Manifest, Plan, RunKind, Sample
 from bytelab_analysis.target_kinds import BUILD, HOST, KERNEL
+
+_WORDING = Path(__file__).with_name("format_1_wording.toml")
 
 
 class _GateOutcome(msgspec.Struct):
@@ -32,6 +36,8 @@ def add_target_kinds(plan: Plan) -> None:
 def _upgrade_format_1(path: Path, manifest: Manifest, plan: Plan, samples: list[Sample]) -> None:
     plan.kind = _kind(manifest, plan)
     plan.headlines_only = plan.kind == "bench-all"
+    if plan.kind != "import":
+        plan.experiments = _with_wording(plan.experiments)
     if plan.kind == "gate":
         plan.target_kinds = dict.fromkeys(plan.targets, BUILD.name)
         with contextlib.suppress(OSError, msgspec.MsgspecError):  # an unfinished gate has none
@@ -41,6 +47,12 @@ def _upgrade_format_1(path: Path, manifest: Manifest, plan: Plan, samples: list[
         afresh = {(s.experiment, s.cell) for s in samples if not s.screen}
         for sample in samples:
             sample.screen &= (sample.experiment, sample.cell) in afresh
+
+
+def _with_wording(experiments: list[Experiment]) -> list[Experiment]:
+    """Gives the lab's own experiments the labels and advice that a plan of format 1 lacks."""
+    wording = tomllib.loads(_WORDING.read_text(encoding="utf-8"))
+    return [e if e.source else replace(e, **wording.get(e.name, {})) for e in experiments]
 
 
 def _kind(manifest: Manifest, plan: Plan) -> RunKind:

@@ -31,11 +31,6 @@ class Estimate:
     n: int
 
 
-def _binomial_tail(n: int, k: int) -> float:
-    """The chance of at most k heads in n tosses."""
-    return sum(math.comb(n, i) for i in range(k + 1)) / (1 << n)
-
-
 @cache
 def _rank(n: int, alpha: float) -> int | None:
     """How many values may be left outside each end while coverage stays at least 1 - alpha."""

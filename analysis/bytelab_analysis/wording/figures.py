@@ -20,7 +20,6 @@ from bytelab_analysis.units import (
 from bytelab_analysis.wording.floors import why_no_ratio
 from bytelab_analysis.wording.ratios import (
     NO_INTERVAL,
-    spell_ratio,
 )
 
 _HOPELESS = 50  # times the rounds so far; beyond that an estimate of the time means nothing
@@ -119,7 +118,3 @@ def command_line(cell: Cell) -> str:
 
     env = [f"{name}={typed(value)}" for name, value in cell.env.items()]
     return " | ".join(" ".join([*env, *map(typed, words)]) for words in cell.command)
-
-
-def format_ratio(ratio: Estimate) -> str:
-    return str(spell_ratio(ratio))

@@ -136,7 +136,7 @@ class _Recipe:
             return
         # Some always differ: a .config also records the compiler that it was made with.
         if changed := lost_options(self.options, final):
-            more = f", and {len(changed) - 8} more" * (len(changed) > 8)
+            more = f", and {len(changed) - 8} more" if len(changed) > 8 else ""
             self.say(f"warning: Kconfig changed your options: {'; '.join(changed[:8])}{more}")
         vet_own_config(final, "the final configuration", self.say)
 

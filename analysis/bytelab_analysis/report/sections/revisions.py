@@ -104,8 +104,8 @@ def bisection_blocks(found: Bisection) -> Iterator[Block]:
     steps = [
         [
             Entry(short(step.commit), step.subject, code="name"),
-            _against(step.against_good, metric, found.margin),
-            _against(step.against_bad, metric, found.margin),
+            _against(step.against_good, metric),
+            _against(step.against_bad, metric),
             Entry(step.note, tag=step.resembles),
         ]
         for step in found.steps
@@ -115,10 +115,10 @@ def bisection_blocks(found: Bisection) -> Iterator[Block]:
         yield Fold(counted(len(steps), "step"), [without_empty_columns(table)])
 
 
-def _against(gain: Estimate | None, metric: Metric, margin: float) -> Entry:
+def _against(gain: Estimate | None, metric: Metric) -> Entry:
     if not gain:
         return Entry()
-    return Entry(str(spell_ratio(gain, metric, margin)), counted(gain.n, "round"))
+    return Entry(str(spell_ratio(gain, metric)), counted(gain.n, "round"))
 
 
 def _guide_to_page(found: Bisection, subject: Subject) -> Iterator[Text]:

@@ -20,7 +20,7 @@ from bytelab.plan import build_plan
 from bytelab.run import sampling
 from bytelab_analysis.model import Cell, Experiment
 from bytelab_analysis.summary import Summary, compare
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import spell_ratio
 
 _EXPERIMENT = "measure"
 _BUDGET_S = 15.0  # for each change; a clear gain is settled long before
@@ -209,7 +209,7 @@ def _measure(
     ratio = comparison.ratio
     before_ns = statistics.median(sample.ns for sample in before.ok)
     gain_ns = round(before_ns * (1 - 1 / ratio.median))
-    detail = f"{format_ratio(ratio)} the speed, with the same output"
+    detail = f"{spell_ratio(ratio)} the speed, with the same output"
     proof = Proof("inconclusive", detail, "", gain_ns, ratio.median, ratio.low, ratio.high)
     if comparison.verdict == "faster":
         return replace(proof, outcome="confirmed")

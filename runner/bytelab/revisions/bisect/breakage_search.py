@@ -9,7 +9,7 @@ from typing import Protocol
 
 from bytelab.revisions.bisect.git_bisect import Bracket, narrow
 from bytelab.revisions.git.clone import Clone
-from bytelab_analysis.revisions.bisection import Resemblance, Step, short
+from bytelab_analysis.revisions.bisection import Resemblance, TriedCommit, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.stats import Estimate
 
@@ -22,7 +22,7 @@ class GateBench(Protocol):
     ) -> tuple[CellOutcome, Path]:
         """Gates one commit against another, and returns the cell's outcome and the run's path."""
 
-    def record(self, step: Step) -> None: ...
+    def record(self, step: TriedCommit) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,14 @@ def find_breakage(
 
     def judge(commit: str) -> Resemblance:
         if obstacle := bench.obstacle(commit):
-            step = Step(commit, "skipped", note=obstacle)
+            step = TriedCommit(commit, "skipped", note=obstacle)
         else:
             cell, _ = bench.gate(good, commit, margin, confirm=False)
             unjudged = cell.outcome == "not compared" or (cell.doubts and not only_failure)
             side: Resemblance = "bad" if is_bad(cell, confirmed=False) else "good"
-            step = Step(commit, "skipped" if unjudged else side, cell.ratio, note=cell.reason)
+            step = TriedCommit(
+                commit, "skipped" if unjudged else side, cell.ratio, note=cell.reason
+            )
         bench.record(step)
         return step.resembles
 

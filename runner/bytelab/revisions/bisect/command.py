@@ -37,6 +37,7 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import CUT_SHORT, digest
 from bytelab_analysis.report import render_report
+from bytelab_analysis.results.metrics import stored_metric
 from bytelab_analysis.revisions.bisection import BISECT, Bisection
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
@@ -151,7 +152,8 @@ def _find(
         if isinstance(found, str):
             return run.path, replace(bisection, notes=[*bisection.notes, found])
         return found.path, after_breakage(request, repository, bisection, found)
-    search = Search(clone, bench, CommitRange(request.good, request.bad, cell.ratio), margin)
+    whole = CommitRange(request.good, request.bad, cell.ratio, stored_metric(cell.metric))
+    search = Search(clone, bench, whole, margin)
     bisection = replace(bisection, outcome=search.run(), steps=bench.steps)
     bisection = after_search(request, repository, bisection, search)
     if search.confirmed:

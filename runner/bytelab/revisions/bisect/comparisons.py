@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab_analysis.results.metrics import Metric
+from bytelab_analysis.results.metrics import SPEED, Metric
 from bytelab_analysis.stats import Estimate, Rule
 from bytelab_analysis.summary import Result, compare, ratios_by_round
 
@@ -47,7 +47,7 @@ class Readings:
 
     def between(self, before: str, after: str) -> "CommitRange | None":
         ratios = list(self.ratios(before, after).values())
-        return CommitRange(before, after, self.rule.ratio(ratios)) if ratios else None
+        return CommitRange(before, after, self.rule.ratio(ratios), self.metric) if ratios else None
 
     def likeness(self, good: str, commit: str, bad: str) -> list[float]:
         """Compares a commit with the ends' geometric mean, by round. Above 1 is nearer good."""
@@ -62,6 +62,7 @@ class CommitRange:
     before: str
     after: str
     ratio: Estimate
+    metric: Metric = SPEED
 
     @property
     def loss(self) -> float:

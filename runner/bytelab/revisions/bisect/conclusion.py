@@ -79,19 +79,21 @@ def after_search(
     if not slowdowns:
         return bisection
     top, run = search.confirmed[0], load_run(search.confirmed[0].readings.path)
-    leg, margin = top.range, request.settings.margin
-    if leg.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
-        margin = math.expm1(leg.loss / 2)
-    functions = changed_functions(run, leg.ratio.median) if bisection.metric in _PROFILED else []
+    culprit, margin = top.range, request.settings.margin
+    if culprit.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
+        margin = math.expm1(culprit.loss / 2)
+    functions = (
+        changed_functions(run, culprit.ratio.median) if bisection.metric in _PROFILED else []
+    )
     if not functions and request.profile and bisection.metric in _PROFILED:
         bisection.notes.append(_why_no_functions(run))
     if is_busy(load := run.manifest.get("load", {})) and not run.plan.counted:
         bisection.notes.extend(load_sentences(load))
-    reproduce = request.command(short(leg.before), short(leg.after), margin)
+    reproduce = request.command(short(culprit.before), short(culprit.after), margin)
     bisection = replace(bisection, functions=functions, reproduce=reproduce)
     if bisection.outcome != "found":
         return bisection
-    return replace(bisection, culprit=leg.after, parent=leg.before, ratio=leg.ratio)
+    return replace(bisection, culprit=culprit.after, parent=culprit.before, ratio=culprit.ratio)
 
 
 def after_breakage(

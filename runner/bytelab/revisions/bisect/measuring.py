@@ -22,12 +22,12 @@ from bytelab.run.sampling import more_rounds
 from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import Plan, digest
-from bytelab_analysis.results.metrics import SPEED
-from bytelab_analysis.revisions.bisection import Step, short
+from bytelab_analysis.results.metrics import SPEED, stored_metric
+from bytelab_analysis.revisions.bisection import TriedCommit, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Summary
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.wording.ratios import spell_ratio
 
 _STEP_SHARE = 1 / 3  # a step that goes wrong costs a second search, and never a false culprit
 
@@ -77,7 +77,7 @@ class CellBench:
         self._runs, self._repository, self._cell = runs, repository, cell
         self._definitions, self._profile = definitions, profile
         self.obstacle = runs.obstacle
-        self.steps: list[Step] = []
+        self.steps: list[TriedCommit] = []
 
     def measure(
         self, purpose: Purpose, commits: Sequence[str], undecided: FindUndecided
@@ -123,10 +123,11 @@ class CellBench:
         metric = summary.metric(first)
         return Readings(results, SPEED if metric.is_speed else metric, first.rule, summary.run.path)
 
-    def record(self, step: Step) -> None:
+    def record(self, step: TriedCommit) -> None:
         step = replace(step, subject=self._repository.subject(step.commit))
         self.steps.append(step)
         answer = "is skipped" if step.resembles == "skipped" else f"resembles {step.resembles}"
-        ratio = f"{format_ratio(step.against_good)} against good" if step.against_good else ""
+        gain, metric = step.against_good, stored_metric(self._cell.metric)
+        ratio = f"{spell_ratio(gain, metric)} against good" if gain else ""
         told = "; ".join(filter(None, [f"{short(step.commit)} {answer}", ratio, step.note]))
         print(printable(f"step {len(self.steps)}: {told}"), file=sys.stderr)

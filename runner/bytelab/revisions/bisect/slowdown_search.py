@@ -16,8 +16,8 @@ from bytelab.revisions.bisect.breakage_search import Breakage
 from bytelab.revisions.bisect.comparisons import CommitRange, Readings, lies_between, takes_a_side
 from bytelab.revisions.bisect.git_bisect import Bracket, narrow
 from bytelab.revisions.git.clone import Clone
-from bytelab_analysis.revisions.bisection import Outcome, Resemblance, Step, short
-from bytelab_analysis.wording.figures import format_ratio
+from bytelab_analysis.revisions.bisection import Outcome, Resemblance, TriedCommit, short
+from bytelab_analysis.wording.ratios import spell_ratio
 
 MAX_SEARCHES = 5
 _DOMINANT = 0.7  # the share of the whole loss that a culprit needs where more may have been lost
@@ -36,7 +36,7 @@ class Bench(Protocol):
     ) -> Readings:
         """Samples the commits afresh, in turns, until nothing is undecided or the budget ends."""
 
-    def record(self, step: Step) -> None: ...
+    def record(self, step: TriedCommit) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ class Search:
     def _note_ends(self, readings: Readings) -> None:
         self._end_ratios += readings.ratios(self._ends.before, self._ends.after).values()
 
-    def _step(self, span: CommitRange, commit: str) -> Step:
+    def _step(self, span: CommitRange, commit: str) -> TriedCommit:
         good, bad = span.before, span.after
         if obstacle := self._bench.obstacle(commit):
-            return Step(commit, "skipped", note=obstacle)
+            return TriedCommit(commit, "skipped", note=obstacle)
 
         def undecided(readings: Readings) -> Iterator[Undecided]:
             if values := readings.likeness(good, commit, bad):
@@ -132,16 +132,16 @@ class Search:
         readings = self._bench.measure("step", [good, commit, bad], undecided)
         if failure := readings.failure(good, commit):
             self._failing.add(commit)
-            return Step(commit, "bad", note=failure)
+            return TriedCommit(commit, "bad", note=failure)
         to_good, to_bad = readings.between(good, commit), readings.between(bad, commit)
         if not (to_good and to_bad and (values := readings.likeness(good, commit, bad))):
-            return Step(commit, "skipped", note=_problems(readings, [commit, good, bad]))
+            return TriedCommit(commit, "skipped", note=_problems(readings, [commit, good, bad]))
         self._note_ends(readings)
         likeness = readings.rule.ratio(values)
         note = "" if takes_a_side(likeness) else "the budget ended first; it went by the median"
         note = "it lies between the ends" if lies_between(likeness, span.loss) else note
         side: Resemblance = "good" if likeness.median > 1 else "bad"
-        return Step(commit, side, to_good.ratio, to_bad.ratio, note)
+        return TriedCommit(commit, side, to_good.ratio, to_bad.ratio, note)
 
     def _confirm(self, span: CommitRange, bracket: Bracket) -> list[CommitRange]:
         """Records what the bracket lost, and returns the outer parts that lost something too."""
@@ -200,7 +200,7 @@ class Search:
                 f"The cell fails from {short(first)} on ({breakage.reason}), but is as fast as "
                 f"before once {short(mended.commit)} mends that."
             )
-            return [CommitRange(mended.commit, span.after, span.ratio)]
+            return [CommitRange(mended.commit, span.after, span.ratio, span.metric)]
         if mended:
             self.notes.append(f"The cell runs again from {short(mended.commit)} on, and is slow.")
         self.breakage = breakage
@@ -214,4 +214,5 @@ def _problems(readings: Readings, commits: Sequence[str]) -> str:
 
 
 def _tell(part: CommitRange, state: str) -> str:
-    return f"From {short(part.before)} to {short(part.after)}: {format_ratio(part.ratio)}, {state}."
+    ratio = spell_ratio(part.ratio, part.metric)
+    return f"From {short(part.before)} to {short(part.after)}: {ratio}, {state}."
