@@ -102,3 +102,18 @@ def test_the_readme_lists_every_page_and_the_manual_every_command():
     assert [
         name for name in cli.list_commands(click.Context(cli)) if f"`{name}" not in commands
     ] == []
+
+
+@pytest.mark.parametrize("package", ["runner/bytelab", "analysis/bytelab_analysis"])
+def test_the_architecture_names_every_folder_and_loose_module_and_no_other(package):
+    page = (ROOT / "docs/architecture.md").read_text()
+    table = page.partition(f"| in `{package}/` |")[2].partition("\n\n")[0]
+    first_column = " ".join(re.findall(r"^\| ([^|]*)", table, re.MULTILINE))
+    named = {*re.findall(r"`([\w/]+/)`", table), *re.findall(r"`(\w+\.py)`", first_column)}
+    top = ROOT / package
+    files = [
+        path.relative_to(top) for path in top.rglob("*.*") if "__" not in str(path.parent.name)
+    ]
+    folders = {f"{file.parent}/" for file in files if file.parent.name}
+    loose = {path.name for path in top.glob("[a-z]*.py")}
+    assert named == folders | loose

@@ -7,7 +7,7 @@ import pytest
 
 from bytelab import plan
 from bytelab.cli import cli
-from bytelab.execute.timing import added_shell as shell_memory
+from bytelab.execute.timing import added_shell
 from bytelab.execute.timing import records
 from bytelab.experiments import catalogue, expand, schema
 from bytelab.measure import cells
@@ -115,7 +115,7 @@ def test_the_experiments_that_commands_run_exist():
         ("formats", f"format is version {model.FORMAT},"),
         ("method", f"first gets {plan.ROUNDS['default']} rounds, or {plan.ROUNDS['full']} with"),
         ("own-programs", f"| {plan.ROUNDS['default']} rounds, and then more"),
-        ("own-programs", f"its first {shell_memory._ROUNDS_RUN_AGAIN} rounds"),
+        ("own-programs", f"its first {added_shell._ROUNDS_RUN_AGAIN} rounds"),
         ("own-programs", f"Up to {cells.MAX_COMMANDS} commands"),
     ],
 )

@@ -282,7 +282,7 @@ def test_two_runs_open_with_the_winner_the_claims_and_the_differences_that_matte
         "| vmsplice beats write. (lend) | **reproduced, but smaller** | **contradicted** |" in top
     )
     assert "| CPU | AMD | Arm |" in top
-    assert "in ladder at “lend”, where AMD is 16.0x faster (16.0 to 16.0)" in top
+    assert "in ladder at “lend”, where Arm is 0.0625x (0.0625 to 0.0625) slower" in top
     assert "AMDAMD" not in top
 
 

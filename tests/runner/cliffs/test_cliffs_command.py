@@ -65,9 +65,9 @@ def test_it_prints_a_pattern_as_one_finding_and_names_what_is_clear_or_skipped(b
     absent = """grep -qE '^(rep|pipe|write)' "$4" && { echo 'not on this CPU' >&2; exit 77; }"""
     text = bytelab("cliffs", env=probe(formula, absent)).stdout
     assert text.count("slower") == 1
-    assert "read: every distance that is not a multiple of 32: " in text
-    assert "workaround:  page-align the buffer: measured " in text
-    assert "No cliff on this CPU for memcpy." in text
+    assert "read: every distance that is not a multiple of 32\n  slowdown  " in text
+    assert re.search(r"what helps +page-align the buffer\n +measured ", text)
+    assert "No cliff was confirmed in memcpy." in text
     assert "skipped: rep-movsb: not on this CPU" in text
 
 
@@ -75,18 +75,18 @@ def test_an_untouched_page_after_the_source_is_a_cliff_of_its_own(bytelab, probe
     formula = FLAT + '; if ($5 == "untouched" && ($1 == "write" || $3 % 64)) ns *= 3'
     absent = """grep -qE '^(rep|write)' "$4" || exit 77"""
     text = bytelab("cliffs", env=probe(formula, absent)).stdout
-    untouched = ", if the page after the source is untouched: "
+    untouched = ", if the page after the source is untouched\n"
     assert text.count("slower") == 2
     assert f"rep-movsb: every distance that is not a multiple of 64{untouched}" in text
     assert f"write: every distance{untouched}" in text
-    assert "workaround:  touch the page after the source once: measured " in text
+    assert re.search(r"what helps +touch the page after the source once\n +measured ", text)
 
 
 def test_a_slope_is_printed_once_with_the_uncertainty_of_its_edge(bytelab, probe):
     formula = FLAT + "; if ($3 % 64 && $3 < 1000) ns *= 2.5 - 1.5 * $3 / 1000"
     text = bytelab("cliffs", env=probe(formula, """grep -q '^read' "$4" || exit 77""")).stdout
     assert text.count("slower") == 1
-    assert re.search(r"read: distances about 1 to 4\d\d, except multiples of 64: ", text)
+    assert re.search(r"read: distances about 1 to 4\d\d, except multiples of 64; ", text)
     assert re.search(r"it begins at 1, and ends between \d{3} and \d{3}", text)
 
 

@@ -96,7 +96,9 @@ def test_a_cold_file_is_read_from_the_disk_on_every_run(trial, tmp_path):
     sample = trial(read, shell=True, warmup=1, stdout="pipe", **keys)
     if "stays in memory" in sample.reason:
         pytest.skip("the scratch folder is not on a disk")
-    assert (tmp_path / "cold").read_text().split() == ["True", "True"]
+    runs = (tmp_path / "cold").read_text().split()  # a slow start adds the runs that check its pace
+    assert runs[1:]
+    assert set(runs) == {"True"}
 
 
 def test_a_file_that_cannot_be_made_cold_fails_the_trial(trial):

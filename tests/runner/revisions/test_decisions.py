@@ -60,26 +60,26 @@ def test_a_gate_that_could_not_decide_says_how_far_it_got():
 
 
 def test_a_summary_has_the_verdict_the_changes_and_the_rest_in_forty_lines(tmp_path):
-    run, outcome = gate([2] * 30 + [0.5] * 30 + [1.05] * 30, noise=0.03, rounds=20)
+    run, outcome = gate([2] * 30 + [0.5] * 30 + [1.05] * 30 + [1] * 10, noise=0.03, rounds=20)
     hostile = "a | b\n<img> @x"
     missed = [
         replace(outcome.cells[0], outcome="not compared", cell=hostile, reason=f"why\n{n}")
         for n in range(30)
     ]
-    write_json(tmp_path / GATE, replace(outcome, cells=outcome.cells + missed))
+    notes = [f"note {n}" for n in range(30)]
+    write_json(tmp_path / GATE, replace(outcome, cells=outcome.cells + missed, notes=notes))
     text = summary(replace(run, path=tmp_path))
-    assert text.startswith("### FAILED: 30 of 90 cells")
-    assert (
-        text.index("| slower |") < text.index("| could not be decided") < text.index("- e a \\| b")
-    )
-    assert "and 51 more" in text
+    assert text.startswith("### FAILED: 30 of 100 cells")
+    order = ["**slower**", "could not be decided**", "| **passed** |", "e a \\| b", "- note 0"]
+    assert sorted(order, key=text.index) == order
+    assert "and 55 more" in text
     assert "<img>" not in text.replace("\\<img\\>", "")
     assert len(text.splitlines()) <= 40
 
     run.plan.kind = "run"
     text = summary(run)
-    assert text.startswith("### Of 268 comparisons: ")
-    assert text.index("| slower |") < text.index("| could not be decided")
+    assert text.startswith("### Of 298 comparisons: ")
+    assert text.index("**slower**") < text.index("could not be decided**")
     assert len(text.splitlines()) <= 40
 
 

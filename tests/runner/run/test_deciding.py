@@ -75,7 +75,7 @@ def test_any_metric_is_judged_shown_and_exported(tmp_path, bytelab):
     file = stated(tmp_path, [1000, 2000], metric="latency_p99_ns", also=["throughput"])
     out = bytelab("run", file, "--rounds", "6", "--fail-on-regression", "--out", "run").stdout
     assert "4.50 µs" in out
-    assert "0.500x (0.500 to 0.500)  less" in out
+    assert "0.500x (0.500 to 0.500) less" in out
     document = export(bytelab)
     figure = {"median": 4500, "low": 4500, "high": 4500, "n": 6, "unit": "ns"}
     assert document["cells"][1]["metrics"]["latency_p99_ns"] == figure
