@@ -1,4 +1,4 @@
-"""The ways of running a trial. Code asks a mode for a property, and never tests its name."""
+"""The ways of running a trial. Each carries the properties that the rest of the lab asks about."""
 
 from dataclasses import dataclass
 from typing import Literal

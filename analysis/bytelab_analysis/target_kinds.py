@@ -1,4 +1,4 @@
-"""The kinds of place where trials run. Code asks a kind for a property, and never tests its name.
+"""The kinds of place where trials run. Each carries the properties that the lab asks about.
 
 The table is in the analysis, which must read a run without the runner. The runner's
 targets/factory.py says how each kind is opened.

@@ -20,7 +20,7 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
 from bytelab_analysis.wording.figures import how_far, result_label
 from bytelab_analysis.wording.premises import premise_notes
-from bytelab_analysis.wording.ratios import how_to_read
+from bytelab_analysis.wording.ratios import how_to_read, with_metric
 from bytelab_analysis.wording.words import counted, listed
 
 # With every heading and blank line, each of these makes 40 lines at the most.
@@ -64,7 +64,8 @@ def _row(comparison: Comparison) -> list[Entry]:
     entry = ratio_entry(comparison)
     if comparison.note:
         entry = replace(entry, remark=how_far(comparison))
-    return [Entry(f"{_label(comparison.candidate)} against {other}"), entry]
+    name = f"{_label(comparison.candidate)} against {other}"
+    return [Entry(with_metric(name, comparison.metric)), entry]
 
 
 def _headline(summary: Summary, comparisons: list[Comparison]) -> str:

@@ -75,6 +75,11 @@ def ratio_heading(metric: Metric) -> str:
     return "speed ratio" if metric.is_speed else f"{metric.label} ratio"
 
 
+def with_metric(name: str, metric: Metric) -> str:
+    """Names a row of a table whose rows may differ in their metric. Speed goes without saying."""
+    return name if metric.is_speed else f"{name}, in {metric.label}"
+
+
 def how_to_read(metrics: Iterable[Metric]) -> str:
     """Says which way the ratios of these metrics point."""
     return " ".join(

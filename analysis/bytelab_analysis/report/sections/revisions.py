@@ -20,7 +20,7 @@ from bytelab_analysis.results.metrics import Metric, stored_metric
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, verdict_word
+from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, verdict_word, with_metric
 from bytelab_analysis.wording.words import by_reason, counted, listed
 
 _MOST_PASSES_SHOWN = 10  # more are folded away
@@ -79,7 +79,9 @@ def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
         word = f"doubt: {', '.join(cell.doubts)}"
     figure, interval = spell_ratio(cell.ratio, metric, gate.margin) if cell.ratio else ("", "")
     return [
-        Entry(cell.label, links=[("figures", experiment_anchor(cell.experiment))]),
+        Entry(
+            with_metric(cell.label, metric), links=[("figures", experiment_anchor(cell.experiment))]
+        ),
         Entry(figure or "no ratio", interval, word, remark=cell.reason),
         Entry(f"{cell.ratio.n:,}" if cell.ratio else ""),
     ]
