@@ -7,8 +7,7 @@ import pytest
 
 from bytelab import plan
 from bytelab.cli import cli
-from bytelab.execute.timing import added_shell
-from bytelab.execute.timing import records
+from bytelab.execute.timing import added_shell, records
 from bytelab.experiments import catalogue, expand, schema
 from bytelab.measure import cells
 from bytelab_analysis import model

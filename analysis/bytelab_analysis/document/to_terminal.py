@@ -16,7 +16,7 @@ from bytelab_analysis.wording.words import and_more
 
 _WIDEST_PROSE = 100
 _MOST_REMARKS = 8  # under one table
-_LEAST_FOR_NAMES = 24  # columns that a table's names keep, however wide its figures are
+_LEAST_FOR_NAMES = 16  # columns that a table's names keep, however wide its figures are
 
 
 def write_blocks(blocks: Iterable[Block], out: Console) -> None:
@@ -111,7 +111,7 @@ def _write_figures(table: Table, out: Console) -> None:
         for index, header in enumerate(table.headers)
         if index
     ]
-    room = out.width - min(max(map(cell_len, [table.headers[0], *names])), _LEAST_FOR_NAMES) - 2
+    room = out.width - min(max(map(cell_len, [table.headers[0], *names])), _LEAST_FOR_NAMES)
     for place, part in enumerate(_parts(columns, room)):
         if place:
             out.line()

@@ -66,7 +66,7 @@ def test_it_prints_a_pattern_as_one_finding_and_names_what_is_clear_or_skipped(b
     text = bytelab("cliffs", env=probe(formula, absent)).stdout
     assert text.count("slower") == 1
     assert "read: every distance that is not a multiple of 32\n  slowdown  " in text
-    assert re.search(r"what helps +page-align the buffer\n +measured ", text)
+    assert re.search(r"what helps +page-align the buffer, measured ", text)
     assert "No cliff was confirmed in memcpy." in text
     assert "skipped: rep-movsb: not on this CPU" in text
 
@@ -79,14 +79,14 @@ def test_an_untouched_page_after_the_source_is_a_cliff_of_its_own(bytelab, probe
     assert text.count("slower") == 2
     assert f"rep-movsb: every distance that is not a multiple of 64{untouched}" in text
     assert f"write: every distance{untouched}" in text
-    assert re.search(r"what helps +touch the page after the source once\n +measured ", text)
+    assert re.search(r"what helps +touch the page after the source once, measured ", text)
 
 
 def test_a_slope_is_printed_once_with_the_uncertainty_of_its_edge(bytelab, probe):
     formula = FLAT + "; if ($3 % 64 && $3 < 1000) ns *= 2.5 - 1.5 * $3 / 1000"
     text = bytelab("cliffs", env=probe(formula, """grep -q '^read' "$4" || exit 77""")).stdout
     assert text.count("slower") == 1
-    assert re.search(r"read: distances about 1 to 4\d\d, except multiples of 64; ", text)
+    assert re.search(r"read: distances about 1 to 4\d\d, except multiples of 64 \(", text)
     assert re.search(r"it begins at 1, and ends between \d{3} and \d{3}", text)
 
 

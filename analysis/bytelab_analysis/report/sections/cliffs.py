@@ -97,16 +97,16 @@ def _name(cliff: Cliff) -> str:
 
 
 def _row(cliff: Cliff) -> list[Entry]:
-    calls = f"{format_time(cliff.slow_ns)}, against {format_time(cliff.fast_ns)} "
+    calls = f"{format_time(cliff.slow_ns)} against {format_time(cliff.fast_ns)} "
     calls += _CONTROLS[cliff.axis]
     calls += f", for {format_size(cliff.size)}" if cliff.size else ""
     helps = Entry("nothing that was tried")
     if fix := cliff.workaround:
         gain = spell_ratio(Estimate(fix.speedup, fix.low, fix.high, 0))
-        helps = Entry(fix.action, remark=f"measured {gain} faster")
+        helps = Entry(fix.action, f"measured {gain} faster")
     return [
-        Entry(_name(cliff), remark="; ".join(_place(cliff))),
-        Entry(f"{slowdown_of(cliff)} slower", remark=calls if cliff.slow_ns else ""),
+        Entry(_name(cliff), "; ".join(_place(cliff))),
+        Entry(f"{slowdown_of(cliff)} slower", calls if cliff.slow_ns else ""),
         Entry(cliff.sufferers),
         helps,
     ]
