@@ -25,9 +25,13 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """A script's background job ignores SIGINT, and so would every lab that a test interrupts."""
+    """A script's background job ignores SIGINT and SIGQUIT, and nohup ignores SIGHUP. So would
+    every lab that a test sends them to. A handler, unlike that, is not inherited."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True, scope="session")
