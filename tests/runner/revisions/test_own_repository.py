@@ -51,7 +51,7 @@ def test_a_dirty_work_tree_fails_untouched_and_the_run_opens_everywhere(project,
         )
     summary = bytelab("export", "gate.tar.gz", "--format", "summary").stdout
     assert summary.startswith("### FAILED")
-    assert "| stated | 0.800x (0.800 to 0.800) | slower |" in summary
+    assert "| stated | **slower** 0.800x (0.800 to 0.800) | 8 |" in summary
 
 
 def test_commands_prepare_and_run_in_the_files_folder_of_each_tree(project, bytelab):
