@@ -59,10 +59,15 @@ def verdict_word(verdict: str, metric: Metric) -> str:
     return "more" if (verdict == "faster") == (metric.better == "higher") else "less"
 
 
+def doubt_word(names: Iterable[str]) -> str:
+    """What stands in the place of a verdict that is doubted."""
+    return f"doubt: {', '.join(names)}"
+
+
 def verdict_of(comparison: Comparison) -> str:
     """The comparison's verdict or its doubts; nothing if it can have no verdict."""
     if comparison.doubts:
-        return f"doubt: {', '.join(doubt.name for doubt in comparison.doubts)}"
+        return doubt_word(doubt.name for doubt in comparison.doubts)
     return "" if comparison.note else verdict_word(comparison.verdict, comparison.metric)
 
 

@@ -11,17 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from bytelab.plan import further_trials, set_rounds
 from bytelab.run.rounds import run_unsaved
+from bytelab.run.sampling import summary_so_far
 from bytelab.run.target import Batch
 from bytelab_analysis.cliffs.model import MIN_SLOWDOWN
 from bytelab_analysis.model import NATIVE, Cell, Experiment, Plan, Sample, Trial
-from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Verdict
 from bytelab_analysis.summary import Comparison, Summary, paired_ratios
 
@@ -100,7 +99,7 @@ def _in_one_process(
 def _next_wave(plan: Plan, samples: list[Sample]) -> list[Trial]:
     undecided = {
         comparison.candidate.experiment
-        for comparison in Summary(Run(Path(), {}, plan, samples)).comparisons
+        for comparison in summary_so_far(plan, samples).comparisons
         if comparison.verdict == "inconclusive" and comparison.ratio.n < _MOST_ROUNDS
     }
     wave = {(cell.id, NATIVE): _WAVE for cell in plan.cells if cell.experiment in undecided}

@@ -91,12 +91,17 @@ def next_trials(plan: Plan, samples: list[Sample]) -> list[Trial]:
     return trials or (gross_rounds(plan, samples) if plan.fail_on_regression else [])
 
 
+def summary_so_far(plan: Plan, samples: list[Sample]) -> Summary:
+    """Judges a run that is still going on, from its samples alone."""
+    return Summary(Run(Path(), {}, plan, samples))
+
+
 def gross_rounds(plan: Plan, samples: list[Sample]) -> list[Trial]:
     """Once the budget is spent: one more round of whatever seems grossly slower."""
     if not plan.budget_s:
         return []
     costs, slots = _repeatable(plan, samples), set[Slot]()
-    for comparison in guarded_comparisons(Summary(Run(Path(), {}, plan, samples))):
+    for comparison in guarded_comparisons(summary_so_far(plan, samples)):
         hopeful = is_gross(comparison) and comparison.ratio.n < _MOST_GROSS_ROUNDS
         if (
             hopeful
@@ -115,7 +120,7 @@ def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) ->
     costs = _repeatable(plan, samples)
     wave = _first_interval(plan, costs, left_s)
     if not wave:
-        questions = ask(Summary(Run(Path(), {}, plan, samples)))
+        questions = ask(summary_so_far(plan, samples))
         wave = _most_promising(questions, costs, left_s, max(left_s / _WAVES, plan.budget_s / 25))
     return further_trials(plan, wave)
 

@@ -9,6 +9,8 @@ import shutil
 import subprocess
 import tempfile
 
+from bytelab_analysis.perf.tool import PLAIN_ENV
+
 _TIMEOUT_S = 20
 _INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(.+)$", re.MULTILINE)
 
@@ -31,7 +33,7 @@ def run_binutil(
             capture_output=True,
             errors="replace",
             timeout=timeout_s,
-            env=os.environ | {"LC_ALL": "C", "DEBUGINFOD_URLS": ""},
+            env=os.environ | PLAIN_ENV,
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         raise BinutilsError(f"{name} did not finish") from None

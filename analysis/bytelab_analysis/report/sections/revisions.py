@@ -20,7 +20,13 @@ from bytelab_analysis.results.metrics import Metric, stored_metric
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
 from bytelab_analysis.stats import Estimate
-from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, verdict_word, with_metric
+from bytelab_analysis.wording.ratios import (
+    doubt_word,
+    how_to_read,
+    spell_ratio,
+    verdict_word,
+    with_metric,
+)
 from bytelab_analysis.wording.words import by_reason, counted, listed
 
 _MOST_PASSES_SHOWN = 10  # more are folded away
@@ -76,7 +82,7 @@ def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
     metric = stored_metric(cell.metric)
     word = verdict_word("faster" if gate.improved(cell) else cell.outcome, metric)
     if cell.doubts:
-        word = f"doubt: {', '.join(cell.doubts)}"
+        word = doubt_word(cell.doubts)
     figure, interval = spell_ratio(cell.ratio, metric, gate.margin) if cell.ratio else ("", "")
     return [
         Entry(
