@@ -159,6 +159,7 @@ class Plan:
     metric: str = ""  # judges every experiment, in place of the experiment's own
     headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
     fail_on_regression: bool = False  # so a gross slowdown is confirmed whatever the budget
+    layouts: int = 0  # above 0, each sample is the geometric mean of so many layouts of its build
 
     def __post_init__(self) -> None:
         if unknown := set(self.target_kinds.values()) - TARGET_KINDS.keys():
@@ -215,6 +216,7 @@ class Footprint:
     exit_status: int = 0
     not_loaded: list[str] = field(default_factory=list)  # libraries that it names
     paces_itself: bool = False  # it does less work when it gets less time
+    serial: bool = False  # it was seen to run only one task at a time, so one CPU is enough for it
     state: State = "none"  # where one run can leave something for the next
     shared: list[str] = field(default_factory=list)  # files that it uses and another cell changes
     # Only for the build of a revision:
