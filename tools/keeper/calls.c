@@ -28,7 +28,8 @@
 #define ARCHITECTURE 0 /* every call counts as foreign, and so as unseen */
 #endif
 
-enum { OPENAT2 = 437, FACCESSAT2 = 439 }; /* newer than some C libraries; the same on every CPU */
+/* These are newer than some C libraries, and the same on every CPU. */
+enum { IO_URING_SETUP = 425, OPENAT2 = 437, FACCESSAT2 = 439 };
 
 enum action {
     LOOKS,
@@ -44,6 +45,8 @@ enum action {
     BINDS,
     CONNECTS,
     AIMS_AT_PROCESS,
+    COUNTS_CPUS,
+    STARTS_KERNEL_THREADS,
     CHANGES_SYSTEM,
     TRACES,
     NAMES_TRACER,
@@ -103,6 +106,8 @@ static const struct signature {
     {SYS_connect, CONNECTS, {0}},
     {SYS_kill, AIMS_AT_PROCESS, {0}},
     {SYS_sched_setaffinity, AIMS_AT_PROCESS, {0}},
+    {SYS_sched_getaffinity, COUNTS_CPUS, {0}},
+    {IO_URING_SETUP, STARTS_KERNEL_THREADS, {0}},
     {SYS_mount, CHANGES_SYSTEM, {0}},
     {SYS_umount2, CHANGES_SYSTEM, {0}},
     {SYS_swapon, CHANGES_SYSTEM, {0}},
@@ -281,6 +286,13 @@ static enum next_step hindered(const char *why)
     return LET_GO;
 }
 
+/* Whether call_entered can find that the process must be let go. */
+bool may_be_hindered(long number)
+{
+    return number == SYS_execve || number == SYS_execveat || number == SYS_ptrace ||
+           number == SYS_prctl;
+}
+
 enum next_step call_entered(pid_t tid, long number, struct call *call)
 {
     const struct signature *signature = signatures;
@@ -325,7 +337,16 @@ enum next_step call_entered(pid_t tid, long number, struct call *call)
     case CONNECTS:
         read_address(tid, call, path);
         return path[0] ? AWAIT_RESULT : CARRY_ON;
+    case COUNTS_CPUS: /* pthread_getattr_np asks by thread id, as every Rust program starts */
+        if (!(pid_t)args[0])
+            rule_out_serial(); /* on one CPU it might do other work */
+        return CARRY_ON;
+    case STARTS_KERNEL_THREADS:
+        rule_out_serial();
+        return CARRY_ON;
     case AIMS_AT_PROCESS:
+        if (number == SYS_sched_setaffinity)
+            rule_out_serial();
         return args[0] && args[1] && !is_watched(abs((pid_t)args[0])) ? AWAIT_RESULT : CARRY_ON;
     case CHANGES_SYSTEM:
         return AWAIT_RESULT;

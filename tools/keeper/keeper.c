@@ -11,9 +11,12 @@
  *     continued                             a stage, or the keeper, had been stopped
  *     wrote                                 there were bytes in the pipe that it drains
  *     left NAME                             a process that outlived the stages
- *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES SLEEPS
+ *     calls NUMBER COUNT                    of one system call, in a tallied run
+ *     tallied                               no call is missing from those counts
+ *     serial                                a watched run had work for one CPU at a time
+ *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES SLEEPS FAULTS
  *
- * An untimed run can be watched as well (watch.h).
+ * An untimed run can be watched or tallied as well (watch.h).
  *
  * Times are on CLOCK_MONOTONIC. The lab builds it alone if need be, so it uses nothing in common/.
  */
@@ -61,6 +64,11 @@ static long long now(void)
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+static bool is_traced(void)
+{
+    return order.notes >= 0 || order.tallied;
+}
+
 /* Moving to the first CPU before widening makes compared commands start on the same one. */
 static bool place(char **cpus)
 {
@@ -83,7 +91,7 @@ static void become(const struct stage *stage, struct child *child, pid_t group, 
     for (char **fd = stage->shared; *fd; fd++)
         fcntl(atoi(*fd), F_SETFD, 0);
     if (place(stage->cpus)) {
-        if (order.notes >= 0) { /* the cue closes once the keeper has attached */
+        if (is_traced()) { /* the cue closes once the keeper has attached */
             close(cue[1]);
             if (!read(cue[0], &(char){0}, 1) && child->filtered)
                 watch_in_stage();
@@ -95,11 +103,17 @@ static void become(const struct stage *stage, struct child *child, pid_t group, 
     _exit(127);
 }
 
+/* A run that is under the filter can never be let go, and most of its calls pass unseen. */
+static bool can_filter(void)
+{
+    return !order.lasting && !order.tallied;
+}
+
 static void start_stages(void)
 {
     for (int i = 0; i < order.count; i++) {
         int cue[2];
-        if (order.notes >= 0 && pipe2(cue, O_CLOEXEC))
+        if (is_traced() && pipe2(cue, O_CLOEXEC))
             exit(1);
         pid_t group = children[0].pid * (i > 0), pid = fork();
         if (!pid)
@@ -111,8 +125,8 @@ static void start_stages(void)
         setpgid(pid, group);
         children[i].pid = pid;
         running++;
-        if (order.notes >= 0) {
-            children[i].filtered = watch_attach(pid, !order.lasting);
+        if (is_traced()) {
+            children[i].filtered = watch_attach(pid, can_filter());
             close(cue[0]), close(cue[1]);
         }
     }
@@ -182,7 +196,7 @@ static void sleep_for_event(int timeout_ms)
 static bool has_watched_enough(void)
 {
     static unsigned asked;
-    return ++asked % 1024 == 0 && clock() / (CLOCKS_PER_SEC / 1000) > order.watch_ms;
+    return ++asked % (order.tallied ? 8 : 1024) == 0 && clock() / (CLOCKS_PER_SEC / 1000) > order.watch_ms;
 }
 
 /*
@@ -264,12 +278,16 @@ static void report(void)
         printf("continued\n");
     if (wrote)
         printf("wrote\n");
+    if (was_serial())
+        printf("serial\n");
+    report_tally();
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
     if (usage.ru_maxrss > peak_kib) /* an orphan's */
         peak_kib = usage.ru_maxrss;
-    printf("done %lld %lld %lld %lld %ld\n", began, nanoseconds(usage.ru_utime),
-           nanoseconds(usage.ru_stime), peak_kib * 1024, usage.ru_nvcsw);
+    printf("done %lld %lld %lld %lld %ld %ld\n", began, nanoseconds(usage.ru_utime),
+           nanoseconds(usage.ru_stime), peak_kib * 1024, usage.ru_nvcsw,
+           usage.ru_minflt + usage.ru_majflt);
     fflush(stdout);
 }
 
@@ -295,21 +313,24 @@ int main(int argc, char **argv)
 
     if (order.notes >= 0)
         notes_to(order.notes);
+    watch_for(order.notes >= 0, order.tallied);
     fence_in(order.fence);
     start_stages();
     bool any_left = false;
     while (running && wanted) {
         sleep_for_event(-1);
         any_left = reap(false);
-        if (order.lasting && order.notes >= 0 && has_watched_enough()) {
+        if (is_traced() && !can_filter() && has_watched_enough()) {
             note("unseen", "it makes too many system calls", "");
             let_go();
         }
     }
-    if (order.drain >= 0 && order.notes >= 0) /* its last bytes may have come between two stops */
+    if (order.drain >= 0 && is_traced()) /* its last bytes may have come between two stops */
         sleep_for_event(0);
     if (any_left && order.lasting && order.notes >= 0)
         any_left = see_servers_start();
+    if (running)
+        tally_cut_short();
     if (any_left && !running)
         signal_children(0, MAX_NAMED);
     if (!order.lasting || !wanted)

@@ -50,6 +50,8 @@ static void write_once(const char *const fields[3])
 
 void note(const char *kind, const char *subject, const char *detail)
 {
+    if (!out) /* the run is only tallied */
+        return;
     if ((notes_made < MAX_NOTES && bytes < MAX_BYTES) || !strcmp(kind, "fenced"))
         write_once((const char *[]){kind, subject, detail});
     else

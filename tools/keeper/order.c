@@ -41,6 +41,7 @@ struct order read_order(void)
     order.announce = read_number();
     order.drain = read_number();
     order.notes = read_number();
+    order.tallied = read_number();
     order.watch_ms = read_number();
     order.fence = read_list();
     order.count = read_number();

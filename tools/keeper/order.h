@@ -2,7 +2,7 @@
  * What the lab asks the keeper to run. It arrives on stdin as strings that each end in NUL, and not
  * as arguments, where a command that looks for processes by their command line would match it.
  *
- *     LASTING ANNOUNCE DRAIN NOTES WATCH_MS, the list FENCE, STAGES, then for each stage:
+ *     LASTING ANNOUNCE DRAIN NOTES TALLIED WATCH_MS, the list FENCE, STAGES, then for each stage:
  *     STDIN STDOUT STDERR, and four lists: CPUs, other descriptors, environment, arguments
  *
  * A list is its length, then its items.
@@ -24,7 +24,8 @@ struct order {
     bool announce; /* send the pids at once, though that wakes the lab while the clock runs */
     int drain;     /* a pipe whose bytes the keeper throws away, or -1 */
     int notes;     /* where the notes of a watched run go (watch.h), or -1 if it is not watched */
-    int watch_ms;  /* of its own CPU time, after which the keeper lets a lasting pipeline go */
+    bool tallied;  /* count every system call */
+    int watch_ms;  /* of its own CPU time, after which the keeper lets a lasting or tallied run go */
     /* For a build: its tree, a folder for originals, then the folders of programs to protect. */
     char **fence;
     int count;

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,10 +21,17 @@ static struct task {
     struct task *next;
     pid_t tid;
     bool awaits_result;
+    bool is_keepers; /* a stage that has yet to execute its program */
     struct call call;
 } * tasks;
 
-static bool filtered, leaving;
+static bool noting, tallying, filtered, leaving;
+
+void watch_for(bool notes, bool tally)
+{
+    noting = notes;
+    tallying = tally;
+}
 
 static struct task **place_of(pid_t tid)
 {
@@ -61,11 +69,16 @@ bool watch_attach(pid_t stage, bool may_filter)
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACESECCOMP |
                    PTRACE_O_EXITKILL;
+    if (may_filter && !has_fence()) /* only a command's run can be found serial */
+        options |= PTRACE_O_TRACEEXIT;
     if (ptrace(PTRACE_SEIZE, stage, 0, options)) {
         note("unseen", "ptrace is refused", "");
+        tally_cut_short();
+        rule_out_serial();
         return false;
     }
-    task_for(stage);
+    task_for(stage)->is_keepers = true;
+    chain_grows(0, stage);
     ptrace(PTRACE_INTERRUPT, stage, 0, 0);
     /* A kernel that has filters gets as far as reading this one. */
     filtered = may_filter && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL) && errno == EFAULT;
@@ -84,6 +97,9 @@ void let_go(void)
     if (filtered || leaving)
         return;
     leaving = true;
+    rule_out_serial();
+    if (tasks)
+        tally_cut_short();
     for (struct task *task = tasks; task; task = task->next)
         ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 }
@@ -92,19 +108,26 @@ static enum next_step at_call(struct task *task)
 {
     struct ptrace_syscall_info info;
     if (ptrace(PTRACE_GET_SYSCALL_INFO, task->tid, sizeof(info), &info) < 0) {
-        if (errno != ESRCH)
+        if (errno != ESRCH) {
             note("unseen", "Linux is older than 5.3", "");
+            tally_cut_short();
+        }
         return CARRY_ON;
     }
     if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
-        if (task->awaits_result)
+        if (task->awaits_result && noting)
             call_returned(task->tid, &task->call, info.exit.rval);
         return CARRY_ON;
     }
     if (!is_native(info.arch)) {
         note("unseen", "it runs a program of another architecture", "");
+        tally_cut_short();
         return CARRY_ON;
     }
+    if (tallying && !task->is_keepers)
+        tally_call(info.entry.nr);
+    if (!noting && !may_be_hindered(info.entry.nr))
+        return CARRY_ON;
     memcpy(task->call.args, info.entry.args, sizeof(task->call.args)); /* a filter's are the same */
     return call_entered(task->tid, info.entry.nr, &task->call);
 }
@@ -124,7 +147,11 @@ bool watch_stop(pid_t tid, int status)
             let_go();
         task->awaits_result = step == AWAIT_RESULT;
     } else if (event == PTRACE_EVENT_EXEC) {
-        note_image(tid);
+        if (noting)
+            note_image(tid);
+        if (tallying && task->is_keepers)
+            tally_call(SYS_execve);
+        task->is_keepers = false;
         ptrace(PTRACE_GETEVENTMSG, tid, 0, &other);
         if ((pid_t)other != tid) { /* a thread that executes takes over its leader's id */
             task->awaits_result = false;
@@ -135,9 +162,14 @@ bool watch_stop(pid_t tid, int status)
             ptrace(PTRACE_LISTEN, tid, 0, 0); /* job control stopped it, and must continue it */
             return true;
         }
+    } else if (event == PTRACE_EVENT_EXIT) {
+        chain_shrinks(tid);
     } else if (event) {
         if (!ptrace(PTRACE_GETEVENTMSG, tid, 0, &other))
             task_for(other);
+        if (event == PTRACE_EVENT_CLONE)
+            rule_out_serial();
+        chain_grows(tid, other);
     } else {
         deliver = number;
     }

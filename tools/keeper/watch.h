@@ -21,6 +21,7 @@ struct call {
 enum next_step { CARRY_ON, AWAIT_RESULT, LET_GO, END_ALL };
 
 /* watch.c */
+void watch_for(bool notes, bool tally);
 bool watch_attach(pid_t stage, bool may_filter);
 void watch_in_stage(void);
 bool watch_stop(pid_t tid, int status); /* false if the pipeline must be ended */
@@ -31,6 +32,7 @@ void let_go(void);
 /* calls.c */
 bool install_filter(void);
 bool is_native(uint32_t architecture);
+bool may_be_hindered(long number);
 enum next_step call_entered(pid_t tid, long number, struct call *call);
 void call_returned(pid_t tid, const struct call *call, int64_t result);
 
@@ -42,6 +44,17 @@ bool gains_privilege(const char *program);
 
 /* signals.c: false if the signal, which may be 0, has cut a transfer short for good. */
 bool undo_interruption(pid_t tid, int number);
+
+/* tally.c */
+void tally_call(uint64_t number);
+void tally_cut_short(void);
+void report_tally(void);
+
+/* serial.c */
+void chain_grows(pid_t parent, pid_t child); /* a stage's parent is 0 */
+void chain_shrinks(pid_t pid);               /* while it is stopped at its exit */
+void rule_out_serial(void);
+bool was_serial(void);
 
 /* notes.c */
 extern unsigned long notes_made; /* distinct ones */

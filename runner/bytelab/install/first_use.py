@@ -15,7 +15,7 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 
 BUILD_INPUTS = ("Cargo.lock", "Cargo.toml", "Makefile", "tools", "workloads")  # all that make reads
-KEEPER = "bytelab-keeper2"
+KEEPER = "bytelab-keeper3"
 _KEEPER_INPUTS = ("Makefile", "tools/keeper")
 _BIN = "build/bin"
 _LOG_LINES = 20

@@ -33,6 +33,8 @@ class Launch:
     ignore_failure: bool = False
     watched: bool = False  # its outcome gets a trace, and its time means nothing
     glanced_at: bool = False  # little depends on the trace of this set-up, so it may be cut short
+    tallied: bool = False  # its system calls are counted, and its time means nothing
+    tally_ms: int = 500  # of the keeper's CPU time, after which a tallied run goes on uncounted
     fence: list[str] = field(default_factory=list)  # for a watched build; see order.h
     paused: bool = False  # being stopped and continued does not spoil it
     own_session: bool = False  # without the terminal, so that a prompt fails and does not hang
@@ -65,6 +67,11 @@ class Outcome:
     system_ns: int = 0
     peak_rss_bytes: int = 0  # the sum, over its stages, of each one's largest process
     sleeps: int = 0  # voluntary context switches
+    faults: int = 0  # page faults, minor and major
+    # Of a tallied run, by system call number, from each stage's exec on. Empty without ptrace.
+    calls: dict[int, int] = field(default_factory=dict)
+    calls_complete: bool = False  # every call of the run is in `calls`
+    serial: bool = False  # a watched run had work for one CPU at a time (tools/keeper/serial.c)
     wrote: bool = False  # the last stage wrote something to a stdout that was drained
     left: list[str] = field(default_factory=list)  # processes that outlived the stages
     launch_ns: int = 0  # how long it took to start, which only the machine decides

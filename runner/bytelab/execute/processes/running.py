@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+from dataclasses import replace
 
 from bytelab.execute.keeper import keeper_path
 from bytelab.execute.processes import suspension, tree
@@ -24,6 +25,8 @@ class Running:
     """A pipeline that has been started. Once it is closed, none of its processes is left."""
 
     def __init__(self, launch: Launch, guard: Guard | None = None) -> None:
+        if launch.tallied and why_unwatchable():
+            launch = replace(launch, tallied=False)
         self.outcome = Outcome([Exit(stage.name) for stage in launch.stages], launch.timeout_s)
         self._launch = launch
         self._streams: dict[int, bytearray] = {}
@@ -91,7 +94,10 @@ class Running:
                 words += [len(items), *items]
         notes = collect(self.outcome.notes) if launch.watched else -1
         watch_ms = _GLANCE_MS if launch.glanced_at else int(launch.timeout_s * 1000 / _STOP_COST)
-        head = [int(launch.lasting), int(launch.turns), upstream, notes, watch_ms]
+        if launch.tallied:
+            watch_ms = launch.tally_ms
+        head = [int(launch.lasting), int(launch.turns), upstream, notes]
+        head += [int(launch.tallied), watch_ms]
         words[:0] = [*head, len(launch.fence), *launch.fence, len(launch.stages)]
         order = os.fsencode("\0".join(map(str, words)) + "\0")
         if order.count(0) != len(words):
@@ -106,7 +112,7 @@ class Running:
                 suspensions = suspension.count()
                 deadline = time.monotonic() + self._launch.timeout_s
             left_ms = (deadline - time.monotonic()) * 1000
-            if left_ms <= 0 and self._launch.watched:
+            if left_ms <= 0 and (self._launch.watched or self._launch.tallied):
                 left_ms += self._lost_to_watching_ms()
             if left_ms <= 0:
                 self.outcome.timed_out = not self._done
@@ -205,12 +211,19 @@ class Running:
             stage.ended_ns, stage.start_errno = ended_ns, errno
         elif event == "wrote":
             outcome.wrote = True
+        elif event == "calls":
+            number, count = map(int, rest.split())
+            outcome.calls[number] = count
+        elif event == "tallied":
+            outcome.calls_complete = True
+        elif event == "serial":
+            outcome.serial = True
         elif event == "left":
             outcome.left.append(rest)
         elif event == "continued" and not (self._launch.turns or self._launch.paused):
             suspension.note()
         elif event == "done":
-            *totals, outcome.sleeps = map(int, rest.split())
+            *totals, outcome.sleeps, outcome.faults = map(int, rest.split())
             outcome.began_ns, outcome.user_ns, outcome.system_ns, outcome.peak_rss_bytes = totals
             outcome.launch_ns = outcome.began_ns - self._launched_ns
             for stage in outcome.exits:
