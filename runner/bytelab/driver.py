@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from bytelab.causes.differences import differences_of
+from bytelab.causes.stage import add_causes
 from bytelab.cliffs.stage import add_cliffs
 from bytelab.execute.executor import stage_programs
 from bytelab.host.load import TrialWatch, combine
@@ -40,6 +42,7 @@ from bytelab_analysis.rundir import (
     write_plan,
 )
 from bytelab_analysis.rundir.upgrade import add_target_kinds
+from bytelab_analysis.summary import Summary
 
 _LOOKS_S = (0.1, 0.3)
 
@@ -97,6 +100,9 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
             progress.begin_profiles(target.name)
             for cell in target.profile(wanted, run.path):
                 progress.profiled(cell)
+        asks_why = plan.kind in ("gate", "measure") or (plan.kind == "bisect" and plan.profile)
+        if asks_why and not plan.layouts:
+            add_causes(run, targets, differences_of(Summary(run)))
 
     manifest["finished"] = now()
     if plan.targets == [NATIVE]:

@@ -1,0 +1,1 @@
+"""Runs both sides of a confirmed difference again, untimed, to learn its likely cause."""

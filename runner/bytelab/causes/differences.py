@@ -1,0 +1,21 @@
+"""Chooses the comparisons whose cause is worth looking for."""
+
+import math
+
+from bytelab_analysis.summary import Comparison, Summary
+
+
+def differences_of(summary: Summary) -> list[Comparison]:
+    """Returns the confirmed differences, the largest first. Between revisions, losses lead."""
+    plan = summary.run.plan
+    if plan.compares_revisions:
+        asked = [c for c in summary.comparisons if c.candidate.target in plan.targets[1:2]]
+        asked = [c for c in asked if c.across_targets]
+    else:
+        asked = [c for c in summary.comparisons if c.kind == "baseline"]
+
+    def rank(comparison: Comparison) -> tuple[bool, float]:
+        can_wait = plan.compares_revisions and comparison.verdict == "faster"
+        return can_wait, -abs(math.log(comparison.ratio.median))
+
+    return sorted((c for c in asked if c.verdict in ("faster", "slower") and not c.doubts), key=rank)
