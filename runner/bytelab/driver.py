@@ -100,8 +100,7 @@ def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up:
             progress.begin_profiles(target.name)
             for cell in target.profile(wanted, run.path):
                 progress.profiled(cell)
-        asks_why = plan.kind in ("gate", "measure") or (plan.kind == "bisect" and plan.profile)
-        if asks_why and not plan.layouts:
+        if plan.kind in ("gate", "measure") or (plan.kind == "bisect" and plan.profile):
             add_causes(run, targets, differences_of(Summary(run)))
 
     manifest["finished"] = now()
