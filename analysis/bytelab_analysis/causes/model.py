@@ -6,6 +6,7 @@ from typing import Literal
 from bytelab_analysis.rundir import Run, read_json, write_json
 
 CAUSES = "causes.json"
+SHOWN = 4  # of a cause's functions, and of its calls, where room is short
 
 Part = Literal["user", "kernel", "waiting", "parallelism"]
 Work = Literal["run", "operation", "GiB"]
@@ -17,7 +18,7 @@ class FunctionChange:
 
     name: str  # as it is shown
     program: str  # the name of the executable or library that holds it, or "kernel"
-    before: float  # in its cause's `unit`
+    before: float  # nanoseconds for each unit of work
     after: float
     symbol: str = ""  # as the candidate's symbol table spells it, where that differs from `name`
     caller: str = ""  # for system code: the user's function under which most of the change lies
@@ -55,7 +56,6 @@ class Cause:
     ratio: float  # how many times better the cell is than its baseline
     metric: str = "speed"
     per: Work = "run"  # the unit of work
-    unit: Literal["ns", "share"] = "ns"  # of the functions' costs; a share is of the baseline's
     functions: list[FunctionChange] = field(default_factory=list)  # the largest change first
     profiled: bool = False  # both sides have stacks, so a lack of functions means that none moved
     same_shares: bool = False  # no function's share moved, and `functions` are the hottest

@@ -11,6 +11,7 @@ from bytelab_analysis.document.blocks import Block, Entry, Items, Table, Text
 from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.document.to_markdown import markdown_fragment
 from bytelab_analysis.report.entries import ratio_entry, result_entry
+from bytelab_analysis.report.sections.causes import cause_sentences
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.sections.revisions import bisection_blocks, gate_blocks
 from bytelab_analysis.revisions.bisection import load_bisection
@@ -23,10 +24,12 @@ from bytelab_analysis.wording.premises import premise_notes
 from bytelab_analysis.wording.ratios import how_to_read, with_metric
 from bytelab_analysis.wording.words import counted, listed
 
-# With every heading and blank line, each of these makes 40 lines at the most.
+_MOST_LINES = 40
+# With every heading and blank line, each of these fits. Causes take their lines from its tables.
 _GATE_ROOM = Room(rows=6, items=4, characters=400)
 _BISECTION_ROOM = Room(rows=8, items=14, characters=400, lines=4)
 _RUN_ROOM = Room(rows=10, items=6, characters=400)
+_CAUSES_ROOM = Room(items=3, characters=600)
 
 
 def write(run: Run, out: TextIO) -> None:
@@ -38,7 +41,18 @@ def write(run: Run, out: TextIO) -> None:
         summary = Summary(run)
         compared = [c for c in summary.comparisons if c.kind not in ("control", "step")]
         room, title, blocks = _RUN_ROOM, _headline(summary, compared), [*_body(summary, compared)]
-    out.write(markdown_fragment(title, room.fit([*blocks, _footnote(run)])))
+    sentences, notes = cause_sentences(run)
+    causes = [*_CAUSES_ROOM.fit([Items(sentences), Text(" ".join(notes), "note")])]
+    while True:
+        text = markdown_fragment(title, [*room.fit(blocks), *causes, *room.fit([_footnote(run)])])
+        if len(text.splitlines()) <= _MOST_LINES or (tighter := _tighter(room)) == room:
+            break
+        room = tighter
+    out.write(text)
+
+
+def _tighter(room: Room) -> Room:
+    return replace(room, rows=max((room.rows or 0) - 1, 2), items=max((room.items or 0) - 1, 2))
 
 
 def _body(summary: Summary, comparisons: list[Comparison]) -> Iterator[Block]:

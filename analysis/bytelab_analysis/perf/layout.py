@@ -28,6 +28,15 @@ class Instruction:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a frame in user space came from."""
+
+    file: str  # the name of its executable or library, without the folder
+    symbol: str = ""  # as the symbol table spells it, where that differs from the frame
+    language: str = ""  # "go" or "rust", for a frame without a symbol whose file tells
+
+
+@dataclass(frozen=True)
 class Recording:
     """One stage of a pipeline, with its threads and children."""
 
@@ -40,6 +49,7 @@ class Recording:
     timed_part_only: bool = False  # otherwise whole processes, from exec to exit
     hottest: Instruction | None = None
     stages: int = 1  # in its pipeline
+    origins: dict[str, Origin] = field(default_factory=dict)  # by frame; imports have none
 
     @property
     def user_only(self) -> bool:

@@ -95,7 +95,7 @@ class Profiles:
             key=lambda c: (targets.get(c.target, 0), places.get((c.experiment, c.cell), 0)),
         )
         self._by_key = {(c.experiment, c.cell, c.target): c for c in self.cells}
-        self.all = [_profile(folder, c, each) for c in self.cells for each in c.recordings]
+        self.all = [profile_in(folder, c, each) for c in self.cells for each in c.recordings]
 
     def select(
         self, experiment: str, cell: str | None = None, target: str | None = None
@@ -153,7 +153,7 @@ class Profiles:
         return "the perf pass left no record of this cell, as when its guest is lost"
 
 
-def _profile(folder: Path, cell: CellProfile, recording: Recording) -> Profile:
+def profile_in(folder: Path, cell: CellProfile, recording: Recording) -> Profile:
     if Path(recording.file).name != recording.file or not recording.file.endswith(".folded"):
         raise InputError(f"{folder}: damaged: {recording.file!r} is not a .folded file in it")
     return Profile(

@@ -7,6 +7,7 @@ from bytelab_analysis.decisions.questions import is_asked
 from bytelab_analysis.document.blocks import Block, Items, Section, Text
 from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.cliffs import cliff_headlines
 from bytelab_analysis.report.sections.counts import brief_counts
 from bytelab_analysis.report.sections.problems import problem_lines
@@ -31,6 +32,7 @@ def brief_account(run: Run) -> list[Section]:
         for experiment in run.plan.experiments
         if experiment.headline or not only_headlines
     ]
+    sections.append(_untitled(cause_blocks(run)))
     sections.append(problems_and_notes(subject.summary))
     if subject.cliffs:
         sections.append(Section("", "Cliffs", [*cliff_headlines(subject.cliffs)]))

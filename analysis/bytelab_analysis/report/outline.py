@@ -6,6 +6,7 @@ from pathlib import Path
 from bytelab_analysis.document.blocks import Document, Section
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.sections.between import between_section, program_warnings
+from bytelab_analysis.report.sections.causes import causes_section
 from bytelab_analysis.report.sections.claims import claims_section
 from bytelab_analysis.report.sections.cliffs import cliffs_section
 from bytelab_analysis.report.sections.counts import counts_section
@@ -40,6 +41,7 @@ def build_document(
         revisions_section(subjects),
         *([between, trust] if len(runs) > 1 else [trust, between]),
         findings_section(subjects),
+        causes_section(subjects),
         counts_section(subjects),
         claims_section(subjects),
         cliffs_section(subjects),

@@ -18,4 +18,6 @@ def differences_of(summary: Summary) -> list[Comparison]:
         can_wait = plan.compares_revisions and comparison.verdict == "faster"
         return can_wait, -abs(math.log(comparison.ratio.median))
 
-    return sorted((c for c in asked if c.verdict in ("faster", "slower") and not c.doubts), key=rank)
+    return sorted(
+        (c for c in asked if c.verdict in ("faster", "slower") and not c.doubts), key=rank
+    )

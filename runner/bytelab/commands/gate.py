@@ -62,6 +62,7 @@ def command(
     from bytelab.terminal.console import show
     from bytelab_analysis.decisions.quality import is_busy, load_sentences
     from bytelab_analysis.document.blocks import Items
+    from bytelab_analysis.report.sections.causes import cause_blocks
     from bytelab_analysis.report.sections.revisions import gate_blocks
     from bytelab_analysis.rundir import require_unused
 
@@ -76,7 +77,8 @@ def command(
     if is_busy(load := run.manifest.get("load", {})):
         print(*load_sentences(load))
     print()
-    show([*gate_blocks(outcome), Items([f"note: {note}" for note in outcome.notes])])
+    notes = Items([f"note: {note}" for note in outcome.notes])
+    show([*gate_blocks(outcome), notes, *cause_blocks(run)])
     if outcome.decision == "nothing compared":
         raise InputError(f"{outcome.headline} {_WHERE_COMMANDS_RUN if build else ''}".strip())
     print(f"\n{outcome.headline}")

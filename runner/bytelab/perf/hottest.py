@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 
+from bytelab.perf.naming import MANGLED
 from bytelab.privacy import redact
 from bytelab.symbols.binutils import BinutilsError, disassemble
 from bytelab_analysis.perf.layout import KERNEL_MARK, Instruction
@@ -52,7 +53,8 @@ def _disassemble(frame: Frame, offset: int, search_path: str) -> str:
         start, stop = frame.address - offset, frame.address + _LONGEST_INSTRUCTION
         what = ["-d", f"--start-address={start:#x}", f"--stop-address={stop:#x}", _KERNEL_TEXT]
     else:
-        what = [f"--disassemble={frame.symbol}", "--demangle", "--", frame.file]
+        demangled = [] if frame.symbol.startswith(MANGLED) else ["--demangle"]
+        what = [f"--disassemble={frame.symbol}", *demangled, "--", frame.file]
     instructions = disassemble(what, search_path, _OBJDUMP_TIMEOUT_S)
     for address, text in instructions:
         if address - instructions[0][0] == offset:

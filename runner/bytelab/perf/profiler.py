@@ -8,7 +8,7 @@ from pathlib import Path
 from bytelab.execute.executor import Executor
 from bytelab.execute.processes.failures import NoResult
 from bytelab.perf.access import ALLOW, INSTALL, remedy_for
-from bytelab.perf.record import Recorded, record_cells
+from bytelab.perf.record import Job, Recorded, record_cells
 from bytelab.perf.sampler import Sampler
 from bytelab.perf.stat import count_cell
 from bytelab_analysis.model import Cell
@@ -36,8 +36,8 @@ def profile_cells(
             for cell in cells[start : start + _CELLS_IN_A_RECORDING]
         ]
         lacking = {s: c for s, c in batch if not c.control and not s.with_suffix(".json").exists()}
-        wanted = {stem: cell for stem, cell in lacking.items() if cell.profile}
-        recorded = _record(executor, wanted, sampler or Sampler())
+        wanted = {stem: (executor, cell) for stem, cell in lacking.items() if cell.profile}
+        recorded = record_jobs(wanted, sampler or Sampler())
         taken = [stages for stages in recorded.values() if isinstance(stages, list)]
         user_only = any(recording.user_only for stages in taken for recording in stages)
         for stem, cell in batch:
@@ -51,20 +51,24 @@ def profile_cells(
             yield cell
 
 
-def _record(
-    executor: Executor, cells: Mapping[Path, Cell], sampler: Sampler
+def record_jobs(
+    jobs: Mapping[Path, Job], sampler: Sampler, quick: bool = False
 ) -> dict[Path, Recorded]:
+    """Records all the jobs together. If perf is missing or fails, each gets that as its result."""
+    if not jobs:
+        return {}
+    executor, _ = next(iter(jobs.values()))
     try:
-        return record_cells(executor, cells, _find_perf(executor), sampler)
+        return record_cells(jobs, _find_perf(executor), sampler, quick)
     except _PROBLEMS as problem:
-        return dict.fromkeys(cells, problem)
+        return dict.fromkeys(jobs, problem)
 
 
 def _with_stacks(
     profile: CellProfile, executor: Executor, cell: Cell, recorded: Recorded, user_only: bool
 ) -> CellProfile:
     if isinstance(recorded, Exception):
-        return replace(profile, why_no_stacks=_reason(executor, recorded))
+        return replace(profile, why_no_stacks=reason_for(executor, recorded))
     sampled = {recording.stage for recording in recorded}
     idle = [Path(words[0]).name for n, words in enumerate(cell.command) if n not in sampled]
     why = f"{' and '.join(idle)} used too little CPU time to be sampled" if idle else ""
@@ -77,7 +81,7 @@ def _with_counters(profile: CellProfile, executor: Executor, cell: Cell) -> Cell
     try:
         return replace(profile, counters=count_cell(executor, cell, _find_perf(executor)))
     except _PROBLEMS as problem:
-        return replace(profile, why_no_counters=_reason(executor, problem))
+        return replace(profile, why_no_counters=reason_for(executor, problem))
 
 
 def _find_perf(executor: Executor) -> str:
@@ -86,7 +90,7 @@ def _find_perf(executor: Executor) -> str:
     return perf
 
 
-def _reason(executor: Executor, problem: Exception) -> str:
+def reason_for(executor: Executor, problem: Exception) -> str:
     if isinstance(problem, PerfError):
         return executor.scrub(f"perf failed: {problem}; {remedy_for(problem)}")
     return executor.scrub(str(problem))

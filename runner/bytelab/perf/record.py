@@ -1,9 +1,10 @@
 """Records the stacks of cells, and folds them stage by stage."""
 
+import shutil
 import time
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -12,19 +13,24 @@ from bytelab.execute.executor import Executor
 from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch
 from bytelab.perf.access import recording
+from bytelab.perf.go_programs import keeping_go_programs
 from bytelab.perf.hottest import hottest_instruction
+from bytelab.perf.naming import Namer, open_namer
 from bytelab.perf.run import Observed, run_observed
 from bytelab.perf.sampler import Sampler
-from bytelab.privacy import redact
+from bytelab.privacy import redactor
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.folded import Folder
-from bytelab_analysis.perf.layout import Recording, write_lines
+from bytelab_analysis.perf.layout import KERNEL_MARK, Origin, Recording, write_lines
 from bytelab_analysis.perf.script import Frame, ScriptReader, StackSample
 from bytelab_analysis.perf.tool import script_lines
 
 _FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
 _MAX_RUNS = 200
+_MOST_SAMPLES = 50_000  # of long commands in one recording; reading them takes a few seconds
+_LOWEST_FREQUENCY = 199
 
+Job = tuple[Executor, Cell]  # a cell, and the executor of the target that runs it
 Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
 
 
@@ -34,11 +40,13 @@ class _Budget:
     sampled_s: float  # the command is run again until its timed parts add up to this
     elapsed_s: float  # or this much time has gone by
     shortest_ms: int = 0  # for @{ms}, where starting a process costs more than the run itself
+    finds_hottest: bool = True  # the instruction, which takes a run of objdump
 
 
 # 2,000 samples of a busy stage put a share within about 2 points, 19 times in 20.
 _BUDGET = _Budget(4999, 0.4, 1.0)
 _EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
+_QUICK_BUDGET = _Budget(7993, 0.2, 0.3, finds_hottest=False)
 
 
 @dataclass
@@ -47,11 +55,13 @@ class _Tally:
 
     stacks: Folder = field(default_factory=Folder)
     leaves: Counter[Frame] = field(default_factory=Counter)
+    frames: set[Frame] = field(default_factory=set)
     samples: int = 0
     weight: int = 0
 
     def add(self, sample: StackSample) -> None:
         self.stacks.add(sample.folded(), sample.period)
+        self.frames.update(sample.frames)
         self.samples += 1
         self.weight += sample.period
         if sample.frames:
@@ -72,34 +82,42 @@ class _Part:
 
 
 def record_cells(
-    executor: Executor, cells: Mapping[Path, Cell], perf: str, sampler: Sampler
+    jobs: Mapping[Path, Job], perf: str, sampler: Sampler, quick: bool = False
 ) -> dict[Path, Recorded]:
     """For each STEM, writes STEM.N.folded for every stage that was sampled. Raises PerfError.
 
     The cells take turns in one recording, because perf reads all of the kernel's symbols each time
     that it starts, which takes nearly as long as sampling a cell.
     """
-    budget = _EMULATED_BUDGET if executor.mode.emulated else _BUDGET
+    if not jobs:
+        return {}
+    first, _ = next(iter(jobs.values()))
+    budget = _EMULATED_BUDGET if first.mode.emulated else _QUICK_BUDGET if quick else _BUDGET
+    data, go_programs = first.scratch / "profile.data", first.scratch / "go-programs"
     results: dict[Path, Recorded] = {}
-    prepared: dict[Path, tuple[Cell, Launch]] = {}
-    for stem, cell in cells.items():
+    prepared: dict[Path, tuple[Executor, Cell, Launch]] = {}
+    for stem, (executor, cell) in jobs.items():
         lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
         try:
-            prepared[stem] = lengthened, executor.command_launch(lengthened)
+            launch = executor.command_launch(lengthened)
         except NoResult as problem:
             results[stem] = problem
+            continue
+        if cell.is_users:
+            launch = keeping_go_programs(launch, go_programs)
+        prepared[stem] = executor, lengthened, launch
     if not prepared:
         return results
 
-    data = executor.scratch / "profile.data"
-    env = next(launch.env for _, launch in prepared.values())
+    env = next(launch.env for *_, launch in prepared.values())
     parts: dict[Path, _Part] = {}
     try:
+        go_programs.mkdir(exist_ok=True)
         with (
-            sampler.ticking(perf, budget.frequency) as sampling,
+            sampler.ticking(perf, _frequency(jobs.values(), budget)) as sampling,
             recording(perf, data, sampling, env),
         ):
-            for stem, (cell, launch) in prepared.items():
+            for stem, (executor, cell, launch) in prepared.items():
                 began_ns = time.monotonic_ns()
                 try:
                     parts[stem] = _Part(
@@ -107,31 +125,45 @@ def record_cells(
                     )
                 except NoResult as problem:
                     results[stem] = problem
-        lines = script_lines(perf, data, _FIELDS, "--ns", "--show-task-events")
-        _tally(lines, [*parts.values()], sampler)
+        with open_namer(first.search_path) as namer:
+            options = [_FIELDS, "--ns", "--show-task-events", *namer.script_options]
+            _tally(script_lines(perf, data, *options), [*parts.values()], sampler, namer)
+        search_path = first.search_path if budget.finds_hottest else None
+        return results | {s: _save(part, s, namer, search_path) for s, part in parts.items()}
     finally:
         data.unlink(missing_ok=True)
-    return results | {stem: _save(part, stem, executor.search_path) for stem, part in parts.items()}
+        shutil.rmtree(go_programs, ignore_errors=True)
 
 
-def _tally(lines: Iterator[str], parts: list[_Part], sampler: Sampler) -> None:
+def _frequency(jobs: Iterable[Job], budget: _Budget) -> int:
+    """Long commands are sampled less often, by how long their last timed runs took."""
+    ns = sum(on.cutoff.whole_ns.get((cell.experiment, cell.name), 0) for on, cell in jobs)
+    affordable = round(_MOST_SAMPLES * 1e9 / max(ns, 1)) | 1  # odd, to be out of step with timers
+    return min(budget.frequency, max(affordable, _LOWEST_FREQUENCY))
+
+
+def _tally(lines: Iterator[str], parts: list[_Part], sampler: Sampler, namer: Namer) -> None:
     """Gives each sample to the part during which it fell, since process ids get reused."""
     reader, starts = ScriptReader(), [part.began_ns for part in parts]
     for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
         if begun:
             part, lost_before = parts[begun - 1], reader.lost
             for stage, sample in _wanted(reader, samples, part.runs):
-                part.tallies[stage][sample.event].add(sampler.interrupted(sample))
+                part.tallies[stage][sample.event].add(namer.named(sampler.interrupted(sample)))
             part.lost += reader.lost - lost_before
 
 
-def _save(part: _Part, stem: Path, search_path: str) -> list[Recording]:
-    recordings = []
+def _save(part: _Part, stem: Path, namer: Namer, search_path: str | None) -> list[Recording]:
+    """Without a `search_path` for objdump, the hottest instruction is left out."""
+    recordings, redact = [], redactor()
     for stage, by_event in sorted(part.tallies.items()):
         # A hybrid CPU has an event for each kind of core, and their periods do not add up.
         event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
         path = stem.with_name(f"{stem.name}.{stage}.folded")
         write_lines(path, sorted(map(redact, tally.stacks.lines())))
+        hottest = None
+        if search_path is not None:
+            hottest = hottest_instruction(tally.leaves, tally.weight, search_path)
         recordings.append(
             Recording(
                 stage,
@@ -141,11 +173,23 @@ def _save(part: _Part, stem: Path, search_path: str) -> list[Recording]:
                 tally.samples,
                 part.lost,
                 timed_part_only=all(run.windows for run in part.runs),
-                hottest=hottest_instruction(tally.leaves, tally.weight, search_path),
+                hottest=hottest,
                 stages=len(part.launch.stages),
+                origins=_origins(tally, namer),
             )
         )
     return recordings
+
+
+def _origins(tally: _Tally, namer: Namer) -> dict[str, Origin]:
+    """Where functions share a name, as overloads do, the most sampled one stands for them."""
+    ranked = sorted(tally.frames, key=lambda frame: (tally.leaves[frame], frame.file, frame.symbol))
+    frames = {frame.name: frame for frame in ranked if not frame.name.endswith(KERNEL_MARK)}
+    origins, redact = {}, redactor()
+    for name, frame in sorted(frames.items()):
+        found = namer.origin(frame)
+        origins[redact(name)] = Origin(redact(found.file), redact(found.symbol), found.language)
+    return origins
 
 
 def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget) -> list[Observed]:
