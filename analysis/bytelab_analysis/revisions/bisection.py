@@ -19,7 +19,9 @@ from bytelab_analysis.wording.words import listed
 
 BISECT = "bisect.json"
 
-Outcome = Literal["found", "no slowdown", "several steps", "hidden", "undecided"]
+Outcome = Literal[
+    "found", "no slowdown", "no gain", "layout", "several steps", "hidden", "undecided"
+]
 Resemblance = Literal["good", "bad", "skipped"]
 
 
@@ -92,17 +94,22 @@ class Bisection:
     machine: str = ""
     reproduce: str = ""
     ends_reason: str = ""  # how the bad end fails, or what the ratio does not show
+    ends_over_layouts: Estimate | None = None  # over several layouts of both ends
+    faster: bool = False  # a gain was sought, so each of `slowdowns` is one
 
     @property
     def headline(self) -> str:
         margin = f"{self.margin * 100:g}%"
         if self.culprit:
-            return f"The culprit is {self.culprit}."
+            return f"The {'gain came with' if self.faster else 'culprit is'} {self.culprit}."
+        culprit, change = ("commit", "gain") if self.faster else ("culprit", "slowdown")
         return {
             "no slowdown": f"No culprit: the ends do not differ by a loss of more than {margin}.",
-            "several steps": "No single culprit: the slowdown came in two or more steps.",
-            "hidden": "No culprit can be named: skipped commits hide it.",
-        }.get(self.outcome, "Undecided: no culprit could be confirmed.")
+            "no gain": f"No commit: the ends do not differ by a gain of more than {margin}.",
+            "layout": f"No {culprit}: the ends differ only by the luck of their code's layout.",
+            "several steps": f"No single {culprit}: the {change} came in two or more steps.",
+            "hidden": f"No {culprit} can be named: skipped commits hide it.",
+        }.get(self.outcome, f"Undecided: no {culprit} could be confirmed.")
 
     @property
     def account(self) -> Iterator[str]:
@@ -110,7 +117,7 @@ class Bisection:
         metric = stored_metric(self.metric)
         yield from (slowdown.in_words(metric, self.margin) for slowdown in self.slowdowns)
         if self.culprit and self.slowdowns and (files := self.slowdowns[0].files):
-            yield f"The culprit changed {listed(files, 10)}."
+            yield f"{'It' if self.faster else 'The culprit'} changed {listed(files, 10)}."
         ends, cell = (
             f"{short(self.bad)} against {short(self.good)}",
             cell_label(self.experiment, self.cell),
@@ -120,6 +127,9 @@ class Bisection:
                 f"{spell_ratio(self.ends, metric, self.margin)} in the {metric.label} of {cell}"
             )
             yield f"The ends, {ends}: {figure}. {how_to_read([metric])}"
+        if self.ends_over_layouts:
+            figure = str(spell_ratio(self.ends_over_layouts, metric, self.margin))
+            yield f"Over several layouts of both ends: {figure}."
         if self.ends_reason:
             yield f"At the bad end, {cell}: {self.ends_reason}."
         if skipped := [short(step.commit) for step in self.steps if step.resembles == "skipped"]:

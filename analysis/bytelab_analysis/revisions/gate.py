@@ -1,17 +1,32 @@
 """A gate's outcome: gate.json (docs/gate.md)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from bytelab_analysis.decisions.regressions import FAILED, NOT_JUDGED
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_percent
+from bytelab_analysis.wording.words import counted
 
 GATE = "gate.json"
+LAYOUTS = "layouts"  # the folder of the run that measured its slowdowns over layouts
 BASE, HEAD = SIDES = ("base", "head")
 
-Outcome = Literal["failed", "slower", "doubted", "unconfirmed", "cleared", "not compared", "passed"]
+Outcome = Literal[
+    "failed",
+    "slower",
+    "doubted",
+    "unconfirmed",
+    "layout",
+    "faster",
+    "cleared",
+    "not compared",
+    "gone",
+    "new",
+    "passed",
+]
+NOT_COMPARED: tuple[Outcome, ...] = ("not compared", "gone", "new")
 Decision = Literal["failed", "not judged", "undecided", "passed", "nothing compared"]
 UNFINISHED = "This gate was interrupted before its verdict; run it again."
 
@@ -32,6 +47,7 @@ class CellOutcome:
     metric: str = "speed"
     doubts: list[str] = field(default_factory=list)
     unsafe: bool = False  # it was not judged, and must not be taken to have passed
+    over_layouts: Estimate | None = None  # the ratio over several layouts of both builds
 
     @property
     def label(self) -> str:
@@ -57,11 +73,7 @@ class GateOutcome:
 
     @property
     def compared(self) -> list[CellOutcome]:
-        return self.having("failed", "slower", "doubted", "unconfirmed", "cleared", "passed")
-
-    def improved(self, cell: CellOutcome) -> bool:
-        low = cell.ratio.low if cell.ratio and cell.outcome in ("passed", "cleared") else None
-        return bool(low and low > 1 + self.margin)
+        return self.having(*set(get_args(Outcome)) - set(NOT_COMPARED))
 
     @property
     def decision(self) -> Decision:
@@ -85,7 +97,8 @@ class GateOutcome:
         beyond, total = f"{worse} by more than {self.margin * 100:g}%", len(self.compared)
         unsure, missed = self.having("unconfirmed"), self.having("not compared")
         if self.decision == "passed":
-            text = f"Passed: none of {total:,} cells is {beyond}."
+            luck = ", once layout is averaged out" if self.having("layout") else ""
+            text = f"Passed: none of {total:,} cells is {beyond}{luck}."
         elif self.decision == "undecided":
             text = (
                 f"UNDECIDED: {len(unsure):,} of {total:,} cells may be {beyond}; none is confirmed."
@@ -106,6 +119,11 @@ class GateOutcome:
                 "without a figure for head": sum(cell.unsafe for cell in missed),
             }
             return f"NOT JUDGED, and not safe to pass: {_tally(counts, len(self.cells))}."
+        if faster := len(self.having("faster")):
+            better = "faster" if worse == "slower" else "better"
+            text += f" {faster:,} {'is' if faster == 1 else 'are'} {better}."
+        if gone := len(self.having("gone")):
+            text += f" Head lacks {counted(gone, 'benchmark')} of base's."
         return text + (f" {len(missed):,} more could not be compared." if missed else "")
 
     @property
@@ -126,7 +144,16 @@ def _ruled_out(cells: list[CellOutcome]) -> str:
     return f" A slowdown of the typical run by more than {size} is ruled out."
 
 
+def with_gain(cell: CellOutcome, margin: float) -> CellOutcome:
+    """Calls a pass `faster` if it is clearly better. Run formats 1 and 2 left it a pass."""
+    low = cell.ratio.low if cell.ratio and cell.outcome in ("passed", "cleared") else None
+    return replace(cell, outcome="faster") if low and low > 1 + margin else cell
+
+
 def load_gate(run: Run) -> GateOutcome | None:
     """The gate's outcome; None unless the run is a gate that reached its verdict."""
     path = run.path / GATE
-    return read_json(path, GateOutcome) if run.plan.kind == "gate" and path.exists() else None
+    if run.plan.kind != "gate" or not path.exists():
+        return None
+    gate = read_json(path, GateOutcome)
+    return replace(gate, cells=[with_gain(cell, gate.margin) for cell in gate.cells])

@@ -12,6 +12,7 @@ from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
 @click.command("bisect")
 @click.argument("good", metavar="GOOD")
 @click.argument("bad", metavar="BAD")
+@click.option("--faster", is_flag=True, help="Find the commit that made BAD faster than GOOD.")
 @_revisions.build
 @click.option("--kernel", metavar="NAME", help="Bisect Linux, built as this kernel variant.")
 @click.option(
@@ -46,6 +47,7 @@ from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
 def command(
     good: str,
     bad: str,
+    faster: bool,
     build: str | None,
     kernel: str | None,
     source: str | None,
@@ -56,11 +58,12 @@ def command(
     out: Path | None,
     **options: Any,
 ) -> int:
-    """Name the commit that caused a slowdown.
+    """Name the commit that caused a slowdown, or with --faster a gain.
 
     It confirms that BAD is slower than GOOD, measures each step in turns against both, and confirms
-    the culprit against its parent. After an interruption, the same command goes on. The budget
-    is for the ends, and again for each confirmation; a step gets a third.
+    the culprit against its parent, over several layouts of the code. After an interruption, the
+    same command goes on. The budget is for the ends, and again for each confirmation; a step gets
+    a third.
     """
     from bytelab.revisions.bisect.command import bisect_and_show
     from bytelab.revisions.bisect.request import Request
@@ -73,5 +76,7 @@ def command(
         raise click.UsageError("--accel says how a kernel runs; it needs --kernel")
     if settings.accel == EMULATED.name:
         raise click.UsageError("emulated timings get no verdict; use --accel count")
-    request = Request(good, bad, [*only], [*where], build, kernel, source, settings, not no_profile)
+    request = Request(
+        good, bad, [*only], [*where], build, kernel, source, settings, not no_profile, faster
+    )
     return bisect_and_show(request, out, as_json)

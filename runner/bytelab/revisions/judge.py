@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from bytelab.run.sampling import gross_rounds, more_rounds, open_regressions
 from bytelab_analysis.decisions.regressions import can_be_judged, standing
-from bytelab_analysis.model import Plan, Sample, Trial
+from bytelab_analysis.model import BENCHMARK, Plan, Sample, Trial
 from bytelab_analysis.results.metrics import SPEED
-from bytelab_analysis.revisions.gate import CellOutcome, Outcome
+from bytelab_analysis.revisions.gate import CellOutcome, Outcome, with_gain
 from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios
 from bytelab_analysis.wording.figures import format_result, how_far
 from bytelab_analysis.wording.floors import why_no_ratio
@@ -39,9 +39,13 @@ def judge(summary: Summary) -> list[CellOutcome]:
             continue  # the other points of a sweep that failed as a whole
         sides = {result.target: result for result in results}
         if (comparison := compared.get(key)) and can_be_judged(comparison):
-            cell = _judged(cell, comparison)
+            cell = with_gain(_judged(cell, comparison), comparison.rule.margin)
         elif comparison:
             cell = replace(cell, reason=comparison.note)
+        elif len(sides) == 1 and _is_one_sided(
+            results[0], planned[cell_id, base], planned[cell_id, head]
+        ):
+            cell = replace(cell, outcome="new" if head in sides else "gone")
         else:
             unreported = f"the two builds do not both report its {metric.label}"
             lost = base in sides and bool(sides[base].values(SPEED if metric.is_speed else metric))
@@ -56,6 +60,13 @@ def broke(before: list[Result], after: list[Result]) -> bool:
     """Whether a cell that always ran under one revision failed under the other."""
     ran = any(result.ok for result in before) and not any(map(_has_failed, before))
     return ran and any(map(_has_failed, after))
+
+
+def _is_one_sided(result: Result, before: list[Result], after: list[Result]) -> bool:
+    """Whether a result that one side lacks is a benchmark of a suite that ran well on both."""
+    ran = all(any(each.ok for each in side) for side in (before, after))
+    planned = result.planned.params if result.planned else result.params
+    return ran and bool(result.ok) and BENCHMARK in result.params.keys() - planned.keys()
 
 
 def _has_failed(result: Result) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, runtime_checkable
 
 from bytelab.execute.executor import Executor
 from bytelab.execute.turns.batches import run_side_by_side
+from bytelab.run.layout_sets import over_layouts
 from bytelab_analysis.model import Cell, Sample, Trial
 
 Batch = Sequence[tuple[Cell, Trial]]  # one round's trials on one machine, in the plan's order
@@ -39,8 +40,31 @@ class SharesHost(Target, Protocol):
         """Returns a planned cell with whatever this target must change in it."""
 
 
+@runtime_checkable
+class HasLayouts(Protocol):
+    """A target whose code can be put at other addresses."""
+
+    def layouts_of(self, round_number: int) -> range:
+        """Returns the layouts that one sample of this round covers."""
+
+    def arrange(self, layout: int) -> None: ...
+
+
 def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
     """Runs a batch on its target. Only targets that share the host are ever in one batch."""
+    movable = [target for target in targets.values() if isinstance(target, HasLayouts)]
+    if not (movable and (layouts := movable[0].layouts_of(batch[0][1].round))):
+        return _run_once(targets, run, batch)
+
+    def run_in(layout: int) -> Iterator[list[Sample]]:
+        for target in movable:
+            target.arrange(layout)
+        return _run_once(targets, run, batch[:: -1 if layout % 2 and len(layouts) > 1 else 1])
+
+    return over_layouts(layouts, run_in)
+
+
+def _run_once(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
     names = {trial.target for _, trial in batch}
     if len(names) == 1:
         return targets[names.pop()].run(batch, run)

@@ -32,11 +32,11 @@ class BuiltRevision(NamedTuple):
 def open_builds(
     built: Mapping[str, BuiltRevision | None], plan: Plan, session: Session
 ) -> Sequence[Target]:
-    targets: list[_BuildTarget] = []
+    targets: list[BuildTarget] = []
     for name, revision in built.items():
         if not revision:
             raise InputError(f"the build {name!r} is gone; run `bytelab gate` or `bisect` again")
-        targets.append(_BuildTarget(name, revision, plan, session, targets))
+        targets.append(BuildTarget(name, revision, plan, session, targets))
     # Only a plain verdict can do with a run that was ended early; a search needs its size.
     if plan.fail_on_regression:
         timed = [e.name for e in plan.experiments if METRICS[plan.metric or e.metric].is_speed]
@@ -45,19 +45,19 @@ def open_builds(
     return targets
 
 
-class _BuildTarget(HostTarget):
+class BuildTarget(HostTarget):
     def __init__(
         self,
         name: str,
         revision: BuiltRevision,
         plan: Plan,
         session: Session,
-        peers: list["_BuildTarget"],
+        peers: list["BuildTarget"],
     ) -> None:
         build, work_tree = revision
         super().__init__(name, session.executor_for(build.tree, build.workloads))
         self._build, self._plan, self._work_tree, self._peers = build, plan, work_tree, peers
-        self._cells: dict[str, Cell] = {}  # by id, as they are run here
+        self.cells: dict[str, Cell] = {}  # by id, as they are run here
         for folder in filter(None, {folder_in(build.tree, cell) for cell in plan.cells}):
             folder.mkdir(parents=True, exist_ok=True)  # the revision may be older than the folder
 
@@ -73,40 +73,44 @@ class _BuildTarget(HostTarget):
 
     def as_run(self, cell: Cell) -> Cell:
         """The first call watches every cell on every side, since each is judged beside the rest."""
-        if not self._cells:
+        if not self.cells:
             for target in self._peers:
-                target._watch_all()
+                target.watch_all()
             for target in self._peers:
                 target._keep_to_own_tree()
-        return self._cells[cell.id]
+        return self.cells[cell.id]
 
-    def _watch_all(self) -> None:
+    def watch_all(self) -> None:
         for cell in sorted(self._plan.cells, key=lambda cell: not cell.prepare):
             if cell.is_users:
-                cell = self._build.relocation(self._environment(cell)).cell(cell)
+                cell = self.placed(cell)
                 self.executor.watcher.watch(cell)
-            self._cells[cell.id] = cell
+            self.cells[cell.id] = cell
 
-    def _environment(self, cell: Cell) -> dict[str, str]:
+    def placed(self, cell: Cell) -> Cell:
+        """Points a user's cell at the environment that this revision was built in."""
+        return self._build.relocation(self.environment(cell)).cell(cell)
+
+    def environment(self, cell: Cell) -> dict[str, str]:
         fill = self.executor.resolver(cell).fill
         env = lab.user_environment(self.executor.search_path)
         return env | {name: fill(value) for name, value in cell.env.items()}
 
     def _side(self) -> Side:
         seen = Trace()
-        for sighting in filter(None, map(self.executor.watcher.sighting, self._cells.values())):
+        for sighting in filter(None, map(self.executor.watcher.sighting, self.cells.values())):
             seen.add(sighting.whole)
         return Side(self._build, seen)
 
     def _keep_to_own_tree(self) -> None:
         others = [target._side() for target in self._peers if target is not self]
         provenance = Provenance(self._side(), others, self._work_tree)
-        for cell in list(self._cells.values()):
+        for cell in list(self.cells.values()):
             if not (sighting := self.executor.watcher.sighting(cell)):
                 continue
             redirected: list[str] = []
             if strays := _strays(sighting, provenance):
-                relocation = provenance.redirection(strays, self._environment(cell))
+                relocation = provenance.redirection(strays, self.environment(cell))
                 sighting, redirected = self._redirected(sighting, relocation, provenance)
                 strays = _strays(sighting, provenance)
             shown, trace = sighting.places.shown, sighting.whole
@@ -127,7 +131,7 @@ class _BuildTarget(HostTarget):
         self.executor.staging.discard(old.cell)
         new = watcher.watch(cell)
         if new and not _strays(new, provenance) and (new.succeeded or new.outcome.timed_out):
-            self._cells[cell.id] = cell
+            self.cells[cell.id] = cell
             changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
             if cell.pipelines != old.cell.pipelines:
                 changed.append("paths in the command")

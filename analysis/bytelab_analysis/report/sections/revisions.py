@@ -55,11 +55,11 @@ def gate_blocks(gate: GateOutcome) -> Iterator[Block]:
     """What bears the gate's headline out."""
     reading = how_to_read(stored_metric(cell.metric) for cell in gate.compared)
     yield Text(f"{gate.sides}. {reading}".strip(), "note")
-    fine = gate.having("cleared", "passed")
     groups = {
-        "changed": [*gate.having("slower"), *filter(gate.improved, reversed(fine))],
+        "changed": [*gate.having("slower"), *reversed(gate.having("faster"))],
+        "slower only by the luck of its layout": gate.having("layout"),
         "could not be decided": gate.having("doubted", "unconfirmed"),
-        "passed": [cell for cell in fine if not gate.improved(cell)],
+        "passed": gate.having("cleared", "passed"),
     }
     folded = groups.pop("passed") if len(groups["passed"]) > _MOST_PASSES_SHOWN else []
     if any(groups.values()):
@@ -67,7 +67,13 @@ def gate_blocks(gate: GateOutcome) -> Iterator[Block]:
     if folded:
         yield Fold(f"{counted(len(folded), 'cell')} passed", [_outcomes(gate, {"passed": folded})])
     troubled = gate.having("failed", "not compared")
-    if problems := by_reason((cell.outcome, cell.label, cell.reason) for cell in troubled):
+    problems = by_reason((cell.outcome, cell.label, cell.reason) for cell in troubled)
+    for words, cells in (
+        ("new in head", gate.having("new")),
+        ("gone from head", gate.having("gone")),
+    ):
+        problems += [f"{words}: {listed([cell.label for cell in cells], 12)}"] if cells else []
+    if problems:
         yield Items(problems)
 
 
@@ -80,15 +86,19 @@ def _outcomes(gate: GateOutcome, groups: dict[str, list[CellOutcome]]) -> Table:
 
 def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
     metric = stored_metric(cell.metric)
-    word = verdict_word("faster" if gate.improved(cell) else cell.outcome, metric)
+    word = verdict_word(cell.outcome, metric)
     if cell.doubts:
         word = doubt_word(cell.doubts)
     figure, interval = spell_ratio(cell.ratio, metric, gate.margin) if cell.ratio else ("", "")
+    remark = cell.reason
+    if cell.over_layouts:
+        averaged = f"over several layouts, {spell_ratio(cell.over_layouts, metric, gate.margin)}"
+        remark = f"{averaged}; {remark}" if remark else averaged
     return [
         Entry(
             with_metric(cell.label, metric), links=[("figures", experiment_anchor(cell.experiment))]
         ),
-        Entry(figure or "no ratio", interval, word, remark=cell.reason),
+        Entry(figure or "no ratio", interval, word, remark=remark),
         Entry(f"{cell.ratio.n:,}" if cell.ratio else ""),
     ]
 

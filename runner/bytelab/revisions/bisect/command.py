@@ -39,7 +39,7 @@ from bytelab_analysis.model import CUT_SHORT, digest
 from bytelab_analysis.report import render_report
 from bytelab_analysis.results.metrics import stored_metric
 from bytelab_analysis.revisions.bisection import BISECT, Bisection
-from bytelab_analysis.revisions.gate import CellOutcome
+from bytelab_analysis.revisions.gate import NOT_COMPARED, CellOutcome
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Summary
 
@@ -76,7 +76,14 @@ def run_bisection(request: Request, out: Path | None) -> tuple[Run, Bisection]:
         clone = Clone(repository, space.path / "clone", os.environ | space.guard.mark)
         maker, definitions = stack.enter_context(_prepared(request, repository, clone))
         # More time, another seed or other CPUs leave it the same question.
-        asked = (request.good, request.bad, request.build, request.kernel, definitions)
+        asked = (
+            request.good,
+            request.bad,
+            request.build,
+            request.kernel,
+            definitions,
+            request.faster,
+        )
         settings = request.settings
         question = digest(ascii((asked, settings.margin, settings.metric, settings.accel)))
         folder = out or default_folder(question)
@@ -131,18 +138,22 @@ def _find(
     definitions: Sequence[Definition],
 ) -> tuple[Path, Bisection]:
     """Measures the ends and searches. Returns the run that is the evidence, and what it shows."""
-    ends = [request.good, request.bad]
+    # A gain is a loss on the way back, so its ends change places.
+    ends = [request.bad, request.good] if request.faster else [request.good, request.bad]
     plan = runs.plan(definitions, ends)
     plan.fail_on_regression = True
     run = runs.run("ends", plan, ends, next_trials)
     summary, margin = Summary(run), run.plan.margin
     cells = judge(summary)
+    if request.faster:  # a cell that runs only at the later end has no speed to compare with
+        cells = [replace(c, outcome="not compared") if c.outcome == "failed" else c for c in cells]
+    cells = runs.rule_out_layout(definitions, ends, summary, cells)
     cell = _worst(cells, margin)
     bisection = of_the_ends(request, summary, cell, cells)
     if not _differs(cell, margin):
         return run.path, bisection
     print(printable(f"The ends differ; following {cell.label}."), file=sys.stderr)
-    bench = CellBench(runs, repository, definitions, cell, request.profile)
+    bench = CellBench(runs, repository, definitions, cell, request)
     loss = _loss_beyond_medians(summary, cell)
     if loss or not cell.ratio:
         # A commit is bad from a third of the way on, so that an earlier, lesser loss is not blamed.
@@ -152,7 +163,8 @@ def _find(
         if isinstance(found, str):
             return run.path, replace(bisection, notes=[*bisection.notes, found])
         return found.path, after_breakage(request, repository, bisection, found)
-    whole = CommitRange(request.good, request.bad, cell.ratio, stored_metric(cell.metric))
+    ratio, metric = cell.over_layouts or cell.ratio, stored_metric(cell.metric)
+    whole = CommitRange(request.good, request.bad, ratio, metric, request.faster)
     search = Search(clone, bench, whole, margin)
     bisection = replace(bisection, outcome=search.run(), steps=bench.steps)
     bisection = after_search(request, repository, bisection, search)
@@ -179,8 +191,8 @@ def _differs(cell: CellOutcome, margin: float) -> bool:
 
     A certain loss that only seems beyond the margin will do, as fresh samples check the result.
     """
-    if cell.outcome == "unconfirmed" and cell.ratio and cell.ratio.high:
-        return cell.ratio.median * (1 + margin) < 1 and cell.ratio.high * (1 + margin / 2) < 1
+    if cell.outcome == "unconfirmed" and (ratio := cell.over_layouts or cell.ratio) and ratio.high:
+        return ratio.median * (1 + margin) < 1 and ratio.high * (1 + margin / 2) < 1
     return cell.outcome in ("failed", "slower")
 
 
@@ -189,6 +201,6 @@ def _worst(cells: Sequence[CellOutcome], margin: float) -> CellOutcome:
         differs, is_open = _differs(cell, margin), cell.outcome in ("doubted", "unconfirmed")
         return not differs, not differs and not is_open, cell.ratio.median if cell.ratio else 0
 
-    if not (compared := [cell for cell in cells if cell.outcome != "not compared"]):
+    if not (compared := [cell for cell in cells if cell.outcome not in NOT_COMPARED]):
         raise InputError(f"no cell ran at both ends: {cells[0].label}: {cells[0].reason}")
     return min(compared, key=rank)

@@ -19,6 +19,8 @@ class Readings:
     metric: Metric
     rule: Rule
     path: Path  # of its run
+    inverted: bool = False  # a search for a gain treats it as a loss, so its ratios are inverted
+    by_luck: bool = False  # each build had its own layout alone, though the ends had several
 
     def problem(self, commit: str) -> str:
         """Returns why a commit's figures cannot be used, or an empty text."""
@@ -31,7 +33,7 @@ class Readings:
     def failure(self, before: str, after: str) -> str:
         """Returns how the cell failed under the later commit, if it ran under the earlier."""
         failed = after in self.results and self.results[after].status in ("failed", "timeout")
-        return self.problem(after) if failed and not self.problem(before) else ""
+        return self.problem(after) if failed and not (self.problem(before) or self.inverted) else ""
 
     def doubt(self, before: str, after: str) -> str:
         if self.problem(before) or self.problem(after):
@@ -43,11 +45,14 @@ class Readings:
     def ratios(self, before: str, after: str) -> dict[int, float]:
         if self.problem(before) or self.problem(after) or self.doubt(before, after):
             return {}
-        return ratios_by_round(self.results[after], self.results[before], self.metric)
+        sides = (before, after) if self.inverted else (after, before)
+        return ratios_by_round(self.results[sides[0]], self.results[sides[1]], self.metric)
 
     def between(self, before: str, after: str) -> "CommitRange | None":
         ratios = list(self.ratios(before, after).values())
-        return CommitRange(before, after, self.rule.ratio(ratios), self.metric) if ratios else None
+        if not ratios:
+            return None
+        return CommitRange(before, after, self.rule.ratio(ratios), self.metric, self.inverted)
 
     def likeness(self, good: str, commit: str, bad: str) -> list[float]:
         """Compares a commit with the ends' geometric mean, by round. Above 1 is nearer good."""
@@ -63,6 +68,12 @@ class CommitRange:
     after: str
     ratio: Estimate
     metric: Metric = SPEED
+    inverted: bool = False  # as its Readings are
+
+    @property
+    def gain(self) -> Estimate:
+        """How many times better the later commit is."""
+        return upright(self.ratio, self.inverted)
 
     @property
     def loss(self) -> float:
@@ -75,6 +86,14 @@ class CommitRange:
     @property
     def most(self) -> float:
         return -math.log(self.ratio.low) if self.ratio.low else math.inf
+
+
+def upright(ratio: Estimate, inverted: bool) -> Estimate:
+    """Turns a ratio of a search back into the later commit over the earlier."""
+    if not inverted:
+        return ratio
+    low, high = (end and 1 / end for end in (ratio.high, ratio.low))
+    return Estimate(1 / ratio.median, low, high, ratio.n)
 
 
 def takes_a_side(likeness: Estimate) -> bool:

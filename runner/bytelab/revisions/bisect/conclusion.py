@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from bytelab.revisions.bisect.breakage_search import Breakage
 from bytelab.revisions.bisect.changed_functions import changed_functions
+from bytelab.revisions.bisect.comparisons import upright
 from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.slowdown_search import Search
 from bytelab.revisions.git.repository import Repository
+from bytelab.revisions.luck.verdict import why_one_layout
 from bytelab.terminal.console import show
 from bytelab_analysis.decisions.quality import is_busy, load_sentences
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.report.sections.revisions import bisection_blocks
-from bytelab_analysis.revisions.bisection import Bisection, Slowdown, short
+from bytelab_analysis.revisions.bisection import Bisection, Outcome, Slowdown, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run, load_run
@@ -31,21 +33,33 @@ def of_the_ends(
 ) -> Bisection:
     """What is known before any search. `cell` is the one that lost most."""
     run, notes = summary.run, premise_notes(summary)
+    worse, better = ("better", "worse") if request.faster else ("worse", "better")
     if others := [c.label for c in cells if c.outcome in ("failed", "slower") and c is not cell]:
-        notes.append(f"Also worse, and not followed: {listed(others)}. Choose one with --where.")
+        notes.append(f"Also {worse}, and not followed: {listed(others)}. Choose one with --where.")
     if missed := [c for c in cells if c.outcome == "not compared"]:
         notes.append(f"Not compared: {listed([c.label for c in missed])}: {missed[0].reason}")
+    if one_sided := [c.label for c in cells if c.outcome in ("new", "gone")]:
+        notes.append(f"At one end only: {listed(one_sided)}.")
+    if lucky := [c.label for c in cells if c.outcome == "layout" and c is not cell]:
+        notes.append(f"{worse.capitalize()} only by the luck of their layout: {listed(lucky)}.")
     if doubted := [c for c in cells if c.doubts]:
         notes.append(f"Not judged: {listed([c.label for c in doubted])}: {doubted[0].reason}.")
     if cell.outcome == "unconfirmed":
-        notes.append(f"The ends are not known to differ beyond the margin: {cell.reason}.")
+        side = ", for the good end" if request.faster else ""
+        notes.append(f"The ends are not known to differ beyond the margin{side}: {cell.reason}.")
     elif cell.outcome in ("passed", "cleared") and cell.ratio and (cell.ratio.high or 1) < 1:
         notes.append(
-            "The bad end is worse by less than the margin; a smaller --margin follows that."
+            f"The bad end is {worse} by less than the margin; a smaller --margin follows that."
         )
+    if opposite := [c.label for c in cells if c.outcome == "faster"]:
+        remedy = "Leave out --faster" if request.faster else "Add --faster"
+        notes.append(f"The bad end is {better} in {listed(opposite)}. {remedy} to find the commit.")
+    outcome: Outcome = "no gain" if request.faster else "no slowdown"
+    if cell.outcome == "layout":
+        outcome = "layout"
     is_open = cell.outcome == "unconfirmed" or any(c.unsafe for c in cells)
     return Bisection(
-        outcome="undecided" if is_open else "no slowdown",
+        outcome="undecided" if is_open else outcome,
         culprit=None,
         good=request.good,
         bad=request.bad,
@@ -53,7 +67,9 @@ def of_the_ends(
         cell=cell.cell,
         metric=cell.metric,
         margin=run.plan.margin,
-        ends=cell.ratio,
+        ends=cell.ratio and upright(cell.ratio, request.faster),
+        ends_over_layouts=cell.over_layouts and upright(cell.over_layouts, request.faster),
+        faster=request.faster,
         ends_reason=cell.reason if cell.outcome in ("failed", "slower") else "",
         notes=notes,
         machine=machine_in_words(run),
@@ -69,7 +85,7 @@ def after_search(
             found.range.after,
             repository.subject(found.range.after),
             found.range.before,
-            found.range.ratio,
+            found.range.gain,
             found.bracket.suspects if len(found.bracket.suspects) > 1 else [],
             repository.changed_files(found.range.before, found.range.after)[:_MAX_FILES],
         )
@@ -82,18 +98,18 @@ def after_search(
     culprit, margin = top.range, request.settings.margin
     if culprit.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
         margin = math.expm1(culprit.loss / 2)
-    functions = (
-        changed_functions(run, culprit.ratio.median) if bisection.metric in _PROFILED else []
-    )
+    functions = changed_functions(run, culprit.gain.median) if bisection.metric in _PROFILED else []
     if not functions and request.profile and bisection.metric in _PROFILED:
         bisection.notes.append(_why_no_functions(run))
+    if gap := why_one_layout(run, run.plan.cells[0].id):
+        bisection.notes.append(f"For this commit, layout was not ruled out: {gap}.")
     if is_busy(load := run.manifest.get("load", {})) and not run.plan.counted:
         bisection.notes.extend(load_sentences(load))
     reproduce = request.command(short(culprit.before), short(culprit.after), margin)
     bisection = replace(bisection, functions=functions, reproduce=reproduce)
     if bisection.outcome != "found":
         return bisection
-    return replace(bisection, culprit=culprit.after, parent=culprit.before, ratio=culprit.ratio)
+    return replace(bisection, culprit=culprit.after, parent=culprit.before, ratio=culprit.gain)
 
 
 def after_breakage(

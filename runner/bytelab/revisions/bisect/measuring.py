@@ -1,5 +1,6 @@
 """Measures for a bisection. Each measurement is an ordinary run, whose targets are commits."""
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,13 +10,16 @@ from pathlib import Path
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.privacy import scrub
-from bytelab.revisions.bisect.commit_targets import Maker
-from bytelab.revisions.bisect.comparisons import Readings
+from bytelab.revisions.bisect.commit_targets import LayoutUse, Maker
+from bytelab.revisions.bisect.comparisons import Readings, upright
 from bytelab.revisions.bisect.journal import Journal
+from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.slowdown_search import FindUndecided, Purpose
 from bytelab.revisions.builds.builder import BuildFailed
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.luck.measuring import keep_cells, until_settled
+from bytelab.revisions.luck.verdict import over_layouts, suspects_among
 from bytelab.revisions.planning import RunOptions
 from bytelab.run.rounds import FollowUp
 from bytelab.run.sampling import more_rounds
@@ -27,6 +31,7 @@ from bytelab_analysis.revisions.bisection import TriedCommit, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.target_kinds import BUILD
 from bytelab_analysis.wording.ratios import spell_ratio
 
 _STEP_SHARE = 1 / 3  # a step that goes wrong costs a second search, and never a false culprit
@@ -55,12 +60,43 @@ class Runs:
         targets = dict.fromkeys(map(short, commits), maker.kind.name)
         return options.plan("bisect", definitions, targets, maker.budget_s * share)
 
-    def run(self, purpose: str, plan: Plan, commits: Sequence[str], follow_up: FollowUp) -> Run:
+    def run(
+        self,
+        purpose: str,
+        plan: Plan,
+        commits: Sequence[str],
+        follow_up: FollowUp,
+        layouts: LayoutUse = "none",
+    ) -> Run:
         def measure(path: Path) -> Run:
-            with self._maker.targets(commits) as targets:
+            with self._maker.targets(commits, layouts) as targets:
                 return start_run(plan, path, targets, follow_up)
 
         return self._journal.run(f"{purpose}-{digest(*commits)}", measure)
+
+    def rule_out_layout(
+        self,
+        definitions: Sequence[Definition],
+        commits: Sequence[str],
+        summary: Summary,
+        cells: Sequence[CellOutcome],
+    ) -> list[CellOutcome]:
+        """Takes the outcomes of a gate between two commits, and returns those that hold."""
+        if self._maker.kind is not BUILD or not (suspects := suspects_among(cells, summary)):
+            return list(cells)
+        plan = self.plan(definitions, commits)
+        keep_cells(plan, suspects)
+        plan.margin = summary.run.plan.margin
+        run = self.run("layouts", plan, commits, until_settled(suspects), "required")
+        return [over_layouts(cell, run) if cell in suspects else cell for cell in cells]
+
+
+def _is_much_luck(cell: CellOutcome) -> bool:
+    """Whether layout moved the ends' ratio by enough to put a commit on the wrong side."""
+    if not (cell.ratio and cell.over_layouts):
+        return False
+    loss = -math.log(cell.over_layouts.median)
+    return abs(math.log(cell.ratio.median) + loss) > loss / 3
 
 
 class CellBench:
@@ -72,10 +108,16 @@ class CellBench:
         repository: Repository,
         definitions: Sequence[Definition],
         cell: CellOutcome,
-        profile: bool,
+        request: Request,
     ) -> None:
         self._runs, self._repository, self._cell = runs, repository, cell
-        self._definitions, self._profile = definitions, profile
+        self._definitions, self._profile, self._inverted = (
+            definitions,
+            request.profile,
+            request.faster,
+        )
+        # Relinking takes time, so steps do without until luck is known to matter, or has misled.
+        self._steps_need_layouts = _is_much_luck(cell)
         self.obstacle = runs.obstacle
         self.steps: list[TriedCommit] = []
 
@@ -91,26 +133,31 @@ class CellBench:
         plan = self._runs.plan(self._definitions, commits, _STEP_SHARE if purpose == "step" else 1)
         self._keep_one_cell(plan)
         plan.joint, plan.profile = False, self._profile and purpose == "confirm"
-        run = self._runs.run(purpose, plan, commits, partial(more_rounds, ask=ask))
+        self._steps_need_layouts |= purpose == "confirm"
+        layouts: LayoutUse = (
+            "wanted" if self._steps_need_layouts and self._cell.over_layouts else "none"
+        )
+        run = self._runs.run(purpose, plan, commits, partial(more_rounds, ask=ask), layouts)
         return self._read(Summary(run), commits)
 
     def gate(
         self, before: str, after: str, margin: float, confirm: bool
     ) -> tuple[CellOutcome, Path]:
-        commits = [before, after]
+        commits = [after, before] if self._inverted else [before, after]
         plan = self._runs.plan(self._definitions, commits, 1 if confirm else _STEP_SHARE)
         self._keep_one_cell(plan)
         plan.joint, plan.margin, plan.fail_on_regression = False, margin, True
         run = self._runs.run("confirm" if confirm else "step", plan, commits, next_trials)
-        cells = judge(Summary(run))
+        cells = judge(summary := Summary(run))
         named = [cell for cell in cells if cell.cell == self._cell.cell or cell.outcome == "failed"]
-        return (named or cells)[0], run.path
+        [cell] = (named or cells)[:1]
+        if confirm:
+            [cell] = self._runs.rule_out_layout(self._definitions, commits, summary, [cell])
+        return replace(cell, ratio=cell.ratio and upright(cell.ratio, self._inverted)), run.path
 
     def _keep_one_cell(self, plan: Plan) -> None:
-        wanted = self._cell
-        plan.experiments = [each for each in plan.experiments if each.name == wanted.experiment]
-        plan.cells = [replace(c, profile=True) for c in plan.cells if c.id == wanted.planned]
-        plan.trials = [trial for trial in plan.trials if trial.cell == wanted.planned]
+        keep_cells(plan, [self._cell])
+        plan.cells = [replace(cell, profile=True) for cell in plan.cells]
 
     def _read(self, summary: Summary, commits: Sequence[str]) -> Readings:
         """A sweep that fails has no points, so its whole cell stands in for the one followed."""
@@ -121,7 +168,9 @@ class CellBench:
         results |= {commit_of[r.target]: r for r in summary.results if r.name == self._cell.cell}
         first = summary.results[0]
         metric = summary.metric(first)
-        return Readings(results, SPEED if metric.is_speed else metric, first.rule, summary.run.path)
+        metric = SPEED if metric.is_speed else metric
+        by_luck = bool(self._cell.over_layouts and not summary.run.plan.layouts)
+        return Readings(results, metric, first.rule, summary.run.path, self._inverted, by_luck)
 
     def record(self, step: TriedCommit) -> None:
         step = replace(step, subject=self._repository.subject(step.commit))

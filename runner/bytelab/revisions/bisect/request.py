@@ -27,6 +27,7 @@ class Request:
     source: str | None
     settings: RunOptions
     profile: bool = True
+    faster: bool = False  # it looks for a gain
 
     def command(self, before: str, after: str, margin: float | None) -> str:
         """Writes a command that compares two commits again; no others, if they are adjacent."""
@@ -43,6 +44,8 @@ class Request:
             ("--cpus", ",".join(map(str, self.settings.cpus))),
         ]
         words += [word for pair in options if pair[1] for word in pair if word]
+        if self.faster and words[1] == "bisect":
+            words.append("--faster")
         return tokens.literal(" ".join(map(shell_word, words)))
 
 

@@ -3,7 +3,7 @@
 The steps only choose where to look. No commit is named until fresh samples measure three parts of
 the range: from the good end to the parent, from the parent to the commit, and from the commit to
 the bad end. An outer part that loses something is searched in its turn, which finds a second
-slowdown and also recovers from a step that noise sent the wrong way.
+slowdown and also recovers from a step that noise, or the luck of a layout, sent the wrong way.
 """
 
 import math
@@ -66,15 +66,20 @@ class Search:
         return -math.log(statistics.median(ratios)) if ratios else self._ends.loss
 
     def run(self) -> Outcome:
+        slow, lost, loss, gain = ("slow", "lost", "loss", "gain")
+        if self._ends.inverted:
+            slow, lost, loss, gain = ("fast", "gained", "gain", "loss")
         if not self._explain(self._ends):
             self.notes.append(
-                "The history that the ends share is as slow as the bad end: nothing on the way to "
-                "it lost speed, and the good end has a gain that it lacks."
+                f"The history that the ends share is as {slow} as the bad end: nothing on the way "
+                f"to it {lost} speed, and the good end has a {gain} that it lacks."
             )
         self.confirmed.sort(key=lambda found: -found.range.loss)
-        self.notes += [_tell(part, "lost, and traced to no one commit") for part in self.unplaced]
         self.notes += [
-            _tell(part, "which leaves room for a loss; a larger --budget would tell")
+            _tell(part, f"{lost}, and traced to no one commit") for part in self.unplaced
+        ]
+        self.notes += [
+            _tell(part, f"which leaves room for a {loss}; a larger --budget would tell")
             for part in self.unsettled
         ]
         if self.breakage and not self.confirmed:
@@ -116,7 +121,8 @@ class Search:
         return True
 
     def _note_ends(self, readings: Readings) -> None:
-        self._end_ratios += readings.ratios(self._ends.before, self._ends.after).values()
+        if not readings.by_luck:
+            self._end_ratios += readings.ratios(self._ends.before, self._ends.after).values()
 
     def _step(self, span: CommitRange, commit: str) -> TriedCommit:
         good, bad = span.before, span.after
@@ -141,7 +147,7 @@ class Search:
         note = "" if takes_a_side(likeness) else "the budget ended first; it went by the median"
         note = "it lies between the ends" if lies_between(likeness, span.loss) else note
         side: Resemblance = "good" if likeness.median > 1 else "bad"
-        return TriedCommit(commit, side, to_good.ratio, to_bad.ratio, note)
+        return TriedCommit(commit, side, to_good.gain, to_bad.gain, note)
 
     def _confirm(self, span: CommitRange, bracket: Bracket) -> list[CommitRange]:
         """Records what the bracket lost, and returns the outer parts that lost something too."""
@@ -214,5 +220,5 @@ def _problems(readings: Readings, commits: Sequence[str]) -> str:
 
 
 def _tell(part: CommitRange, state: str) -> str:
-    ratio = spell_ratio(part.ratio, part.metric)
+    ratio = spell_ratio(part.gain, part.metric)
     return f"From {short(part.before)} to {short(part.after)}: {ratio}, {state}."

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -89,16 +89,31 @@ class Builder:
         with cached_tree(key, fill, keep=not revision.changes) as (tree, made):
             yield Build(revision, tree, tree / "build/bin" if self._own else None, made)
 
+    def build_again(
+        self,
+        build: Build,
+        space: Workspace,
+        variables: Callable[[Mapping[str, str]], Mapping[str, str]],
+        afresh: bool,
+    ) -> None:
+        """Runs a build's command once more, with further variables; `afresh`, in an empty tree."""
+        name, python = _name(build.revision), build.made.python
+        print(f"{'rebuilding' if afresh else 'relinking'} {name}", file=sys.stderr)
+        if afresh:
+            self._check_out(build.revision, name, space, python)
+        outcome = self._run(space, python, False, variables(self._env))
+        _require_success(outcome, name, space.path / _LOG)
+
     def _build(self, revision: Revision, space: Workspace) -> Made:
         """Runs the build watched, and again if it cannot bear that or needs a Python of its own."""
-        name = "the work tree" if revision.changes else revision.commit[:12]
+        name = _name(revision)
         print(f"building {name}", file=sys.stderr)
         watched, python = not why_unwatchable(), ""
         while True:
             if not (watched or self._own):  # nothing would keep it out of the user's Python
                 python = python or self._active_python()
             self._check_out(revision, name, space, python)
-            outcome = self._run(space, python, watched)
+            outcome = self._run(space, python, watched, {})
             trace = outcome.trace or unseen("unwatched")
             if not trace.fenced and (pointer := undo.pointer_into(space.path, trace)):
                 trace.fenced[pointer].add("")
@@ -136,10 +151,12 @@ class Builder:
         except (OSError, subprocess.CalledProcessError) as error:
             raise InputError(_would_install(name, python)) from error
 
-    def _run(self, space: Workspace, python: str, watched: bool) -> Outcome:
+    def _run(
+        self, space: Workspace, python: str, watched: bool, more: Mapping[str, str]
+    ) -> Outcome:
         """Runs the build once. Its output goes to a file, as it may be more than the lab holds."""
         tree, moved = space.path, _relocation(space.path, python, self._env)
-        env = {**self._env, **moved.variables, **space.guard.mark, "PWD": str(tree)}
+        env = {**self._env, **moved.variables, **more, **space.guard.mark, "PWD": str(tree)}
         if not (watched or python):
             env["PIP_REQUIRE_VIRTUALENV"] = "true"
         shell = ["bash", "-e", "-o", "pipefail", "-c", moved.text(self._command, is_script=True)]
@@ -173,6 +190,10 @@ class Builder:
         if tried or not prefix:
             raise InputError(_would_install(name, path))
         return prefix
+
+
+def _name(revision: Revision) -> str:
+    return "the work tree" if revision.changes else revision.commit[:12]
 
 
 def _would_install(name: str, place: str) -> str:

@@ -1,20 +1,31 @@
 """Carries a gate out, from two revisions to a run that holds its outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
-from bytelab.privacy import redact, tokens
+from bytelab.privacy import redact, scrub, tokens
 from bytelab.revisions.builds.builder import Builder
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.luck.measuring import keep_cells, laid_out, until_settled
+from bytelab.revisions.luck.movers import with_mover
+from bytelab.revisions.luck.verdict import not_ruled_out, over_layouts, suspects_among
 from bytelab.revisions.planning import RunOptions, labs_experiments, users_experiments
 from bytelab.targets.build import BuiltRevision
 from bytelab.targets.factory import open_targets
 from bytelab_analysis.model import Plan
-from bytelab_analysis.revisions.gate import BASE, GATE, HEAD, SIDES, GateOutcome
+from bytelab_analysis.revisions.gate import (
+    BASE,
+    GATE,
+    HEAD,
+    LAYOUTS,
+    SIDES,
+    CellOutcome,
+    GateOutcome,
+)
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.target_kinds import BUILD
@@ -49,15 +60,41 @@ def run_gate(
     plan = plan_gate(own, options) if own else None
     builder = Builder(repository, build)
     with builder.open(old) as before, builder.open(new) as after:
-        plan = plan or plan_gate(labs_experiments(only, where, [before, after]), options)
+        definitions = own or labs_experiments(only, where, [before, after])
+        plan = plan or plan_gate(definitions, options)
         root = repository.root
         built = {BASE: BuiltRevision(before, root), HEAD: BuiltRevision(after, root)}
         run = start_run(plan, path, partial(open_targets, built=built), next_trials)
-    summary = Summary(run)
-    cells = judge(summary)
+        summary = Summary(run)
+        cells = judge(summary)
+        if suspects := suspects_among(cells, summary):
+            checked = _rule_out_layout(
+                suspects, run, plan_gate(definitions, options), builder, built
+            )
+            cells = [checked.get((cell.experiment, cell.cell), cell) for cell in cells]
     outcome = GateOutcome(
         str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
     )
     outcome.notes.extend(premise_notes(summary))
     write_json(path / GATE, outcome)
     return run, outcome
+
+
+def _rule_out_layout(
+    suspects: Sequence[CellOutcome],
+    run: Run,
+    plan: Plan,
+    builder: Builder,
+    built: Mapping[str, BuiltRevision],
+) -> dict[tuple[str, str], CellOutcome]:
+    """Returns the suspects' final outcomes, by experiment and cell."""
+    keep_cells(plan, suspects)
+    plan.kind, plan.fail_on_regression = "bisect", False  # as a step is: a run with no verdict
+    try:
+        with laid_out(builder, built, only_varied=True) as targets:
+            second = start_run(plan, run.path / LAYOUTS, targets, until_settled(suspects))
+        cells = [over_layouts(cell, second) for cell in suspects]
+    except OSError as error:
+        cells = [not_ruled_out(cell, scrub(str(error))) for cell in suspects]
+    trees = [revision.build.tree for revision in built.values()]
+    return {(c.experiment, c.cell): with_mover(c, run, trees) for c in cells}

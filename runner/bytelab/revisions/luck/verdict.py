@@ -1,0 +1,68 @@
+"""Decides what a run over layouts makes of a slowdown between two builds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bytelab_analysis.model import CUT_SHORT
+from bytelab_analysis.revisions.gate import CellOutcome
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Comparison, Summary
+
+
+def suspects_among(cells: Sequence[CellOutcome], summary: Summary) -> list[CellOutcome]:
+    """Picks the cells whose median is beyond the margin, and so would stop a change.
+
+    No layout changes a program's memory, or makes it so slow that its runs are cut short.
+    """
+    edge = 1 / (1 + summary.run.plan.margin)
+
+    def is_suspect(cell: CellOutcome) -> bool:
+        found = _comparison(summary, cell)
+        if not (found and cell.ratio and cell.outcome in ("slower", "unconfirmed")):
+            return False
+        stalls = found.stalls and found.stalls.of_candidate and found.stalls.confirmed
+        beyond_layout = stalls or CUT_SHORT in found.candidate.facts or found.metric.unit == "B"
+        return cell.ratio.median < edge and not beyond_layout
+
+    return list(filter(is_suspect, cells))
+
+
+def over_layouts(cell: CellOutcome, run: Run) -> CellOutcome:
+    """Returns a suspect's outcome once `run` has measured it over layouts, or failed to."""
+    summary, gap = Summary(run), why_one_layout(run, cell.planned)
+    found = _comparison(summary, cell)
+    if troubles := [r for r in summary.select(cell.experiment) if r.status != "ok"]:
+        own = [r for r in troubles if r.planned and r.planned.id == cell.planned]
+        if own and (own[0].status != "skipped" or not found):
+            return not_ruled_out(cell, f"once relinked, {'; '.join(own[0].reasons[:1])}")
+    if not found:
+        return not_ruled_out(cell, gap) if gap else cell
+    if found.doubts:
+        return not_ruled_out(cell, str(found.doubts[0]))
+    ratio, edge = found.ratio, 1 / (1 + found.rule.margin)
+    cell = replace(cell, over_layouts=ratio)
+    if ratio.high and ratio.high < edge:
+        confirmed = replace(cell, outcome="slower", unsafe=False, reason="")
+        return not_ruled_out(confirmed, gap) if gap else confirmed
+    as_built = cell.ratio.high if cell.ratio else None
+    has_shrunk = ratio.low and as_built and ratio.low > as_built and ratio.median >= edge
+    if has_shrunk or (ratio.low and ratio.low >= edge):
+        return replace(cell, outcome="layout", unsafe=False, reason="")
+    return not_ruled_out(cell, "the budget ended first")
+
+
+def not_ruled_out(cell: CellOutcome, why: str) -> CellOutcome:
+    reason = "; ".join(filter(None, [cell.reason, f"layout was not ruled out: {why}"]))
+    return replace(cell, reason=reason)
+
+
+def why_one_layout(run: Run, cell_id: str) -> str:
+    """Says why some of a cell's code kept its one layout in a run; nothing if all of it moved."""
+    gaps = (target.get("one_layout", {}) for target in run.manifest.get("targets", {}).values())
+    return next((str(each[cell_id]) for each in gaps if cell_id in each), "")
+
+
+def _comparison(summary: Summary, cell: CellOutcome) -> Comparison | None:
+    key = cell.experiment, cell.cell
+    found = (c for c in summary.comparisons if (c.candidate.experiment, c.candidate.name) == key)
+    return next(found, None)
