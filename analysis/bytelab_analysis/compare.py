@@ -112,6 +112,8 @@ def _changes(
         rule = replace(candidate.rule, margin=margin, tests=tests)
         if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
             return found
+        if baseline.scale or candidate.scale:
+            return None
         if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:
             rounds = min(baseline.time.n, candidate.time.n)
             ratio = Estimate(baseline.time.median / candidate.time.median, None, None, rounds)

@@ -16,6 +16,13 @@ NATIVE = "native"  # the name of the target that is the host itself
 CUT_SHORT = "cut_short_of_ns"
 EXIT_STATUS = "exit_status"  # the fact of a run whose failure was ignored
 EARLIER_STATUS = "earlier_exit_status"  # the same, of a pipeline's stages before the last
+BENCHMARK = "benchmark"  # the parameter that a scored cell gains for each benchmark that it prints
+OPERATIONS_DONE = "operations"  # the fact of a score whose harness says how many its run did
+# In a scored sample's metrics:
+SCORE = "score"  # the figure itself, where it is neither a time nor a rate
+ALLOCATIONS, ALLOCATED_BYTES = "allocs_per_op", "alloc_bytes_per_op"
+BYTES_PER_SECOND = "bytes_per_second"  # printed beside a time
+SCORED_TIMEOUT_S = 1800  # a suite of benchmarks often runs for minutes
 
 Value = bool | int | float | str
 Params = dict[str, Value]
@@ -23,7 +30,8 @@ Pipeline = list[list[str]]  # the words of each stage
 Status = Literal["ok", "skipped", "failed", "timeout"]
 RunKind = Literal["bench-all", "run", "measure", "gate", "bisect", "import"]
 Tier = Literal["quick", "default", "full"]
-Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench"]
+Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench", "score"]
+Better = Literal["higher", "lower"]
 Delivery = Literal["", "delivered", "discarded"]
 State = Literal["none", "own", "shared"]  # `own` is in its tree or its scratch folder
 
@@ -45,6 +53,30 @@ def digest(*parts: object) -> str:
 
 
 _cell_id = cache(digest)  # every round asks for every cell's
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a cell's figures are read from what it prints: in a harness's format, or by a pattern."""
+
+    format: str = ""
+    pattern: str = ""
+    unit: str = ""  # of a pattern's figure
+    better: Better = "higher"  # likewise
+    only: list[str] = field(default_factory=list)  # the benchmarks to keep; all without any
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The terms of a score. Times are in `ns`, and rates of bytes in `B/s`."""
+
+    unit: str
+    better: Better
+    step: float = 0  # what its last printed digit is worth; 0 if it was not rounded
+
+    @property
+    def is_speed(self) -> bool:
+        return self.unit == "ns" if self.better == "lower" else self.unit.endswith("/s")
 
 
 @dataclass(frozen=True)
@@ -104,6 +136,7 @@ class Cell:
     stdin: str = ""  # a file for the first stage; /dev/null without one
     stdout: Literal["null", "pipe"] = "null"  # where the last stage's output is thrown away
     ignore_failure: bool = False  # an exit status other than 0 is a result too
+    score: Scoring | None = None  # for the timer `score`
 
     @property
     def pipelines(self) -> dict[str, Pipeline]:
@@ -251,6 +284,8 @@ class Sample:
     cost_ns: int = 0  # in a trial's first sample: what the whole trial took, set-up included
     launch_ns: int = 0  # how long the machine took to start a user's cell, which shows its own pace
     footprint: Footprint | None = None  # in the first sample of a user's cell on each target
+    # Only a score has one. Its speed is then the printed figure, and `ns` alone is no duration.
+    scale: Scale | None = None
 
     @property
     def mode(self) -> Mode:

@@ -1,5 +1,6 @@
 """Groups a run's samples into cells and compares them, round by round."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from bytelab_analysis.model import (
+    BENCHMARK,
     Experiment,
     Footprint,
     Params,
@@ -17,7 +19,13 @@ from bytelab_analysis.model import (
 from bytelab_analysis.modes import Mode
 from bytelab_analysis.results.costs import typical_costs
 from bytelab_analysis.results.doubts import Doubt, find_doubts
-from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
+from bytelab_analysis.results.metrics import (
+    KERNEL_INSTRUCTIONS,
+    METRICS,
+    SPEED,
+    Metric,
+    metric_of_score,
+)
 from bytelab_analysis.results.result import Result as Result
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate, Rule, Verdict, unpaired
@@ -108,11 +116,30 @@ def why_no_verdict(candidate: Result, baseline: Result, metric: Metric) -> str:
         return "one side ran in a guest and the other did not"
     if metric.counted and any(side.facts.get("spins") for side in sides):
         return "a cell that spins counts its waiting too, so it gets no verdict"
-    if metric.floor and not metric.counted:
+    if metric.floor and not (metric.counted or metric.exact):
         medians = [statistics.median(side.values(metric).values()) for side in sides]
         if max(medians) < metric.floor:
             return f"too little {metric.label} to measure"
+    if _is_lost_in_rounding(candidate, baseline, metric):
+        return "its figure is printed with too few digits to judge at this margin"
     return ""
+
+
+def _is_lost_in_rounding(candidate: Result, baseline: Result, metric: Metric) -> bool:
+    """Whether rounding alone could make or hide a change, as between times of `3 ns` and `4 ns`."""
+    errors, figures = [], []
+    for side in (candidate, baseline):
+        if not (metric.is_speed and side.scale and side.speeds):
+            return False
+        figures.append(statistics.median(side.values(metric_of_score(side.scale)).values()))
+        errors.append(side.scale.step / 2 / figures[-1])
+    margin, gap = math.log1p(candidate.rule.margin), abs(math.log(figures[0] / figures[1]))
+    return sum(errors) > margin > 0 and gap < margin + sum(errors)
+
+
+def _count_alike(candidate: Result, baseline: Result) -> bool:
+    ours, theirs = (side.scale and side.scale.unit for side in (candidate, baseline))
+    return ours == theirs and candidate.moves_bytes == baseline.moves_bytes
 
 
 def compare(
@@ -124,7 +151,7 @@ def compare(
 ) -> Comparison | None:
     """The one comparison. None unless the two count the same thing, and can be set side by side."""
     metric, rule = SPEED if metric.is_speed else metric, rule or candidate.rule
-    if candidate.moves_bytes != baseline.moves_bytes:
+    if not _count_alike(candidate, baseline):
         return None
     if kind != "run" and candidate.paired and baseline.paired:
         if not (ratios := paired_ratios(candidate, baseline, metric)):
@@ -160,7 +187,7 @@ def _with_stalls(found: Comparison) -> Comparison:
         found = replace(
             found, stalls=stalls, verdict=verdict if stalls.confirmed else "inconclusive"
         )
-    if rule.method == "sequential":
+    if rule.method == "sequential" and not ours.scale:  # a score is already an average
         owed = max(pairs_needed(ours.cost_s + theirs.cost_s) - len(rounds), 0)
         found = replace(found, rounds_owed=owed)
         if owed and found.verdict == "same":
@@ -234,7 +261,9 @@ class Summary:
         """The metric that a result's table shows, and that its comparisons are judged by."""
         experiment = self.experiments.get(result.experiment)
         metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
-        return KERNEL_INSTRUCTIONS if result.mode.counted and not metric.counted else metric
+        if result.mode.counted and not metric.counted:
+            return KERNEL_INSTRUCTIONS
+        return metric_of_score(result.scale) if result.scale and metric.is_speed else metric
 
     def further_metrics(self, experiment: Experiment) -> list[Metric]:
         """The metrics that an experiment's table shows beside the one that it is judged by."""
@@ -243,8 +272,14 @@ class Summary:
         return [
             metric
             for metric in (METRICS[name] for name in dict.fromkeys(names))
-            if any(metric in r.metrics and metric != self.metric(r) for r in results)
+            if any(self._is_further(metric, result) for result in results)
         ]
+
+    def _is_further(self, metric: Metric, result: Result) -> bool:
+        """A score's speed is shown once, in its own terms."""
+        own = self.metric(result)
+        same = metric == own or bool(result.scale and metric.is_speed and own.is_speed)
+        return metric in result.metrics and not same
 
     def ceiling(self, result: Result) -> Comparison | None:
         """The result against its declared ceiling: the ratio is the share reached."""
@@ -304,12 +339,19 @@ def _rule(plan: Plan, mode: Mode) -> Rule:
     return Rule("sequential" if plan.budget_s else "fixed", plan.margin)
 
 
+def _declared_metrics(plan: Plan, experiment: Experiment) -> tuple[Metric, ...]:
+    names = (plan.metric, experiment.metric, *experiment.also)
+    return tuple(METRICS[name] for name in names if name and name not in METRICS)
+
+
 def _group(run: Run) -> Iterable[Result]:
     cells = {cell.id: (place, cell) for place, cell in enumerate(run.plan.cells)}
     by_trial = {trial.id: cells.get(trial.cell) for trial in run.plan.trials}
     targets = {target: place for place, target in enumerate(run.plan.targets)}
     apart = {experiment.name for experiment in run.plan.experiments if not experiment.paired}
     costs = typical_costs(run.plan, run.samples)
+    declared = {each.name: _declared_metrics(run.plan, each) for each in run.plan.experiments}
+    starts = {cell.experiment: place for place, cell in reversed(cells.values())}
     groups: dict[tuple[object, ...], tuple[int, Result]] = {}
     for s in run.samples:
         if s.screen and s.status == "ok":
@@ -319,14 +361,18 @@ def _group(run: Run) -> Iterable[Result]:
             place, cell = by_trial.get(s.trial) or (len(groups), None)
             paired, rule = s.experiment not in apart, _rule(run.plan, s.mode)
             cost = costs.get((cell.id, s.target), 0) if cell else 0
-            groups[key] = place, Result(*key, s.params, cell, [], paired, rule, cost)
+            own = declared.get(s.experiment, ())
+            groups[key] = place, Result(*key, s.params, cell, [], paired, rule, cost, declared=own)
         groups[key][1].samples.append(s)
 
     def order(entry: tuple[int, Result]) -> tuple[object, ...]:
-        """Sweeps run shuffled, so their points are put in order here."""
+        """Sweeps run shuffled, so their points are put in order here. Scores go by benchmark."""
         place, result = entry
         values = [canonical(value) for value in result.params.values()]
-        return targets.get(result.target, 0), place, [(isinstance(v, str), v) for v in values]
+        group = place, ""
+        if result.planned and result.planned.score:
+            group = starts[result.planned.experiment], str(result.params.get(BENCHMARK, ""))
+        return targets.get(result.target, 0), group, place, [(type(v) is str, v) for v in values]
 
     results = [result for _, result in sorted(groups.values(), key=order)]
     _add_footprints(run, results)

@@ -33,7 +33,7 @@ def write(run: Run, out: TextIO) -> None:
             if result.status != "ok":
                 continue
             benchmarks[_name(result)] = {
-                _MEASURES.get(metric.name, metric.name): _values(estimate)
+                _MEASURES.get(metric.name, metric.key): _values(estimate)
                 for metric in (shown_metric(result, summary.metric(result)), *further)
                 if (estimate := result.estimate(metric))
             }

@@ -3,10 +3,12 @@
 import re
 from typing import TextIO
 
-from bytelab_analysis.model import Sample
+from bytelab_analysis.model import ALLOCATED_BYTES, ALLOCATIONS, Sample
 from bytelab_analysis.results.metrics import METRICS, Metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Result, Summary
+
+_GO_UNITS = {ALLOCATED_BYTES: "B/op", ALLOCATIONS: "allocs/op"}
 
 
 def _word(text: str) -> str:
@@ -26,13 +28,21 @@ def _name(result: Result) -> str:
 def _unit(metric: Metric, sample: Sample) -> str:
     """benchstat tells metrics apart by their units alone: `user-time-ns`."""
     if metric.is_speed:
-        return "ns/op" if metric.name == "time" else metric.unit
-    return f"{metric.label.replace(' ', '-')}-{metric.unit_of(sample)}"
+        return "ns/op" if metric.name == "time" else metric.unit_of(sample).replace(" ", "-")
+    words = f"{metric.label} {metric.unit_of(sample)}".split()
+    return _GO_UNITS.get(metric.name) or "-".join(words)
+
+
+def _direction(metric: Metric, result: Result) -> str:
+    """The line that tells benchstat which way a user's own metric is better."""
+    if metric.name in _GO_UNITS or not result.ok:
+        return ""
+    return f"Unit {_unit(metric, result.ok[0])} better={metric.better}\n"
 
 
 def write(run: Run, out: TextIO) -> None:
     summary = Summary(run)
-    place = None
+    place, declared = None, {""}
     for result in summary.results:
         if place != (result.target, result.accel):
             place = result.target, result.accel
@@ -41,8 +51,14 @@ def write(run: Run, out: TextIO) -> None:
         further = summary.further_metrics(experiment) if experiment else []
         metrics = [summary.metric(result), *further]
         speeds = ["time"] * (metrics[0].name == "time" or not result.moves_bytes) + ["throughput"]
+        if result.scale and "rate" in (metric.name for metric in result.metrics):
+            speeds = ["rate"]
         metrics = [*(METRICS[name] for name in speeds), *(m for m in metrics if not m.is_speed)]
+        for metric in metrics:
+            if metric.exact and (line := _direction(metric, result)) not in declared:
+                declared.add(line)
+                out.write(line)
         for sample in result.ok:
             read = ((metric.read(sample), _unit(metric, sample)) for metric in metrics)
             values = " ".join(f"{value:.9g} {unit}" for value, unit in read if value is not None)
-            out.write(f"{_name(result)} {sample.ops or 1} {values}\n")
+            out.write(f"{_name(result)} {1 if sample.scale else sample.ops or 1} {values}\n")

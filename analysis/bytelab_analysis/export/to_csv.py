@@ -3,8 +3,8 @@
 import csv
 from typing import TextIO
 
-from bytelab_analysis.model import Value, spell
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.model import Sample, Value, spell
+from bytelab_analysis.results.metrics import METRICS, metric_of_score
 from bytelab_analysis.rundir import Run
 
 _COLUMNS = (
@@ -21,17 +21,29 @@ def _field(value: Value) -> str:
     return spell(value)
 
 
+def _score(sample: Sample) -> list[Value]:
+    """A sample's score, its unit, and which way is better."""
+    if not sample.scale or (value := metric_of_score(sample.scale).read(sample)) is None:
+        return ["", "", ""]
+    return [value, sample.scale.unit, sample.scale.better]
+
+
 def write(run: Run, out: TextIO) -> None:
     params = sorted({key for sample in run.samples for key in sample.params})
     facts = sorted({key for sample in run.samples for key in sample.facts})
-    further = [metric for metric in METRICS.values() if not metric.is_speed]
+    named = [name for each in run.plan.experiments for name in (each.metric, *each.also)]
+    known = {METRICS[n].key: METRICS[n] for n in (*METRICS, *named, run.plan.metric) if n}
+    further = [metric for metric in known.values() if not metric.is_speed]
+    scored = any(sample.scale for sample in run.samples)
     metrics = [m for m in further if any(m.read(sample) is not None for sample in run.samples)]
     rows = csv.writer(out)
     headers = [*_COLUMNS, *(f"param.{k}" for k in params), *(f"fact.{k}" for k in facts)]
-    rows.writerow([*headers, *(f"metric.{metric.name}" for metric in metrics)])
+    headers += [f"metric.{metric.key}" for metric in metrics]
+    rows.writerow([*headers, "score", "score_unit", "score_better"] if scored else headers)
     for sample in run.samples:
         values = [getattr(sample, column) for column in _COLUMNS]
         values += [sample.params.get(key, "") for key in params]
         values += [sample.facts.get(key, "") for key in facts]
         values += ["" if (value := m.read(sample)) is None else value for m in metrics]
+        values += _score(sample) if scored else []
         rows.writerow(map(_field, values))

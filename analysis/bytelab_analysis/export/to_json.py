@@ -9,7 +9,7 @@ import msgspec
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.decisions.quality import judge_quality
-from bytelab_analysis.results.metrics import SPEED
+from bytelab_analysis.results.metrics import SPEED, metric_of_score
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
 from bytelab_analysis.wording.figures import how_far
@@ -39,7 +39,7 @@ def _cell(summary: Summary, result: Result) -> dict[str, Any]:
         "facts": result.facts,
         "footprint": result.footprint,
         "metrics": {
-            metric.name: asdict(estimate) | {"unit": metric.unit_of(result.ok[0])}
+            metric.key: asdict(estimate) | {"unit": metric.unit_of(result.ok[0])}
             for metric in result.metrics
             if (estimate := result.estimate(metric))
         },
@@ -55,8 +55,13 @@ def _judged(comparison: Comparison) -> dict[str, Any]:
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
-    """Its own ratio and verdict are those of speed, and a count is never shown as that."""
-    speed = comparison.by(SPEED)
+    """Its own ratio and verdict are those of speed, and a count is never shown as that.
+
+    A score that is no time or rate leaves no speed to judge, and stands in its place.
+    """
+    speed, scale = comparison.by(SPEED), comparison.candidate.scale
+    if scale and not scale.is_speed:
+        speed = comparison.by(metric_of_score(scale))
     shared = [m for m in comparison.candidate.metrics if m in comparison.baseline.metrics]
     return {
         "experiment": comparison.candidate.experiment,
@@ -72,7 +77,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "paired": comparison.paired,
         "margin": comparison.rule.margin,
         "how_far": how_far(comparison),
-        "metrics": {m.name: _judged(other) for m in shared if (other := comparison.by(m))},
+        "metrics": {m.key: _judged(other) for m in shared if (other := comparison.by(m))},
     }
 
 

@@ -112,7 +112,7 @@ def _timeline(
 
 def _drifts(key: SeriesKey) -> bool:
     """Counts and sizes do not follow the machine's pace."""
-    return key.unit in ("B/s", "ns", "ns/B")
+    return key.unit in ("ns", "ns/B") or METRICS[key.metric].is_speed
 
 
 def _voters(experiments: Sequence[str]) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""Builds the run: hyperfine's runs become samples, and stacks become profiles."""
+"""Builds the run: hyperfine's runs and scores become samples, and stacks become profiles."""
 
 from collections.abc import Callable, Container, Sequence
 from itertools import count
@@ -8,9 +8,13 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.atomic import TemporaryFolder, drafting, plain_folder
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.harnesses.hyperfine import HyperfineResult, HyperfineRun, parse_hyperfine
+from bytelab_analysis.harnesses.reading import Reading
+from bytelab_analysis.importing.scores import score_samples
 from bytelab_analysis.importing.sources import open_source
 from bytelab_analysis.importing.stacks import Folded, fold_folded, fold_script
 from bytelab_analysis.model import (
+    ALLOCATED_BYTES,
+    ALLOCATIONS,
     FORMAT,
     NATIVE,
     Experiment,
@@ -98,14 +102,17 @@ class _Draft:
 
     def add(self, file: Path, search_path: str) -> None:
         name = self._text(file.name)
-        with open_source(file, search_path) as source:
-            if source.format == "hyperfine":
+        with open_source(file, search_path, self._hide) as source:
+            if source.scores:
+                for harness, benchmarks in source.scores.items():
+                    self._add_scores(name, harness, benchmarks)
+            elif source.format == "hyperfine":
                 self._add_timings(name, parse_hyperfine("".join(source.text)))
             elif source.format == "folded":
                 self._add_stacks(name, fold_folded(source.text))
             else:
                 self._add_stacks(name, fold_script(source.text, source.format == "perf.data"))
-        self._files.append({"file": name, "format": source.format})
+        self._files.append({"file": name, "format": ", ".join(source.scores) or source.format})
 
     def finish(self, manifest: Manifest) -> None:
         (self.path / SAMPLES).touch()
@@ -121,12 +128,26 @@ class _Draft:
     def _text(self, text: str) -> str:
         return printable(self._hide(text))
 
+    def _require_room(self, runs: int) -> None:
+        if len(self._samples) + runs > MAX_RUNS:
+            raise ValueError(f"over the limit of {MAX_RUNS:,} runs in one import")
+
+    def _add_scores(self, file: str, harness: str, benchmarks: dict[str, list[Reading]]) -> None:
+        """The experiment has no baseline: different benchmarks do different work."""
+        self._require_room(sum(map(len, benchmarks.values())))
+        name = _unused(f"import-{harness}", self._experiments, "{}-{}")
+        for benchmark, readings in benchmarks.items():
+            self._samples += score_samples(name, benchmark, readings)
+        also = [ALLOCATED_BYTES, ALLOCATIONS]
+        self._experiments[name] = Experiment(
+            name, "import", file, metric="time", paired=False, also=also
+        )
+
     def _add_timings(self, file: str, results: list[HyperfineResult]) -> None:
         """Experiments are named by their order, so that `compare` can match two imports."""
         if not 0 < len(results) <= MAX_COMMANDS:
             raise ValueError(f"it has {len(results):,} commands; 1 to {MAX_COMMANDS:,} can be read")
-        if len(self._samples) + sum(len(result.runs) for result in results) > MAX_RUNS:
-            raise ValueError(f"over the limit of {MAX_RUNS:,} runs in one import")
+        self._require_room(sum(len(result.runs) for result in results))
         experiment = _unused("import-hyperfine", self._experiments, "{}-{}")
         cells: set[str] = set()
         baseline: Params = {}

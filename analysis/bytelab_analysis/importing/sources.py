@@ -4,19 +4,21 @@ import contextlib
 import io
 import re
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Literal, TextIO
 
 from bytelab_analysis.files.text import open_text
+from bytelab_analysis.harnesses.scores import HARNESSES
+from bytelab_analysis.importing.scores import Scores, find_scores
 from bytelab_analysis.perf.folded import parse_folded_line
 from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.tool import script_lines
 
-Format = Literal["hyperfine", "perf-script", "perf.data", "folded"]
+Format = Literal["hyperfine", "perf-script", "perf.data", "folded", "scores"]
 
 MAX_LINE = 1 << 20
 MAX_JSON = 64 << 20
@@ -31,10 +33,13 @@ _TWO_WEIGHTS = re.compile(r"\S\s++\d++\s++\d++\s*+$")
 class OpenedFile:
     format: Format
     text: Iterator[str]  # line by line; JSON comes in one piece
+    scores: Scores = field(default_factory=dict)
 
 
 @contextlib.contextmanager
-def open_source(path: Path, search_path: str) -> Iterator[OpenedFile]:
+def open_source(
+    path: Path, search_path: str, hide: Callable[[str], str] = str
+) -> Iterator[OpenedFile]:
     """Reads it once from start to end, so a pipe will do. Raises ValueError and PerfError."""
     with open_text(path, errors="replace") as stream:
         assert isinstance(stream.buffer, io.BufferedReader)
@@ -44,7 +49,7 @@ def open_source(path: Path, search_path: str) -> Iterator[OpenedFile]:
         if magic.startswith(_PERF_DATA):
             yield OpenedFile("perf.data", _as_text(path, search_path))
         else:
-            yield _recognise(stream)
+            yield _recognise(stream, hide)
 
 
 def _as_text(path: Path, search_path: str) -> Iterator[str]:
@@ -55,21 +60,34 @@ def _as_text(path: Path, search_path: str) -> Iterator[str]:
     return script_lines(perf, path)
 
 
-def _recognise(stream: TextIO) -> OpenedFile:
+def _recognise(stream: TextIO, hide: Callable[[str], str]) -> OpenedFile:
     head = stream.read(_HEAD)
     if re.match(r'\s*\{\s*["}]', head):
         text = head + stream.read(MAX_JSON)
         if len(text) > MAX_JSON:
             raise ValueError(f"larger than the limit of {MAX_JSON >> 20} MiB for JSON")
-        return OpenedFile("hyperfine", iter([text]))
+        scores = find_scores(text, hide)
+        return OpenedFile("scores" if scores else "hyperfine", iter([text]), scores)
     if not head.strip():
         raise ValueError("it is empty; hyperfine and perf leave an empty file when they fail")
-    first = list(io.StringIO(head + stream.readline(MAX_LINE)))
-    rest = iter(partial(stream.readline, MAX_LINE), "")
-    return OpenedFile(_stack_format(first), _bounded(chain(first, rest)))
+    head += stream.readline(MAX_LINE)
+    first = list(io.StringIO(head))
+    # A harness's first line may pass for a folded stack, so scores are looked for first.
+    if not find_scores(head, hide) and (stacks := _stack_format(first)):
+        rest = iter(partial(stream.readline, MAX_LINE), "")
+        return OpenedFile(stacks, _bounded(chain(first, rest)))
+    text = head + stream.read(MAX_JSON)
+    if not (scores := find_scores(text, hide)):
+        raise ValueError(
+            "not hyperfine's JSON (--export-json), perf.data, `perf script` text or folded "
+            f"stacks, and it has no score of {', '.join(HARNESSES)}"
+        )
+    if len(text) > MAX_JSON:
+        raise ValueError(f"larger than the limit of {MAX_JSON >> 20} MiB for a harness's output")
+    return OpenedFile("scores", iter([text]), scores)
 
 
-def _stack_format(lines: list[str]) -> Format:
+def _stack_format(lines: list[str]) -> Format | None:
     if any(sample.time_ns or sample.frames for sample in ScriptReader().samples(lines)):
         return "perf-script"
     content = [line for line in lines if line.strip() and line[0] != "#"]
@@ -77,9 +95,7 @@ def _stack_format(lines: list[str]) -> Format:
         raise ValueError("it has two weights a stack; import the two files that it was made from")
     if content and (_is_folded(content[0]) or (";" in content[-1] and _is_folded(content[-1]))):
         return "folded"
-    raise ValueError(
-        "not hyperfine's JSON (--export-json), perf.data, `perf script` text or folded stacks"
-    )
+    return None
 
 
 def _is_folded(line: str) -> bool:

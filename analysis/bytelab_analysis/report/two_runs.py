@@ -6,6 +6,7 @@ from itertools import groupby
 
 from bytelab_analysis.compare import CAVEAT, RunComparison
 from bytelab_analysis.document.blocks import Block, Entry, Items, Section, Table, Text
+from bytelab_analysis.model import BENCHMARK
 from bytelab_analysis.report.entries import ratio_entry
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.rundir import Run
@@ -13,6 +14,9 @@ from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_percent
 from bytelab_analysis.wording.figures import format_result, result_label
+from bytelab_analysis.wording.words import listed
+
+_NAMES_SHOWN = 12
 
 
 def two_runs(comparison: RunComparison, old: Run, new: Run, margin: float) -> Iterator[Block]:
@@ -55,5 +59,7 @@ def _notes(comparison: RunComparison) -> Iterator[str]:
     for side, alone in (("A", comparison.only_baseline), ("B", comparison.only_candidate)):
         if counts := Counter(result.experiment for result in alone):
             cells = ", ".join(f"{count} of {name}" for name, count in counts.items())
+            if benchmarks := [str(r.params[BENCHMARK]) for r in alone if BENCHMARK in r.params]:
+                cells += f" ({listed([*dict.fromkeys(benchmarks)], _NAMES_SHOWN)})"
             yield f"cells measured in {side} only: {cells}"
     yield from dict.fromkeys(change.note for change in comparison.changes if change.note)

@@ -22,6 +22,8 @@ def trial_costs(plan: Plan, samples: Iterable[Sample]) -> dict[Slot, list[float]
     for slot, (first, *later) in trials.items():
         if later:
             most = max(sample.cost_ns for sample in later)
+        elif first.scale:  # a score does not say how long its process ran
+            most = first.cost_ns
         else:
             most = 2 * first.ns * first.of * (first.turns + 1) + _STARTING_NS
         costs[slot] = [min(first.cost_ns, most) / 1e9, *(s.cost_ns / 1e9 for s in later)]

@@ -99,7 +99,8 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
     (
         "unequal-work",
         _unequal_work,
-        "give it a fixed amount of work, as Go's -benchtime=1000x does, or have it report a record",
+        "read the figure that it prints, with --score (in a file: score), or give it a fixed "
+        "amount of work, as Go's -benchtime=1000x does",
     ),
     (
         "drift",

@@ -1,34 +1,73 @@
 """What can be read from a sample. Tables, charts, comparisons, gates and exports take any of it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cache
 
 from bytelab_analysis.errors import InputError, suggest
-from bytelab_analysis.model import Sample
+from bytelab_analysis.model import (
+    ALLOCATED_BYTES,
+    ALLOCATIONS,
+    BYTES_PER_SECOND,
+    SCORE,
+    Better,
+    Sample,
+    Scale,
+)
 
 Reader = Callable[[Sample], float | None]  # None where the sample does not have it
+_ALIASES = {"B/op": ALLOCATED_BYTES, "allocs/op": ALLOCATIONS}  # as Go prints them
+_DECLARATION = re.compile(r"(.+?):(higher|lower)(?::(.*))?")
+_ZERO = 1e-9  # stands for an exact 0 in a ratio
 
 
 @dataclass(frozen=True)
 class Metric:
-    name: str
+    name: str  # a user's own goes by its whole declaration, such as `hits:higher:calls`
     label: str  # for people
     unit: str
-    better: Literal["higher", "lower"]
+    better: Better
     read: Reader = field(compare=False, repr=False)
     floor: float = 0  # the least that is resolved; a smaller value enters a ratio as this
     counted: bool = False  # it comes from counting instructions, and no clock has a part in it
     is_speed: bool = False  # a way to show SPEED, and so compared as that
+    exact: bool = False  # a value of 0 is a result, and not too little to measure
+
+    @property
+    def key(self) -> str:
+        """Its name in records and exports, which is without a declaration's direction and unit."""
+        return self.label if _DECLARATION.fullmatch(self.name) else self.name
 
     def unit_of(self, sample: Sample) -> str:
         """The unit of a sample's value. Counts are for each operation where no bytes move."""
+        if self.name == "rate" and sample.scale:
+            return sample.scale.unit
         return self.unit.replace("/B", "/op") if self.counted and not sample.bytes else self.unit
 
 
 def _timed(read: Reader) -> Reader:
     """A counted guest's clock only counts instructions, so it gives no time of any kind."""
     return lambda sample: None if sample.mode.counted else read(sample)
+
+
+def _of_speed(read: Reader) -> Reader:
+    """A score that is no time or rate says nothing of speed, and nor does how long it ran."""
+    return _timed(lambda s: None if s.scale and not s.scale.is_speed else read(s))
+
+
+def _throughput(sample: Sample) -> float | None:
+    if sample.bytes:
+        return sample.speed
+    return sample.metrics.get(BYTES_PER_SECOND) if sample.scale else None
+
+
+def _time(sample: Sample) -> float | None:
+    return None if sample.scale and sample.bytes else sample.ns / (sample.ops or 1)
+
+
+def _rate(sample: Sample) -> float | None:
+    return sample.speed if sample.scale and sample.scale.unit not in ("ns", "B/s") else None
 
 
 def _as_reported(name: str) -> Reader:
@@ -57,27 +96,40 @@ def _count(total: str, label: str, unit: str, floor: float) -> Metric:
     return Metric(f"{total}_per_byte", label, unit, "lower", read, floor, counted=True)
 
 
-SPEED = Metric("speed", "speed", "1/s", "higher", _timed(lambda s: s.speed), is_speed=True)
+def _exact(name: str, label: str, unit: str) -> Metric:
+    return Metric(name, label, unit, "lower", _as_reported(name), _ZERO, exact=True)
 
-METRICS = {
-    metric.name: metric
+
+def declaration(name: str, better: Better, unit: str = "") -> str:
+    """Names a user's own metric. The name says all, so whatever stores it needs nothing else."""
+    return f"{name}:{better}:{unit}".removesuffix(":")
+
+
+@cache
+def _declared(text: str) -> Metric:
+    if not (found := _DECLARATION.fullmatch(text)) or not text.isprintable():
+        raise KeyError(text)
+    name, unit = found[1], found[3] or ""
+    better: Better = "higher" if found[2] == "higher" else "lower"
+    whole = declaration(name, better, unit)
+    return Metric(whole, name, unit, better, _as_reported(name), _ZERO, exact=True)
+
+
+class _Catalogue(dict[str, Metric]):
+    """Holds the lab's own metrics, and looks a user's up by its declaration."""
+
+    def __missing__(self, name: str) -> Metric:
+        return _declared(name)
+
+
+SPEED = Metric("speed", "speed", "1/s", "higher", _of_speed(lambda s: s.speed), is_speed=True)
+
+METRICS = _Catalogue(
+    (metric.name, metric)
     for metric in (
-        Metric(
-            "throughput",
-            "throughput",
-            "B/s",
-            "higher",
-            _timed(lambda sample: sample.speed if sample.bytes else None),
-            is_speed=True,
-        ),
-        Metric(
-            "time",
-            "time",
-            "ns",
-            "lower",
-            _timed(lambda sample: sample.ns / (sample.ops or 1)),
-            is_speed=True,
-        ),
+        Metric("throughput", "throughput", "B/s", "higher", _of_speed(_throughput), is_speed=True),
+        Metric("time", "time", "ns", "lower", _of_speed(_time), is_speed=True),
+        Metric("rate", "rate", "1/s", "higher", _of_speed(_rate), is_speed=True),
         _cpu_time("user_ns", "user time"),
         _cpu_time("system_ns", "system time"),
         Metric("peak_rss_bytes", "peak memory", "B", "lower", _as_reported("peak_rss_bytes"), 1),
@@ -92,20 +144,42 @@ METRICS = {
         _latency("latency_p50_ns", "median latency"),
         _latency("latency_p99_ns", "99th percentile latency"),
         _latency("first_byte_ns", "wait for first byte"),
+        _exact(ALLOCATED_BYTES, "allocated memory", "B"),
+        _exact(ALLOCATIONS, "allocations", "allocs"),
         _count("kernel_instructions", "kernel instructions", "instr/B", 1e-6),
         _count("user_instructions", "user instructions", "instr/B", 1e-6),
         _count("bulk_bytes", "bulk bytes", "B/B", 1e-3),
     )
-}
+)
 KERNEL_INSTRUCTIONS = METRICS["kernel_instructions_per_byte"]
 
 
-def metric_named(name: str) -> Metric:
-    if name not in METRICS:
-        raise InputError(f"no metric is called '{name}'; {suggest(name, METRICS)}")
-    return METRICS[name]
+def find_metric(name: str, declared: Iterable[str] = ()) -> Metric | None:
+    """One of the lab's metrics, a declaration, or the short name of one that is `declared`."""
+    name = {METRICS[each].key: each for each in declared}.get(name) or _ALIASES.get(name, name)
+    try:
+        return METRICS[name]
+    except KeyError:
+        return None
+
+
+def metric_named(name: str, declared: Sequence[str] = ()) -> Metric:
+    if not (metric := find_metric(name, declared)):
+        hint = suggest(name, {*METRICS, *(METRICS[each].key for each in declared)})
+        raise InputError(
+            f"no metric is called '{name}'; {hint} (for one of your own, say which way is better: "
+            f"{name}:higher or {name}:lower)"
+        )
+    return metric
+
+
+def metric_of_score(scale: Scale) -> Metric:
+    """The metric that shows a score in its own terms."""
+    if not scale.is_speed:
+        return METRICS[declaration(SCORE, scale.better, scale.unit)]
+    return METRICS[{"ns": "time", "B/s": "throughput"}.get(scale.unit, "rate")]
 
 
 def stored_metric(name: str) -> Metric:
     """The metric of a gate's or a bisection's outcome, which calls throughput and time `speed`."""
-    return METRICS.get(name, SPEED)
+    return find_metric(name) or SPEED

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bytelab_analysis.model import Cell, Footprint, Params, Sample, Status, Value
+from bytelab_analysis.model import Cell, Footprint, Params, Sample, Scale, Status, Value
 from bytelab_analysis.modes import MODES, Accel, Mode
-from bytelab_analysis.results.metrics import METRICS, SPEED, Metric
+from bytelab_analysis.results.metrics import METRICS, SPEED, Metric, metric_of_score
 from bytelab_analysis.stats import Estimate, Rule
 from bytelab_analysis.stats.drift import Drift, find_drift
 
@@ -28,6 +28,7 @@ class Result:
     cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
     footprint: Footprint | None = None  # only a user's cell has one
     tree_unused: bool = False  # its target is a build, of which no cell used any file
+    declared: tuple[Metric, ...] = ()  # the user's own metrics that its run names
 
     @property
     def mode(self) -> Mode:
@@ -36,6 +37,11 @@ class Result:
     @cached_property
     def ok(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.status == "ok"]
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """The terms of its figures, if they are scores."""
+        return self.ok[0].scale if self.ok else None
 
     def values(self, metric: Metric) -> dict[int, float]:
         """The metric's value in each round that has one."""
@@ -49,7 +55,9 @@ class Result:
     @cached_property
     def metrics(self) -> list[Metric]:
         """The metrics that the samples have."""
-        return [m for m in METRICS.values() if any(m.read(s) is not None for s in self.ok)]
+        scored = [metric_of_score(self.scale)] if self.scale else []
+        known = dict.fromkeys([*METRICS.values(), *self.declared, *scored])
+        return [m for m in known if any(m.read(s) is not None for s in self.ok)]
 
     @cached_property
     def speeds(self) -> dict[int, float]:

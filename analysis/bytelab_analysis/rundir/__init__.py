@@ -12,7 +12,7 @@ import msgspec
 from bytelab_analysis.errors import InputError, cannot_create
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import FORMAT, Manifest, Plan, Sample
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.results.metrics import METRICS, find_metric
 from bytelab_analysis.rundir.upgrade import upgrade
 
 MANIFEST = "manifest.json"
@@ -127,13 +127,16 @@ def _plan_fault(plan: Plan) -> str:
     if not (0 <= plan.margin <= 10 and 0 <= plan.budget_s < math.inf):
         return "an impossible margin or budget"
     named = {name for each in plan.experiments for name in (each.metric, *each.also)}
-    unknown = sorted((named | {plan.metric or "time"}) - METRICS.keys())
+    named = {name for name in named | {plan.metric or "time"} if name not in METRICS}
+    unknown = sorted(n for n in named if not (m := find_metric(n)) or m.name in METRICS)
     return f"no metric is called {unknown[0]!r}" if unknown else ""
 
 
 def _is_possible(sample: Sample) -> bool:
     amounts = (sample.bytes, sample.ns, sample.ops, sample.cost_ns, *sample.metrics.values())
     in_range = min(amounts) >= 0 and max(amounts) < 1 << 63
+    if sample.scale and not (sample.scale.unit.isprintable() and sample.scale.step >= 0):
+        return False
     return in_range and sample.of > 0 and (sample.ns > 0 or sample.status != "ok")
 
 

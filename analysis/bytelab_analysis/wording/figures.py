@@ -5,7 +5,13 @@ import shlex
 
 from bytelab_analysis.decisions.questions import question_of
 from bytelab_analysis.model import CUT_SHORT, NATIVE, Cell
-from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, METRICS, SPEED, Metric
+from bytelab_analysis.results.metrics import (
+    KERNEL_INSTRUCTIONS,
+    METRICS,
+    SPEED,
+    Metric,
+    metric_of_score,
+)
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import (
@@ -78,7 +84,9 @@ def shown_metric(result: Result, metric: str | Metric) -> Metric:
     wanted = METRICS[metric] if isinstance(metric, str) else metric
     if result.mode.counted and wanted.is_speed:
         return KERNEL_INSTRUCTIONS
-    if wanted is SPEED or wanted.name == "throughput":
+    if result.scale and wanted.is_speed:
+        return metric_of_score(result.scale)
+    if wanted is SPEED or wanted.name in ("throughput", "rate"):
         return METRICS["throughput" if result.moves_bytes else "time"]
     return wanted
 
@@ -96,8 +104,11 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
     if not (estimate := result.estimate(metric)):
         return "not reported" if result.ok else result.status, ""
     unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
+    if result.scale and metric.unit == "B/s":  # a disk's rate in GiB/s would be mostly zeros
+        unit, scale = size_unit(estimate.median)
+        unit += "/s"
     mark = f" ({result.mode.label})" if result.mode.emulated else ""
-    median = f"{format_number(estimate.median / scale)} {unit}{mark}"
+    median = f"{format_number(estimate.median / scale)} {unit}".rstrip() + mark
     if metric.is_speed and CUT_SHORT in result.facts:
         return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"
     return median, _interval(estimate, scale)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from bytelab_analysis.model import Footprint
 from bytelab_analysis.results.doubts import few
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.wording.benchmarks import unmatched_benchmarks
 
 
 def premise_notes(summary: Summary) -> list[str]:
-    """The notes on a run's footprints. Each is given once, however many cells it concerns."""
+    """The notes on a run's footprints and benchmarks, each once for all the cells it concerns."""
     concerned: dict[str, dict[str, None]] = defaultdict(dict)
     for result in summary.results:
         if result.footprint and result.planned and result.status == "ok":
@@ -17,7 +18,8 @@ def premise_notes(summary: Summary) -> list[str]:
             is_build = summary.run.plan.kind_of(result.target).own_tree
             for note in _notes(result.footprint, is_build):
                 concerned[note][f"'{name}'"] = None
-    return [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
+    notes = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
+    return [*unmatched_benchmarks(summary), *notes]
 
 
 def _notes(footprint: Footprint, is_build: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from bytelab.bundles.reading import open_run
+from bytelab.bundles.foreign import open_run_or_file
 from bytelab.privacy import redact
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.history.snapshot import Snapshot, take_snapshot
@@ -36,7 +36,8 @@ def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
     distinct: dict[object, tuple[Path, Snapshot]] = {}
     for path, each in zip(paths, read, strict=True):
         if isinstance(each, Snapshot):
-            distinct.setdefault((each.started, hash(tuple(each.medians.items()))), (path, each))
+            when = each.started or path.resolve()  # two undated files may well have equal figures
+            distinct.setdefault((when, hash(tuple(each.medians.items()))), (path, each))
     names = Counter(each.name for _, each in distinct.values())
     return [
         each if names[each.name] == 1 else replace(each, name=redact(str(path)))
@@ -58,7 +59,7 @@ def _end_with_parent() -> None:
 def _read(path: Path) -> Snapshot | str:
     gc.disable()  # the collector would walk every sample again and again
     try:
-        with open_run(path) as run:
+        with open_run_or_file(path) as run:
             return take_snapshot(run)
     except InputError as error:
         return str(error)

@@ -20,10 +20,13 @@ from bytelab_analysis.stats import MARGIN
 )
 @_options.margin
 def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: float | None) -> int:
-    """Compare two runs or bundles cell by cell, after listing how their environments differ."""
+    """Compare two runs or bundles cell by cell, after listing how their environments differ.
+
+    Either may be a file that `import` reads, such as the output of `go test -bench`.
+    """
     from dataclasses import replace
 
-    from bytelab.bundles.reading import open_runs
+    from bytelab.bundles.foreign import open_run_or_file
     from bytelab.terminal.console import show
     from bytelab.terminal.regressions import print_regressions
     from bytelab_analysis.compare import compare_runs
@@ -31,7 +34,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     from bytelab_analysis.summary import Summary
 
     margin = MARGIN if margin is None else margin
-    with open_runs([baseline, candidate]) as (old, new):
+    with open_run_or_file(baseline) as old, open_run_or_file(candidate) as new:
         comparison = compare_runs(old, new, margin)
     if not comparison.changes and not comparison.broken:
         raise InputError(

@@ -23,7 +23,8 @@ from bytelab_analysis.files.text import printable
 def command(runs: tuple[Path, ...], out: Path | None, to_json: bool, margin: float | None) -> None:
     """Draw each cell over many runs, and find where it changed.
 
-    Machines are kept apart, and whatever a whole run drifted by is taken out first.
+    Machines are kept apart, and whatever a whole run drifted by is taken out first. A RUN may
+    be a file that `import` reads; give such files oldest first.
     """
     from bytelab.bundles.snapshots import read_snapshots
     from bytelab_analysis.history import wording

@@ -18,8 +18,8 @@ _MAX_STACKS_SHOWN = 16 << 20  # drawing more takes more memory than importing it
 def command(files: tuple[Path, ...], out: Path | None) -> None:
     """Make a run and its report from other tools' files.
 
-    It reads hyperfine's JSON, perf.data, the text of `perf script` and folded stacks, and tells
-    them apart by their content.
+    It reads hyperfine's JSON, the output of every harness that `measure --score` knows, perf.data,
+    the text of `perf script` and folded stacks, and tells them apart by their content.
     """
     from importlib.metadata import version
 

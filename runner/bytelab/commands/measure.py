@@ -91,6 +91,19 @@ def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
     callback=_size,
     help="What one run moves, to show a throughput. With --into, where the reader stops.",
 )
+@click.option(
+    "--score",
+    metavar="FORMAT",
+    help="Compare the figures that the commands print, benchmark by benchmark: go, criterion, "
+    "google-benchmark, pytest-benchmark, pyperf, stress-ng, will-it-scale, perf-bench, sysbench, "
+    "fio, or a pattern with the figure in a group.",
+)
+@click.option("--unit", metavar="UNIT", help="Of a pattern's figure: ms, MB/s, ops, points...")
+@click.option(
+    "--better",
+    type=click.Choice(["higher", "lower"]),
+    help="For a pattern's figure that is no time or rate.",
+)
 @click.option("--profile", is_flag=True, help="Add flamegraphs, and their difference.")
 @click.option(
     "--placement",
@@ -101,10 +114,8 @@ def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
     "--timeout",
     "timeout_s",
     type=click.FloatRange(0, 86_400, min_open=True),
-    default=60,
-    show_default=True,
     metavar="SECONDS",
-    help="The limit on one run of a command.",
+    help="The limit on one run of a command. Default: 60, or 1800 with --score.",
 )
 @_options.cpus
 @_options.seed
@@ -114,8 +125,9 @@ def command(
 ) -> int:
     """Compare commands or pipelines. The first is the baseline.
 
-    They take turns, after a warm-up, until every verdict is known or 20 s are spent. Options that
-    hyperfine has too are spelt as it spells them.
+    They take turns, after a warm-up, until every verdict is known or the budget is spent. The
+    budget is 20 s. Slow commands still get the rounds that an interval needs, and the lab says
+    beforehand how long that takes. Options that hyperfine has too are spelt as it spells them.
     """
     from bytelab.commands._measuring import compare_commands
     from bytelab.commands._request import Request

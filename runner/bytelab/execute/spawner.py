@@ -44,8 +44,8 @@ class Spawner:
     def timing(self, cell: Cell) -> Timing:
         """An emulated guest is slow, so a run there moves fewer bytes."""
         if self.mode.emulated and cell.sized_by_bytes:
-            return Timing(-(-cell.bytes // _EMULATION_SHRINK), self.scratch)
-        return Timing(cell.bytes, self.scratch)
+            return Timing(-(-cell.bytes // _EMULATION_SHRINK), self.scratch, cell.score)
+        return Timing(cell.bytes, self.scratch, cell.score)
 
     def find(self, name: str, cwd: str | None = None) -> str:
         """Returns the path of one of the lab's workloads or tools; a missing one is a skip."""

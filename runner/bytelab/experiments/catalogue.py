@@ -24,13 +24,16 @@ def builtin(root: Path | None = None) -> list[Definition]:
     return [definition for path in files for definition in load_file(path, path.parent.name)]
 
 
+def is_file(word: str) -> bool:
+    return word.lower().endswith(".toml") or "/" in word
+
+
 def resolve(words: Sequence[str], root: Path | None = None) -> list[Definition]:
     """Each word is a TOML file, or an experiment's name, a family's, or a pattern of names."""
     chosen: dict[str, Definition] = {}
     own = builtin(root)
     for word in words:
-        is_file = word.lower().endswith(".toml") or "/" in word
-        for definition in load_file(Path(word)) if is_file else _named(word, own):
+        for definition in load_file(Path(word)) if is_file(word) else _named(word, own):
             name = definition.experiment.name
             if chosen.setdefault(name, definition) != definition:
                 raise InputError(f"{word}: another experiment is called '{name}' too; rename one")

@@ -8,10 +8,20 @@ from pathlib import Path
 
 from bytelab.experiments import template
 from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
+from bytelab.experiments.scoring import metrics_of, scoring_of
 from bytelab.experiments.validate import validate
 from bytelab.privacy import tokens
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Tier, cell_name, spell
+from bytelab_analysis.model import (
+    SCORED_TIMEOUT_S,
+    Cell,
+    Experiment,
+    Params,
+    Pipeline,
+    Tier,
+    cell_name,
+    spell,
+)
 from bytelab_analysis.summary import matches
 from bytelab_analysis.units import size_or_none
 
@@ -35,6 +45,7 @@ def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
     try:
         cells = list(_cells(spec, cwd="" if family else str(path.absolute().parent)))
         validate(spec, [cell for cell, _ in cells], baseline)
+        metric, also = metrics_of(spec, (cell for cell, _ in cells))
     except ValueError as error:
         raise InputError(f"{path}: experiment '{spec.name}': {error}") from error
     experiment = Experiment(
@@ -45,12 +56,12 @@ def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
         baseline=baseline,
         chain=spec.chain,
         x=spec.x,
-        metric=spec.metric,
+        metric=metric,
         search=spec.search,
         headline=spec.headline or not family,
         show=spec.show,
         source="" if family else path.name,
-        also=spec.also,
+        also=also,
         labels=spec.labels,
         advice=spec.advice,
     )
@@ -115,13 +126,18 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
             raise ValueError(f"{key}: '{text}' is not a size; write it like 4096, 0x20 or 256K")
         return total
 
+    try:
+        score = None if settings.score is None else scoring_of(settings.score)
+    except ValueError as error:
+        raise ValueError(f"score: {error}") from error
+
     is_users = bool(cwd)  # as Cell.is_users will say
     return Cell(
         experiment=experiment,
         name=cell_name(params),
         params=params,
         command=pipeline("command"),
-        timer=settings.timer or ("wall" if is_users else "self"),
+        timer=settings.timer or ("score" if score else "wall" if is_users else "self"),
         check=pipeline("check"),
         prepare=pipeline("prepare"),
         env={key: filled(spell(value)) for key, value in settings.env.items()},
@@ -130,7 +146,7 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         min_cpus=count("min_cpus") or 1,
         duration_ms=settings.duration_ms or _DURATION_MS,
         bytes=count("bytes"),
-        timeout_s=settings.timeout_s or Cell.timeout_s,
+        timeout_s=settings.timeout_s or (SCORED_TIMEOUT_S if score else Cell.timeout_s),
         profile=_selected(settings.profile, params),
         counters=_selected(settings.counters, params),
         delivery=settings.delivery or "",
@@ -145,4 +161,5 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         stdin=filled(settings.stdin or ""),
         stdout=settings.stdout or "null",
         ignore_failure=bool(settings.ignore_failure),
+        score=score,
     )

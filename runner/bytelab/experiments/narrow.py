@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from bytelab.experiments.expand import Definition
 from bytelab_analysis.errors import InputError, suggest
-from bytelab_analysis.model import Cell, Tier, spell
+from bytelab_analysis.model import BENCHMARK, Cell, Tier, spell
 from bytelab_analysis.units import canonical
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -23,11 +24,25 @@ def within_tier(definitions: Sequence[Definition], tier: Tier) -> list[Definitio
     return _keep(definitions, lambda _, own: TIERS.index(own) <= TIERS.index(tier))
 
 
+def _with_benchmarks(definition: Definition, names: list[str]) -> Definition:
+    """Benchmarks are known only once they are printed, so each scored cell picks them itself."""
+    cells = [
+        (replace(cell, score=replace(cell.score, only=names)) if cell.score else cell, tier)
+        for cell, tier in definition.cells
+    ]
+    return replace(definition, cells=cells) if names else definition
+
+
 def where(definitions: Sequence[Definition], conditions: Sequence[str]) -> list[Definition]:
     """Keeps the cells that --where names.
 
     Values of one key are alternatives. An experiment without the key is left whole.
     """
+    if any(cell.score for definition in definitions for cell, _ in definition.cells):
+        prefix = f"{BENCHMARK}="
+        names = [each.removeprefix(prefix) for each in conditions if each.startswith(prefix)]
+        definitions = [_with_benchmarks(definition, names) for definition in definitions]
+        conditions = [each for each in conditions if not each.startswith(prefix)]
     known: dict[str, set[str]] = defaultdict(set)
     owners: dict[str, set[str]] = defaultdict(set)
     for cell in (cell for definition in definitions for cell, _ in definition.cells):

@@ -4,13 +4,24 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from bytelab_analysis.model import Delivery, Params, Tier, Timer, Value
+from bytelab_analysis.model import Better, Delivery, Params, Tier, Timer, Value
 
 MAX_WARMUP = 100_000
 
 Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", max_length=80)]
 # `true` selects every cell; a list selects those that have all the parameters of one of its tables.
 Selection = bool | list[Params]
+
+
+class PatternSpec(Struct):
+    pattern: str
+    unit: str = ""
+    better: Better | None = None
+
+
+class MetricSpec(Struct):
+    better: Better
+    unit: Annotated[str, Meta(max_length=40)] = ""
 
 
 class Settings(Struct, kw_only=True):
@@ -41,6 +52,7 @@ class Settings(Struct, kw_only=True):
     stdin: str | None = None
     stdout: Literal["null", "pipe"] | None = None
     ignore_failure: bool | None = None
+    score: str | PatternSpec | None = None
     # A cell's tables are laid over its experiment's.
     matrix: dict[str, Annotated[list[Value], Meta(min_length=1)]] = {}
     vars: Params = {}
@@ -67,6 +79,7 @@ class ExperimentSpec(Settings, kw_only=True):
     also: list[str] = []
     labels: dict[str, str] = {}
     advice: dict[str, str] = {}
+    metrics: dict[str, MetricSpec] = {}
 
 
 class ExperimentFile(Struct):

@@ -6,8 +6,7 @@ from pathlib import Path
 from bytelab.experiments.schema import ExperimentSpec
 from bytelab.host.placement import PLACEMENTS
 from bytelab_analysis.errors import suggest
-from bytelab_analysis.model import Cell, Params
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.model import BENCHMARK, Cell, Params
 from bytelab_analysis.summary import matches
 from bytelab_analysis.units import canonical
 
@@ -15,16 +14,15 @@ from bytelab_analysis.units import canonical
 def validate(spec: ExperimentSpec, cells: list[Cell], baseline: Params) -> None:
     if not cells:
         raise ValueError("exclude: no cell is left")
-    for key, names in (("metric", [spec.metric]), ("also", spec.also)):
-        for name in set(names) - METRICS.keys():
-            raise ValueError(f"{key}: unknown metric '{name}'; {suggest(name, METRICS)}")
+    if spec.search and any(cell.score for cell in cells):
+        raise ValueError("search ranks cells by one figure, and scores may be many; drop one")
     spelt = Counter(tuple(map(canonical, cell.params.values())) for cell in cells)
     for cell in cells:
         _validate_cell(cell)
         if spelt[tuple(map(canonical, cell.params.values()))] > 1:
             raise ValueError(f"the cell '{cell.name}' appears twice")
     # A sweep reports further parameters of its own, which cannot be known before it runs.
-    sweeps = any(cell.timer == "self" for cell in cells)
+    sweeps = any(cell.timer in ("self", "score") for cell in cells)
     keys = {key for cell in cells for key in cell.params}
     if spec.x and spec.x not in keys and not sweeps:
         raise ValueError(f"x: unknown parameter '{spec.x}'; {suggest(spec.x, keys)}")
@@ -44,6 +42,12 @@ def _validate_cell(cell: Cell) -> None:
     if cell.placement not in PLACEMENTS:
         hint = suggest(cell.placement, PLACEMENTS)
         raise ValueError(f"placement: unknown value '{cell.placement}'; {hint}")
+    if cell.score and cell.timer != "score":
+        raise ValueError("a score takes the place of a timer; drop `timer` or `score`")
+    if cell.timer == "score" and not cell.score:
+        raise ValueError("set `score` to the format that the command prints, or to a pattern")
+    if cell.score and BENCHMARK in cell.params:
+        raise ValueError(f"the score sets the parameter '{BENCHMARK}'; give yours another name")
     if cell.sized_by_bytes and not cell.bytes:
         raise ValueError("set `bytes`: the pv timer and {bytes} need it")
     if cell.timer == "hyperfine" and len(cell.command) > 1:

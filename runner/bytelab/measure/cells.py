@@ -4,22 +4,28 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from bytelab.experiments.expand import Definition
+from bytelab.experiments.schema import PatternSpec
+from bytelab.experiments.scoring import scored_metrics, scoring_of
 from bytelab.measure import shells
 from bytelab.measure.parameters import Axes, combinations, substitute
 from bytelab.privacy.tokens import literal
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import (
+    BENCHMARK,
+    SCORED_TIMEOUT_S,
+    Better,
     Cell,
     Delivery,
     Experiment,
     Params,
     Pipeline,
+    Scoring,
     Timer,
     Value,
     cell_name,
@@ -38,7 +44,7 @@ class MeasureSettings:
     into: str | None = None  # the lab's reader that takes each command's stdout
     bytes: int = 0
     placement: str | None = None
-    timeout_s: float = Cell.timeout_s
+    timeout_s: float | None = None
     profile: bool = False
     # Each of these four is given once for all, once for each command, or once for each cell.
     names: Sequence[str] = ()
@@ -52,6 +58,9 @@ class MeasureSettings:
     ignore_failure: bool = False
     shell: str | None = None
     axes: Axes = field(default_factory=dict)
+    score: str | None = None  # a format, or a pattern with the two settings below
+    unit: str | None = None
+    better: Better | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class _Variant:
 
 def define(commands: Sequence[str], settings: MeasureSettings) -> Definition:
     _require_sense(commands, settings)
+    score = _scoring(settings)
     pairs = [(n, values) for values in combinations(settings.axes) for n in range(len(commands))]
     variants = [_Variant(position, *pair) for position, pair in enumerate(pairs)]
 
@@ -110,7 +120,7 @@ def define(commands: Sequence[str], settings: MeasureSettings) -> Definition:
             cwd=literal(os.getcwd()),
             placement=settings.placement or "free",
             bytes=settings.bytes,
-            timeout_s=settings.timeout_s,
+            timeout_s=settings.timeout_s or (SCORED_TIMEOUT_S if score else Cell.timeout_s),
             profile=settings.profile,
             delivery=delivery,
             warmup=settings.warmup,
@@ -118,10 +128,13 @@ def define(commands: Sequence[str], settings: MeasureSettings) -> Definition:
             stdin=_file("--input", settings.stdin, variant, built) if settings.stdin else "",
             stdout=settings.stdout,
             ignore_failure=settings.ignore_failure,
+            score=score,
         )
 
     baseline: Params = {command_key: by_command[0]} if len(commands) > 1 else {}
     experiment = _experiment(settings, baseline, len(variants))
+    if score:
+        experiment = replace(experiment, also=scored_metrics([score]))
     return Definition(experiment, [(cell(variant), "default") for variant in variants])
 
 
@@ -132,6 +145,26 @@ def _require_sense(commands: Sequence[str], settings: MeasureSettings) -> None:
         raise InputError("--into pv needs --bytes, the amount after which pv stops")
     if settings.into and settings.stdout == "pipe":
         raise InputError("--into already reads the output from a pipe; leave --output out")
+    if settings.score is not None and (settings.into or settings.bytes):
+        raise InputError("--score takes its figures from the output; leave --into and --bytes out")
+    if settings.score is not None and BENCHMARK in settings.axes:
+        raise InputError(f"--score sets the parameter '{BENCHMARK}'; give yours another name")
+
+
+def _scoring(settings: MeasureSettings) -> Scoring | None:
+    """A pattern has a group, and so a parenthesis, which no format's name has."""
+    score = settings.score
+    if (settings.unit or settings.better) and "(" not in (score or ""):
+        raise InputError(r"--unit and --better describe a pattern, as in --score 'took ([\d.]+)'")
+    if score is None:
+        return None
+    try:
+        if "(" in score:
+            return scoring_of(PatternSpec(score, settings.unit or "", settings.better))
+        return scoring_of(score)
+    except ValueError as error:
+        usage = "a pattern has its figure in a group, and takes --unit and --better"
+        raise InputError(f"--score: {printable(str(error))} ({usage})") from error
 
 
 def _experiment(settings: MeasureSettings, baseline: Params, count: int) -> Experiment:
@@ -209,7 +242,7 @@ def _numbered(labels: Sequence[str]) -> list[str]:
 
 def _reader(settings: MeasureSettings) -> tuple[Pipeline, Timer, Delivery]:
     if not settings.into:
-        return [], "wall", ""
+        return [], "score" if settings.score else "wall", ""
     if settings.into == "pv":
         return [["pv"]], "pv", "discarded"
     limit = ["--bytes", "@{bytes}"] if settings.bytes else []

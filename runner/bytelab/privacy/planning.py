@@ -9,7 +9,7 @@ from bytelab.privacy import home, redactor, tokens, variables
 from bytelab.privacy.finder import Finder, Span, finder
 from bytelab.privacy.spellings import WORD_BREAK, spell, variable_of
 from bytelab_analysis import model
-from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Value
+from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Scoring, Value
 
 
 def declare_secrets(cells: Iterable[Cell]) -> None:
@@ -49,6 +49,7 @@ class Concealer:
             stdin=self.tokenised(cell.stdin),
             env={key: self.tokenised(value) for key, value in cell.env.items()},
             cwd=self.tokenised(cell.cwd),
+            score=cell.score and self._scoring(cell.score),
         )
 
     def experiment(self, experiment: Experiment) -> Experiment:
@@ -90,6 +91,11 @@ class Concealer:
     def _pipeline(self, pipeline: Pipeline) -> Pipeline:
         return [self.tokenised(WORD_BREAK.join(words)).split(WORD_BREAK) for words in pipeline]
 
+    def _scoring(self, scoring: Scoring) -> Scoring:
+        """Benchmarks' names are redacted as they are read, so those to keep must be too."""
+        only = [self._redact(name) for name in scoring.only]
+        return replace(scoring, pattern=self.tokenised(scoring.pattern), only=only)
+
     def _params(self, params: Params) -> Params:
         return {key: self._value(value) for key, value in params.items()}
 
@@ -116,6 +122,7 @@ def secrets_read(cell: Cell) -> list[str]:
     """The labels of the secrets that running it takes from the environment."""
     words = [word for pipeline in cell.pipelines.values() for stage in pipeline for word in stage]
     texts = [*words, *cell.env.values(), *cell.cold, cell.stdin, cell.cwd]
+    texts += [cell.score.pattern] if cell.score else []
     return list(dict.fromkeys(tokens.secret_labels(WORD_BREAK.join(texts))))
 
 

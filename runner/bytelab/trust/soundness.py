@@ -10,6 +10,7 @@ from bytelab.host.placement import PLACEMENTS
 from bytelab.kernels.catalogue import parse_name
 from bytelab.plan import MAX_ROUNDS, MAX_TRIALS
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.harnesses.scores import HARNESSES
 from bytelab_analysis.model import NATIVE, Cell, Plan
 from bytelab_analysis.modes import GUEST_ACCELS
 from bytelab_analysis.rundir import Run
@@ -98,6 +99,8 @@ def _can_run(cell: Cell) -> bool:
     return (
         bool(cell.command)
         and all(stages)
+        and (cell.timer == "score") == bool(cell.score)
+        and (not cell.score or bool(cell.score.pattern) or cell.score.format in HARNESSES)
         and not any("\0" in text for text in texts)
         and cell.placement in PLACEMENTS
         and 0 < cell.timeout_s <= _MAX_SECONDS

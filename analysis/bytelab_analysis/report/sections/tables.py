@@ -30,7 +30,11 @@ def results_table(experiment: Experiment, column: Column, brief: bool = False) -
     baselines = {id(comparison.baseline) for comparison in compared}
 
     def to_baseline(result: Result) -> Entry:
-        return Entry(tag="baseline") if id(result) in baselines else ratio_entry(against(result))
+        if id(result) in baselines:
+            return Entry(tag="baseline")
+        if compared and result.scale and not against(result):
+            return Entry("not compared")
+        return ratio_entry(against(result))
 
     own = partial(result_entry, metric=metric)
     further = _further_fields(experiment, column, against)

@@ -12,7 +12,7 @@ from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Exit, Outcome
 from bytelab.privacy import redact
 from bytelab_analysis.errors import suggest
-from bytelab_analysis.model import Params, cell_name
+from bytelab_analysis.model import Params, Scale, cell_name
 
 MAX_RECORDS = 100_000
 _COUNTS = ("bytes", "ns", "ops", "start_ns")
@@ -30,6 +30,7 @@ class Record:
     skip: str = ""
     metrics: dict[str, int | float] = field(default_factory=dict)
     launch_ns: int = 0  # the executor fills this in; see Sample
+    scale: Scale | None = None  # of a score
 
 
 def parse_records(stage: Exit) -> list[Record]:

@@ -47,6 +47,7 @@ def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 
         of=of,
         metrics=record.metrics,
         launch_ns=record.launch_ns,
+        scale=record.scale,
     )
 
 
@@ -85,6 +86,8 @@ def with_usage(records: list[Record], cell: Cell, outcome: Outcome) -> list[Reco
 
 def _totals(record: Record, cell: Cell, outcome: Outcome) -> dict[str, int | float]:
     totals: dict[str, int | float] = {"peak_rss_bytes": outcome.peak_rss_bytes}
+    if record.scale:  # a harness chooses how much work to do, so its CPU time says nothing
+        return totals
     wait_ns = record.start_ns - outcome.began_ns
     into_reader = cell.is_users and outcome.exits[-1].name == "pipe-read"
     if into_reader and 0 <= wait_ns <= outcome.wall_ns:

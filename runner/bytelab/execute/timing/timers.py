@@ -1,4 +1,4 @@
-"""The ways of timing a pipeline: by its own records, from outside, or through an external tool."""
+"""The ways of timing a pipeline: by its own records or scores, from outside, or through a tool."""
 
 import re
 import shlex
@@ -9,8 +9,9 @@ from pathlib import Path
 from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.timing.records import Record, measurements
+from bytelab.execute.timing.scores import printed_scores, score_records
 from bytelab_analysis.harnesses.hyperfine import parse_hyperfine
-from bytelab_analysis.model import Cell, Timer
+from bytelab_analysis.model import Cell, Scoring, Timer
 
 _HYPERFINE_RUNS = 2
 
@@ -21,6 +22,7 @@ class Timing:
 
     bytes: int  # that one run is meant to move, or 0
     scratch: Path
+    score: Scoring | None = None
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,16 @@ def _read_pv(outcome: Outcome, timing: Timing) -> list[Record]:
 
 
 def _read_sysbench(outcome: Outcome, timing: Timing) -> list[Record]:
-    text = outcome.exits[-1].stdout.decode(errors="replace")
-    match = re.search(r"([\d.]+) MiB transferred \(([\d.]+) MiB/sec\)", text)
-    if not match or not float(match[1]) or not float(match[2]):
-        raise NoResult("failed", "sysbench printed no transfer rate")
-    mib, rate = float(match[1]), float(match[2])
-    return [Record(bytes=round(mib * (1 << 20)), ns=round(mib / rate * 1e9))]
+    """Its memory test is no sweep and no score here, so that it compares with cells that copy."""
+    for memory in printed_scores(outcome, Scoring("sysbench")).get("memory", []):
+        if memory.bytes and not memory.problem:
+            return [Record(bytes=memory.bytes, ns=round(memory.bytes / memory.value * 1e9))]
+    raise NoResult("failed", "sysbench printed no transfer rate")
+
+
+def _read_score(outcome: Outcome, timing: Timing) -> list[Record]:
+    assert timing.score
+    return score_records(outcome, timing.score)
 
 
 ADAPTERS: dict[Timer, Adapter] = {
@@ -94,6 +100,9 @@ ADAPTERS: dict[Timer, Adapter] = {
     "pv": Adapter(_adjust_pv, _read_pv),
     "sysbench": Adapter(
         lambda launch, _: replace(_in_c_locale(launch), capture_stdout=True), _read_sysbench
+    ),
+    "score": Adapter(
+        lambda launch, _: replace(launch, capture_stdout=True, drain_stdout=False), _read_score
     ),
 }
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from bytelab.targets.counted.counter import Part
-from bytelab_analysis.model import Cell, Sample
+from bytelab_analysis.model import OPERATIONS_DONE, Cell, Sample
 
 # A guest's millisecond is a million instructions, so these hold 10 and 25 ticks of the timer.
 _LONGEST_MS, _PIPELINE_MS = 40, 100
@@ -56,9 +56,12 @@ def with_counts(cell: Cell, samples: list[Sample], parts: list[Part]) -> list[Sa
         return samples
     if reason := _why_unusable(cell, measured, parts):
         blank = replace(samples[0], bytes=0, ns=0, ops=0, facts={}, metrics={}, of=1)
+        blank.scale = None
         return [replace(blank, cell=cell.name, params=cell.params, status="skipped", reason=reason)]
     for sample, part in zip(measured, parts, strict=True):
         kernel = part.kernel
+        if sample.scale:  # the whole process was counted, so its counts are for all that it did
+            sample.bytes, sample.ops, sample.scale = 0, int(sample.facts[OPERATIONS_DONE]), None
         sample.metrics = {
             "kernel_instructions": kernel.executions,
             "user_instructions": part.user.executions,
@@ -71,6 +74,11 @@ def with_counts(cell: Cell, samples: list[Sample], parts: list[Part]) -> list[Sa
 def _why_unusable(cell: Cell, samples: list[Sample], parts: list[Part]) -> str:
     if cell.min_cpus > 1 and not any(sample.facts.get("spins") for sample in samples):
         return f"it needs {cell.min_cpus} CPUs, and a counted guest has one"
+    if cell.score and (samples[1:] or OPERATIONS_DONE not in samples[0].facts):
+        return (
+            "a whole process is counted, so it must run one benchmark and say how many operations "
+            'it did; read that number with a pattern whose unit is "ops"'
+        )
     remedy = "put timed_begin and timed_end around what each record times (docs/counting.md)"
     if len(parts) != len(samples):
         return f"it does not mark the timed part of each of its records; {remedy}"

@@ -40,7 +40,7 @@ class _Recorder(GuestExecutor):
 
     def timing(self, cell: Cell) -> Timing:
         """Its size is the counted one already, and may decide which files it uses."""
-        return Timing(cell.bytes, self.scratch)
+        return Timing(cell.bytes, self.scratch, cell.score)
 
 
 class Rehearsals:
