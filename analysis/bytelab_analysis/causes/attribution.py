@@ -19,7 +19,10 @@ _SYSTEM_LIBRARY = re.compile(
     r"(lib(c|m|pthread|dl|rt|gcc_s|stdc\+\+|c\+\+|c\+\+abi)|ld(-linux|-musl)?[\w-]*)(-[\d.]+)?\.so.*"
     r"|\[vdso\]"
 )
-_GO_LIBRARY = ("runtime.", "syscall.", "os.", "internal/")
+# Go, Rust and C++ link their standard libraries into the program.
+_STANDARD_LIBRARY = re.compile(
+    r"(runtime|syscall|os)\.|internal/|<?(std|core|alloc|__gnu_cxx)::|_start$"
+)
 _PYTHON_FRAME = re.compile(r"py::([^:]+):.*")  # what `python -X perf` adds
 _CALL = re.compile(r"__(?:x64|ia32|arm64|riscv|se|do)_sys_(?:new(?=l?stat$|fstat$|uname))?(\w+)")
 _KERNEL_WORK = {
@@ -131,7 +134,7 @@ def _kernel_work(stack: Stack) -> str:
 
 
 def _is_system(frame: str, origins: Mapping[str, Origin]) -> bool:
-    if frame.endswith(KERNEL_MARK) or frame.startswith(_GO_LIBRARY):
+    if frame.endswith(KERNEL_MARK) or _STANDARD_LIBRARY.match(frame):
         return True
     return frame in origins and is_system_library(origins[frame].file)
 

@@ -11,12 +11,16 @@ from bytelab_analysis.causes.benchmarks import outside_toolchain, under_benchmar
 from bytelab_analysis.causes.functions import FEWEST_SAMPLES, Side
 from bytelab_analysis.causes.model import SHOWN, Cause, TimeSplit, Work
 from bytelab_analysis.causes.tallies import Tally, changed_calls, changed_faults
-from bytelab_analysis.model import CUT_SHORT
+from bytelab_analysis.model import BENCHMARK, CUT_SHORT
 from bytelab_analysis.profiles import Profile
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import GIB
 
 _CPU_TIMES = ("user_ns", "system_ns", "cpu_ns_per_byte")
+_OF_EVERYTHING = (
+    "The functions are those of all the command's benchmarks together, so their times are rough. "
+    "Have it run only the one that changed."
+)
 
 
 @dataclass
@@ -37,15 +41,15 @@ def is_about_time(difference: Comparison) -> bool:
 def has_own_process(result: Result) -> bool:
     """Whether a process's totals are this result's alone, and are for a known amount of work."""
     cell = result.planned
-    return bool(cell and result.params == cell.params and not _is_scored(result))
+    return bool(cell and result.params == cell.params and not cell.score)
 
 
 def unit_of_work(result: Result) -> Work:
-    if result.planned and result.planned.timer == "wall" and not _is_scored(result):
+    if result.planned and result.planned.timer == "wall":
         return "run"
     if result.moves_bytes:
         return "GiB"
-    return "operation" if any(sample.ops for sample in result.ok) else "run"
+    return "operation" if result.scale or any(sample.ops for sample in result.ok) else "run"
 
 
 def work_done(per: Work, moved: int, operations: int) -> float:
@@ -89,12 +93,6 @@ def find_cause(difference: Comparison, before: Evidence, after: Evidence) -> Cau
     if before.tallies and after.tallies:
         cause = _with_counts(cause, difference, before.tallies, after.tallies)
     return cause
-
-
-def _is_scored(result: Result) -> bool:
-    return "benchmark" in result.params and "benchmark" not in (
-        result.planned.params if result.planned else {}
-    )
 
 
 def _time(result: Result) -> float:
@@ -156,14 +154,20 @@ def _stacks(
     """Returns each side's stacks, and a note if they hold more than the difference is about."""
     if all(map(has_own_process, results)):
         return [attribute(side.profiles) for side in evidence], []
-    if all("benchmark" in result.params for result in results):
+    if all(BENCHMARK in result.params for result in results):
         own = [
-            attribute(side.profiles, under_benchmark(str(result.params["benchmark"])))
+            attribute(side.profiles, under_benchmark(str(result.params[BENCHMARK])))
             for side, result in zip(evidence, results, strict=True)
         ]
         if min(side.samples for side in own) >= FEWEST_SAMPLES:
             return own, []
     whole = [attribute(side.profiles, outside_toolchain) for side in evidence]
-    if all(sample.of == 1 for result in results for sample in result.ok):
+    if all(map(_is_alone, results)):
         return whole, []
-    return whole, ["The functions' shares are of all that the command measures; narrow it to one."]
+    return whole, [_OF_EVERYTHING]
+
+
+def _is_alone(result: Result) -> bool:
+    """Whether its command measures nothing else."""
+    filtered = result.planned and result.planned.score and result.planned.score.only
+    return not filtered and all(sample.of == 1 for sample in result.ok)

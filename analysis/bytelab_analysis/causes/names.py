@@ -10,7 +10,7 @@ _RUST_TYPE = re.compile(r"(?<![\w}\0])<(?:impl (?:[^<>]*? for )?)?([^<>]*?)(?: a
 _PARAMETERS = re.compile(r"(?<!\.)\([^()]*\)( const)?")  # but not Go's .(*Type).Method
 _CLUTTER = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]|::__(cxx11|1)\b|\[go\.shape.*\]")
 _GO_IMPORT_PATH = re.compile(r"^(?:[\w.~%-]+/)+(?=[\w%-]+\.)")
-_LIBC_ALIAS = re.compile(r"^(__GI_)?_*(libc_)?")
+_LIBC_ALIAS = re.compile(r"^(__GI_)?_*(libc_|c(?=free$))?")
 _LIBC_VARIANT = re.compile(r"_(sse\d|ssse3|avx|evex|erms|fma|sve|asimd|generic)\w*$")
 
 
@@ -26,7 +26,8 @@ def short_name(name: str) -> str:
     longer = ""
     while text != longer:
         longer = text
-        text = _PARAMETERS.sub("", _RUST_TYPE.sub(r"\1", _GENERICS.sub("", text)))
+        if (text := _GENERICS.sub("", text)) == longer:
+            text = _PARAMETERS.sub("", _RUST_TYPE.sub(r"\1", text))
     for operator in operators:
         text = text.replace("\0", operator, 1)
     text = _GO_IMPORT_PATH.sub("", text).strip() or name

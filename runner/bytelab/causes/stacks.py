@@ -27,11 +27,15 @@ def add_stacks(
         evidence[key].profiles = saved.select(*key)
     lacking = {folder / file_stem(*key): key for key in jobs if not evidence[key].profiles}
     recorded = record_jobs({stem: jobs[key] for stem, key in lacking.items()}, Sampler(), True)
+    notes: dict[Key, str] = {}
     for stem, key in lacking.items():
         if isinstance(stages := recorded[stem], Exception):
-            evidence[key].notes.append(f"No functions: {reason_for(jobs[key][0], stages)}.")
+            notes[key] = f"No functions: {reason_for(jobs[key][0], stages)}."
         else:
             evidence[key].profiles = [profile_in(folder, CellProfile(*key), s) for s in stages]
     for key in jobs:
         if any(profile.user_only for profile in evidence[key].profiles):
-            evidence[key].notes.append(_USER_ONLY)
+            notes[key] = _USER_ONLY
+    if not (run.plan.kind == "measure" and run.plan.profile):  # whose own notice has the remedy
+        for key, note in notes.items():
+            evidence[key].notes.append(note)

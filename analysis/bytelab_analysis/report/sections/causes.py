@@ -81,7 +81,7 @@ def _title(cause: Cause) -> str:
 
 def _lines(cause: Cause, most: int | None) -> list[str]:
     lines = [*_time_lines(cause), *_function_lines(cause, most), *_count_lines(cause, most)]
-    return lines or ["nothing that could be seen moved beyond noise"]
+    return lines or ["no cause could be seen"]
 
 
 def _time_lines(cause: Cause) -> Iterator[str]:
