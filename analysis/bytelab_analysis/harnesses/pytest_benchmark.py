@@ -21,6 +21,7 @@ _HEADER = re.compile(rf"Name \(time in ({TIME_UNIT})\)(.*)")
 _RELATIVE = re.compile(r"\((?:[\d.,]+|>1000\.0|inf)\)")  # to the best of its column
 _COLUMNS = ("Median", "Mean", "Min")  # --benchmark-columns may leave the first out
 _THIS_RUN = " (NOW)"  # beside the saved runs of --benchmark-compare
+_NAMESAKES = "two tests have this name; tell them apart with --benchmark-name=long"
 
 
 def read(text: str) -> list[Reading]:
@@ -41,17 +42,21 @@ def _from_json(text: str) -> Iterator[Reading]:
 
 def _from_tables(text: str) -> Iterator[Reading]:
     group, unit, columns = "", "", list[str]()
+    in_table: set[str] = set()
     for line in map(str.strip, short_lines(text)):
         if title := _TITLE.fullmatch(line):
             group, columns = title[1] or "", []
         elif header := _HEADER.match(line):
             unit, columns = header[1], re.sub(r"\(\w*ops/s\)", "", header[2]).split()
+            in_table.clear()
         elif line.startswith(("Legend:", "=")):
             columns = []
         elif wanted := next((column for column in _COLUMNS if column in columns), None):
             name, values = _split(line, len(columns))
             if name and re.fullmatch(NUMBER, value := values[columns.index(wanted)]):
-                yield printed(name, value, TIME, NS_IN[unit], scope=group)
+                problem = _NAMESAKES if name in in_table else ""
+                in_table.add(name)
+                yield printed(name, value, TIME, NS_IN[unit], scope=group, problem=problem)
 
 
 def _split(row: str, count: int) -> tuple[str, list[str]]:
