@@ -1,33 +1,36 @@
-"""Draws a panel. Matplotlib lays out the axes, ticks and labels; sizes here are in pixels."""
+"""Draws a panel that has axes. Matplotlib lays out its ticks and labels; sizes are in pixels."""
 
 import math
-import textwrap
 from functools import partial
 from typing import Any
 
-from bytelab_analysis.document.charts.model import SHADES, Bars, Heat, Lines, Panel, Series
-from bytelab_analysis.document.charts.svg import PAINT, Picture, to_svg
+from bytelab_analysis.document.charts.model import (
+    CHARACTER,
+    MAX_DOTS,
+    SHADES,
+    Heat,
+    Lines,
+    Picture,
+    Series,
+)
+from bytelab_analysis.document.charts.svg import PAINT, to_svg
 from bytelab_analysis.units import format_size, size_or_none
 from bytelab_analysis.wording.words import legal
 
-_CHARACTER = 7  # pixels, about
 _LOG_BEYOND = 100  # the ratio of the ends beyond which a linear axis hides the small values
 _MAX_MARKED = 160  # points in a panel; beyond it, intervals are a band and rounds are left out
-_MAX_DOTS = 20
 _DASHES = {"s2": (4, 2), "s3": (1, 2), "s4": (5, 2, 1, 2), "s5": (4, 2), "s6": (1, 2)}
 
 
-def picture(panel: Panel, width: int, name: str) -> Picture:
-    draw: Any = {Lines: _lines, Bars: _bars, Heat: _heat}[type(panel)]
+def draw_with_axes(panel: Lines | Heat, width: int, name: str) -> Picture:
+    draw: Any = {Lines: _lines, Heat: _heat}[type(panel)]
     return to_svg(partial(draw, panel), width, f"{name} {width}")
 
 
-def _axes(figure: Any, height: float, left: int, bottom: int, right: int = 14) -> Any:
+def _axes(figure: Any, height: float, left: int, bottom: int) -> Any:
     width, whole = figure.bbox.width, height + bottom + 8
     figure.set_figheight(whole / figure.dpi)
-    return figure.add_axes(
-        (left / width, bottom / whole, 1 - (left + right) / width, height / whole)
-    )
+    return figure.add_axes((left / width, bottom / whole, 1 - (left + 14) / width, height / whole))
 
 
 def _number(value: float, _place: object = None) -> str:
@@ -43,7 +46,7 @@ def _short(label: str) -> str:
 
 def _name_places(axes: Any, names: list[str], title: str) -> None:
     """As many as fit."""
-    needed = len(names) * _CHARACTER * (1 + max(map(len, names)))
+    needed = len(names) * CHARACTER * (1 + max(map(len, names)))
     stride = math.ceil(needed / axes.bbox.width)
     axes.set_xticks(range(0, len(names), stride), names[::stride])
     axes.set(xlim=(-0.5, len(names) - 0.5), xlabel=legal(title))
@@ -89,7 +92,7 @@ def _series(axes: Any, series: Series, marked: bool) -> None:
     if series.joined:
         line = {"dashes": _DASHES.get(series.colour, ())}
     if marked or not series.joined:
-        dots = [(point.x, value) for point in series.points for value in point.rounds[:_MAX_DOTS]]
+        dots = [(point.x, value) for point in series.points for value in point.rounds[:MAX_DOTS]]
         _dots(axes, dots, paint)
         axes.vlines(x, low, high, paint, linewidth=1.2)
         line |= {"marker": "o", "markersize": 5}
@@ -104,37 +107,6 @@ def _dots(axes: Any, dots: list[tuple[float, float]], paint: str) -> None:
     style = {"linewidth": 3, "alpha": 0.4, "solid_capstyle": "round", "snap": False}
     for line in axes.plot(*zip(*strokes, strict=True), color=paint, **style):
         line.get_path().should_simplify = False
-
-
-def _bars(panel: Bars, figure: Any) -> None:
-    """Each label stands over its bars, where a phone has room for it."""
-    width, y = figure.bbox.width, 0
-    labels, placed = [], []
-    for label, bars in panel.rows:
-        style = {} if bars else {"color": PAINT["quiet"], "style": "italic"}
-        y += 8 if y and not bars else 0
-        for line in textwrap.wrap(legal(label), int(width / _CHARACTER), max_lines=3):
-            labels.append((y := y + 15, line, style))
-        placed += [(y + 12 + 17 * place, bar) for place, bar in enumerate(bars)]
-        y += 17 * len(bars) + 6
-    room = 24 + _CHARACTER * max(len(bar.text) for _, bar in placed)
-    axes = _axes(figure, y, 1, 0, min(room, width // 2))
-    sure = max(bar.estimate.high or bar.estimate.median for _, bar in placed)
-    top = min(max(value for _, bar in placed for value in bar.rounds), 1.5 * sure) or 1
-    axes.set(xlim=(0, top), ylim=(y, 0), xticks=[], yticks=[])
-    for y, line, style in labels:
-        axes.text(0, y, line, size=12, **style)
-    for y, bar in placed:
-        text = f"» {bar.text}" if max(bar.rounds) > top else bar.text
-        end = min(max(bar.rounds), top) + top * 8 / axes.bbox.width
-        axes.text(end, y + 4, text, weight="bold")
-    places, estimates = [y for y, _ in placed], [bar.estimate for _, bar in placed]
-    paints = [PAINT[bar.colour] for _, bar in placed]
-    axes.barh(places, [estimate.median for estimate in estimates], 14, color=paints, alpha=0.75)
-    low, high = [e.low or e.median for e in estimates], [e.high or e.median for e in estimates]
-    axes.hlines(places, low, high, PAINT["ink"])
-    rounds = ((y, n, value) for y, bar in placed for n, value in enumerate(bar.rounds[:_MAX_DOTS]))
-    _dots(axes, [(value, y + (-4, 4)[n % 2]) for y, n, value in rounds], PAINT["ink"])
 
 
 def _heat(panel: Heat, figure: Any) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bytelab_analysis.stats import Estimate
 
 COLOURS = 7  # s0 to s6
 SHADES = (1.25, 1.5, 2, 4, 8)  # the slowdowns at which h1 to h5 begin
+CHARACTER = 7  # pixels, about
+MAX_DOTS = 20  # for the rounds of one estimate
 Span = tuple[float, float]
 
 
@@ -67,6 +70,12 @@ class Chart:
     caption: str  # how to read it
     panels: Sequence[Panel]
     legend: Sequence[tuple[str, str, str]] = ()  # "box" or "line", a colour, and its meaning
+
+
+class Picture(NamedTuple):
+    body: str  # SVG elements
+    width: int
+    height: int
 
 
 def colour(index: int) -> str:

@@ -7,7 +7,9 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
+
+from bytelab_analysis.document.charts.model import Picture
 
 
 @contextmanager
@@ -56,12 +58,6 @@ _SETTINGS: dict[Any, Any] = {
 # What the page does not need: the ids of groups, the list of fonts, and surplus digits.
 _SURPLUS = re.compile(r' id="[\w.]+_\d+"|font-family: [^;"]+;?|(?<=\.\d\d)\d+')
 _TAG = re.compile(r"<[^>]+>\s*")
-
-
-class Picture(NamedTuple):
-    body: str  # SVG elements
-    width: int
-    height: int
 
 
 def to_svg(draw: Callable[[Figure], None], width: int, name: str) -> Picture:
