@@ -1,5 +1,6 @@
 """The `bytelab` command. Each module of bytelab.commands is one subcommand."""
 
+import gc
 import importlib
 import pkgutil
 import signal
@@ -10,6 +11,8 @@ import click
 from bytelab import commands
 from bytelab.terminal.streams import protect_streams
 from bytelab_analysis.errors import InputError, suggest
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # the default of 700 slows the imports and a long run's sums
 
 
 class _Subcommands(click.Group):
@@ -60,4 +63,7 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     protect_streams()
-    sys.exit(_run())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = _run()
+    gc.freeze()  # or Python would search every module for cycles before it exits
+    sys.exit(status)

@@ -22,6 +22,8 @@ from bytelab.run.manifest import (
     require_same,
     require_unchanged,
 )
+from bytelab.run.needs import provide_for
+from bytelab.run.preview import preview, time_ahead, trim_control
 from bytelab.run.rounds import FollowUp, Listener, run_rounds
 from bytelab.run.sampling import next_trials
 from bytelab.run.session import Session, open_session
@@ -42,9 +44,9 @@ from bytelab_analysis.rundir import (
     write_plan,
 )
 from bytelab_analysis.rundir.upgrade import add_target_kinds
-from bytelab_analysis.summary import Summary
+from bytelab_analysis.summary import Summary, footprints
 
-_LOOKS_S = (0.1, 0.3)
+_LOOKS_S = (0.1, 0.4)  # since the watch began
 
 
 def start_run(
@@ -57,33 +59,42 @@ def start_run(
     """`attach` adds files of the caller's to the new run directory, before anything is measured."""
     require_unused(path)
     add_target_kinds(plan)
+    provide_for(plan)
     with open_session(plan.cpus) as session:
         targets = make_targets(plan, session)
+        glance = TrialWatch(plan)  # it looks while the manifest is made
         create_run(path, build_manifest(plan, session.executor), plan)
         if attach:
             attach(path)
-        return _carry_out(load_run(path), session, targets, follow_up)
+        return _carry_out(load_run(path), session, targets, follow_up, glance)
 
 
 def resume_run(
     path: Path, make_targets: TargetFactory = open_targets, follow_up: FollowUp = next_trials
 ) -> Run:
-    with open_session(load_run(path).plan.cpus) as session:
+    plan = load_run(path).plan
+    provide_for(plan)
+    with open_session(plan.cpus) as session:
+        glance = TrialWatch(plan)
         run = load_run(path)  # whoever held the machine may have been adding to it
         if not run.partial:
             return run
         require_unchanged(run.manifest, run.plan, session.executor)
-        return _carry_out(run, session, make_targets(run.plan, session), follow_up)
+        return _carry_out(run, session, make_targets(run.plan, session), follow_up, glance)
 
 
-def _carry_out(run: Run, session: Session, targets: Sequence[Target], follow_up: FollowUp) -> Run:
+def _carry_out(
+    run: Run, session: Session, targets: Sequence[Target], follow_up: FollowUp, glance: TrialWatch
+) -> Run:
     started.remember(run)
     began = time.monotonic_ns()
     plan, manifest = run.plan, run.manifest
     described = {target.name: target.describe(run.path) for target in targets}
     require_same(manifest.setdefault("targets", described), described)
     write_json(run.path / MANIFEST, manifest)
-    _warn_if_busy(plan)
+    if not plan.counted:
+        _warn_if_busy(glance)
+    session.executor.pinning.expect(plan, footprints(run))
 
     with Progress(run) as progress:
         before = stage_programs(plan, session.executor)
@@ -132,9 +143,14 @@ class _Recorder(Listener):
 
 def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
     watch = TrialWatch(run.plan)
-    on_targets = partial(run_batch, {target.name: target for target in targets}, run.path)
+    named = {target.name: target for target in targets}
+    on_targets = partial(run_batch, named, run.path)
     with contextlib.closing(SampleLog(run.path)) as log:
         try:
+            if seen := preview(run, named):
+                if trim_control(run.plan, seen):
+                    write_plan(run.path, run.plan)
+                progress.foresee(run.plan.trials, seen.trial_s, *time_ahead(run.plan, seen))
             run_rounds(run, on_targets, follow_up, _Recorder(run, log, progress))
         finally:
             add_footprints(run)
@@ -144,13 +160,10 @@ def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: 
                 write_json(run.path / MANIFEST, run.manifest)
 
 
-def _warn_if_busy(plan: Plan) -> None:
+def _warn_if_busy(watch: TrialWatch) -> None:
     """A first glance is too short to be sure, so only a busy one is followed by a longer look."""
-    if plan.counted:
-        return
-    watch = TrialWatch(plan)
     for seconds in _LOOKS_S:
-        time.sleep(seconds)
+        time.sleep(max(watch.began + seconds - time.monotonic(), 0))
         if not is_busy(load := watch.so_far()):
             return
     advice = "Figures will be worse and verdicts slower; stop what else runs, or choose --cpus."

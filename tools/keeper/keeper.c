@@ -14,6 +14,7 @@
  *     calls NUMBER COUNT                    of one system call, in a tallied run
  *     tallied                               no call is missing from those counts
  *     serial                                a watched run had work for one CPU at a time
+ *     stops COUNT                           those of its sleeps that being watched caused
  *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES SLEEPS FAULTS
  *
  * An untimed run can be watched or tallied as well (watch.h).
@@ -55,6 +56,7 @@ static struct child {
 static struct order order;
 static int running, signals;
 static bool continued, wrote, wanted = true;
+static unsigned long all_stops;
 static sigset_t inherited_mask;
 
 static long long now(void)
@@ -152,6 +154,7 @@ static bool reap(bool killed)
     while ((pid = wait4(-1, &status, WNOHANG | WCONTINUED | __WALL, &usage)) > 0) {
         if (WIFSTOPPED(status)) { /* only a watched thread reports its stops */
             wanted &= watch_stop(pid, status);
+            all_stops++;
             if (++stops < STOPS_AT_ONCE)
                 continue;
             raise(SIGCHLD); /* the rest wait until the keeper has seen whether the lab hung up */
@@ -196,7 +199,8 @@ static void sleep_for_event(int timeout_ms)
 static bool has_watched_enough(void)
 {
     static unsigned asked;
-    return ++asked % (order.tallied ? 8 : 1024) == 0 && clock() / (CLOCKS_PER_SEC / 1000) > order.watch_ms;
+    unsigned every = order.tallied ? 8 : 1024;
+    return ++asked % every == 0 && clock() / (CLOCKS_PER_SEC / 1000) > order.watch_ms;
 }
 
 /*
@@ -280,6 +284,8 @@ static void report(void)
         printf("wrote\n");
     if (was_serial())
         printf("serial\n");
+    if (is_traced())
+        printf("stops %lu\n", all_stops);
     report_tally();
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);

@@ -25,7 +25,7 @@ struct order {
     int drain;     /* a pipe whose bytes the keeper throws away, or -1 */
     int notes;     /* where the notes of a watched run go (watch.h), or -1 if it is not watched */
     bool tallied;  /* count every system call */
-    int watch_ms;  /* of its own CPU time, after which the keeper lets a lasting or tallied run go */
+    int watch_ms;  /* of its own CPU time, after which a lasting or tallied run is let go */
     /* For a build: its tree, a folder for originals, then the folders of programs to protect. */
     char **fence;
     int count;

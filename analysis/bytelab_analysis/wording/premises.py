@@ -19,7 +19,16 @@ def premise_notes(summary: Summary) -> list[str]:
             for note in _notes(result.footprint, is_build):
                 concerned[note][f"'{name}'"] = None
     notes = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
-    return [*unmatched_benchmarks(summary), *notes]
+    return [*unmatched_benchmarks(summary), *notes, *_pinning(summary)]
+
+
+def _pinning(summary: Summary) -> Iterator[str]:
+    """A cell that is free to move has the fact `cpus` only where the lab pinned its pairs."""
+    free = [r for r in summary.results if r.planned and r.planned.placement == "free"]
+    pinned = dict.fromkeys(f"'{r.experiment}'" for r in free if "cpus" in r.facts)
+    if pinned:
+        where = f"in {few([*pinned])}, " if len(pinned) < len(summary.experiments) else ""
+        yield f"{where}each round was pinned to one CPU, as no command ran two tasks at once."
 
 
 def _notes(footprint: Footprint, is_build: bool) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from bytelab.commands._publish import default_run_path, show_run, with_resume_hint
 from bytelab.commands._request import Request
 from bytelab.driver import start_run
+from bytelab.install import lab
 from bytelab.measure.cells import EXPERIMENT, MeasureSettings, define
 from bytelab.run.session import Session
 from bytelab.run.target import Target
@@ -31,6 +32,7 @@ def compare_commands(
     fail_on_regression: bool = False,
 ) -> int:
     """Measures the commands, shows the run, and returns the exit status."""
+    lab.provide_named(commands)  # a program that is missing would get its command a shell
     definition = define(commands, settings)
     if fail_on_regression and len(definition.cells) < 2:
         raise InputError("--fail-on-regression needs a second command to compare with the first")

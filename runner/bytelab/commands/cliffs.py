@@ -22,11 +22,13 @@ def command(as_json: bool, cpus: list[int], seed: int | None) -> int:
     import msgspec
 
     from bytelab.cliffs.finder import find_cliffs
+    from bytelab.install import lab
     from bytelab.run.session import open_session
     from bytelab.terminal.console import show
     from bytelab_analysis.document.blocks import Text
     from bytelab_analysis.report.sections.cliffs import HOW_TO_READ, cliff_table
 
+    lab.provide("cliff-probe")
     with open_session(cpus) as session:
         print("Looking for cliffs; this takes a few seconds.", file=sys.stderr)
         found = find_cliffs(session.executor, secrets.randbits(32) if seed is None else seed)

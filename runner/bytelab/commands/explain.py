@@ -44,6 +44,7 @@ def command(
     from bytelab.explain.tracing.inherited import inherited_descriptors
     from bytelab.install import lab
 
+    lab.provide_named(words)
     if not shutil.which(words[0], path=lab.user_environment()["PATH"]):
         hint = "; for a command line, write: -- sh -c 'COMMAND'" if " " in words[0] else ""
         raise InputError(f"{words[0]}: no such program, or it is not executable{hint}")

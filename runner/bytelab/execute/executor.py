@@ -12,6 +12,7 @@ from typing import Final
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
 from bytelab.execute.footprints.neighbours import Neighbours
+from bytelab.execute.footprints.pinning import Pinning, on_one_cpu
 from bytelab.execute.footprints.watching import Watcher, survey
 from bytelab.execute.processes import suspension
 from bytelab.execute.processes.failures import NoResult, require_success
@@ -68,6 +69,7 @@ class Executor(Spawner):
         self.cutoff: Final = Cutoff()  # shared with the watcher
         neighbours = beside.watcher.neighbours if beside else Neighbours()
         self.watcher: Watcher = Watcher(self.staging, self.cutoff, neighbours)
+        self.pinning: Pinning = beside.pinning if beside else Pinning()
         self._shell_memory = ShellMemory(self.execute)
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
@@ -133,6 +135,11 @@ class Executor(Spawner):
         shares_files = bool(sighting and self.watcher.neighbours.shared_files(sighting))
         return shares_files or self.staging.stands_alone(cell)
 
+    def tell_pinning(self, cell: Cell, trial: Trial) -> None:
+        """Passes on what was seen of one side of a round, before any side is staged."""
+        sighting = self.watcher.sighting(cell)
+        self.pinning.learn(cell, trial, bool(sighting and sighting.footprint.serial))
+
     def stage(self, cell: Cell, trial: Trial) -> tuple[Launch, Params]:
         """Does all that precedes a trial. Returns what to start, and the facts known so far."""
         if problem := self._given_up.get(cell.id):
@@ -143,6 +150,8 @@ class Executor(Spawner):
         facts = self.ready(cell)
         seed = int(trial.id, 16) % (1 << 31)
         launch = adapter.adjust(self.staging.launch(cell, cell.command, seed), self.timing(cell))
+        if (cpu := self.pinning.cpu_for(cell, trial, self.placer.for_pairs)) is not None:
+            launch, facts = on_one_cpu(launch, cpu), facts | {"cpus": cpu}
         self._warm_again(cell, launch)
         if cell.placement != "free":
             facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}

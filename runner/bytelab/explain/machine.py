@@ -112,8 +112,11 @@ def _measure(executor: Executor, refresh: bool) -> Machine:
     """The search for cliffs takes longest, so a busy machine gets it only with `refresh`."""
     from bytelab.cliffs.finder import find_cliffs  # slow to import, and needed only once
 
+    plan = _cost_plan()
+    stages = (stage for cell in plan.cells for each in cell.pipelines.values() for stage in each)
+    lab.provide(*sorted({"cliff-probe", *(stage[0] for stage in stages)}))
     watch = LoadWatch()
-    samples = _cost_samples(executor, watch)
+    samples = _cost_samples(plan, executor, watch)
     load = watch.so_far()  # a burst during the costs would vanish in the average over the cliffs
     found = CliffMap([])
     if refresh or not is_busy(load):
@@ -149,11 +152,14 @@ def _measure(executor: Executor, refresh: bool) -> Machine:
     )
 
 
-def _cost_samples(executor: Executor, watch: LoadWatch) -> list[Sample]:
-    """A pipe size or a transport that the kernel refuses is left out, but no unit cost."""
+def _cost_plan() -> Plan:
     files = [lab.source_root() / "workloads" / name for name in _EXPERIMENTS]
     definitions = [definition for file in files for definition in load_file(file, "costs")]
-    plan = build_plan(definitions, min(_BUSY_ROUNDS, _ROUNDS), controls=False)
+    return build_plan(definitions, min(_BUSY_ROUNDS, _ROUNDS), controls=False)
+
+
+def _cost_samples(plan: Plan, executor: Executor, watch: LoadWatch) -> list[Sample]:
+    """A pipe size or a transport that the kernel refuses is left out, but no unit cost."""
 
     def one_by_one(batch: Batch) -> Iterator[list[Sample]]:
         """Costs are wanted here, and not ratios, so each cell gets its whole time and no turns."""

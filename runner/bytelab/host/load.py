@@ -87,6 +87,7 @@ class TrialWatch:
                 for cpus in placer.place(*wanted):
                     starts.add(cpus[0])
                     reach.update(cpus)
+        self.began = time.monotonic()
         self._reach = LoadWatch(reach or plan.cpus)
         self._starts = LoadWatch(starts) if starts != reach else None
 

@@ -23,6 +23,7 @@ _PAIRS: dict[str, tuple[_Relation, str]] = {
     "mixed-cores": (lambda a, b: b.efficiency and not a.efficiency, "a P-core and an E-core"),
 }
 PLACEMENTS = ("auto", "free", *_PAIRS)
+_MOST_FOR_PAIRS = 4  # a CPU that is seldom used has a slow clock and cold caches
 
 
 class NoSuchPlacement(Exception):
@@ -84,6 +85,14 @@ class Placer:
         order = [*self.pool, *(cpu.number for cpu in self.cpus if cpu.number not in self.pool)]
         cpus = [number for number in order if number in allowed] or self.pool
         return [_from(cpus, stage) for stage in range(stages)]
+
+    @cached_property
+    def for_pairs(self) -> list[int]:
+        """The CPUs that serial commands take in turn. All are alike, and near the same memory."""
+        by_number = {cpu.number: cpu for cpu in self.cpus}
+        first, *others = (by_number[number] for number in self.unpinned(1)[0])
+        alike = [c for c in others if (c.efficiency, c.l3) == (first.efficiency, first.l3)]
+        return [cpu.number for cpu in (first, *alike)][:_MOST_FOR_PAIRS]
 
     def _pair(self, placement: str) -> tuple[Cpu, Cpu] | None:
         related = _PAIRS[placement][0]

@@ -14,8 +14,9 @@ _SAVED = "BYTELAB_CALLER_"
 
 def caller_environment() -> dict[str, str]:
     """What a user's own commands get. Outside Nix it is this process's environment."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(DECLARED)}
-    for key, saved in os.environ.items():
+    whole = os.environ.copy()
+    environment = {k: v for k, v in whole.items() if not k.startswith(DECLARED)}
+    for key, saved in whole.items():
         if key.startswith(_SAVED):
             del environment[key]
             if saved:

@@ -29,10 +29,11 @@ def tree_fingerprint(root: Path, only: Container[Path] | None = None) -> str:
 def _digest(tops: list[Path], only: Container[Path] | None = None) -> str:
     digest = hashlib.sha256()
     for top in tops:
+        above = len(os.path.join(top.parent, "")) if top.parent.parts else 0
         for file in _sources(top):
             if only is not None and file not in only:
                 continue
-            digest.update(os.fsencode(file.relative_to(top.parent)))
+            digest.update(os.fsencode(str(file)[above:]))
             digest.update(bytes.fromhex(file_sha256(file)))
     return digest.hexdigest()
 
@@ -42,7 +43,10 @@ def _sources(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
     elif path.is_dir():
-        for child in sorted(path.iterdir()):
-            left_over = child.name.startswith((".", "__pycache__")) or child.name.endswith("~")
-            if not left_over and child.resolve() != lab.source_root():
-                yield from _sources(child)
+        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
+            if entry.name.startswith((".", "__pycache__")) or entry.name.endswith("~"):
+                continue
+            if entry.is_file():
+                yield path / entry.name
+            elif entry.is_dir() and not os.path.samefile(entry, lab.source_root()):
+                yield from _sources(path / entry.name)

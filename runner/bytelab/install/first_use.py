@@ -8,9 +8,10 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from bytelab.install.programs import recipes
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 
@@ -39,6 +40,26 @@ def build_workloads(source: Path, cache: Path, goal: str) -> Path:
     return folder / _BIN
 
 
+def programs_folder(source: Path, cache: Path) -> Path:
+    """Where `build_workloads` and `build_programs` put what they build."""
+    return cache / "workloads" / _fingerprint(source, _files(source, BUILD_INPUTS)) / _BIN
+
+
+def build_programs(source: Path, programs: Path, names: Sequence[str]) -> None:
+    """Builds these programs alone in `programs_folder`, unless they are there."""
+    known = recipes(source)
+    lacking = [n for n in names if not all((programs / file).exists() for file in known[n].files)]
+    if not shutil.which("cargo") and (rust := [n for n in lacking if known[n].kind == "rust"]):
+        _say(f"no cargo: install Rust for {', '.join(rust)}")
+        lacking = [name for name in lacking if name not in rust]
+    if not lacking:
+        return
+    folder, what = programs.parents[1], ", ".join(lacking)
+    with _preparing(what, source, _files(source, BUILD_INPUTS), folder):
+        _say(f"building {what}, once")
+        _make(folder, *(f"{_BIN}/{file}" for name in lacking for file in known[name].files))
+
+
 def build_keeper(source: Path, cache: Path) -> Path:
     """Returns a keeper of these sources: the checkout's own, or else one that is built alone.
 
@@ -60,10 +81,10 @@ def build_keeper(source: Path, cache: Path) -> Path:
     return folder / _BIN / KEEPER
 
 
-def out_of_date(folder: Path, goal: str) -> bool:
-    """Whether make, if there is one, has anything to do for `goal`."""
+def out_of_date(folder: Path, *goals: str) -> bool:
+    """Whether make, if there is one, has anything to do for these goals."""
     return (
-        shutil.which("make") is not None and _run_make(folder, "--question", goal).returncode != 0
+        shutil.which("make") is not None and _run_make(folder, "--question", *goals).returncode != 0
     )
 
 
@@ -73,6 +94,7 @@ def build_inferno(source: Path, cache: Path, path: str) -> None:
         return
     script = source / "ci/setup/inferno.sh"
     (cache / "bin").mkdir(exist_ok=True)
+    _say("flamegraphs need inferno, whose first build takes a minute or so")
     environment = os.environ | {"VENV": str(cache)}
     if subprocess.run(["bash", script], env=environment, stdin=subprocess.DEVNULL).returncode:
         _say("inferno could not be built, so there will be no flamegraphs")

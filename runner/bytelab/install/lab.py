@@ -3,11 +3,14 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from bytelab.install import first_use, revision
+from bytelab.install import first_use, programs, revision
 from bytelab.install.caller import caller_environment
+from bytelab_analysis.errors import InputError
 
 _PACKAGED = Path(__file__).resolve().parents[1] / "source"  # only an installed copy has it
 
@@ -38,21 +41,73 @@ def cache_dir() -> Path:
     return folder
 
 
+def programs_dir() -> Path:
+    """The folder of the lab's workloads and tools. It holds only what has been asked for."""
+    if given := os.environ.get("BYTELAB_BIN"):
+        return Path(given).absolute()
+    return _folder_in_cache() if _builds_in_cache() else source_root() / "build/bin"
+
+
+def provide(*names: str) -> Path:
+    """Returns `programs_dir()`, once these of the lab's programs have been built."""
+    if names and not os.environ.get("BYTELAB_BIN"):
+        _provide(names)
+    return programs_dir()
+
+
+def provide_named(texts: Iterable[str]) -> None:
+    """Provides the lab's programs that a user's commands name, and the user's PATH lacks.
+
+    A word may only happen to be a program's name, so a build that fails ends nothing.
+    """
+    path = caller_environment().get("PATH", os.defpath)
+    names = programs.named_in(texts, source_root())
+    try:
+        provide(*(name for name in names if not shutil.which(name, path=path)))
+    except InputError as error:
+        print(f"warning: {error}", file=sys.stderr)
+
+
+def provide_inferno() -> None:
+    """Builds the program that draws flamegraphs. A checkout gets it from `make setup`."""
+    if _builds_in_cache() and not os.environ.get("BYTELAB_BIN"):
+        first_use.build_inferno(source_root(), cache_dir(), tool_path())
+
+
 def bin_dir(full: bool = False) -> Path:
-    """Returns the folder of built workloads and tools. `full` asks for the slow builds too."""
+    """Returns `programs_dir()` with every program built. `full` asks for the slow builds too."""
     if given := os.environ.get("BYTELAB_BIN"):
         return Path(given).absolute()
     return _built("workloads-full" if full else "workloads")
 
 
+def _builds_in_cache() -> bool:
+    """In a checkout, building is left to make, and forgetting to is pointed out."""
+    return source_root() == _PACKAGED or not os.access(source_root(), os.W_OK)
+
+
+@functools.cache
+def _folder_in_cache() -> Path:
+    return first_use.programs_folder(source_root(), cache_dir())
+
+
+@functools.cache
+def _provide(names: tuple[str, ...]) -> None:
+    root = source_root()
+    if _builds_in_cache():
+        first_use.build_programs(root, programs_dir(), names)
+    elif first_use.out_of_date(root, *(f"build/bin/{name}" for name in names)):
+        remedy = f"run `make workloads` in {root}"
+        print(f"warning: missing or out of date: {', '.join(names)}; {remedy}", file=sys.stderr)
+
+
 @functools.cache
 def _built(goal: str) -> Path:
     root = source_root()
-    if root == _PACKAGED or not os.access(root, os.W_OK):
-        programs = first_use.build_workloads(root, cache_dir(), goal)
-        first_use.build_inferno(root, cache_dir(), tool_path())
-        return programs
-    # In a checkout, building is left to make, and forgetting to is pointed out.
+    if _builds_in_cache():
+        folder = first_use.build_workloads(root, cache_dir(), goal)
+        provide_inferno()
+        return folder
     if first_use.out_of_date(root, goal):
         remedy = f"run `make {goal}` in {root}"
         print(f"warning: some workloads are missing or out of date; {remedy}", file=sys.stderr)
@@ -67,7 +122,7 @@ def tool_path() -> str:
 
 def search_path() -> str:
     """The PATH of a trial: the workloads, then the tools."""
-    return f"{bin_dir()}{os.pathsep}{tool_path()}"
+    return f"{programs_dir()}{os.pathsep}{tool_path()}"
 
 
 def user_environment(lab_path: str | None = None) -> dict[str, str]:

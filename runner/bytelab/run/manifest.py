@@ -8,10 +8,11 @@ from typing import Any
 
 from bytelab.execute.executor import Executor, stage_programs
 from bytelab.host.probe import describe_machine
-from bytelab.host.tools import PURPOSES, tool_version
+from bytelab.host.tools import tool_version
 from bytelab.install import lab
 from bytelab.install.fingerprint import source_fingerprint
 from bytelab.privacy import redact
+from bytelab.run.needs import tools_of
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.model import Footprint, Manifest, Plan
@@ -40,11 +41,11 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
         },
         "machine": describe_machine(),
         "cpus": executor.placer.pool[:16],
-        "tools": {name: tool_version(name) for name in PURPOSES}
+        "tools": {name: tool_version(name) for name in tools_of(plan)}
         | {"python": platform.python_version()},
         "build": {
             path.stem: redact(path.read_text()).splitlines()
-            for path in sorted(lab.bin_dir().glob("*.flags"))
+            for path in sorted(lab.programs_dir().glob("*.flags"))
         },
         "programs": {name: program.sha256 for name, program in found.items()},
         "resolved": {name: program.path for name, program in found.items()},

@@ -167,7 +167,9 @@ def _most_promising(
         slots = _slots(question)
         if slots and slots <= costs.keys():
             sharing[slots].append(question)
-    offers = [(*offer, slots) for slots, group in sharing.items() for offer in _offers(group)]
+    # With one set of trials to choose, a look costs less than the rounds that it saves.
+    finer = 2 if len(sharing) == 1 else 1
+    offers = [(*each, slots) for slots, group in sharing.items() for each in _offers(group, finer)]
     offers.sort(key=lambda offer: -offer[0] / math.fsum(costs[slot] for slot in offer[2]))
 
     wave: Counter[Slot] = Counter()
@@ -186,12 +188,13 @@ def _slots(question: Question) -> frozenset[Slot]:
     return frozenset((r.planned.id, r.target) for r in question.results if r.planned)
 
 
-def _offers(questions: list[Question]) -> Iterator[tuple[float, int]]:
+def _offers(questions: list[Question], finer: int) -> Iterator[tuple[float, int]]:
     """For questions that the same trials serve: the worth of a round, for each number of them.
 
     A step is a share of the rounds so far: few looks are needed, and little is overshot.
     """
     needs = sorted((question.rounds_left(_HOPE), question.weight) for question in questions)
     had = max(len(question.ratios) for question in questions)
+    least, most = had / 8 / finer, max(had / 2 / finer, 4)
     for total, (need, _) in zip(accumulate(weight for _, weight in needs), needs, strict=True):
-        yield total / need, math.ceil(min(max(need, had / 8), max(had / 2, 4)))
+        yield total / need, math.ceil(min(max(need, least), most))

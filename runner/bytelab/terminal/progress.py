@@ -5,7 +5,7 @@ It draws only between trials and has no thread, so it never runs while something
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import rich.progress
@@ -13,7 +13,7 @@ import rich.progress
 from bytelab.terminal.console import console
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import NATIVE, Cell, Sample, Trial
-from bytelab_analysis.results.costs import budget_left
+from bytelab_analysis.results.costs import Slot, budget_left
 from bytelab_analysis.rundir import Run
 
 # First guesses, in seconds, until the real thing has been seen.
@@ -22,6 +22,7 @@ _TURNS = 8
 _CLIFFS = 12.0
 _PROFILE = 1.0
 _REDRAW_EVERY = 0.25
+_WORTH_FORETELLING = 5.0
 _LOGGED_ROUNDS = 20
 _LOG_EVERY = 10.0  # after those, as there may be thousands
 
@@ -82,6 +83,21 @@ class Progress:
         self._stage = "confirming, "
         self._open = len({trial.cell for trial in trials})
         self._expect(trials)
+
+    def foresee(
+        self, trials: Sequence[Trial], trial_s: Mapping[Slot, float], least: float, most: float
+    ) -> None:
+        """Takes the first real guesses, for a run that is now to have these trials."""
+        self._pending.clear()
+        self._expect(trials)
+        self._cost |= {cell: seconds for (cell, _), seconds in trial_s.items()}
+        if most <= _WORTH_FORETELLING:
+            return
+        low, high = _rough(least), _rough(most)
+        if low == high:
+            self.say(f"The trials will take about {high}.")
+        else:
+            self.say(f"The trials will take from {low}, if the answer is clear, to about {high}.")
 
     def begin_round(self, first: Trial) -> None:
         if self._counting:
@@ -166,6 +182,10 @@ class Progress:
 
     def say(self, line: str) -> None:
         self._console.print(printable(line), soft_wrap=True)
+
+
+def _rough(seconds: float) -> str:
+    return f"{max(round(seconds), 1)} s" if seconds < 100 else f"{round(seconds / 60)} min"
 
 
 def _clock(seconds: float) -> str:

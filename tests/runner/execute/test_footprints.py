@@ -28,6 +28,10 @@ def names(paths):
     return {os.path.basename(path) for path in paths}
 
 
+def notes_but_pinning(summary):
+    return [note for note in premise_notes(summary) if "pinned" not in note]
+
+
 def test_a_static_programs_threads_are_seen(tmp_path):
     compiled(tmp_path / "copy", COPY, "-static", "-pthread")
     (tmp_path / "in").touch()
@@ -131,7 +135,7 @@ def test_cells_that_change_each_others_files_run_in_warmed_blocks(tmp_path):
         tmp_path, "matrix.n = [1, 2]", 6, command=f"{tool}; {report}", timer="self"
     )
     assert {sample.ns for sample in summary.run.samples} == {1}
-    [note] = premise_notes(summary)
+    [note] = notes_but_pinning(summary)
     assert "/cache, so they ran in warmed blocks" in note
 
 
@@ -148,7 +152,7 @@ def test_clients_of_a_server_that_the_lab_cannot_see_run_in_warmed_blocks(tmp_pa
 
 def test_a_cache_that_is_filled_once_calls_for_no_blocks(tmp_path):
     command = "test -e cache || echo >cache; cat cache # {n}"
-    assert premise_notes(carried_out(tmp_path, "matrix.n = [1, 2]", command=command)) == []
+    assert notes_but_pinning(carried_out(tmp_path, "matrix.n = [1, 2]", command=command)) == []
 
 
 def test_a_set_up_does_not_reach_its_time_limit_by_being_watched(tmp_path):

@@ -78,7 +78,7 @@ def test_a_trial_that_was_suspended_is_redone(trial, tmp_path, stopped):
         "command": "(until grep -q 'State:.T' /proc/$$/status; do :; done; kill -CONT $$) & "
         "kill -STOP $$; sleep 0.3",
     }
-    watched = "test -e seen || { touch seen; exit; }"
+    watched = "test -e seen || { touch seen | cat; exit; }"  # a serial run would be watched twice
     first = f"{watched}; echo >> runs; test -e once && exit; touch once; {pause[stopped]}; exit 1"
     assert trial(first, shell=True).status == "ok"
     assert (tmp_path / "runs").read_text() == "\n\n"

@@ -6,7 +6,14 @@ import shutil
 import pytest
 
 from bytelab.install import revision
-from bytelab.install.first_use import KEEPER, build_keeper, build_workloads
+from bytelab.install.first_use import (
+    KEEPER,
+    build_keeper,
+    build_programs,
+    build_workloads,
+    programs_folder,
+)
+from bytelab.install.programs import named_in, recipes
 from bytelab_analysis.errors import InputError
 from scratch import AWKWARD, ROOT, commit_all, git, programs, run
 
@@ -147,3 +154,40 @@ def test_sources_unpacked_in_another_repository_do_not_take_its_revision(tmp_pat
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/Makefile").touch()
     assert revision.describe(commit_all(tmp_path) / "lab") == ""
+
+
+def build_alone(source, *names):
+    folder = programs_folder(source, source.parent / "cache")
+    build_programs(source, folder, names)
+    return folder
+
+
+def test_a_program_is_built_alone_and_once_and_the_rest_can_follow(source, capsys):
+    folder = build_alone(source, "tiny")
+    assert sorted(path.name for path in folder.iterdir()) == ["tiny", "tiny.flags"]
+    assert "building tiny" in capsys.readouterr().err
+    build_alone(source, "tiny")
+    assert capsys.readouterr().err == ""
+    assert build(source) == folder
+
+
+def test_a_rust_program_without_cargo_is_left_out_with_the_remedy(source, tmp_path, capsys):
+    (tmp_path / "bin/cargo").unlink()
+    assert (build_alone(source, "tiny", "tiny-rust") / "tiny").exists()
+    assert "install Rust for tiny-rust" in capsys.readouterr().err
+
+
+def test_only_a_bare_word_names_a_program_of_the_lab():
+    texts = [
+        "pipe-write --bytes 1G|pipe-read",
+        "./fizzbuzz; fizzbuzz/run; my-io-costs",
+        "fsread.py",
+    ]
+    assert named_in(texts, ROOT) == ["fsread.py", "pipe-read", "pipe-write"]
+
+
+def test_every_built_workload_has_a_recipe(bin_dir):
+    built = {path.name for path in bin_dir.iterdir() if os.access(path, os.X_OK) and path.is_file()}
+    assert {name for name in built if not name.startswith(("counter-", "bytelab-keeper"))} <= set(
+        recipes(ROOT)
+    )

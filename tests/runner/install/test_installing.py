@@ -84,11 +84,17 @@ def test_an_installed_copy_measures_with_the_checkout_gone(way, env, tmp_path):
     assert list(Path(env["XDG_CACHE_HOME"]).glob("bytelab/workloads/*/build/bin/pipe-write"))
 
 
-def test_beside_programs_that_lack_a_keeper_measure_builds_nothing_else(env, tmp_path):
+def test_measure_builds_only_what_it_uses(env, tmp_path):
     scripts = install("source package", clone(tmp_path / "checkout"), tmp_path)
-    fresh = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "BYTELAB_BIN": str(tmp_path / "others")}
-    run(scripts / "bytelab", "measure", "--rounds", "1", "true", cwd=tmp_path, env=env | fresh)
-    assert [path.name for path in tmp_path.glob("cache/bytelab/*/*/build/bin/*")] == [KEEPER]
+    fresh = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+
+    def built_by(*words):
+        run(scripts / "bytelab", "measure", "--rounds", "1", *words, cwd=tmp_path, env=env | fresh)
+        return {path.name for path in tmp_path.glob("cache/bytelab/*/*/build/bin/*")}
+
+    assert built_by("true") == {KEEPER}
+    assert built_by("--into", "read", "seq 1000") == {KEEPER, "pipe-read", "pipe.flags"}
+    assert not (tmp_path / "cache/bytelab/bin").exists()
 
 
 def test_make_sets_up_and_measures_from_a_read_only_checkout(env, tmp_path):

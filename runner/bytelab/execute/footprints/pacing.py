@@ -36,6 +36,12 @@ def paces_itself(launch: Launch, watched: Outcome, start: Start) -> bool:
     return False
 
 
+def runs_to_tell(watched: Outcome) -> float:
+    """About how many times its usual time `paces_itself` takes, if the command does set work."""
+    held = 1 + _HELD_FOR * (1 - _SHARE) if _cpu_ns(watched) >= _LEAST_CPU_NS else 0
+    return held + (2.5 if _waits_often(watched) else 0)  # a plain run and a paused one
+
+
 def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
     """Whether a held run takes less CPU time. Watching costs some, so plain runs must agree."""
     usual_ns, held_ns = _cpu_ns(watched), 0
@@ -54,7 +60,7 @@ def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
 
 def _waits_less(launch: Launch, watched: Outcome, start: Start) -> bool:
     """Whether a command that mostly waits, as a slow server's client does, waits less if paused."""
-    if watched.wall_ns < max(_LEAST_WAIT_NS, 2 * _cpu_ns(watched)):
+    if not _waits_often(watched):
         return False
     for _ in range(_CONFIRMATIONS):
         plain = _run(launch, start)
@@ -64,6 +70,12 @@ def _waits_less(launch: Launch, watched: Outcome, start: Start) -> bool:
         if paused.sleeps > _FEWER_SLEEPS * plain.sleeps or paused.wall_ns > _LONGER * plain.wall_ns:
             return False
     return True
+
+
+def _waits_often(watched: Outcome) -> bool:
+    """A watched run's own sleeps are known only roughly, so half the least number will do."""
+    waits = watched.wall_ns >= max(_LEAST_WAIT_NS, 2 * _cpu_ns(watched))
+    return waits and watched.sleeps - watched.stops >= _LEAST_SLEEPS / 2
 
 
 def _cpu_ns(outcome: Outcome) -> int:

@@ -11,7 +11,7 @@ from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places, footprint_of
 from bytelab.execute.footprints.libraries import not_loaded
 from bytelab.execute.footprints.neighbours import Neighbours
-from bytelab.execute.footprints.pacing import paces_itself
+from bytelab.execute.footprints.pacing import paces_itself, runs_to_tell
 from bytelab.execute.processes.failures import NoResult, require_success
 from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.processes.trace import Trace, is_under, unseen
@@ -19,6 +19,8 @@ from bytelab.execute.set_up.staging import Staging
 from bytelab.execute.timing.cutoff import Cutoff
 from bytelab.install import lab
 from bytelab_analysis.model import Cell, Footprint, State
+
+_MOST_SECOND_LOOK_NS = 10**9  # a longer run is not made only to learn whether it may be pinned
 
 
 @dataclass(eq=False)
@@ -36,6 +38,7 @@ class Sighting:
     paces_itself: bool | None = None  # None until it has been tried
     hashes: dict[str, str | None] = field(default_factory=dict)  # by path
     prepared: int = 0  # how many times its set-up had been made, when it last ran
+    took_ns: int = 0  # with what is run before each run
 
     @property
     def whole(self) -> Trace:
@@ -86,6 +89,8 @@ class Watcher:
         """Shows whether a cell changes its files on every run, or only filled a cache."""
         with self._charging(sighting.cell), contextlib.suppress(NoResult):
             again = self._run(sighting.cell)
+            serial = sighting.footprint.serial and again.footprint.serial
+            sighting.footprint = replace(sighting.footprint, serial=serial)
             self.neighbours.learn(sighting, again.command)
             self.neighbours.ran(sighting)
 
@@ -93,12 +98,23 @@ class Watcher:
         """Finds out whether a cell paces itself, which fools only a time taken from outside."""
         cell = sighting.cell
         sighting.paces_itself = False
-        from_outside = cell.timer in ("wall", "hyperfine") and not self._spawner.mode.emulated
-        if from_outside and sighting.succeeded and not self._cutoff.limit_ns(cell):
+        if self._needs_pacing(sighting):
             with self._charging(cell):
                 launch, outcome = sighting.launch, sighting.outcome
                 sighting.paces_itself = paces_itself(launch, outcome, self._spawner.start)
             self.neighbours.ran(sighting)
+
+    def run_s(self, cell: Cell) -> float:
+        """About how long one more run of a cell takes, to judge by its watched run."""
+        sighting = self.sighting(cell)
+        return (self._cutoff.limit_ns(cell) or sighting.took_ns) / 1e9 if sighting else 0
+
+    def untimed_s(self, cell: Cell) -> float:
+        """About how long the runs take that come between a cell's watched run and its trials."""
+        if not (sighting := self.sighting(cell)):
+            return 0
+        pacing = runs_to_tell(sighting.outcome) if self._needs_pacing(sighting) else 0
+        return self.run_s(cell) * (pacing + max(cell.warmup - 1, 0))
 
     def footprint(self, sighting: Sighting) -> Footprint:
         shared = self.neighbours.shared_files(sighting)
@@ -124,6 +140,11 @@ class Watcher:
             }
         )
 
+    def _needs_pacing(self, sighting: Sighting) -> bool:
+        cell = sighting.cell
+        from_outside = cell.timer in ("wall", "hyperfine") and not self._spawner.mode.emulated
+        return from_outside and sighting.succeeded and not self._cutoff.limit_ns(cell)
+
     @contextlib.contextmanager
     def _charging(self, cell: Cell) -> Iterator[None]:
         began = time.monotonic_ns()
@@ -135,6 +156,7 @@ class Watcher:
         spawner, command = self._spawner, Trace()
         launch = self.staging.command_launch(cell)
         piped = launch.drain_stdout or (cell.warmup == 1 and cell.timer == "wall")
+        began = time.monotonic_ns()
         with self.staging.around_run(cell, command):
             watched = replace(launch, watched=True, drain_stdout=piped)
             with contextlib.closing(spawner.start(watched)) as running:
@@ -154,7 +176,7 @@ class Watcher:
         places = Places(cwd, scratch, str(spawner.tree or ""))
         set_up, prepared = self.staging.set_up(cell)
         sighting = Sighting(cell, launch, outcome, command, set_up, places, succeeded)
-        sighting.prepared = prepared
+        sighting.prepared, sighting.took_ns = prepared, time.monotonic_ns() - began
         self._describe(sighting)
         return sighting
 
@@ -172,7 +194,26 @@ class Watcher:
             exit_status=max(stage.code for stage in sighting.outcome.exits),
             not_loaded=[sighting.places.shown(name) for name in missing],
             state=_state(command, sighting.places),
+            serial=_is_serial(sighting),
         )
+
+
+def _is_serial(sighting: Sighting) -> bool:
+    """A server works beside its client, and the reader of a pipe beside its writer."""
+    cell, command = sighting.cell, sighting.command
+    if command.unseen or command.connected or cell.stdout == "pipe" or cell.timer == "pv":
+        return False
+    if _finds_own_files(command) and sighting.took_ns > _MOST_SECOND_LOOK_NS:
+        return False
+    return sighting.succeeded and sighting.outcome.serial
+
+
+def _finds_own_files(command: Trace) -> bool:
+    """Whether a run looked for files that it then wrote, so that the next may do other work.
+
+    A file that it only appends to is taken for a log.
+    """
+    return bool(((command.written | command.made) - command.appended) & command.needs)
 
 
 def _state(command: Trace, places: Places) -> State:
@@ -186,19 +227,27 @@ def _state(command: Trace, places: Places) -> State:
     return "own" if all(any(is_under(p, root) for root in private) for p in files) else "shared"
 
 
-def survey(entries: Iterable[tuple[Watcher, Cell]]) -> None:
-    """Watches the cells that are new, and learns how they bear on each other."""
+def watch_new(entries: Iterable[tuple[Watcher, Cell]]) -> None:
+    """Watches the cells that are new, those with a set-up first."""
     pairs = [(watcher, cell) for watcher, cell in entries if cell.is_users]
     if any(watcher.is_due(cell) for watcher, cell in pairs):
         pairs[0][0].staging.expect(cell for _, cell in pairs)
     for watcher, cell in sorted(pairs, key=lambda pair: not pair[1].prepare):
         if watcher.is_due(cell):
             watcher.watch(cell)
+
+
+def survey(entries: Iterable[tuple[Watcher, Cell]]) -> None:
+    """Watches the cells that are new, and learns how they bear on each other."""
+    pairs = [(watcher, cell) for watcher, cell in entries if cell.is_users]
+    watch_new(pairs)
     known = {s: watcher for watcher, cell in pairs if (s := watcher.sighting(cell))}
     new = {s: watcher for s, watcher in known.items() if s.paces_itself is None}
     writers = {other for s, watcher in new.items() for other in watcher.neighbours.disturbers(s)}
     for sighting, watcher in new.items():
-        if sighting.succeeded and (sighting in writers or watcher.neighbours.disturbers(sighting)):
+        entangled = sighting in writers or watcher.neighbours.disturbers(sighting)
+        may_differ = sighting.footprint.serial and _finds_own_files(sighting.command)
+        if sighting.succeeded and (entangled or may_differ):
             watcher.watch_again(sighting)
     for sighting, watcher in new.items():
         watcher.try_pacing(sighting)

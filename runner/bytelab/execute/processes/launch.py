@@ -37,6 +37,7 @@ class Launch:
     tally_ms: int = 500  # of the keeper's CPU time, after which a tallied run goes on uncounted
     fence: list[str] = field(default_factory=list)  # for a watched build; see order.h
     paused: bool = False  # being stopped and continued does not spoil it
+    keeper_cpu: int | None = None  # where the keeper runs, unless it has to drain a pipe
     own_session: bool = False  # without the terminal, so that a prompt fails and does not hang
     # The executor enters this around every run: what must precede the run, and end after it.
     setting: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
@@ -67,6 +68,7 @@ class Outcome:
     system_ns: int = 0
     peak_rss_bytes: int = 0  # the sum, over its stages, of each one's largest process
     sleeps: int = 0  # voluntary context switches
+    stops: int = 0  # those of `sleeps` that being watched or tallied caused
     faults: int = 0  # page faults, minor and major
     # Of a tallied run, by system call number, from each stage's exec on. Empty without ptrace.
     calls: dict[int, int] = field(default_factory=dict)

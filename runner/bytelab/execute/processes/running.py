@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from bytelab.execute.keeper import keeper_path
@@ -39,6 +40,8 @@ class Running:
             self._turns, stages = map(kept.enter_context, socket.socketpair())
             order, fds = self._order(stages.fileno(), kept, handed_over)
             fds += [guard.lifeline] if guard else []
+            if launch.keeper_cpu is not None and not launch.drain_stdout:
+                handed_over.enter_context(_moved_to(launch.keeper_cpu))
             self.keeper = subprocess.Popen(
                 [keeper_path(), *map(str, fds)],
                 stdin=keepers.fileno(),
@@ -216,6 +219,8 @@ class Running:
             outcome.calls[number] = count
         elif event == "tallied":
             outcome.calls_complete = True
+        elif event == "stops":
+            outcome.stops = int(rest)
         elif event == "serial":
             outcome.serial = True
         elif event == "left":
@@ -241,6 +246,20 @@ def why_unwatchable() -> str:
     if trace and trace.executed and not trace.unseen:
         return ""
     return min(trace.unseen) if trace and trace.unseen else "ptrace is refused"
+
+
+@contextlib.contextmanager
+def _moved_to(cpu: int) -> Iterator[None]:
+    """Runs the lab on a command's CPU while it starts the keeper, which inherits that CPU.
+
+    The CPU is then awake when the clock starts, and no other has to wake before the clock stops.
+    """
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [cpu])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def _discard(fd: int) -> None:

@@ -31,7 +31,9 @@ def run_side_by_side(entries: Sequence[Entry]) -> Iterator[list[Sample]]:
     survey((executor.watcher, cell) for executor, cell, _ in entries)
     experiments: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        experiments[entry[1].experiment].append(entry)
+        executor, cell, trial = entry
+        executor.tell_pinning(cell, trial)
+        experiments[cell.experiment].append(entry)
     for group in experiments.values():
         staying = [entry for entry in group if _takes_turns(entry)]
         together = [entry for entry in staying if not entry[0].stands_alone(entry[1])]

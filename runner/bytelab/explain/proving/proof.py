@@ -138,7 +138,7 @@ def _try(
     common = {"PATH": user.get("PATH", os.defpath)}
     if change.preloaded:
         library = space.path / "explain-fixes.so"  # LD_PRELOAD cannot hold a space or a colon
-        library.symlink_to(lab.bin_dir() / library.name)
+        library.symlink_to(lab.provide(library.name) / library.name)
         common["LD_PRELOAD"] = f"{library} {user.get('LD_PRELOAD', '')}".strip()
     without = _script(space.path / "without", traced.command, common)
     changed = _script(space.path / "with", traced.command, common | change.env)

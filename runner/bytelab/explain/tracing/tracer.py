@@ -59,7 +59,7 @@ class Tracer:
         self._command, self._stdout, self._handed_over = command, stdout, handed_over
         self._watcher: subprocess.Popen[bytes] | None = None  # once it can take signals
         self._signals: list[int] = []
-        self._program = lab.bin_dir() / "explain-watch"
+        self._program = lab.provide("explain-watch") / "explain-watch"
         if not self._program.exists():
             raise InputError(f"{self._program} is missing; run `make workloads`")
 
