@@ -93,6 +93,8 @@ def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
     remark = cell.reason
     if cell.over_layouts:
         averaged = f"over several layouts, {spell_ratio(cell.over_layouts, metric, gate.margin)}"
+        if cell.over_layouts == cell.ratio:
+            averaged = "this is over several layouts"
         remark = f"{averaged}; {remark}" if remark else averaged
     return [
         Entry(

@@ -42,7 +42,8 @@ def over_layouts(cell: CellOutcome, run: Run) -> CellOutcome:
     ratio, edge = found.ratio, 1 / (1 + found.rule.margin)
     cell = replace(cell, over_layouts=ratio)
     if ratio.high and ratio.high < edge:
-        confirmed = replace(cell, outcome="slower", unsafe=False, reason="")
+        deciding = cell.ratio if cell.outcome == "slower" else ratio
+        confirmed = replace(cell, outcome="slower", ratio=deciding, unsafe=False, reason="")
         return not_ruled_out(confirmed, gap) if gap else confirmed
     as_built = cell.ratio.high if cell.ratio else None
     has_shrunk = ratio.low and as_built and ratio.low > as_built and ratio.median >= edge
