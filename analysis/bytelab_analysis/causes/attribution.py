@@ -23,6 +23,12 @@ _SYSTEM_LIBRARY = re.compile(
 _STANDARD_LIBRARY = re.compile(
     r"(runtime|syscall|os)\.|internal/|<?(std|core|alloc|__gnu_cxx)::|_start$"
 )
+# Go's runtime spreads each of these over dozens of functions, none of which stands out.
+_GO_WORK = {
+    "runtime.mallocgc": "Go's allocator",
+    "runtime.gcBgMarkWorker": "Go's garbage collector",
+    "runtime.bgsweep": "Go's garbage collector",
+}
 _PYTHON_FRAME = re.compile(r"py::([^:]+):.*")  # what `python -X perf` adds
 _CALL = re.compile(r"__(?:x64|ia32|arm64|riscv|se|do)_sys_(?:new(?=l?stat$|fstat$|uname))?(\w+)")
 _KERNEL_WORK = {
@@ -106,6 +112,8 @@ def _user_function(stack: Stack, profile: Profile) -> tuple[str, Origin]:
     origin = profile.origins.get(leaf) or Origin(profile.program)
     if python := next(filter(None, map(_PYTHON_FRAME.fullmatch, reversed(stack))), None):
         return python[1], Origin("Python")
+    if work := next(filter(_GO_WORK.__contains__, stack), None):
+        return _GO_WORK[work], Origin(origin.file, work)
     if _is_unnamed(leaf):
         is_library = ".so" in origin.file or is_system_library(origin.file)
         return origin.file if is_library else UNNAMED, origin

@@ -140,10 +140,12 @@ def _with_functions(
         changes = functions.changes_in_cost(old, new, gap)
     elif all(side.total for side in stacks):
         old, new = (Side(own, _time(result)) for own, result in zip(stacks, results, strict=True))
-        if not (changes := functions.changes_in_share(old, new)):
+        if not (changes := functions.changes_in_share(old, new, new.cost - old.cost)):
             changes, same_shares = functions.hottest(old, new), True
     else:
         return cause
+    if not any((change.after < change.before) == (cause.ratio > 1) for change in changes):
+        changes = []  # what moved only against the difference is no cause of it
     notes = [*cause.notes, *notes, *advice_on_names(changes[:SHOWN], stacks)]
     return replace(cause, functions=changes, profiled=True, same_shares=same_shares, notes=notes)
 

@@ -67,12 +67,13 @@ def _holds_in_user_time(change: FunctionChange, before: Side, after: Side) -> bo
     return is_large and (now > was) == (change.after > change.before)
 
 
-def changes_in_share(before: Side, after: Side) -> list[FunctionChange]:
+def changes_in_share(before: Side, after: Side, difference: float = 0) -> list[FunctionChange]:
     """For sides whose `cost` may include waiting: share and cost must both move, the same way.
 
     A share alone shrinks when another function grows. The cost alone would grow for every function
     when the lost time is spent waiting.
     """
+    least = max(_LEAST_EXPLAINED * abs(difference) / before.cost, _SMALLEST)
     names = []
     for name in before.stacks.charged.keys() | after.stacks.charged.keys():
         error = math.hypot(before.share_error(name), after.share_error(name))
@@ -81,7 +82,7 @@ def changes_in_share(before: Side, after: Side) -> list[FunctionChange]:
             after.stacks.share(name) - before.stacks.share(name),
             (after.cost_of(name) - before.cost_of(name)) / before.cost,
         )
-        if min(moves) > noise or max(moves) < -noise:
+        if (min(moves) > noise or max(moves) < -noise) and abs(moves[1]) > least:
             names.append(name)
     return _largest(names, before, after)
 

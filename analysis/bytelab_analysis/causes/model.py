@@ -57,7 +57,7 @@ class Cause:
     metric: str = "speed"
     per: Work = "run"  # the unit of work
     functions: list[FunctionChange] = field(default_factory=list)  # the largest change first
-    profiled: bool = False  # both sides have stacks, so a lack of functions means that none moved
+    profiled: bool = False  # both sides have stacks, so no functions means that none stood out
     same_shares: bool = False  # no function's share moved, and `functions` are the hottest
     before: TimeSplit | None = None
     after: TimeSplit | None = None

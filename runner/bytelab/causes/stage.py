@@ -16,6 +16,7 @@ from bytelab_analysis.causes import finding
 from bytelab_analysis.causes.finding import Evidence
 from bytelab_analysis.causes.model import Cause, write_causes
 from bytelab_analysis.causes.time_split import split_of_run
+from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import CUT_SHORT
 from bytelab_analysis.rundir import Run
@@ -90,7 +91,14 @@ def _find_causes(
         for key, result in results.items():
             if finding.has_own_process(result):
                 _add_totals(result, jobs[key], evidence[key])
-        return [finding.find_cause(d, *(evidence[_key(s)] for s in _sides(d))) for d in differences]
+        causes = [
+            finding.find_cause(d, *(evidence[_key(side)] for side in _sides(d)))
+            for d in differences
+        ]
+    for cause in causes:
+        if "waiting" in cause.moved and is_busy(run.manifest.get("load", {})):
+            cause.notes.append("The machine was busy, so some of the waiting may be for a CPU.")
+    return causes
 
 
 def _add_totals(result: Result, job: Job, evidence: Evidence) -> None:

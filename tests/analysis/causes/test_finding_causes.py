@@ -96,6 +96,18 @@ def test_a_kernel_that_is_dearer_under_perf_makes_no_user_function_look_cheaper(
     assert [function.name for function in found.functions] == ["write calls"]
 
 
+def test_gos_allocator_counts_as_one_function(stacks):
+    spread = {f"p;main.parse;runtime.mallocgc;runtime.f{n}": 20 for n in range(50)}
+    before, after = stacks({"p;main.parse": 2000}), stacks({"p;main.parse": 1000} | spread)
+    found = cause(timed("old", 10, 10), timed("new", 20, 20), before, after)
+    assert [(f.name, f.caller) for f in found.functions] == [("Go's allocator", "main.parse")]
+
+
+def test_a_gain_alone_is_not_offered_as_the_cause_of_a_loss(stacks):
+    before, after = stacks({"p;a": 1000, "p;b": 1000}), stacks({"p;a": 2000})
+    assert not cause(timed("old", 10, 10), timed("new", 30, 5), before, after).functions
+
+
 def test_lost_parallelism_is_told_from_more_work():
     assert cause(timed("old", 10, 20), timed("new", 20, 20)).moved == ["parallelism"]
 

@@ -119,7 +119,7 @@ def test_without_perf_the_rest_is_given_and_the_remedy_once(bytelab, tmp_path, p
     assert causes["sleep"].moved == ["waiting"]
     assert causes["faults"].faults
     assert text.count("perf_event_paranoid") == 1
-    assert "no function moved" not in text
+    assert "no function stands out" not in text
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from bytelab_analysis.causes.model import (
 )
 from bytelab_analysis.causes.time_split import cpus_busy
 from bytelab_analysis.document.blocks import Block, Fold, Items, Section, Text
+from bytelab_analysis.model import BENCHMARK
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.results.metrics import stored_metric
 from bytelab_analysis.revisions.bisection import load_bisection
@@ -76,7 +77,8 @@ def _title(cause: Cause) -> str:
         verdict = f"{'better' if gained else 'worse'} in {metric.label}"
     if cause.target != cause.baseline_target:
         return f"Why {cell_label(cause.experiment, cause.cell)} got {verdict}"
-    return f"Why '{cause.cell}' is {verdict} than '{cause.baseline_cell}'"
+    point = "".join(cause.cell.partition(f",{BENCHMARK}=")[1:])
+    return f"Why '{cause.cell}' is {verdict} than '{cause.baseline_cell.removesuffix(point)}'"
 
 
 def _lines(cause: Cause, most: int | None) -> list[str]:
@@ -117,7 +119,7 @@ def _function_lines(cause: Cause, most: int | None) -> Iterator[str]:
         costs = f"{_time(function.before)} to {_time(function.after)}"
         yield f"{change} in {_place(function)} ({costs})"
     if cause.profiled and not cause.functions:
-        yield "no function moved beyond noise"
+        yield "no function stands out as the cause"
 
 
 def _place(function: FunctionChange) -> str:
