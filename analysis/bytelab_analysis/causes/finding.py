@@ -125,8 +125,8 @@ def _with_functions(
     if max(side.samples for side in stacks) < FEWEST_SAMPLES:
         return cause
     same_shares = False
+    user_only = any(profile.user_only for side in evidence for profile in side.profiles)
     if cause.before and cause.after:
-        user_only = any(profile.user_only for side in evidence for profile in side.profiles)
         cpu_times = (
             time_split.mean_and_error(side, lambda r: r.user if user_only else r.user + r.kernel)
             for side in runs
@@ -142,6 +142,8 @@ def _with_functions(
         old, new = (Side(own, _time(result)) for own, result in zip(stacks, results, strict=True))
         if not (changes := functions.changes_in_share(old, new, new.cost - old.cost)):
             changes, same_shares = functions.hottest(old, new), True
+        if not user_only:
+            cause = replace(cause, kernel_shares=(stacks[0].kernel_share, stacks[1].kernel_share))
     else:
         return cause
     if not any((change.after < change.before) == (cause.ratio > 1) for change in changes):

@@ -62,6 +62,8 @@ class Cause:
     before: TimeSplit | None = None
     after: TimeSplit | None = None
     moved: list[Part] = field(default_factory=list)  # beyond noise, the largest change first
+    # Where there is no `before` and `after`: the kernel's share of each side's samples.
+    kernel_shares: tuple[float, float] | None = None
     calls: list[CountChange] | None = None  # None if they were not compared
     faults: CountChange | None = None  # None unless they changed
     notes: list[str] = field(default_factory=list)  # what could not be seen, and the remedy

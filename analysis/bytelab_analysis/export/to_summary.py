@@ -36,7 +36,7 @@ def write(run: Run, out: TextIO) -> None:
     if gate := load_gate(run):
         room, title, blocks = _GATE_ROOM, gate.headline, [*gate_blocks(gate), Items(gate.notes)]
     elif found := load_bisection(run):
-        room, title, blocks = _BISECTION_ROOM, found.headline, [*bisection_blocks(found)]
+        room, title, blocks = _BISECTION_ROOM, found.headline, [*bisection_blocks(found, run)]
     else:
         summary = Summary(run)
         compared = [c for c in summary.comparisons if c.kind not in ("control", "step")]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from made_up_noise import carry_out, experiment
 
-from bytelab.revisions.bisect.changed_functions import changed_functions
+from bytelab.causes.changed_functions import changed_functions
 from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.perf.layout import CellProfile, Recording, write_profile
 from bytelab_analysis.report import render_report

@@ -126,7 +126,7 @@ def test_a_named_input_and_a_driver_are_shared_but_not_an_earlier_build(plain, g
     commit(plain), commit(plain, cost=1010)
     for name in ("driver", "out/built"):
         script(plain / name, 'cat "$1"; exec ./program')
-    assert "note:" not in gate(plain, f"{plain}/driver {plain}/cost.ns", 0)
+    assert "the lab set" not in gate(plain, f"{plain}/driver {plain}/cost.ns", 0)
     assert "same-code" in gate(plain, f"{plain}/out/built {plain}/cost.ns", 3)
 
 

@@ -56,7 +56,7 @@ class History:
             def obstacle(self, commit):
                 return "it does not build" * (ids.index(commit) in broken)
 
-            def run(self, purpose, plan, commits, follow_up):
+            def run(self, purpose, plan, commits, follow_up, layouts):
                 odd = fluke and purpose == "step" and commits[1] == ids[fluke] and short(commits[1])
                 return carry_out(
                     plan, follow_up, lambda _, t: cost[t] * (1 + (t == odd)), rng, noise

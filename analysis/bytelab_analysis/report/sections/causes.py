@@ -87,6 +87,9 @@ def _lines(cause: Cause, most: int | None) -> list[str]:
 
 
 def _time_lines(cause: Cause) -> Iterator[str]:
+    if cause.kernel_shares:
+        was, now = cause.kernel_shares
+        yield f"CPU time in user code: {1 - was:.0%} to {1 - now:.0%}, and the rest in the kernel"
     if not (cause.before and cause.after):
         return
     for part in cause.moved:

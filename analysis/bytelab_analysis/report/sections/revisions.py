@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from bytelab_analysis.causes import load_causes
 from bytelab_analysis.document.blocks import (
     Block,
     Command,
@@ -19,6 +20,7 @@ from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.results.metrics import Metric, stored_metric
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
+from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.wording.ratios import (
     doubt_word,
@@ -44,7 +46,7 @@ def revisions_section(subjects: Sequence[Subject]) -> Section:
             )
         elif found := load_bisection(subject.run):
             own += [Text(found.headline, "warning" if found.outcome == "undecided" else "")]
-            own += [*bisection_blocks(found), *_guide_to_page(found, subject)]
+            own += [*bisection_blocks(found, subject.run), *_guide_to_page(found, subject)]
         elif subject.run.plan.kind == "gate":
             own.append(Text(UNFINISHED, "warning"))
         blocks += [Fold(subject.label, own, True)] if own and subject.label else own
@@ -105,10 +107,10 @@ def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
     ]
 
 
-def bisection_blocks(found: Bisection) -> Iterator[Block]:
+def bisection_blocks(found: Bisection, run: Run) -> Iterator[Block]:
     """What bears the bisection's headline out."""
     yield Items([*found.account])
-    if found.functions:
+    if found.functions and not load_causes(run):  # a cause tells of them in its own way
         rows = [
             [
                 Entry(f.name, f.program, code="name"),

@@ -50,7 +50,7 @@ def bisect_and_show(request: Request, out: Path | None, as_json: bool = False) -
     run, bisection = run_bisection(request, out)
     render_report([run], run.path / "report")
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        print_bisection(bisection)
+        print_bisection(bisection, run)
         print(f"Run:       {run.path}\nReport:    {run.path / 'report/index.html'}")
     if as_json:
         print((run.path / BISECT).read_text(encoding="utf-8"), end="")
@@ -153,7 +153,7 @@ def _find(
     if not _differs(cell, margin):
         return run.path, bisection
     print(printable(f"The ends differ; following {cell.label}."), file=sys.stderr)
-    bench = CellBench(runs, repository, definitions, cell, request)
+    bench = CellBench(runs, repository, definitions, cell, request.profile, request.faster)
     loss = _loss_beyond_medians(summary, cell)
     if loss or not cell.ratio:
         # A commit is bad from a third of the way on, so that an earlier, lesser loss is not blamed.

@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bytelab.causes.changed_functions import changed_functions
 from bytelab.revisions.bisect.breakage_search import Breakage
-from bytelab.revisions.bisect.changed_functions import changed_functions
 from bytelab.revisions.bisect.comparisons import upright
 from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.slowdown_search import Search
 from bytelab.revisions.git.repository import Repository
 from bytelab.revisions.luck.verdict import why_one_layout
 from bytelab.terminal.console import show
+from bytelab_analysis.causes import load_causes
 from bytelab_analysis.decisions.quality import is_busy, load_sentences
 from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.revisions import bisection_blocks
 from bytelab_analysis.revisions.bisection import Bisection, Outcome, Slowdown, short
 from bytelab_analysis.revisions.gate import CellOutcome
@@ -99,7 +101,7 @@ def after_search(
     if culprit.loss < 1.5 * math.log1p(bisection.margin):  # or the gate could hardly confirm it
         margin = math.expm1(culprit.loss / 2)
     functions = changed_functions(run, culprit.gain.median) if bisection.metric in _PROFILED else []
-    if not functions and request.profile and bisection.metric in _PROFILED:
+    if not (functions or load_causes(run)) and request.profile and bisection.metric in _PROFILED:
         bisection.notes.append(_why_no_functions(run))
     if gap := why_one_layout(run, run.plan.cells[0].id):
         bisection.notes.append(f"For this commit, layout was not ruled out: {gap}.")
@@ -142,7 +144,7 @@ def _why_no_functions(run: Run) -> str:
     return f"No function's share moved by more than sampling explains. Hottest: {listed(hottest)}."
 
 
-def print_bisection(bisection: Bisection) -> None:
+def print_bisection(bisection: Bisection, run: Run) -> None:
     print(f"\n{bisection.headline}")
-    show(bisection_blocks(bisection))
+    show([*bisection_blocks(bisection, run), *cause_blocks(run)])
     print(f"\nMachine:   {bisection.machine}")

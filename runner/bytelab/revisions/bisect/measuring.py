@@ -13,7 +13,6 @@ from bytelab.privacy import scrub
 from bytelab.revisions.bisect.commit_targets import LayoutUse, Maker
 from bytelab.revisions.bisect.comparisons import Readings, upright
 from bytelab.revisions.bisect.journal import Journal
-from bytelab.revisions.bisect.request import Request
 from bytelab.revisions.bisect.slowdown_search import FindUndecided, Purpose
 from bytelab.revisions.builds.builder import BuildFailed
 from bytelab.revisions.git.repository import Repository
@@ -108,13 +107,14 @@ class CellBench:
         repository: Repository,
         definitions: Sequence[Definition],
         cell: CellOutcome,
-        request: Request,
+        profile: bool,
+        inverted: bool = False,
     ) -> None:
         self._runs, self._repository, self._cell = runs, repository, cell
         self._definitions, self._profile, self._inverted = (
             definitions,
-            request.profile,
-            request.faster,
+            profile,
+            inverted,
         )
         # Relinking takes time, so steps do without until luck is known to matter, or has misled.
         self._steps_need_layouts = _is_much_luck(cell)
