@@ -10,11 +10,12 @@ from bytelab_analysis.model import SCORE
 
 _MOST_PLACES = 9  # a rate's 10**(9 + places) ns must fit in 63 bits
 _PRECISION = 1e-12
+_LEAST_WHOLE = 10**6  # so that a mean of samples, rounded to whole ns, still has its digits
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """Only the quotient of `ns` and `bytes` or `ops` means anything: 0.25 ns is 25 in 100 `ops`."""
+    """Only the quotient of `ns` and `bytes` or `ops` means anything: it is the score."""
 
     ns: int
     bytes: int
@@ -27,7 +28,7 @@ def amounts_of(reading: Reading, wall_ns: int = 1) -> Amounts:
     metrics: dict[str, int | float] = dict(reading.metrics)
     if not reading.scale.is_speed:
         return Amounts(wall_ns, 0, 0, metrics | {SCORE: reading.value})
-    whole, per = _as_fraction(reading.value)
+    whole, per = _as_fraction(reading.value, _LEAST_WHOLE if reading.scale.unit == "ns" else 1)
     if reading.scale.unit == "ns":
         return Amounts(whole, 0, per, metrics)
     if reading.scale.unit == "B/s":
@@ -35,10 +36,11 @@ def amounts_of(reading: Reading, wall_ns: int = 1) -> Amounts:
     return Amounts(per * 10**9, 0, whole, metrics)
 
 
-def _as_fraction(value: float) -> tuple[int, int]:
+def _as_fraction(value: float, least: int) -> tuple[int, int]:
+    """A whole number of at least `least`, and the power of ten that divides it to give `value`."""
     for places in range(_MOST_PLACES + 1):
         whole = round(value * 10**places)
-        if math.isclose(whole, value * 10**places, rel_tol=_PRECISION):
+        if whole >= least and math.isclose(whole, value * 10**places, rel_tol=_PRECISION):
             break
     return max(whole, 1), 10**places
 

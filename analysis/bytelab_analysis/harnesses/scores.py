@@ -52,7 +52,8 @@ HARNESSES = {
 
 def plain(text: str) -> str:
     """The text without colours. A progress line that was overwritten becomes a line of its own."""
-    return _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    text = _ESCAPE.sub("", text).replace("\ufeff", "").replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_scores(

@@ -329,6 +329,7 @@ def test_a_sample_keeps_a_figures_digits(value, scale):
     [sample] = score_samples("e", "b", [Reading("b", value, scale)])
     assert metric_of_score(scale).read(sample) == pytest.approx(value, rel=1e-11)
     assert max(sample.ns, sample.ops, sample.bytes) < 1 << 63
+    assert sample.ns >= 10**6
 
 
 @given(

@@ -137,7 +137,7 @@ def test_counts_are_divided_by_the_operations_that_a_run_states(tmp_path):
     def counted(**facts):
         scale = Scale("ops/s", "higher")
         sample = Sample("t", "e", "c", 0, "ok", ns=10**11, ops=38440, facts=facts, scale=scale)
-        return with_counts(cell, [sample], [Part(False, Counts(), [], {})])[0]
+        return with_counts(cell, [sample], [Part(False, Counts(1, 0, 0), [], {})])[0]
 
     assert counted(operations=385).ops == 385
     assert "how many operations" in counted().reason

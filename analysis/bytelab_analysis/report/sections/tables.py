@@ -15,6 +15,7 @@ from bytelab_analysis.report.grouping import grouped
 from bytelab_analysis.report.subjects import Column
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.wording.figures import shown_metric
 from bytelab_analysis.wording.ratios import ratio_heading
 from bytelab_analysis.wording.words import listed
 
@@ -37,16 +38,18 @@ def results_table(experiment: Experiment, column: Column, brief: bool = False) -
         return ratio_entry(against(result))
 
     own = partial(result_entry, metric=metric)
+    terms = {shown_metric(result, metric) for result in results if result.scale}
+    title = "score" if len(terms) > 1 else metric.label  # a suite may mix times and rates
     further = _further_fields(experiment, column, against)
     facts: list[Field] = [(key.replace("_", " "), partial(_fact, key)) for key in experiment.show]
     if brief:
-        heading = f"{metric.label} ({'spread' if metric.counted else '95% interval'})"
+        heading = f"{title} ({'spread' if metric.counted else '95% interval'})"
         main: list[Field] = [(heading, own), (ratio_heading(metric), to_baseline), *facts]
         return _brief(experiment, column.label, [r for r in results if r.ok], main, further)
 
     ceilings = {id(r): found for r in results if (found := subject.summary.ceiling(r))}
     fields: list[Field] = [
-        (metric.label, own),
+        (title, own),
         (f"{ratio_heading(metric)} to the baseline", to_baseline),
         ("to the step before", lambda result: ratio_entry(subject.against(result, "step"))),
         *further,

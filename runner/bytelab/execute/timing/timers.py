@@ -11,7 +11,7 @@ from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.timing.records import Record, measurements
 from bytelab.execute.timing.scores import printed_scores, score_records
 from bytelab_analysis.harnesses.hyperfine import parse_hyperfine
-from bytelab_analysis.model import Cell, Scoring, Timer
+from bytelab_analysis.model import OPERATIONS_DONE, Cell, Scoring, Timer
 
 _HYPERFINE_RUNS = 2
 
@@ -87,6 +87,13 @@ def _read_score(outcome: Outcome, timing: Timing) -> list[Record]:
     return score_records(outcome, timing.score)
 
 
+def _read_scored_process(outcome: Outcome, timing: Timing) -> list[Record]:
+    """perf sees a whole process, so it gets that one's time, and its operations if it says them."""
+    first, *others = _read_score(outcome, timing)
+    done = 0 if others else int(first.facts.get(OPERATIONS_DONE, 0))
+    return [Record(ns=outcome.wall_ns, ops=done)]
+
+
 ADAPTERS: dict[Timer, Adapter] = {
     "self": Adapter(
         lambda launch, _: replace(launch, reports=True),
@@ -109,4 +116,6 @@ ADAPTERS: dict[Timer, Adapter] = {
 
 def untimed_adapter(cell: Cell) -> Adapter:
     """Returns the adapter for an untimed run. hyperfine is left out, so only its command runs."""
+    if cell.score:
+        return replace(ADAPTERS["score"], read=_read_scored_process)
     return ADAPTERS["wall" if cell.timer == "hyperfine" else cell.timer]
