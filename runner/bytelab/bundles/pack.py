@@ -21,9 +21,19 @@ from bytelab_analysis.files.text import printable
 from bytelab_analysis.report import render_report
 from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, Run, load_run, write_json
 
-_RUN_ENTRIES = (MANIFEST, PLAN, SAMPLES, CLIFFS, "gate.json", "bisect.json", "kernels", "profiles")
-# The lab's own, but not this run's evidence: a bisection's steps, and what a replay started from.
-_NOT_SENT = ("report", "steps", "original", "replay.json")
+_RUN_ENTRIES = (
+    MANIFEST,
+    PLAN,
+    SAMPLES,
+    CLIFFS,
+    "gate.json",
+    "bisect.json",
+    "causes.json",
+    "kernels",
+    "profiles",
+)
+# The lab's own, but not this run's evidence: the runs behind a verdict, and a replay's origin.
+_NOT_SENT = ("report", "steps", "layouts", "original", "replay.json")
 _NAMES_SHOWN = 8
 
 
@@ -138,6 +148,7 @@ def _account(origin: Origin, index: layout.Index, folder: Path, name: Path) -> s
         layout.RUN: "the machine's description, the plan with every command, and the samples",
         f"{layout.RUN}/gate.json": "the gate's outcome",
         f"{layout.RUN}/bisect.json": "the bisection's steps and outcome",
+        f"{layout.RUN}/causes.json": "the likely causes of its differences",
         f"{layout.RUN}/kernels": "the kernel configs",
         f"{layout.RUN}/profiles": "stacks and counters",
         layout.REPORT: "the report: open index.html",

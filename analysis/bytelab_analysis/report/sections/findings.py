@@ -12,7 +12,7 @@ from bytelab_analysis.document.blocks import (
     experiment_anchor,
     profile_anchor,
 )
-from bytelab_analysis.model import Experiment
+from bytelab_analysis.model import BENCHMARK, Experiment
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.cell_words import advice, conditions, described
 from bytelab_analysis.report.entries import common_metric, why_not_the_quotient
@@ -80,6 +80,9 @@ class _Answer:
     def of(cls, subject: Subject, experiment: Experiment) -> "_Answer | None":
         results = subject.columns[0].results(experiment.name)
         results = [r for r in results if r.status == "ok" and group_of(r) != "reference"]
+        if len({r.params.get(BENCHMARK) for r in results if r.scale}) > 1:
+            # Benchmarks do different work, so only one that has a baseline can be a finding.
+            results = [r for r in results if subject.against(r, "baseline")]
         answer = cls(subject, experiment, results) if results else None
         return answer if answer and answer.ranked else None
 
