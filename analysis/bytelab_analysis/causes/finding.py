@@ -56,15 +56,21 @@ def work_done(per: Work, moved: int, operations: int) -> float:
     return {"run": 1, "GiB": moved / GIB, "operation": operations}[per] or 1
 
 
-def timed_splits(result: Result) -> list[TimeSplit]:
+def timed_splits(result: Result) -> dict[int, TimeSplit]:
+    """Returns where the time of each round's run went."""
     per = unit_of_work(result)
-    return [
-        time_split.split_of_run(
+    return {
+        s.round: time_split.split_of_run(
             s.ns, s.metrics["user_ns"], s.metrics["system_ns"], work_done(per, s.bytes, s.ops)
         )
         for s in result.ok
         if has_own_process(result) and {"user_ns", "system_ns"} <= s.metrics.keys()
-    ]
+    }
+
+
+def _pairs(difference: Comparison) -> time_split.Pairs:
+    before, after = timed_splits(difference.baseline), timed_splits(difference.candidate)
+    return [(before[n], after[n]) for n in before if n in after]
 
 
 def find_cause(difference: Comparison, before: Evidence, after: Evidence) -> Cause:
@@ -81,13 +87,14 @@ def find_cause(difference: Comparison, before: Evidence, after: Evidence) -> Cau
         notes=list(dict.fromkeys([*before.notes, *after.notes])),
     )
     if is_about_time(difference):
-        runs = [timed_splits(baseline) or [*before.whole_runs]]
-        runs.append(timed_splits(candidate) or [*after.whole_runs])
+        runs = [[*timed_splits(baseline).values()] or [*before.whole_runs]]
+        runs.append([*timed_splits(candidate).values()] or [*after.whole_runs])
         if not difference.stalls:
             runs = [time_split.without_slowest(side) for side in runs]
         if all(runs):
             old, new = map(time_split.mean_split, runs)
-            cause = replace(cause, before=old, after=new, moved=time_split.moved_parts(*runs))
+            moved = time_split.moved_parts(runs[0], runs[1], _pairs(difference))
+            cause = replace(cause, before=old, after=new, moved=moved)
         if before.profiles or after.profiles:
             cause = _with_functions(cause, difference, (before, after), runs)
     if before.tallies and after.tallies:
@@ -127,10 +134,14 @@ def _with_functions(
     same_shares = False
     user_only = any(profile.user_only for side in evidence for profile in side.profiles)
     if cause.before and cause.after:
-        cpu_times = (
-            time_split.mean_and_error(side, lambda r: r.user if user_only else r.user + r.kernel)
-            for side in runs
-        )
+
+        def cpu_time(run: TimeSplit) -> float:
+            return run.user if user_only else time_split.cpu_time(run)
+
+        cpu_times = [time_split.mean_and_error(side, cpu_time) for side in runs]
+        change, error = time_split.paired_change(_pairs(difference), cpu_time)
+        if change and error < cpu_times[1][1] and not difference.stalls:
+            cpu_times = [(cpu_times[0][0], 0), (cpu_times[0][0] + change, error)]
         old, new = (
             Side(own, *cpu, split.user)
             for own, cpu, split in zip(stacks, cpu_times, (cause.before, cause.after), strict=True)

@@ -8,7 +8,7 @@ from bytelab_analysis.rundir import Run, read_json, write_json
 CAUSES = "causes.json"
 SHOWN = 4  # of a cause's functions, and of its calls, where room is short
 
-Part = Literal["user", "kernel", "waiting", "parallelism"]
+Part = Literal["user", "kernel", "waiting", "parallelism", "cpu"]
 Work = Literal["run", "operation", "GiB"]
 
 

@@ -5,12 +5,15 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from bytelab_analysis.causes.model import Part, TimeSplit
+from bytelab_analysis.stats import median_interval
 
 _STANDARD_ERRORS = 3
 _LEAST_EXPLAINED = 0.15  # of the difference
+_ERROR_PER_SPREAD = 1.86  # from a median absolute deviation to the error of a median
 _PARALLEL = 1.1  # CPUs kept busy
 
 Reading = Callable[[TimeSplit], float]
+Pairs = Sequence[tuple[TimeSplit, TimeSplit]]  # the baseline and the other side, in one round
 _PARTS: dict[Part, Reading] = {
     "user": lambda run: run.user,
     "kernel": lambda run: run.kernel,
@@ -40,19 +43,49 @@ def mean_and_error(runs: Sequence[TimeSplit], read: Reading) -> tuple[float, flo
     return statistics.fmean(values), error
 
 
+def cpu_time(split: TimeSplit) -> float:
+    return split.user + split.kernel
+
+
 def cpus_busy(split: TimeSplit) -> float:
-    return (split.user + split.kernel) / split.elapsed
+    return cpu_time(split) / split.elapsed
 
 
-def moved_parts(before: Sequence[TimeSplit], after: Sequence[TimeSplit]) -> list[Part]:
+def paired_change(pairs: Pairs, read: Reading) -> tuple[float, float]:
+    """Returns the median change within a round and its standard error, or 0 if it is not clear.
+
+    Noise that both sides of a round share cancels, so it tells far smaller changes than means do.
+    """
+    changes = [read(after) - read(before) for before, after in pairs]
+    found = median_interval(changes) if changes else None
+    if not (found and found.low and found.high and found.low * found.high > 0):
+        return 0, 0
+    spread = statistics.median(abs(change - found.median) for change in changes)
+    error = _ERROR_PER_SPREAD * spread / math.sqrt(len(changes))
+    return found.median, min(error, abs(found.median) / 4)  # that it is not 0 is known by now
+
+
+def moved_parts(
+    before: Sequence[TimeSplit], after: Sequence[TimeSplit], pairs: Pairs = ()
+) -> list[Part]:
     """Returns the parts that moved beyond noise, the largest change first."""
     old, new = mean_split(before), mean_split(after)
     least = _LEAST_EXPLAINED * abs(new.elapsed - old.elapsed)
-    changes = {part: abs(_change(before, after, read)) for part, read in _PARTS.items()}
+
+    def change(read: Reading) -> float:
+        """A change within rounds counts only if the means, which are shown, went the same way."""
+        paired = paired_change(pairs, read)[0]
+        return _change(before, after, read) or (
+            paired if paired * (read(new) - read(old)) > 0 else 0
+        )
+
+    changes = {part: abs(change(read)) for part, read in _PARTS.items()}
     if max(cpus_busy(old), cpus_busy(new)) > _PARALLEL:
         overlap = abs(_change(before, after, cpus_busy)) / max(cpus_busy(old), cpus_busy(new))
         changes["parallelism"] = overlap * max(old.elapsed, new.elapsed)
-    return sorted((p for p in changes if changes[p] > least), key=lambda part: -changes[part])
+    moved = sorted((p for p in changes if changes[p] > least), key=lambda part: -changes[part])
+    # The kernel splits CPU time by ticks, so a small change may show only in the sum.
+    return moved or (["cpu"] if abs(change(cpu_time)) > least else [])
 
 
 def _change(before: Sequence[TimeSplit], after: Sequence[TimeSplit], read: Reading) -> float:

@@ -47,6 +47,8 @@ class _Budget:
 _BUDGET = _Budget(4999, 0.4, 1.0)
 _EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
 _QUICK_BUDGET = _Budget(7993, 0.2, 0.3, finds_hottest=False)
+# The same number of samples sooner, for commands that can be run twice in that time.
+_QUICKEST_BUDGET = _Budget(19997, 0.08, 0.2, finds_hottest=False)
 
 
 @dataclass
@@ -93,6 +95,11 @@ def record_cells(
         return {}
     first, _ = next(iter(jobs.values()))
     budget = _EMULATED_BUDGET if first.mode.emulated else _QUICK_BUDGET if quick else _BUDGET
+    if (
+        budget is _QUICK_BUDGET
+        and 0 < max(_last_ns(jobs.values())) < _QUICKEST_BUDGET.sampled_s * 1e9 / 2
+    ):
+        budget = _QUICKEST_BUDGET
     data, go_programs = first.scratch / "profile.data", first.scratch / "go-programs"
     results: dict[Path, Recorded] = {}
     prepared: dict[Path, tuple[Executor, Cell, Launch]] = {}
@@ -135,9 +142,13 @@ def record_cells(
         shutil.rmtree(go_programs, ignore_errors=True)
 
 
+def _last_ns(jobs: Iterable[Job]) -> list[int]:
+    return [on.cutoff.whole_ns.get((cell.experiment, cell.name), 0) for on, cell in jobs]
+
+
 def _frequency(jobs: Iterable[Job], budget: _Budget) -> int:
     """Long commands are sampled less often, by how long their last timed runs took."""
-    ns = sum(on.cutoff.whole_ns.get((cell.experiment, cell.name), 0) for on, cell in jobs)
+    ns = sum(_last_ns(jobs))
     affordable = round(_MOST_SAMPLES * 1e9 / max(ns, 1)) | 1  # odd, to be out of step with timers
     return min(budget.frequency, max(affordable, _LOWEST_FREQUENCY))
 

@@ -7,7 +7,6 @@ from bytelab.kernels.catalogue import Kernel, find_kernel
 from bytelab.kernels.needs import lacking
 from bytelab.run.session import Session
 from bytelab.run.target import Target
-from bytelab.targets.guest.target import timed_targets
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Plan
 from bytelab_analysis.modes import GUEST_ACCELS, KVM
@@ -27,7 +26,9 @@ def open_kernels(
         made = "; ".join(f"{name} by {kernel.compiler}" for name, kernel in kernels.items())
         print(f"warning: the kernels also differ in their compiler: {made}", file=sys.stderr)
     if plan.counted:
-        from bytelab.targets.counted.target import counted_targets  # a timed run has no use for it
+        from bytelab.targets.counted.target import counted_targets  # most runs need neither kind
 
         return counted_targets(kernels, session)
+    from bytelab.targets.guest.target import timed_targets
+
     return timed_targets(kernels, GUEST_ACCELS[accel], session)

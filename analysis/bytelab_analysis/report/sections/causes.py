@@ -12,7 +12,7 @@ from bytelab_analysis.causes.model import (
     TimeSplit,
     load_causes,
 )
-from bytelab_analysis.causes.time_split import cpus_busy
+from bytelab_analysis.causes.time_split import cpu_time, cpus_busy
 from bytelab_analysis.document.blocks import Block, Fold, Items, Section, Text
 from bytelab_analysis.model import BENCHMARK
 from bytelab_analysis.report.subjects import Subject
@@ -101,6 +101,8 @@ def _time_lines(cause: Cause) -> Iterator[str]:
 def _part(part: Part, before: TimeSplit, after: TimeSplit, per: str) -> str:
     if part == "parallelism":
         return f"CPUs kept busy: {cpus_busy(before):.1f} to {cpus_busy(after):.1f}"
+    if part == "cpu":
+        return f"CPU time: {_time(cpu_time(before))} to {_time(cpu_time(after))} {per}"
     where = {"user": "in user code", "kernel": "in the kernel", "waiting": "waiting"}[part]
     was, now = getattr(before, part), getattr(after, part)
     return f"time {where}: {_time(was)} to {_time(now)} {per}"
