@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from bytelab.execute.footprints.pinning import on_one_cpu
 from bytelab.execute.processes import tree
 from bytelab.execute.processes.failures import NoResult, require_success
 from bytelab.execute.processes.launch import Launch, Outcome
@@ -25,6 +26,9 @@ _SHRUNK = 0.8  # of its usual CPU time; set work takes 1.05 to 1.15, as its cach
 _LEAST_WAIT_NS, _LEAST_SLEEPS = 100_000_000, 20
 _FEWER_SLEEPS, _LONGER = 0.7, 1.2  # set work would sleep as often, and take 1.5 times as long
 _CONFIRMATIONS = 2
+# On a shared core, set work can take half as long again for a second or so. A shrinking that small
+# must last for longer than that, or through this many confirmations.
+_CLEARLY_SHRUNK, _NOISE_LASTS_NS, _MOST_CONFIRMATIONS = 0.45, 3 * 10**9, 12
 
 Start = Callable[[Launch], Running]  # raises NoResult
 
@@ -46,7 +50,13 @@ def _computes_less(launch: Launch, watched: Outcome, start: Start) -> bool:
     """Whether a held run takes less CPU time. Watching costs some, so plain runs must agree."""
     usual_ns, held_ns = _cpu_ns(watched), 0
     hold = partial(_hold_back, for_ns=_HELD_FOR * watched.wall_ns, cpus=usual_ns / watched.wall_ns)
-    for _ in range(_CONFIRMATIONS):
+    until = time.monotonic_ns() + _NOISE_LASTS_NS
+    if watched.serial:  # CPUs differ in their speed, and a stopped process may wake on another
+        launch = on_one_cpu(launch, launch.stages[0].cpus[0])
+    for done in range(_MOST_CONFIRMATIONS):
+        is_clear = held_ns < _CLEARLY_SHRUNK * usual_ns or time.monotonic_ns() > until
+        if done >= _CONFIRMATIONS and is_clear:
+            break
         if usual_ns < _LEAST_CPU_NS:
             return False
         held_ns = max(held_ns, _cpu_ns(_run(launch, start, hold)))

@@ -76,6 +76,8 @@ def run_gate(
         str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
     )
     outcome.notes.extend(premise_notes(summary))
+    if outcome.having("faster"):
+        outcome.notes.append("a gain is as built, and may be layout luck; `bisect --faster` tells.")
     write_json(path / GATE, outcome)
     return run, outcome
 
