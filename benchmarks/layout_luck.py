@@ -1,7 +1,7 @@
 """Does the gate pass commits that only move code, and fail them with 10% of work added?
 
-Each commit puts some more statements into a function that is never called, ahead of the code that
-is timed. Options that this script does not know go to the gate.
+Each commit has one statement more than its parent in a function that is never called, ahead of the
+code that is timed. Options that this script does not know go to the gate.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from planted import git
@@ -37,13 +38,14 @@ def commit(folder: Path, language: str, statements: int, percent: int) -> str:
     experiment = f'name = "work"\ncommand = "./work {{job}}"\nmatrix.job = {json.dumps(jobs)}'
     (folder / "bench.toml").write_text(f"[[experiment]]\n{experiment}\n")
     git(folder, "add", "--all")
-    git(folder, "commit", "--quiet", "--no-gpg-sign", "--message", f"{statements}, {percent}%")
+    message = f"{statements} statements, {percent}%"
+    git(folder, "commit", "--quiet", "--no-gpg-sign", "--allow-empty", "--message", message)
     return git(folder, "rev-parse", "HEAD")
 
 
 def gate(folder: Path, base: str, head: str, options: list[str]) -> tuple[int, bool, float]:
     """Returns the exit status, whether any cell was slower by luck alone, and the seconds."""
-    out, began = folder.parent / head, time.monotonic()
+    out, began = Path(tempfile.mkdtemp(dir=folder.parent)), time.monotonic()
     command = [sys.executable, "-m", "bytelab", "gate", base, head, "--out", str(out), *options]
     status = subprocess.run(command, cwd=folder, capture_output=True).returncode
     seconds, cells = time.monotonic() - began, json.loads((out / "gate.json").read_text())["cells"]
@@ -66,11 +68,11 @@ def main() -> int:
         folder = Path(scratch, "project")
         os.environ["XDG_CACHE_HOME"] = scratch
         git(Path(scratch), "init", "--quiet", folder.name)
-        base = commit(folder, options.language, 0, 100)
+        make = partial(commit, folder, options.language)
         for percent, right in ((100, 0), (110, 1)):
-            heads = [commit(folder, options.language, n + 1, percent) for n in range(options.tries)]
+            pairs = [(make(n, 100), make(n + 1, percent)) for n in range(options.tries)]
             statuses, lucks, times = zip(
-                *(gate(folder, base, head, for_the_gate) for head in heads), strict=True
+                *(gate(folder, *pair, for_the_gate) for pair in pairs), strict=True
             )
             print(
                 f"{percent}% of the work: exit statuses {dict(Counter(statuses))}, "
