@@ -26,7 +26,7 @@ from bytelab_analysis.wording.words import counted, listed, prefixed
 _TITLES = {
     "measure": "How these commands compare",
     "gate": "Did this change make anything worse?",
-    "bisect": "Which commit made it worse?",
+    "bisect": "Which commit made the difference?",
     "import": "Imported results",
 }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from bytelab.execute.footprints.watching import watch_new
+from bytelab.run.sampling import suite_rounds
 from bytelab.run.target import SharesHost, Target
 from bytelab_analysis.model import Plan
 from bytelab_analysis.results.costs import Slot, budget_left
@@ -70,4 +71,6 @@ def time_ahead(plan: Plan, seen: Preview) -> tuple[float, float]:
     budget = budget_left(plan, [])
     first_interval = Rule("sequential").fewest * sum(costs.values())
     least = max(planned, min(first_interval, budget))
-    return seen.untimed_s + least, seen.untimed_s + max(least, budget)
+    suites = {cell.id for cell in plan.cells if cell.score}
+    beyond = suite_rounds(plan) * sum(cost for (cell, _), cost in costs.items() if cell in suites)
+    return seen.untimed_s + least, seen.untimed_s + max(least, budget, beyond)

@@ -33,6 +33,7 @@ _MOST_RUN_BUDGET_S = 140.0
 _WAVES = 8  # a small wave has room only for the best offers
 _HEADLINE_ROUNDS = 16  # bench-all's figures are quoted, and 8 rounds give only their range
 _MOST_GROSS_ROUNDS = 200  # a gross slowdown needs about 15, and gross stalls about 100
+_SUITE_ROUNDS = 30
 _HOPE = 1  # standard errors: a median that seems to sit on a threshold may be well clear of it
 
 
@@ -116,13 +117,38 @@ def more_rounds(plan: Plan, samples: list[Sample], ask: Ask = open_questions) ->
     """The next wave of trials. It is empty once nothing is open or the budget is spent."""
     left_s = budget_left(plan, samples)
     if left_s <= 0:
-        return []
+        return _suite_round(plan, samples, ask)
     costs = _repeatable(plan, samples)
     wave = _first_interval(plan, costs, left_s)
     if not wave:
         questions = ask(summary_so_far(plan, samples))
         wave = _most_promising(questions, costs, left_s, max(left_s / _WAVES, plan.budget_s / 25))
-    return further_trials(plan, wave)
+    return further_trials(plan, wave) or _suite_round(plan, samples, ask)
+
+
+def suite_rounds(plan: Plan) -> int:
+    """The rounds that a suite of scores may have beyond a default budget; 0 for any other plan.
+
+    Such a budget goes by the plan's cells, but a suite's many benchmarks make each round long, and
+    share the error rate, so that their intervals need more rounds.
+    """
+    has_default_budget = plan.budget_s and plan.rounds > 1
+    is_suite = plan.joint and any(cell.score for cell in plan.cells)
+    return _SUITE_ROUNDS if has_default_budget and is_suite else 0
+
+
+def _suite_round(plan: Plan, samples: list[Sample], ask: Ask) -> list[Trial]:
+    """One more round of the suites that are open, unless a slowdown has decided the run."""
+    if not (most := suite_rounds(plan)):
+        return []
+    summary = summary_so_far(plan, samples)
+    if any(standing(comparison) == "slower" for comparison in guarded_comparisons(summary)):
+        return []
+    scored, costs = {cell.id for cell in plan.cells if cell.score}, _repeatable(plan, samples)
+    had = Counter((trial.cell, trial.target) for trial in plan.trials)
+    asked = (slots for slots in map(_slots, ask(summary)) if slots <= costs.keys())
+    wanted = {slot for slots in asked for slot in slots if slot[0] in scored and had[slot] < most}
+    return further_trials(plan, dict.fromkeys(wanted, 1))
 
 
 def _repeatable(plan: Plan, samples: list[Sample]) -> dict[Slot, float]:

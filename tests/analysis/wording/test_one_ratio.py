@@ -122,5 +122,5 @@ def test_a_bisection(tmp_path, capsys, metric, amount, figure, word, inverse):
     ends = parent, culprit, cell.experiment, cell.cell, cell.metric, run.plan.margin, cell.ratio
     slowdowns = [Slowdown(culprit, "Copy twice", parent, cell.ratio)]
     write_json(run.path / BISECT, found := Bisection("found", culprit, *ends, slowdowns=slowdowns))
-    print_bisection(found)
+    print_bisection(found, run)
     require_agreement({"terminal": capsys.readouterr().out, **written(run)}, figure, word, inverse)

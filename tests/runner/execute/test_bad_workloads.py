@@ -50,7 +50,7 @@ def measure(tmp_path, **keys):
         ({"command": "pipe-write --bytes 1G | true"}, "failed", "closed the pipe early"),
         ({"command": "echo | pv", "timer": "pv", "bytes": "1M"}, "failed", "ended after 1 of"),
         ({"command": "false", "timer": "hyperfine"}, "failed", "non-zero exit code"),
-        ({"command": "true", "timer": "sysbench"}, "failed", "no transfer rate"),
+        ({"command": "true", "timer": "sysbench"}, "failed", "no sysbench score"),
         ({"command": "sh -c 'echo no GPU >&2; exit 77'"}, "skipped", "no GPU"),
         ({"command": "no-such-program"}, "skipped", "no-such-program was not found; install"),
     ],

@@ -62,7 +62,7 @@ def test_ends_that_do_not_differ_name_nobody(project, bytelab):
     commit(project, cost=1020)
     found = json.loads(bytelab("bisect", "HEAD~2", "HEAD", *QUICK, "--json", cwd=project).stdout)
     assert (found["outcome"], found["culprit"], found["steps"]) == ("no slowdown", None, [])
-    assert "a smaller --margin" in found["notes"][0]
+    assert "a smaller --margin" in found["notes"][-1]
 
 
 @pytest.mark.slow

@@ -1,7 +1,17 @@
 """A gain is reported and traced to its commit, and a suite's benchmarks may come and go."""
 
 import json
+from pathlib import Path
 
+import pytest
+
+from bytelab.experiments.expand import Definition
+from bytelab.revisions.gate.running import plan_gate
+from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.planning import RunOptions
+from bytelab_analysis.model import Cell, Experiment, Sample, Scale, Scoring
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.summary import Summary
 from stated_project import OPTIONS, commit
 
 
@@ -47,3 +57,25 @@ def test_new_and_gone_benchmarks_are_listed_and_stop_nothing(project, bytelab, t
     }
     assert "new in head: suite benchmark=BenchmarkNew" in said
     assert "gone from head: suite benchmark=BenchmarkOld" in said
+
+
+@pytest.mark.parametrize(("budget", "outcome"), [(None, "slower"), (120, "unconfirmed")])
+def test_a_long_suite_outlasts_a_default_budget_until_it_has_a_verdict(budget, outcome):
+    cell = Cell("e", "default", {}, [["suite"]], "score", score=Scoring("go"))
+    plan = plan_gate(
+        [Definition(Experiment("e", "e"), [(cell, "quick")])], RunOptions([], budget=budget)
+    )
+    samples, trials = [], list(plan.trials)
+    while trials:
+        for trial in trials:
+            for n in range(22):  # each takes 1.3 s, and the first has lost a fifth
+                ns = 1200 if (n, trial.target) == (0, "head") else 1000
+                sample = Sample(trial.id, "e", f"benchmark={n}", trial.round, "ok", ns=ns, of=22)
+                sample.params, sample.target = {"benchmark": n}, trial.target
+                sample.scale, sample.cost_ns = Scale("ns", "lower"), 0 if n else 28 * 10**9
+                samples.append(sample)
+        trials = next_trials(plan, samples)
+        plan.trials += trials
+    cells = judge(Summary(Run(Path(), {}, plan, samples)))
+    assert cells[0].outcome == outcome
+    assert cells[0].ratio.n < 16

@@ -33,8 +33,8 @@ _COUNTED = (
 _QUESTIONS = {
     "gate": "A gate asks only whether head is worse by more than {margin}. So a cell can pass and "
     "yet be inconclusive in the tables below, which also ask whether head is better.",
-    "bisect": "A bisection asks only where a loss of more than {margin} came in. The tables below "
-    "have its last measurement, in which other comparisons may be left open.",
+    "bisect": "A bisection asks only where a change of more than {margin} came in. The tables "
+    "below have its last measurement, in which other comparisons may be left open.",
 }
 _METHODS = {
     "fixed": "The number of rounds was fixed beforehand. A figure is their median, and the range "

@@ -49,7 +49,7 @@ def over_layouts(cell: CellOutcome, run: Run) -> CellOutcome:
     has_shrunk = ratio.low and as_built and ratio.low > as_built and ratio.median >= edge
     if has_shrunk or (ratio.low and ratio.low >= edge):
         return replace(cell, outcome="layout", unsafe=False, reason="")
-    return not_ruled_out(cell, "the budget ended first")
+    return not_ruled_out(replace(cell, reason=""), "the budget ended first")
 
 
 def not_ruled_out(cell: CellOutcome, why: str) -> CellOutcome:
