@@ -16,11 +16,34 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from measure_verdicts import build
-
 ROOT = Path(__file__).resolve().parents[1]
 OURS = [sys.executable, "-m", "bytelab"]
 PARTS = ("first-use", "sooner", "identical", "fine", "parallel")
+TARGET_S = 0.015
+# A chain of multiplications, so that the time is in proportion to the argument.
+SOURCE = """
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    unsigned long x = argc;
+    for (long i = atol(argv[1]); i > 0; i--) {
+        x = x * 6364136223846793005UL + 1;
+        __asm__ volatile("" : "+r"(x));
+    }
+}
+"""
+
+
+def build(folder: Path) -> tuple[Path, int]:
+    """The program, and the argument with which it takes TARGET_S."""
+    program, steps = folder / "work", 100_000_000
+    compiler = os.environ.get("CC", "cc")
+    subprocess.run([compiler, "-O2", "-xc", "-o", program, "-"], input=SOURCE.encode(), check=True)
+    seconds = []
+    for _ in range(3):
+        began = time.monotonic()
+        subprocess.run([program, str(steps)], check=True)
+        seconds.append(time.monotonic() - began)
+    return program, round(steps * TARGET_S / min(seconds))
 
 
 class Try(NamedTuple):
