@@ -86,8 +86,8 @@ class Runs:
         plan = self.plan(definitions, commits)
         keep_cells(plan, suspects)
         plan.margin = summary.run.plan.margin
-        run = self.run("layouts", plan, commits, until_settled(suspects), "required")
-        return [over_layouts(cell, run) if cell in suspects else cell for cell in cells]
+        second = Summary(self.run("layouts", plan, commits, until_settled(suspects), "required"))
+        return [over_layouts(cell, second) if cell in suspects else cell for cell in cells]
 
 
 def _is_much_luck(cell: CellOutcome) -> bool:
@@ -111,11 +111,8 @@ class CellBench:
         inverted: bool = False,
     ) -> None:
         self._runs, self._repository, self._cell = runs, repository, cell
-        self._definitions, self._profile, self._inverted = (
-            definitions,
-            profile,
-            inverted,
-        )
+        self._definitions, self._profile = definitions, profile
+        self._inverted = inverted
         # Relinking takes time, so steps do without until luck is known to matter, or has misled.
         self._steps_need_layouts = _is_much_luck(cell)
         self.obstacle = runs.obstacle
@@ -150,7 +147,7 @@ class CellBench:
         run = self._runs.run("confirm" if confirm else "step", plan, commits, next_trials)
         cells = judge(summary := Summary(run))
         named = [cell for cell in cells if cell.cell == self._cell.cell or cell.outcome == "failed"]
-        [cell] = (named or cells)[:1]
+        cell = (named or cells)[0]
         if confirm:
             [cell] = self._runs.rule_out_layout(self._definitions, commits, summary, [cell])
         return replace(cell, ratio=cell.ratio and upright(cell.ratio, self._inverted)), run.path

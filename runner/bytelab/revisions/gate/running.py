@@ -94,7 +94,7 @@ def _rule_out_layout(
     plan.kind, plan.fail_on_regression = "bisect", False  # as a step is: a run with no verdict
     try:
         with laid_out(builder, built, only_varied=True) as targets:
-            second = start_run(plan, run.path / LAYOUTS, targets, until_settled(suspects))
+            second = Summary(start_run(plan, run.path / LAYOUTS, targets, until_settled(suspects)))
         cells = [over_layouts(cell, second) for cell in suspects]
     except OSError as error:
         cells = [not_ruled_out(cell, scrub(str(error))) for cell in suspects]

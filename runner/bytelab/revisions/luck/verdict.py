@@ -27,14 +27,13 @@ def suspects_among(cells: Sequence[CellOutcome], summary: Summary) -> list[CellO
     return list(filter(is_suspect, cells))
 
 
-def over_layouts(cell: CellOutcome, run: Run) -> CellOutcome:
-    """Returns a suspect's outcome once `run` has measured it over layouts, or failed to."""
-    summary, gap = Summary(run), why_one_layout(run, cell.planned)
-    found = _comparison(summary, cell)
-    if troubles := [r for r in summary.select(cell.experiment) if r.status != "ok"]:
-        own = [r for r in troubles if r.planned and r.planned.id == cell.planned]
-        if own and (own[0].status != "skipped" or not found):
-            return not_ruled_out(cell, f"once relinked, {'; '.join(own[0].reasons[:1])}")
+def over_layouts(cell: CellOutcome, summary: Summary) -> CellOutcome:
+    """Returns a suspect's outcome once this run has measured it over layouts, or failed to."""
+    found, gap = _comparison(summary, cell), why_one_layout(summary.run, cell.planned)
+    own = (r for r in summary.select(cell.experiment) if r.planned and r.planned.id == cell.planned)
+    trouble = next((result for result in own if result.status != "ok"), None)
+    if trouble and (trouble.status != "skipped" or not found):
+        return not_ruled_out(cell, f"once relinked, {'; '.join(trouble.reasons[:1])}")
     if not found:
         return not_ruled_out(cell, gap) if gap else cell
     if found.doubts:
