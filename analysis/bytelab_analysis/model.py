@@ -94,6 +94,7 @@ class Experiment:
     metric: str = "throughput"  # the one of metrics.METRICS that its table shows and judges
     search: int = 0  # screen every cell, then measure only this many of the best afresh
     headline: bool = False
+    kernel_gate: bool = False  # a gate on kernels runs it, unless --only names others
     show: list[str] = field(default_factory=list)  # facts that deserve a column in its table
     source: str = ""  # the user's file that defined it, if any
     paired: bool = True  # false in an import, whose cells did not take turns round by round
@@ -286,6 +287,9 @@ class Sample:
     footprint: Footprint | None = None  # in the first sample of a user's cell on each target
     # Only a score has one. Its speed is then the printed figure, and `ns` alone is no duration.
     scale: Scale | None = None
+    # In a counted guest whose kernel has a known patch: how often the changed code of each changed
+    # function ran. It is 0 for a function that ran only its other code. None if no patch is known.
+    reached: dict[str, int] | None = None
 
     @property
     def mode(self) -> Mode:

@@ -113,6 +113,9 @@ class CellProfile:
     why_no_stacks: str = ""
     counters: Counters | None = None
     why_no_counters: str = ""
+    # In a counted guest: for each count but instructions, such as "locked", its total over all
+    # rounds by place. A place is a function, or a helper with its caller: "mutex_lock in pipe_read".
+    places: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def file_stem(experiment: str, cell: str, target: str) -> str:

@@ -59,6 +59,7 @@ def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
         metric=metric,
         search=spec.search,
         headline=spec.headline or not family,
+        kernel_gate=spec.kernel_gate,
         show=spec.show,
         source="" if family else path.name,
         also=also,

@@ -73,6 +73,7 @@ class ExperimentSpec(Settings, kw_only=True):
     metric: str = "throughput"
     search: Annotated[int, Meta(ge=0)] = 0
     headline: bool = False
+    kernel_gate: bool = False
     show: list[str] = []
     exclude: list[Params] = []
     cell: list[CellSpec] = []
