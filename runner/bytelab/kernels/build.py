@@ -4,11 +4,13 @@ import fcntl
 import hashlib
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from bytelab.git import run_git
 from bytelab.kernels import sources, store
 from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name, under_nix
 from bytelab.kernels.kbuild import IMAGE, BuildError, compile_kernel
@@ -40,6 +42,16 @@ def build_kernel(name: str, source: Path | None, say: Say, config: Path | None =
 def build_tree(variant_name: str, tree: Path, say: Say) -> Kernel:
     """For a tree that is about to change, as in a bisection. No tag is left in the cache."""
     return _Recipe(find_variant(variant_name), tree, None, say).build("tree")[0]
+
+
+def build_commit(variant_name: str, repository: Path, commit: str, say: Say) -> Kernel:
+    """Builds a commit of a repository, which is only read. No tag is left in the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = run_git(repository, "archive", f"--output={folder}/linux.tar", commit)
+        if archive.returncode:
+            raise InputError(f"{repository}: git cannot read {commit}")
+        (tree := Path(folder, "tree")).mkdir()
+        return build_tree(variant_name, sources.unpack(Path(folder, "linux.tar"), tree), say)
 
 
 def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> Kernel:
