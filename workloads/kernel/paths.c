@@ -1,0 +1,72 @@
+/*
+ * Look-ups of one cached path, which all threads share. The path is relative, so that the depth of
+ * --folder adds nothing to it.
+ */
+#include "fail.h"
+#include "loop.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PATH "usr/share/doc/bytelab/README"
+
+static const char *const folders[] = {"usr", "usr/share", "usr/share/doc", "usr/share/doc/bytelab"};
+static const int depth = sizeof(folders) / sizeof(*folders);
+static char top_path[PATH_MAX];
+static int top;
+static ino_t inode;
+
+static void remove_tree(void)
+{
+    unlinkat(top, PATH, 0);
+    for (int i = depth; i--;)
+        unlinkat(top, folders[i], AT_REMOVEDIR);
+    rmdir(top_path);
+}
+
+static void prepare_tree(struct worker *worker)
+{
+    if (worker->number)
+        return;
+    snprintf(top_path, sizeof(top_path), "%s/kernel-loop-XXXXXX", folder);
+    if (!mkdtemp(top_path) || (top = open(top_path, O_PATH)) < 0)
+        fail_errno("a temporary folder in %s", folder);
+    atexit(remove_tree);
+    for (int i = 0; i < depth; i++)
+        if (mkdirat(top, folders[i], 0700))
+            fail_errno("making %s/%s", top_path, folders[i]);
+    struct stat status;
+    int fd = openat(top, PATH, O_WRONLY | O_CREAT, 0600);
+    if (fd < 0 || fstat(fd, &status) || fsync(fd) || close(fd))
+        fail_errno("making %s/%s", top_path, PATH);
+    inode = status.st_ino;
+}
+
+static void open_and_close(struct worker *worker, uint64_t count)
+{
+    (void)worker;
+    while (count--) {
+        int fd = openat(top, PATH, O_RDONLY);
+        if (fd < 0 || close(fd))
+            fail_errno("opening and closing %s", PATH);
+    }
+}
+
+static void stat_file(struct worker *worker, uint64_t count)
+{
+    (void)worker;
+    while (count--) {
+        struct stat status;
+        if (fstatat(top, PATH, &status, 0))
+            fail_errno("stat of %s", PATH);
+        if (status.st_ino != inode)
+            fail("stat found another file than the one that was made");
+    }
+}
+
+const struct operation open_close = {"open", prepare_tree, .repeat = open_and_close};
+const struct operation stat_path = {"stat", prepare_tree, .repeat = stat_file};
