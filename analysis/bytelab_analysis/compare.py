@@ -111,7 +111,7 @@ def _changes(
     def judged(baseline: Result, candidate: Result, tests: int) -> Comparison | None:
         rule = replace(candidate.rule, margin=margin, tests=tests)
         if found := compare(candidate, baseline, "run", summary.metric(candidate), rule):
-            return found
+            return summary.weighed(found)
         if baseline.scale or candidate.scale:
             return None
         if baseline.time and candidate.time and baseline.moves_bytes != candidate.moves_bytes:

@@ -1,6 +1,7 @@
 """Groups a run's samples into cells and compares them, round by round."""
 
 import math
+import shlex
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,18 +17,23 @@ from bytelab_analysis.model import (
     Plan,
     Value,
 )
-from bytelab_analysis.modes import Mode
+from bytelab_analysis.modes import KVM, Mode
+from bytelab_analysis.perf.layout import FOLDER, CellProfile, file_stem
+from bytelab_analysis.results import counted
 from bytelab_analysis.results.costs import typical_costs
 from bytelab_analysis.results.doubts import Doubt, find_doubts
 from bytelab_analysis.results.metrics import (
+    HIDDEN_COUNTS,
     KERNEL_INSTRUCTIONS,
     METRICS,
     SPEED,
     Metric,
     metric_of_score,
+    work_of,
 )
 from bytelab_analysis.results.result import Result as Result
-from bytelab_analysis.rundir import Run
+from bytelab_analysis.results.weights import WEIGHTS, Move
+from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate, Rule, Verdict, unpaired
 from bytelab_analysis.stats.drift import SETTLED_BY
 from bytelab_analysis.stats.stalls import Stalls, find_stalls, pairs_needed
@@ -83,6 +89,17 @@ class Comparison:
         if (SPEED if metric.is_speed else metric) == self.metric:
             return self
         return compare(self.candidate, self.baseline, self.kind, metric, self.rule)
+
+    def has_doubt(self, name: str) -> bool:
+        return any(doubt.name == name for doubt in self.doubts)
+
+    @cached_property
+    def moves(self) -> dict[Metric, Move]:
+        """How each weighed count changed. Empty for timings, and for runs that lack any of them."""
+        sides = self.candidate, self.baseline
+        found = [compare(*sides, self.kind, metric, self.rule) for metric in WEIGHTS]
+        moves = {c.metric: Move(c.metric, *sides, c.verdict) for c in found if c}
+        return moves if len(moves) == len(WEIGHTS) else {}
 
 
 def _gains(result: Result, metric: Metric) -> dict[int, float]:
@@ -203,11 +220,15 @@ def _with_doubts(found: Comparison) -> Comparison:
         # Each began with a fresh tree and has had the same runs, so run for run the work was equal.
         doubts, suspected = tuple(doubt for doubt in doubts if doubt.name != "drift"), False
     if doubts:
-        note = ". ".join(map(str, doubts))
-        return replace(found, verdict="inconclusive", note=note, doubts=doubts, stalls=None)
+        return _doubted(found, *doubts)
     if suspected and found.rule.method == "sequential" and found.ratio.n < SETTLED_BY:
         return replace(found, verdict="inconclusive", rounds_owed=max(found.rounds_owed, 1))
     return found
+
+
+def _doubted(found: Comparison, *doubts: Doubt) -> Comparison:
+    note = ". ".join(map(str, doubts))
+    return replace(found, verdict="inconclusive", note=note, doubts=doubts, stalls=None)
 
 
 def _keeps_to_itself(result: Result) -> bool:
@@ -257,10 +278,18 @@ class Summary:
             if target in (None, result.target) and matches(result.params, where or {})
         ]
 
-    def metric(self, result: Result) -> Metric:
-        """The metric that a result's table shows, and that its comparisons are judged by."""
+    def changed_functions(self, target: str) -> list[str] | None:
+        """The kernel functions that differ from the first target's; None if that is not known."""
+        names = self.run.manifest.get("targets", {}).get(target, {}).get("changed_functions")
+        return [*map(str, names)] if isinstance(names, list) else None
+
+    def _named_metric(self, result: Result) -> Metric:
         experiment = self.experiments.get(result.experiment)
-        metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
+        return METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
+
+    def metric(self, result: Result) -> Metric:
+        """The metric that a result's table shows. Only `weighed` judges it by another."""
+        metric = self._named_metric(result)
         if result.mode.counted and not metric.counted:
             return KERNEL_INSTRUCTIONS
         return metric_of_score(result.scale) if result.scale and metric.is_speed else metric
@@ -310,7 +339,32 @@ class Summary:
             compare(ours, theirs, kind, self.metric(ours), replace(ours.rule, tests=tests or 1))
             for ours, theirs, kind in pairs
         )
-        return [comparison for comparison in found if comparison]
+        return [self.weighed(c) if c.across_targets else c for c in found if c]
+
+    def weighed(self, found: Comparison) -> Comparison:
+        """A counted cell against itself on another kernel: in the count that moved, with doubts."""
+        if not found.metric.counted or found.note not in ("", found.rule.too_few):
+            return found
+        ours, moves = found.candidate, found.moves
+        is_named = self._named_metric(ours).counted
+        if moves and not is_named:
+            found = found.by(counted.headline(moves, found.rule.margin)) or found
+        doubt = None
+        if moves and (found.metric == KERNEL_INSTRUCTIONS or not is_named):
+            rivals = HIDDEN_COUNTS if is_named else WEIGHTS
+            doubt = counted.blind(moves, found.metric, rivals, self._how_to_time(found))
+        if not doubt and found.across_targets and found.verdict in ("same", "inconclusive"):
+            doubt = counted.not_exercised(ours, found.baseline, self.changed_functions(ours.target))
+        return _doubted(found, doubt) if doubt else found
+
+    def _how_to_time(self, found: Comparison) -> str:
+        experiment = self.experiments[found.candidate.experiment]
+        is_typed = experiment.source and not experiment.source.lower().endswith(".toml")
+        if is_typed or self.run.plan.compares_revisions or not found.across_targets:
+            return f"time both kernels, with --accel {KVM.name}"
+        words = ["bytelab", "run", experiment.source or experiment.name]
+        words += ["--kernel", found.baseline.target, "--kernel", found.candidate.target]
+        return f"time it: {shlex.join([*words, '--accel', KVM.name])}"
 
     def _pairs(self, experiment: Experiment) -> Iterator[tuple[Result, Result | None, Kind]]:
         results = self.select(experiment.name)
@@ -376,7 +430,27 @@ def _group(run: Run) -> Iterable[Result]:
 
     results = [result for _, result in sorted(groups.values(), key=order)]
     _add_footprints(run, results)
+    if run.manifest:  # a run that is judged in memory has no folder
+        _add_places(run, results)
     return results
+
+
+def _add_places(run: Run, results: list[Result]) -> None:
+    cells: dict[str, list[Result]] = defaultdict(list)  # a sweep's points share one profile
+    for result in results:
+        if result.mode.counted and result.planned and result.ok and not result.control:
+            cells[file_stem(result.experiment, result.planned.name, result.target)].append(result)
+    for stem, points in cells.items():
+        if not (path := run.path / FOLDER / f"{stem}.json").exists():
+            continue
+        work = sum(work_of(sample) for point in points for sample in point.ok)
+        places = {
+            metric: {place: total / work for place, total in totals.items()}
+            for count, totals in read_json(path, CellProfile).places.items()
+            if (metric := METRICS.get(f"{count}_per_byte"))
+        }
+        for point in points:
+            point.places = places
 
 
 def footprints(run: Run) -> dict[tuple[str, str, str], Footprint]:

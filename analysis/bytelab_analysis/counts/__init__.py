@@ -4,6 +4,16 @@ Counts are work done. They are never speeds, and are never set beside timings.
 """
 
 from bytelab_analysis.counts.changes import Changes, Shift, changes, format_count, format_shift
+from bytelab_analysis.counts.coverage import Coverage, coverage
 from bytelab_analysis.counts.limits import caveats
 
-__all__ = ["Changes", "Shift", "caveats", "changes", "format_count", "format_shift"]
+__all__ = [
+    "Changes",
+    "Coverage",
+    "Shift",
+    "caveats",
+    "changes",
+    "coverage",
+    "format_count",
+    "format_shift",
+]

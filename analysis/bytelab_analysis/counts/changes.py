@@ -1,13 +1,14 @@
-"""Which kernel functions gained and lost instructions from one kernel to another."""
+"""Which kernel functions gained and lost, in each count, from one kernel to another."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from bytelab_analysis.profiles import Profile, Profiles
 from bytelab_analysis.profiles.categories import function_name
-from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS
+from bytelab_analysis.results.doubts import NOT_EXERCISED, UNEQUAL_WORK
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, Metric, work_of
 from bytelab_analysis.summary import Comparison, Result, Summary
 
 # Of the cell's kernel instructions. One tick of the timer more or less moves about this much.
@@ -16,12 +17,13 @@ _SMALLEST_SHARE = 0.0005
 
 @dataclass(frozen=True)
 class Shift:
-    """Kernel instructions for each byte, or for each operation where no bytes are moved."""
+    """A count for each byte, or for each operation where no bytes are moved."""
 
-    name: str  # of a function or a category
+    name: str  # of a function, a category or a place
     before: float
     after: float
-    share: float  # the change, as a share of all the cell's kernel instructions before
+    share: float  # the change, as a share of the cell's whole count before, or after if that was 0
+    patched: bool = False  # it is a function that the patch changed
 
     @property
     def change(self) -> float:
@@ -41,15 +43,25 @@ class Changes:
     total: Shift
     functions: list[Shift]  # by their own instructions; the largest change first
     categories: list[Shift]
+    # For each other count that moved, by its metric's name and in its unit; the largest first.
+    places: dict[str, list[Shift]] = field(default_factory=dict)
+
+    @property
+    def exercised(self) -> bool:
+        """False if it ran none of the patch. What moved is then noise, and is not listed."""
+        return _is_exercised(self.comparisons)
 
 
 def changes(summary: Summary) -> list[Changes]:
-    """For each counted cell that two kernels ran, unless it spins. In the order of the plan."""
+    """For each counted cell that two kernels ran, in the order of the plan.
+
+    A cell that spins or runs for a set time is left out, since its counts say nothing of its work.
+    """
     cells: dict[tuple[str, str, str], list[Comparison]] = defaultdict(list)
     for comparison in summary.comparisons:
         ours, sides = comparison.candidate, (comparison.candidate, comparison.baseline)
         spins = any(side.facts.get("spins") for side in sides)
-        across = comparison.across_targets
+        across = comparison.across_targets and not comparison.has_doubt(UNEQUAL_WORK)
         if across and ours.mode.counted and ours.planned and not spins:
             cells[ours.experiment, ours.planned.name, ours.target].append(comparison)
     profiles = Profiles(summary.run) if cells else None
@@ -58,7 +70,8 @@ def changes(summary: Summary) -> list[Changes]:
         baseline = comparisons[0].baseline.target
         old, new = (profiles and profiles.stage(experiment, cell, 0, t) for t in (baseline, target))
         if old and new:
-            found.append(_changes(old, new, comparisons))
+            patched = {*map(function_name, summary.changed_functions(target) or [])}
+            found.append(_changes(old, new, comparisons, patched))
     return found
 
 
@@ -68,21 +81,30 @@ def format_count(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def format_shift(shift: Shift) -> list[str]:
-    """Before, after, the change, and its share."""
-    change = f"{'+' if shift.change > 0 else ''}{format_count(shift.change)}"
-    return [format_count(shift.before), format_count(shift.after), change, f"{shift.share:+.2%}"]
+def format_shift(shift: Shift, scale: float = 1) -> list[str]:
+    """Before, after, the change, and its share. `scale` is that of `metrics.count_unit`."""
+    before, after, change = (
+        format_count(value / scale) for value in (shift.before, shift.after, shift.change)
+    )
+    return [before, after, f"{'+' if shift.change > 0 else ''}{change}", f"{shift.share:+.2%}"]
 
 
-def _changes(old: Profile, new: Profile, comparisons: list[Comparison]) -> Changes:
-    before = _rate([comparison.baseline for comparison in comparisons])
-    after = _rate([comparison.candidate for comparison in comparisons])
+def _is_exercised(comparisons: Sequence[Comparison]) -> bool:
+    return not all(comparison.has_doubt(NOT_EXERCISED) for comparison in comparisons)
+
+
+def _changes(
+    old: Profile, new: Profile, comparisons: list[Comparison], patched: Collection[str]
+) -> Changes:
+    before, after = _rates(comparisons, KERNEL_INSTRUCTIONS)
+    exercised = _is_exercised(comparisons)
+    sides = (side for c in comparisons for side in (c.baseline, c.candidate))
+    reached = {function_name(f) for side in sides for f, n in (side.reached or {}).items() if n}
 
     def ranked(theirs: Mapping[str, float], ours: Mapping[str, float]) -> list[Shift]:
         rates = ((n, theirs.get(n, 0) * before, ours.get(n, 0) * after) for n in {*theirs, *ours})
-        shifts = [Shift(name, was, now, (now - was) / before) for name, was, now in rates]
-        shifts.sort(key=lambda shift: (-abs(shift.change), shift.name))
-        return [shift for shift in shifts if abs(shift.share) >= _SMALLEST_SHARE]
+        shifts = [Shift(n, was, now, (now - was) / before, n in patched) for n, was, now in rates]
+        return _largest(shifts, reached) if exercised else []
 
     return Changes(
         experiment=new.experiment,
@@ -96,14 +118,44 @@ def _changes(old: Profile, new: Profile, comparisons: list[Comparison]) -> Chang
         categories=ranked(
             *({str(k): v for k, v in p.stacks.categories.items()} for p in (old, new))
         ),
+        places=_places(comparisons) if exercised else {},
     )
 
 
-def _rate(results: Sequence[Result]) -> float:
-    """Over all rounds, as the profile is."""
-    samples = [sample for result in results for sample in result.ok]
-    instructions = sum(sample.metrics["kernel_instructions"] for sample in samples)
-    return instructions / sum(sample.bytes or sample.ops or 1 for sample in samples)
+def _largest(shifts: Sequence[Shift], reached: Collection[str] = ()) -> list[Shift]:
+    """A function whose changed code ran is listed for a tenth of the change that others need."""
+    return [
+        shift
+        for shift in sorted(shifts, key=lambda shift: (-abs(shift.change), shift.name))
+        if abs(shift.share) >= _SMALLEST_SHARE / (10 if shift.name in reached else 1)
+    ]
+
+
+def _places(comparisons: Sequence[Comparison]) -> dict[str, list[Shift]]:
+    moves = (move for comparison in comparisons for move in comparison.moves.values())
+    found = {}
+    for metric in dict.fromkeys(move.metric for move in moves if move.is_real):
+        sides = comparisons[0].baseline, comparisons[0].candidate
+        old, new = (side.places.get(metric, {}) for side in sides)
+        before, after = _rates(comparisons, metric)
+        rates = ((name, old.get(name, 0), new.get(name, 0)) for name in {*old, *new})
+        shifts = [
+            Shift(name, was, now, (now - was) / (before or after)) for name, was, now in rates
+        ]
+        if largest := _largest(shifts):
+            found[metric.name] = largest
+    return found
+
+
+def _rates(comparisons: Sequence[Comparison], metric: Metric) -> tuple[float, float]:
+    """A count before and after, over all rounds and all points of a sweep, as the profile is."""
+
+    def rate(results: Sequence[Result]) -> float:
+        samples = [sample for result in results for sample in result.ok]
+        total = sum((metric.read(sample) or 0) * work_of(sample) for sample in samples)
+        return total / sum(map(work_of, samples))
+
+    return rate([c.baseline for c in comparisons]), rate([c.candidate for c in comparisons])
 
 
 def _own_shares(profile: Profile) -> dict[str, float]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
+from bytelab_analysis.results.metrics import LOCKED
 from bytelab_analysis.summary import Result, Summary
 
 _BLIND_SPOTS = (
-    "These are counts of instructions on one emulated CPU, not speeds. They cannot see caches, "
-    "contention, or what a mitigation costs the hardware. What string instructions copied or "
-    "filled is counted apart, as bulk bytes. The spread is over rounds that start at different "
-    "points of the timer's tick."
+    "These are counts on one emulated CPU, not speeds. They cannot see caches, contention, or what "
+    "a mitigation costs the hardware."
 )
+_BULK = "Bulk bytes are what string instructions copied or filled."
+_HIDDEN = "Locked operations, barriers, switches and misaligned copies are counted, but not priced."
 _MOST_NAMED = 4
 
 
@@ -22,7 +23,8 @@ def caveats(summary: Summary) -> list[str]:
         more = len(names) - _MOST_NAMED
         return "; ".join(names[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
-    found = [_BLIND_SPOTS] if counted else []
+    hidden = [_HIDDEN] if any(LOCKED in result.metrics for result in counted) else []
+    found = [" ".join([_BLIND_SPOTS, _BULK, *hidden])] if counted else []
     if whole := cells(lambda result: result.facts.get("counted") == "whole processes"):
         found.append(f"Counted as whole processes, start-up and exit included: {whole}.")
     if spinning := cells(lambda result: result.facts.get("spins")):

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from bytelab_analysis.results.doubts import NOT_EXERCISED
 from bytelab_analysis.summary import Comparison, Summary
 
 # `suspect` seems beyond the margin, and `open` seems within it. Neither is known to be.
-Standing = Literal["slower", "doubted", "suspect", "open", "passed"]
+# `unexercised` ran none of a kernel patch, so it speaks neither for the patch nor against it.
+Standing = Literal["slower", "doubted", "suspect", "open", "passed", "unexercised"]
 
 FAILED, NOT_JUDGED = 1, 3  # exit statuses
 _GROSS = 1.5  # times as slow as the margin allows
@@ -25,6 +27,8 @@ def can_be_judged(comparison: Comparison) -> bool:
 
 
 def standing(comparison: Comparison) -> Standing:
+    if comparison.has_doubt(NOT_EXERCISED):
+        return "unexercised"
     if comparison.doubts:
         return "doubted"
     if comparison.verdict == "slower":
@@ -49,4 +53,4 @@ def exit_status(standings: Iterable[Standing]) -> int:
     seen = set(standings)
     if "slower" in seen:
         return FAILED
-    return NOT_JUDGED if seen & {"doubted", "suspect"} else 0
+    return NOT_JUDGED if seen & {"doubted", "suspect"} or seen == {"unexercised"} else 0

@@ -1,6 +1,7 @@
 """The premises of a comparison that can fail. With a doubt, it gets no verdict.
 
 Each doubt is one definition: its name, its test, which gives the sentence, and its remedy.
+The two that only counted kernels can have, `blind` and `not-exercised`, are tested in counted.py.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from bytelab_analysis.results.result import Result
 from bytelab_analysis.units import format_number
 
 Test = Callable[[Result, Result], Iterator[str]]  # of the candidate and its baseline
+BLIND, NOT_EXERCISED, UNEQUAL_WORK = "blind", "not-exercised", "unequal-work"
 _NAMES_SHOWN = 3
 
 
@@ -67,9 +69,16 @@ def _exit_status(ours: Result, theirs: Result) -> Iterator[str]:
 
 
 def _unequal_work(ours: Result, theirs: Result) -> Iterator[str]:
-    for name, _, footprint in _sides(ours, theirs):
-        if footprint.paces_itself:
+    for name, side, footprint in _sides(ours, theirs):
+        if footprint.paces_itself and not side.mode.counted:
             yield f"{name} does less work when it gets less time, so its time is not its speed"
+
+
+def _unequal_counted_work(ours: Result, theirs: Result) -> Iterator[str]:
+    for _, side, footprint in _sides(ours, theirs):
+        if footprint.paces_itself and side.mode.counted:
+            name = side.experiment if side.name == "default" else side.name
+            yield f"'{name}' runs for a set time, so its counts are for an unknown amount of work"
 
 
 def _drift(ours: Result, theirs: Result) -> Iterator[str]:
@@ -97,10 +106,16 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
         "a command that fails may skip its work, so mend it, or compare commands that end alike",
     ),
     (
-        "unequal-work",
+        UNEQUAL_WORK,
         _unequal_work,
         "read the figure that it prints, with --score (in a file: score), or give it a fixed "
         "amount of work, as Go's -benchtime=1000x does",
+    ),
+    (
+        UNEQUAL_WORK,
+        _unequal_counted_work,
+        'read how many operations it did, with a score whose unit is "ops", or give it a fixed '
+        "amount of work",
     ),
     (
         "drift",

@@ -15,11 +15,14 @@ from bytelab_analysis.model import (
     Sample,
     Scale,
 )
+from bytelab_analysis.units import format_number
 
 Reader = Callable[[Sample], float | None]  # None where the sample does not have it
 _ALIASES = {"B/op": ALLOCATED_BYTES, "allocs/op": ALLOCATIONS}  # as Go prints them
 _DECLARATION = re.compile(r"(.+?):(higher|lower)(?::(.*))?")
 _ZERO = 1e-9  # stands for an exact 0 in a ratio
+_NO_EVENTS = 1e-15  # the same for a count per byte, where one event in a GiB is under _ZERO
+_EVENTS_PER_BYTE = ("locked/B", "barriers/B", "switches/B")  # too rare to read, so shown per MiB
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,14 @@ def _latency(name: str, label: str) -> Metric:
     return Metric(name, label, "ns", "lower", _timed(_as_reported(name)), floor=1)
 
 
-def _count(total: str, label: str, unit: str, floor: float) -> Metric:
-    read = _share(total, lambda sample: sample.bytes or sample.ops or 1)
-    return Metric(f"{total}_per_byte", label, unit, "lower", read, floor, counted=True)
+def work_of(sample: Sample) -> int:
+    """What a sample's counts are divided by."""
+    return sample.bytes or sample.ops or 1
+
+
+def _count(total: str, label: str, unit: str, floor: float = _NO_EVENTS) -> Metric:
+    read, exact = _share(total, work_of), floor == _NO_EVENTS
+    return Metric(f"{total}_per_byte", label, unit, "lower", read, floor, counted=True, exact=exact)
 
 
 def _exact(name: str, label: str, unit: str) -> Metric:
@@ -149,9 +157,28 @@ METRICS = _Catalogue(
         _count("kernel_instructions", "kernel instructions", "instr/B", 1e-6),
         _count("user_instructions", "user instructions", "instr/B", 1e-6),
         _count("bulk_bytes", "bulk bytes", "B/B", 1e-3),
+        _count("locked", "locked operations", "locked/B"),
+        _count("barriers", "barriers", "barriers/B"),
+        _count("switches", "context switches", "switches/B"),
+        _count("misaligned_bytes", "misaligned bytes", "B/B"),
     )
 )
 KERNEL_INSTRUCTIONS = METRICS["kernel_instructions_per_byte"]
+BULK_BYTES = METRICS["bulk_bytes_per_byte"]
+LOCKED, BARRIERS = METRICS["locked_per_byte"], METRICS["barriers_per_byte"]
+SWITCHES, MISALIGNED_BYTES = METRICS["switches_per_byte"], METRICS["misaligned_bytes_per_byte"]
+HIDDEN_COUNTS = (LOCKED, BARRIERS, SWITCHES, MISALIGNED_BYTES)  # instructions hide what they cost
+
+
+def count_unit(unit: str) -> tuple[str, float]:
+    """The unit in which to show a count, and how many of the metric's own it holds."""
+    return (unit.replace("/B", "/MiB"), 1 / 2**20) if unit in _EVENTS_PER_BYTE else (unit, 1)
+
+
+def from_and_to(before: float, after: float, unit: str) -> str:
+    """`from 0 to 256 barriers/MiB`"""
+    unit, scale = count_unit(unit)
+    return f"from {format_number(before / scale)} to {format_number(after / scale)} {unit}"
 
 
 def find_metric(name: str, declared: Iterable[str] = ()) -> Metric | None:

@@ -1,5 +1,6 @@
 """The samples of one cell on one target, and the figures that they give."""
 
+import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +30,9 @@ class Result:
     footprint: Footprint | None = None  # only a user's cell has one
     tree_unused: bool = False  # its target is a build, of which no cell used any file
     declared: tuple[Metric, ...] = ()  # the user's own metrics that its run names
+    # If it was counted: each count but instructions by place, in the metric's unit. The points of
+    # a sweep all have the figures of the whole sweep.
+    places: dict[Metric, dict[str, float]] = field(default_factory=dict)
 
     @property
     def mode(self) -> Mode:
@@ -86,6 +90,18 @@ class Result:
         runs = sorted(self.ok, key=lambda sample: sample.round)
         times, launches = [1 / run.speed for run in runs], [run.launch_ns for run in runs]
         return find_drift(times, launches, self.rule.margin)
+
+    @cached_property
+    def reached(self) -> dict[str, int] | None:
+        """Sample.reached, with each function's middle figure among the rounds that reached it."""
+        rounds = [sample.reached for sample in self.ok if sample.reached is not None]
+        if not rounds:
+            return None
+        names = dict.fromkeys(name for reached in rounds for name in reached)
+        return {
+            name: statistics.median_low([r[name] for r in rounds if r.get(name)] or [0])
+            for name in names
+        }
 
     @property
     def status(self) -> Status:

@@ -10,6 +10,7 @@ from bytelab_analysis.results.metrics import (
     METRICS,
     SPEED,
     Metric,
+    count_unit,
     metric_of_score,
 )
 from bytelab_analysis.stats import Estimate
@@ -95,7 +96,7 @@ def display_unit(unit: str, value: float) -> tuple[str, float]:
     """The unit in which to show a metric's value, and how many of the metric's own it holds."""
     if unit == "B/s":
         return "GiB/s", GIB
-    return {"ns": time_unit(value), "B": size_unit(value)}.get(unit, (unit, 1))
+    return {"ns": time_unit(value), "B": size_unit(value)}.get(unit, count_unit(unit))
 
 
 def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:

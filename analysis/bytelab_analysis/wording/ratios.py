@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from bytelab_analysis.results.metrics import SPEED, Metric
-from bytelab_analysis.stats import Estimate
+from bytelab_analysis.stats import COUNTED_MARGIN, Estimate
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_number
 from bytelab_analysis.wording.floors import why_no_ratio
 
 NO_INTERVAL = "no interval"
+_FINE_WITHIN = 1.1  # a ratio of counts is exact, so near 1 it gets a third decimal
 
 
 class Ratio(NamedTuple):
@@ -30,19 +31,23 @@ def as_shown(gain: float, metric: Metric) -> float:
 
 
 def spell_ratio(gain: Estimate, metric: Metric = SPEED, margin: float | None = None) -> Ratio:
-    """An end of the interval gets more digits where it would round to the `margin`."""
+    """The figure and each end get more digits where they would round to the `margin`."""
+    if margin is None and metric.counted:
+        margin = COUNTED_MARGIN
     ends = sorted(as_shown(end, metric) for end in (gain.low, gain.high) if end)
     edges = () if margin is None else (1 + margin, 1 / (1 + margin))
-    interval = " to ".join(_clear_of(edges, end) for end in ends)
-    return Ratio(f"{format_number(as_shown(gain.median, metric))}x", interval or NO_INTERVAL)
+    interval = " to ".join(_clear_of(edges, end, metric) for end in ends)
+    figure = _clear_of(edges, as_shown(gain.median, metric), metric)
+    return Ratio(f"{figure}x", interval or NO_INTERVAL)
 
 
-def _clear_of(edges: tuple[float, ...], end: float) -> str:
-    usual = 2 if end >= 1 else 3
-    for places in range(usual, 8):
-        if all(round(end, places) != round(edge, places) for edge in edges):
-            break
-    return format_number(end) if places == usual else f"{end:.{places}f}"
+def _clear_of(edges: tuple[float, ...], ratio: float, metric: Metric) -> str:
+    usual = 2 if ratio >= 1 else 3
+    is_fine = metric.counted and 1 / _FINE_WITHIN < ratio < _FINE_WITHIN
+    fewest = 3 if is_fine else usual
+    clear = (n for n in range(fewest, 8) if all(round(ratio, n) != round(e, n) for e in edges))
+    places = next(clear, fewest)
+    return f"{ratio:.{places}f}" if is_fine or places > usual else format_number(ratio)
 
 
 def ratio_of(comparison: Comparison) -> Ratio | None:

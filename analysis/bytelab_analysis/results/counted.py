@@ -1,0 +1,79 @@
+"""Judges a counted cell on two kernels: which count speaks for it, and when none can."""
+
+from collections.abc import Collection, Mapping
+
+from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED, Doubt
+from bytelab_analysis.results.metrics import (
+    BULK_BYTES,
+    HIDDEN_COUNTS,
+    KERNEL_INSTRUCTIONS,
+    Metric,
+    from_and_to,
+)
+from bytelab_analysis.results.result import Result
+from bytelab_analysis.results.weights import Move
+
+Moves = Mapping[Metric, Move]  # one for each of WEIGHTS
+_PLACES_NAMED = 2
+_SMALLEST_PLACE = 0.2  # of the largest place's change
+
+
+def headline(moves: Moves, margin: float) -> Metric:
+    """Bulk bytes where their change outweighs that of the instructions, and else instructions."""
+    instructions, bulk = moves[KERNEL_INSTRUCTIONS], moves[BULK_BYTES]
+    # A likely change in bulk bytes must not pass as `same`, but displaces no confirmed change.
+    is_likely = bulk.size > margin * min(bulk.before, bulk.after) and bulk.verdict != "same"
+    has_moved = bulk.confirmed or (is_likely and not instructions.confirmed)
+    leads = has_moved and bulk.is_material and bulk.worth > instructions.worth
+    return BULK_BYTES if leads else KERNEL_INSTRUCTIONS
+
+
+def blind(moves: Moves, metric: Metric, rivals: Collection[Metric], remedy: str) -> Doubt | None:
+    """The doubt that one of `rivals` changed, while `metric` did not or went the other way."""
+    lead = moves[metric]
+    changed = [moves[rival] for rival in rivals if rival != metric]
+    changed = [move for move in changed if move.confirmed and move.is_material]
+    if lead.confirmed:
+        against = [m for m in changed if m.opposes(lead) and not lead.clearly_outweighs(m)]
+        meanwhile = f"went the other way, {_amounts(lead)}"
+    else:
+        against = [move for move in changed if move.metric in HIDDEN_COUNTS]
+        meanwhile = "stayed within the margin" if lead.verdict == "same" else "did not clearly move"
+    if not against:
+        return None
+    told = ", and ".join(map(_told, sorted(against, key=lambda move: -move.worth)))
+    return Doubt(BLIND, f"{told}, while {metric.label} {meanwhile}", remedy)
+
+
+def _amounts(move: Move) -> str:
+    unit = move.metric.unit_of(move.candidate.ok[0])
+    return from_and_to(move.before, move.after, unit)
+
+
+def _told(move: Move) -> str:
+    """`barriers rose from 0 to 2.00 barriers/op (_copy_from_user)`"""
+    sign = 1 if move.after > move.before else -1
+    old, new = (side.places.get(move.metric, {}) for side in (move.baseline, move.candidate))
+    gains = {
+        place: sign * (new.get(place, 0) - old.get(place, 0)) for place in sorted({*old, *new})
+    }
+    ranked = sorted((p for p in gains if gains[p] > 0), key=lambda place: -gains[place])
+    places = [p for p in ranked[:_PLACES_NAMED] if gains[p] >= _SMALLEST_PLACE * gains[ranked[0]]]
+    where = f" ({', '.join(places)})" if places else ""
+    return f"{move.metric.label} {'rose' if sign > 0 else 'fell'} {_amounts(move)}{where}"
+
+
+def not_exercised(
+    candidate: Result, baseline: Result, changed: Collection[str] | None
+) -> Doubt | None:
+    """The doubt that no changed code ran. The base may also report on other kernels' patches."""
+    if candidate.reached is None or baseline.reached is None:
+        return None
+    sides = (*candidate.reached.items(), *baseline.reached.items())
+    if any(times for name, times in sides if changed is None or name in changed):
+        return None
+    if changed is not None and not changed:
+        remedy = "check that the patch is in this kernel's configuration"
+        return Doubt(NOT_EXERCISED, "no function differs between the kernels", remedy)
+    remedy = "measure a workload that reaches it"
+    return Doubt(NOT_EXERCISED, "none of the code that the patch changed ran", remedy)
