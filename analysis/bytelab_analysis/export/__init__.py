@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from bytelab_analysis.rundir import Run
 
-FORMATS = ("csv", "json", "markdown", "benchstat", "bencher", "folded", "summary")
+FORMATS = ("csv", "json", "markdown", "benchstat", "bencher", "folded", "summary", "mail")
 
 
 def export_run(run: "Run", format_name: str, out: TextIO) -> None:

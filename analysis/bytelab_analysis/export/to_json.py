@@ -9,6 +9,7 @@ import msgspec
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.decisions.quality import judge_quality
+from bytelab_analysis.report.patch import patches
 from bytelab_analysis.results.metrics import SPEED, metric_of_score
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
@@ -92,6 +93,7 @@ def write(run: Run, out: TextIO) -> None:
         "notes": premise_notes(summary),
         "cells": [_cell(summary, result) for result in summary.results],
         "comparisons": [_comparison(comparison) for comparison in summary.comparisons],
+        "patches": patches(summary),
         "claims": judge_claims(summary),
         "cliffs": cliffs.cliffs if cliffs else [],
     }

@@ -10,6 +10,7 @@ from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.cliffs import cliff_headlines
 from bytelab_analysis.report.sections.counts import brief_counts
+from bytelab_analysis.report.sections.patch import brief_patches
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
 from bytelab_analysis.report.sections.transports import transports_section
@@ -36,6 +37,7 @@ def brief_account(run: Run) -> list[Section]:
     sections.append(problems_and_notes(subject.summary))
     if subject.cliffs:
         sections.append(Section("", "Cliffs", [*cliff_headlines(subject.cliffs)]))
+    sections += brief_patches(subject.summary)
     sections += [transports_section([subject]), *brief_counts(subject.summary), _quality(subject)]
     return [section for section in sections if section.blocks]
 

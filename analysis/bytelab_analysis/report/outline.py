@@ -14,6 +14,7 @@ from bytelab_analysis.report.sections.experiments import family_sections
 from bytelab_analysis.report.sections.findings import findings_section
 from bytelab_analysis.report.sections.glossary import TERMS, glossary_section, with_definitions
 from bytelab_analysis.report.sections.machine import machine_section
+from bytelab_analysis.report.sections.patch import patch_section
 from bytelab_analysis.report.sections.problems import problems_section
 from bytelab_analysis.report.sections.profiles import profiles_section
 from bytelab_analysis.report.sections.revisions import revisions_section
@@ -40,6 +41,7 @@ def build_document(
     body = [
         revisions_section(subjects),
         *([between, trust] if len(runs) > 1 else [trust, between]),
+        patch_section(subjects),
         findings_section(subjects),
         causes_section(subjects),
         counts_section(subjects),

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from bytelab_analysis.decisions.regressions import FAILED, NOT_JUDGED
+from bytelab_analysis.modes import COUNTED
+from bytelab_analysis.results.doubts import BLIND
+from bytelab_analysis.revisions.patch import Patch
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_percent
@@ -11,6 +14,8 @@ from bytelab_analysis.wording.words import counted
 
 GATE = "gate.json"
 LAYOUTS = "layouts"  # the folder of the run that measured its slowdowns over layouts
+COUNTS = "counts"  # the folder of the run that counted the cells of a timed kernel gate
+_DIRTY = "-dirty"
 BASE, HEAD = SIDES = ("base", "head")
 
 Outcome = Literal[
@@ -21,13 +26,16 @@ Outcome = Literal[
     "layout",
     "faster",
     "cleared",
+    "not exercised",
     "not compared",
     "gone",
     "new",
     "passed",
 ]
-NOT_COMPARED: tuple[Outcome, ...] = ("not compared", "gone", "new")
-Decision = Literal["failed", "not judged", "undecided", "passed", "nothing compared"]
+NOT_COMPARED: tuple[Outcome, ...] = ("not exercised", "not compared", "gone", "new")
+Decision = Literal[
+    "failed", "no benchmark", "not judged", "undecided", "passed", "nothing compared"
+]
 UNFINISHED = "This gate was interrupted before its verdict; run it again."
 
 
@@ -62,6 +70,23 @@ class GateOutcome:
     cells: list[CellOutcome]
     build: str = ""  # the user's command; empty where the lab's own workloads were built
     notes: list[str] = field(default_factory=list)  # such as what could not be checked
+    base_subject: str = ""
+    head_subject: str = ""
+    reproduce: str = ""  # the command that runs this gate again
+    # Only a gate on Linux has these:
+    kernel: str = ""  # the variant that both revisions were built as
+    accel: str = ""  # `kvm` or `count`
+    patch: Patch | None = None  # None where it could not be known
+    time_it: str = ""  # the command that times the cells to which counts are blind
+
+    @property
+    def is_counted(self) -> bool:
+        return self.accel == COUNTED.name
+
+    @property
+    def revisions(self) -> tuple[str, str | None]:
+        """As a command names them. The work tree goes without a name."""
+        return self.base[:12], None if self.head.endswith(_DIRTY) else self.head[:12]
 
     def having(self, *outcomes: Outcome) -> list[CellOutcome]:
         """The cells with these outcomes, in the order of Outcome and the worst ratio first."""
@@ -77,22 +102,42 @@ class GateOutcome:
 
     @property
     def decision(self) -> Decision:
-        if not self.compared:
+        if not (self.compared or self.having("not exercised")):
             return "nothing compared"
         if self.having("failed", "slower"):
             return "failed"
+        if not self.compared or (self.patch and not self.patch.executed):
+            return "no benchmark"
         if any(cell.unsafe for cell in self.cells):
             return "not judged"
         return "undecided" if self.having("unconfirmed") else "passed"
 
     @property
     def exit_status(self) -> int:
-        return {"failed": FAILED, "not judged": NOT_JUDGED}.get(self.decision, 0)
+        if self.decision in ("no benchmark", "not judged"):
+            return NOT_JUDGED
+        return FAILED if self.decision == "failed" else 0
 
     @property
     def headline(self) -> str:
-        if not self.compared:
+        if self.decision == "nothing compared":
             return "No cell ran in both builds, so the gate has checked nothing."
+        if self.decision == "no benchmark":
+            return self._no_benchmark
+        idle = len(self.having("not exercised"))
+        return self._verdict + (f" {idle:,} more ran no changed code." if idle else "")
+
+    @property
+    def _no_benchmark(self) -> str:
+        why = self.patch and self.patch.why_unmeasured
+        why = why or "no cell that can be compared ran its changed code"
+        text = f"NOT JUDGED: the lab has no benchmark for this patch: {why}."
+        if better := len(self.having("faster")):
+            text += f" Still, {counted(better, 'cell')} got better."
+        return text
+
+    @property
+    def _verdict(self) -> str:
         worse = "slower" if all(cell.metric == "speed" for cell in self.compared) else "worse"
         beyond, total = f"{worse} by more than {self.margin * 100:g}%", len(self.compared)
         unsure, missed = self.having("unconfirmed"), self.having("not compared")
@@ -113,12 +158,15 @@ class GateOutcome:
             if undecided := len(self.having("doubted", "unconfirmed")):
                 text += f" {undecided:,} more could not be decided."
         else:
+            blind = sum(cell.doubts == [BLIND] for cell in self.cells)
+            total = len(self.cells) - len(self.having("not exercised"))
             counts = {
-                "with a doubt": len(self.having("doubted")),
+                "changed in a way that counts cannot judge": blind,
+                "with a doubt": len(self.having("doubted")) - blind,
                 f"seemingly {beyond}, though not confirmed": sum(cell.unsafe for cell in unsure),
                 "without a figure for head": sum(cell.unsafe for cell in missed),
             }
-            return f"NOT JUDGED, and not safe to pass: {_tally(counts, len(self.cells))}."
+            return f"NOT JUDGED, and not safe to pass: {_tally(counts, total)}."
         if faster := len(self.having("faster")):
             better = "faster" if worse == "slower" else "better"
             text += f" {faster:,} {'is' if faster == 1 else 'are'} {better}."
@@ -128,8 +176,21 @@ class GateOutcome:
 
     @property
     def sides(self) -> str:
-        dirty = " with uncommitted changes" if self.head.endswith("-dirty") else ""
+        dirty = " with uncommitted changes" if self.head.endswith(_DIRTY) else ""
         return f"Head {self.head[:12]}{dirty} against base {self.base[:12]}"
+
+    @property
+    def commits(self) -> list[str]:
+        """A line for each side, in the way that the kernel's lists cite a commit."""
+        dirty = " with uncommitted changes" if self.head.endswith(_DIRTY) else ""
+        return [
+            f"Base: {cite(self.base, self.base_subject)}",
+            f"Head: {cite(self.head, self.head_subject)}{dirty}",
+        ]
+
+
+def cite(commit: str, subject: str) -> str:
+    return f'{commit[:12]} ("{subject}")' if subject else commit[:12]
 
 
 def _tally(counts: dict[str, int], total: int) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
+
 
 class _MetricOption(click.Option):
     """A user's own metric is declared in a file that --only names, perhaps later on the line."""
@@ -37,6 +39,33 @@ def _metric(name: str, only: Sequence[str]) -> str:
     return metric_named(name, declared).name
 
 
+def require_one_way_to_build(build: str | None, kernel: str | None, accel: str) -> None:
+    if kernel is not None and build is not None:
+        raise click.UsageError("--kernel builds Linux itself; leave out --build")
+    if kernel == "":
+        raise click.UsageError("--kernel needs a variant's name, such as stock")
+    if accel != "auto" and not kernel:
+        raise click.UsageError("--accel says how a kernel runs; it needs --kernel")
+    if accel == EMULATED.name:
+        raise click.UsageError("emulated timings get no verdict; use --accel count")
+
+
+kernel = click.option(
+    "--kernel", metavar="NAME", help="The revisions are of Linux, built as this kernel variant."
+)
+source = click.option(
+    "--source",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="TREE",
+    help="The git repository that has the revisions. Default: the current one.",
+)
+accel = click.option(
+    "--accel",
+    type=click.Choice(list(GUEST_ACCELS)),
+    default="auto",
+    metavar="[auto|kvm|count]",
+    help="How kernels run. auto times them under KVM if that works, and else counts instructions.",
+)
 build = click.option(
     "--build",
     metavar="CMD",

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from bytelab.commands import _options, _revisions
-from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
 
 
 @click.command("bisect")
@@ -14,23 +13,13 @@ from bytelab_analysis.modes import EMULATED, GUEST_ACCELS
 @click.argument("bad", metavar="BAD")
 @click.option("--faster", is_flag=True, help="Find the commit that made BAD faster than GOOD.")
 @_revisions.build
-@click.option("--kernel", metavar="NAME", help="Bisect Linux, built as this kernel variant.")
-@click.option(
-    "--source",
-    type=click.Path(exists=True, file_okay=False),
-    metavar="TREE",
-    help="The git repository to bisect. Default: the current one.",
-)
+@_revisions.kernel
+@_revisions.source
 @click.option(
     "--only", multiple=True, required=True, metavar="FILE.toml|EXPERIMENT", help="What to measure."
 )
 @_revisions.where
-@click.option(
-    "--accel",
-    type=click.Choice(GUEST_ACCELS),
-    default="auto",
-    help="How kernels run: under KVM, or with their instructions counted.",
-)
+@_revisions.accel
 @_revisions.metric
 @_options.margin
 @_options.budget
@@ -70,13 +59,8 @@ def command(
     from bytelab.revisions.planning import RunOptions
 
     settings = RunOptions(**options)
-    if kernel and build is not None:
-        raise click.UsageError("--kernel builds Linux itself; leave out --build")
-    if settings.accel != "auto" and not kernel:
-        raise click.UsageError("--accel says how a kernel runs; it needs --kernel")
-    if settings.accel == EMULATED.name:
-        raise click.UsageError("emulated timings get no verdict; use --accel count")
+    _revisions.require_one_way_to_build(build, kernel, settings.accel)
     request = Request(
-        good, bad, [*only], [*where], build, kernel, source, settings, not no_profile, faster
+        [*only], [*where], build, kernel, source, settings, good, bad, not no_profile, faster
     )
     return bisect_and_show(request, out, as_json)

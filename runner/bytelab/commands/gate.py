@@ -19,13 +19,17 @@ _WHERE_COMMANDS_RUN = (
 @click.argument("base", metavar="BASE")
 @click.argument("head", metavar="[HEAD]", required=False)
 @_revisions.build
+@_revisions.kernel
+@_revisions.source
 @click.option(
     "--only",
     multiple=True,
     metavar="FILE.toml|EXPERIMENT",
-    help="What to measure. Default, in the lab's repository: the cells of bench-all --quick.",
+    help="What to measure. Default: with --kernel, the core suite, the pipe ladder and file reads; "
+    "in the lab's repository, the cells of bench-all --quick.",
 )
 @_revisions.where
+@_revisions.accel
 @_revisions.metric
 @_options.margin
 @_options.budget
@@ -36,13 +40,15 @@ _WHERE_COMMANDS_RUN = (
     "--out",
     type=click.Path(path_type=Path),
     metavar="RUN",
-    help="The run directory to create. Default: a new one under results/, or with --build in "
-    "the cache.",
+    help="The run directory to create. Default: a new one under results/, or with --build, "
+    "--kernel or --source in the cache.",
 )
 def command(
     base: str,
     head: str | None,
     build: str | None,
+    kernel: str | None,
+    source: str | None,
     only: tuple[str, ...],
     where: tuple[str, ...],
     out: Path | None,
@@ -53,33 +59,33 @@ def command(
     Builds BASE and HEAD (default: the work tree), each in a tree of its own, and runs them in
     turns. It exits 1 if a cell is confirmed slower or fails on HEAD alone, 2 if a build fails, and
     3 if a cell could not be judged and is not safe to pass.
+
+    With --kernel it judges a patch to Linux in guests, and says which cells executed the patch.
+    If none did, it exits 3.
     """
     from bytelab.commands._publish import default_run_path
     from bytelab.host.placement import Placer
     from bytelab.install import lab
     from bytelab.revisions.gate.running import run_gate
+    from bytelab.revisions.gate.showing import print_gate
     from bytelab.revisions.planning import RunOptions
-    from bytelab.terminal.console import show
-    from bytelab_analysis.decisions.quality import is_busy, load_sentences
-    from bytelab_analysis.document.blocks import Items
-    from bytelab_analysis.report.sections.causes import cause_blocks
-    from bytelab_analysis.report.sections.revisions import gate_blocks
+    from bytelab.revisions.setup import Setup
     from bytelab_analysis.rundir import require_unused
 
+    setup = Setup([*only], [*where], build, kernel, source, RunOptions(**options))
+    _revisions.require_one_way_to_build(build, kernel, setup.settings.accel)
     path = out or default_run_path("gate")
-    if not out and build is not None:  # results/ would be in the user's work tree
+    if not out and (build is not None or kernel or source):  # results/ may be in the user's tree
         path = lab.cache_dir() / "runs" / f"{path.name}-{os.getpid()}"
     require_unused(path)
-    settings = RunOptions(**options)
-    Placer.for_this_process(settings.cpus)  # refuses a CPU that cannot be had
-    run, outcome = run_gate(base, head, build, only, where, settings, path)
-    print(f"Base: {outcome.base}\nHead: {outcome.head}\nRun:  {path}")
-    if is_busy(load := run.manifest.get("load", {})):
-        print(*load_sentences(load))
-    print()
-    notes = Items([f"note: {note}" for note in outcome.notes])
-    show([*gate_blocks(outcome), notes, *cause_blocks(run)])
+    Placer.for_this_process(setup.settings.cpus)  # refuses a CPU that cannot be had
+    if kernel:
+        from bytelab.revisions.gate.kernel import run_kernel_gate
+
+        run, outcome = run_kernel_gate(base, head, setup, path)
+    else:
+        run, outcome = run_gate(base, head, setup, path)
+    print_gate(outcome, run)
     if outcome.decision == "nothing compared":
         raise InputError(f"{outcome.headline} {_WHERE_COMMANDS_RUN if build else ''}".strip())
-    print(f"\n{outcome.headline}")
     return outcome.exit_status

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bytelab.run.sampling import gross_rounds, more_rounds, open_regressions
 from bytelab_analysis.decisions.regressions import can_be_judged, standing
 from bytelab_analysis.model import BENCHMARK, Plan, Sample, Trial
+from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.revisions.gate import CellOutcome, Outcome, with_gain
 from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios
@@ -29,16 +30,17 @@ def judge(summary: Summary) -> list[CellOutcome]:
         planned[_planned_id(result), result.target].append(result)
     outcomes = []
     for key, results in named.items():
-        metric, cell_id = summary.metric(results[0]), _planned_id(results[0])
+        comparison, cell_id = compared.get(key), _planned_id(results[0])
+        metric = comparison.metric if comparison else summary.metric(results[0])
         name = "speed" if metric.is_speed else metric.name
         cell = CellOutcome(*key, cell_id, "not compared", metric=name)
-        reasons = "; ".join(f"{r.target} {r.status}: {r.reasons[0]}" for r in results if r.reasons)
+        reasons = _reasons(results)
         if broke(planned[cell_id, base], planned[cell_id, head]):
             if any(result.target == head and _has_failed(result) for result in results):
                 outcomes.append(replace(cell, outcome="failed", reason=reasons))
             continue  # the other points of a sweep that failed as a whole
         sides = {result.target: result for result in results}
-        if (comparison := compared.get(key)) and can_be_judged(comparison):
+        if comparison and can_be_judged(comparison):
             cell = with_gain(_judged(cell, comparison), comparison.rule.margin)
         elif comparison:
             cell = replace(cell, reason=comparison.note)
@@ -54,6 +56,13 @@ def judge(summary: Summary) -> list[CellOutcome]:
         reason = cell.reason if cell.doubts else reasons or cell.reason
         outcomes.append(replace(cell, reason=reason, unsafe=cell.unsafe or fails_on_head))
     return outcomes
+
+
+def _reasons(results: list[Result]) -> str:
+    said = {r.target: f"{r.status}: {r.reasons[0]}" for r in results if r.reasons}
+    if len(said) > 1 and len(set(said.values())) == 1 and results[0].status == "skipped":
+        return f"both sides {said[results[0].target]}"
+    return "; ".join(f"{target} {reason}" for target, reason in said.items())
 
 
 def broke(before: list[Result], after: list[Result]) -> bool:
@@ -81,8 +90,13 @@ def _planned_id(result: Result) -> str:
 
 def _judged(cell: CellOutcome, comparison: Comparison) -> CellOutcome:
     found, reason = standing(comparison), how_far(comparison)
+    doubts = [doubt.name for doubt in comparison.doubts]
     outcome: Outcome = "unconfirmed"
-    if found == "passed":
+    if found == "unexercised":
+        outcome, reason = "not exercised", comparison.doubts[0].sentence
+    elif doubts == [BLIND]:  # its remedy is one command for all such cells
+        outcome, reason = "doubted", comparison.doubts[0].sentence
+    elif found == "passed":
         outcome, reason = _kind_of_pass(comparison), ""
     elif found == "slower" or found == "doubted":
         outcome = found
@@ -97,7 +111,7 @@ def _judged(cell: CellOutcome, comparison: Comparison) -> CellOutcome:
         outcome=outcome,
         ratio=None if floored else comparison.ratio,
         reason=reason,
-        doubts=[doubt.name for doubt in comparison.doubts],
+        doubts=doubts,
         unsafe=found in ("doubted", "suspect"),
     )
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from made_up_noise import carry_out, experiment
 
-from bytelab.causes.changed_functions import changed_functions
 from bytelab.revisions.planning import RunOptions
 from bytelab_analysis.perf.layout import CellProfile, Recording, write_profile
 from bytelab_analysis.report import render_report
+from bytelab_analysis.report.shares import changed_functions
 from stated_project import OPTIONS, builds, commit, is_running, snapshot, stalled, wait_for
 
 QUICK = (*OPTIONS, "--no-profile")

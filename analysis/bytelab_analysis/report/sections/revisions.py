@@ -16,8 +16,10 @@ from bytelab_analysis.document.blocks import (
     profile_anchor,
     without_empty_columns,
 )
+from bytelab_analysis.report.sections.patch import by_experiment
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.results.metrics import Metric, stored_metric
+from bytelab_analysis.results.doubts import NOT_EXERCISED
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, Metric, stored_metric
 from bytelab_analysis.revisions.bisection import Bisection, load_bisection, short
 from bytelab_analysis.revisions.gate import UNFINISHED, CellOutcome, GateOutcome, load_gate
 from bytelab_analysis.rundir import Run
@@ -40,10 +42,13 @@ def revisions_section(subjects: Sequence[Subject]) -> Section:
         own: list[Block] = []
         if gate := load_gate(subject.run):
             own += [Text(gate.headline, "" if gate.decision == "passed" else "warning")]
+            own += [Items(gate.commits)] if gate.kernel else []
             own += gate_blocks(gate)
+            own += [Text(f"Note: {note}", "note") for note in gate.notes if gate.kernel]
             own += (
                 [Text("Both were built with:", "note"), Command(gate.build)] if gate.build else []
             )
+            own += [Text("To repeat it:", "note"), Command(gate.reproduce)] if gate.kernel else []
         elif found := load_bisection(subject.run):
             own += [Text(found.headline, "warning" if found.outcome == "undecided" else "")]
             own += [*bisection_blocks(found, subject.run), *_guide_to_page(found, subject)]
@@ -56,7 +61,12 @@ def revisions_section(subjects: Sequence[Subject]) -> Section:
 def gate_blocks(gate: GateOutcome) -> Iterator[Block]:
     """What bears the gate's headline out."""
     reading = how_to_read(stored_metric(cell.metric) for cell in gate.compared)
-    yield Text(f"{gate.sides}. {reading}".strip(), "note")
+    if gate.is_counted and reading:
+        reading = "Counts are of kernel instructions, unless a row names another; above 1x is more."
+    how = ""
+    if gate.kernel:
+        how = f", built as {gate.kernel} and {'counted' if gate.is_counted else 'timed under KVM'}"
+    yield Text(f"{gate.sides}{how}. {reading}".strip(), "note")
     groups = {
         "changed": [*gate.having("slower"), *reversed(gate.having("faster"))],
         "slower only by the luck of its layout": gate.having("layout"),
@@ -75,15 +85,22 @@ def gate_blocks(gate: GateOutcome) -> Iterator[Block]:
         ("gone from head", gate.having("gone")),
     ):
         problems += [f"{words}: {listed([cell.label for cell in cells], 12)}"] if cells else []
+    if idle := [(cell.experiment, cell.cell) for cell in gate.having("not exercised")]:
+        names = by_experiment(idle, ((cell.experiment, cell.cell) for cell in gate.compared))
+        problems.append(f"{NOT_EXERCISED}: {counted(len(idle), 'cell')} of {listed(names, 12)}")
     if problems:
         yield Items(problems)
+    if gate.time_it:
+        yield Text("To time what counts cannot judge, on a machine with KVM:")
+        yield Command(gate.time_it)
 
 
 def _outcomes(gate: GateOutcome, groups: dict[str, list[CellOutcome]]) -> Table:
     rows: list[Sequence[Entry] | str] = []
     for heading, cells in groups.items():
         rows += [heading, *(_outcome(gate, cell) for cell in cells)] if cells else []
-    return without_empty_columns(Table(["cell", "head over base (95% interval)", "pairs"], rows))
+    extent = "spread" if gate.is_counted else "95% interval"
+    return without_empty_columns(Table(["cell", f"head over base ({extent})", "pairs"], rows))
 
 
 def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
@@ -98,12 +115,12 @@ def _outcome(gate: GateOutcome, cell: CellOutcome) -> list[Entry]:
         if cell.over_layouts == cell.ratio:
             averaged = "this is over several layouts"
         remark = f"{averaged}; {remark}" if remark else averaged
+    is_usual = gate.is_counted and metric == KERNEL_INSTRUCTIONS
+    name = cell.label if is_usual else with_metric(cell.label, metric)
     return [
-        Entry(
-            with_metric(cell.label, metric), links=[("figures", experiment_anchor(cell.experiment))]
-        ),
+        Entry(name, links=[("figures", experiment_anchor(cell.experiment))]),
         Entry(figure or "no ratio", interval, word, remark=remark),
-        Entry(f"{cell.ratio.n:,}" if cell.ratio else ""),
+        Entry(f"{cell.ratio.n:,}" if cell.ratio and not gate.is_counted else ""),
     ]
 
 

@@ -13,7 +13,6 @@ from bytelab.experiments import catalogue, narrow
 from bytelab.experiments.expand import Definition
 from bytelab.git import git
 from bytelab.host.placement import Placer
-from bytelab.kernels.catalogue import parse_name
 from bytelab.revisions.bisect import request as notes
 from bytelab.revisions.bisect.breakage_search import find_breakage
 from bytelab.revisions.bisect.commit_targets import HostBuilds, KernelBuilds, Maker
@@ -32,6 +31,7 @@ from bytelab.revisions.builds.builder import Builder
 from bytelab.revisions.git.clone import Clone
 from bytelab.revisions.git.repository import Repository, Revision
 from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.kernels import KernelBuilder, choose_accel
 from bytelab.revisions.planning import labs_experiments, users_experiments
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.text import printable
@@ -69,12 +69,12 @@ def resume_bisection(folder: Path) -> int:
 
 
 def run_bisection(request: Request, out: Path | None) -> tuple[Run, Bisection]:
-    repository = Repository(Path(request.source or "."))
+    repository = request.repository()
     request = _resolved(request, repository)
     with contextlib.ExitStack() as stack:
         space = stack.enter_context(open_workspace())
         clone = Clone(repository, space.path / "clone", os.environ | space.guard.mark)
-        maker, definitions = stack.enter_context(_prepared(request, repository, clone))
+        request, maker, definitions = stack.enter_context(_prepared(request, repository))
         # More time, another seed or other CPUs leave it the same question.
         asked = (
             request.good,
@@ -115,19 +115,24 @@ def _resolved(request: Request, repository: Repository) -> Request:
 
 @contextlib.contextmanager
 def _prepared(
-    request: Request, repository: Repository, clone: Clone
-) -> Iterator[tuple[Maker, list[Definition]]]:
-    """Yields what builds commits, and the experiments. The ends' trees stay cached meanwhile."""
+    request: Request, repository: Repository
+) -> Iterator[tuple[Request, Maker, list[Definition]]]:
+    """Yields the request with its accel chosen, what builds commits, and the experiments.
+
+    The ends' trees stay cached meanwhile.
+    """
     only, where = request.only, request.where
     if request.kernel:
-        parse_name(request.kernel)
-        yield KernelBuilds(clone, request.kernel), narrow.where(catalogue.resolve(only), where)
+        kernels = KernelBuilder(repository, request.kernel)
+        definitions = narrow.where(catalogue.resolve(only), where)
+        settings = choose_accel(request.settings, lambda: kernels.build(Revision(request.good)))
+        yield replace(request, settings=settings), KernelBuilds(kernels), definitions
         return
     own = None if request.build is None else users_experiments(only, where, repository.root)
     builder = Builder(repository, request.build)
     with builder.open(Revision(request.good)) as good, builder.open(Revision(request.bad)) as bad:
         definitions = own or labs_experiments(only, where, [good, bad])
-        yield HostBuilds(builder), definitions
+        yield request, HostBuilds(builder), definitions
 
 
 def _find(
@@ -201,6 +206,7 @@ def _worst(cells: Sequence[CellOutcome], margin: float) -> CellOutcome:
         differs, is_open = _differs(cell, margin), cell.outcome in ("doubted", "unconfirmed")
         return not differs, not differs and not is_open, cell.ratio.median if cell.ratio else 0
 
-    if not (compared := [cell for cell in cells if cell.outcome not in NOT_COMPARED]):
+    compared = [cell for cell in cells if cell.outcome not in NOT_COMPARED]
+    if not (compared := compared or [cell for cell in cells if cell.outcome == "not exercised"]):
         raise InputError(f"no cell ran at both ends: {cells[0].label}: {cells[0].reason}")
     return min(compared, key=rank)

@@ -1,17 +1,13 @@
 """The two ways from commits to targets: a build on the host, or a kernel for a guest."""
 
 import contextlib
-import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Literal, Protocol
 
-from bytelab.kernels.build import build_tree
-from bytelab.kernels.catalogue import Kernel
-from bytelab.kernels.kbuild import BuildError
-from bytelab.revisions.builds.builder import Builder, BuildFailed
-from bytelab.revisions.git.clone import Clone
+from bytelab.revisions.builds.builder import Builder
 from bytelab.revisions.git.repository import Revision
+from bytelab.revisions.kernels import GUEST_BUDGET_S, KernelBuilder
 from bytelab.revisions.luck.measuring import laid_out
 from bytelab.targets.build import BuiltRevision
 from bytelab.targets.factory import TargetFactory, open_targets
@@ -54,28 +50,15 @@ class HostBuilds:
 
 
 class KernelBuilds:
-    """One checkout serves every commit, and the kernel cache keeps the objects between them."""
-
     kind = KERNEL
-    budget_s = 600.0  # every round is a boot
+    budget_s = GUEST_BUDGET_S
 
-    def __init__(self, clone: Clone, variant: str) -> None:
-        self._clone, self._variant = clone, variant
-        self._built: dict[str, Kernel] = {}
+    def __init__(self, builder: KernelBuilder) -> None:
+        self._builder = builder
 
     @contextlib.contextmanager
     def targets(
         self, commits: Sequence[str], layouts: LayoutUse = "none"
     ) -> Iterator[TargetFactory]:
-        yield partial(open_targets, built={short(c): self._kernel(c) for c in commits})
-
-    def _kernel(self, commit: str) -> Kernel:
-        if commit not in self._built:
-            print(f"building {short(commit)}", file=sys.stderr)
-            self._clone.switch_to(commit)
-            try:
-                say = partial(print, file=sys.stderr)
-                self._built[commit] = build_tree(self._variant, self._clone.root, say)
-            except BuildError as error:
-                raise BuildFailed(f"the build of {short(commit)} failed\n{error}") from error
-        return self._built[commit]
+        built = {short(commit): self._builder.build(Revision(commit)) for commit in commits}
+        yield partial(open_targets, built=built)

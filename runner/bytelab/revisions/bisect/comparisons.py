@@ -5,12 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
 from bytelab_analysis.results.metrics import SPEED, Metric
 from bytelab_analysis.stats import Estimate, Rule
 from bytelab_analysis.summary import Result, compare, ratios_by_round
 
 # A commit lies between the ends when it is within this of halfway, where 1 would be an end.
 _CLEAR_OF_BOTH = 0.4
+# A drift that the ends did not have is the machine's, or comes with the slowdown. A commit that the
+# cell does not execute, or that only moves a lock, leaves the count that is followed as it was.
+_HARMLESS = ("drift", NOT_EXERCISED, BLIND)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class Readings:
         if self.problem(before) or self.problem(after):
             return ""
         found = compare(self.results[after], self.results[before], "build", self.metric)
-        # A drift that the ends did not have is the machine's, or comes with the slowdown.
-        return next((str(d) for d in found.doubts if d.name != "drift"), "") if found else ""
+        doubts = found.doubts if found else ()
+        return next((str(doubt) for doubt in doubts if doubt.name not in _HARMLESS), "")
 
     def ratios(self, before: str, after: str) -> dict[int, float]:
         if self.problem(before) or self.problem(after) or self.doubt(before, after):

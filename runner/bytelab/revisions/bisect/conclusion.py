@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bytelab.causes.changed_functions import changed_functions
 from bytelab.revisions.bisect.breakage_search import Breakage
 from bytelab.revisions.bisect.comparisons import upright
 from bytelab.revisions.bisect.request import Request
@@ -17,6 +16,8 @@ from bytelab_analysis.decisions.quality import is_busy, load_sentences
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.revisions import bisection_blocks
+from bytelab_analysis.report.shares import changed_functions
+from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.revisions.bisection import Bisection, Outcome, Slowdown, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.revisions.machine import machine_in_words
@@ -44,8 +45,14 @@ def of_the_ends(
         notes.append(f"At one end only: {listed(one_sided)}.")
     if lucky := [c.label for c in cells if c.outcome == "layout" and c is not cell]:
         notes.append(f"{worse.capitalize()} only by the luck of their layout: {listed(lucky)}.")
-    if doubted := [c for c in cells if c.doubts]:
+    if doubted := [c for c in cells if c.outcome == "doubted"]:
         notes.append(f"Not judged: {listed([c.label for c in doubted])}: {doubted[0].reason}.")
+    if any(BLIND in c.doubts for c in doubted):
+        notes.append("Counts cannot judge that; --accel kvm times it.")
+    if cell.outcome == "not exercised":
+        notes.append("No cell ran code that differs between the ends; choose others with --only.")
+    elif idle := [c.label for c in cells if c.outcome == "not exercised"]:
+        notes.append(f"No code that differs between the ends ran in {listed(idle)}.")
     if cell.outcome == "unconfirmed":
         side = ", for the good end" if request.faster else ""
         notes.append(f"The ends are not known to differ beyond the margin{side}: {cell.reason}.")
@@ -59,7 +66,7 @@ def of_the_ends(
     outcome: Outcome = "no gain" if request.faster else "no slowdown"
     if cell.outcome == "layout":
         outcome = "layout"
-    is_open = cell.outcome == "unconfirmed" or any(c.unsafe for c in cells)
+    is_open = cell.outcome in ("unconfirmed", "not exercised") or any(c.unsafe for c in cells)
     return Bisection(
         outcome="undecided" if is_open else outcome,
         culprit=None,
@@ -75,7 +82,9 @@ def of_the_ends(
         ends_reason=cell.reason if cell.outcome in ("failed", "slower") else "",
         notes=notes,
         machine=machine_in_words(run),
-        reproduce=request.command(short(request.good), short(request.bad), request.settings.margin),
+        reproduce=request.gate_command(
+            short(request.good), short(request.bad), request.settings.margin
+        ),
     )
 
 
@@ -107,7 +116,7 @@ def after_search(
         bisection.notes.append(f"For this commit, layout was not ruled out: {gap}.")
     if is_busy(load := run.manifest.get("load", {})) and not run.plan.counted:
         bisection.notes.extend(load_sentences(load))
-    reproduce = request.command(short(culprit.before), short(culprit.after), margin)
+    reproduce = request.gate_command(short(culprit.before), short(culprit.after), margin)
     bisection = replace(bisection, functions=functions, reproduce=reproduce)
     if bisection.outcome != "found":
         return bisection
@@ -124,7 +133,7 @@ def after_breakage(
         repository.subject(commit),
     )
     slowdown = Slowdown(commit, subject, parent, breakage.ratio, suspects, files, breakage.reason)
-    reproduce = request.command(short(parent), short(commit), request.settings.margin)
+    reproduce = request.gate_command(short(parent), short(commit), request.settings.margin)
     bisection = replace(bisection, slowdowns=[slowdown], reproduce=reproduce)
     if suspects:
         return replace(bisection, outcome="hidden")

@@ -25,7 +25,7 @@ from bytelab.run.sampling import more_rounds
 from bytelab_analysis.decisions.questions import Question
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.model import Plan, digest
-from bytelab_analysis.results.metrics import SPEED, stored_metric
+from bytelab_analysis.results.metrics import stored_metric
 from bytelab_analysis.revisions.bisection import TriedCommit, short
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
@@ -164,8 +164,7 @@ class CellBench:
         }
         results |= {commit_of[r.target]: r for r in summary.results if r.name == self._cell.cell}
         first = summary.results[0]
-        metric = summary.metric(first)
-        metric = SPEED if metric.is_speed else metric
+        metric = stored_metric(self._cell.metric)  # of the counts, the one that moved at the ends
         by_luck = bool(self._cell.over_layouts and not summary.run.plan.layouts)
         return Readings(results, metric, first.rule, summary.run.path, self._inverted, by_luck)
 

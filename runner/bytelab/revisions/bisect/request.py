@@ -9,49 +9,17 @@ from pathlib import Path
 import msgspec
 
 from bytelab.install import lab
-from bytelab.privacy import tokens
-from bytelab.privacy.planning import shell_word
-from bytelab.revisions.planning import RunOptions
+from bytelab.revisions.setup import Setup
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import digest
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Setup):
     good: str
     bad: str
-    only: list[str]
-    where: list[str]
-    build: str | None
-    kernel: str | None
-    source: str | None
-    settings: RunOptions
     profile: bool = True
     faster: bool = False  # it looks for a gain
-
-    def command(self, before: str, after: str, margin: float | None) -> str:
-        """Writes a command that compares two commits again; no others, if they are adjacent."""
-        words = ["bytelab", "bisect" if self.kernel or self.source else "gate", before, after]
-        options = [
-            ("--build", self.build),
-            ("--kernel", self.kernel),
-            ("--source", self.source and _outside_home(self.source)),
-            ("--accel", self.kernel and self.settings.accel),
-            *(("--only", _outside_home(word)) for word in self.only),
-            *(("--where", condition) for condition in self.where),
-            ("--metric", self.settings.metric),
-            ("--margin", None if margin is None else f"{margin * 100:.3g}"),
-            ("--cpus", ",".join(map(str, self.settings.cpus))),
-        ]
-        words += [word for pair in options if pair[1] for word in pair if word]
-        if self.faster and words[1] == "bisect":
-            words.append("--faster")
-        return tokens.literal(" ".join(map(shell_word, words)))
-
-
-def _outside_home(path: str) -> str:
-    """A run must not name the user's home folder."""
-    return os.path.relpath(path) if Path(path).is_relative_to(Path.home()) else path
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Carries a gate out, from two revisions to a run that holds its outcome."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
 from bytelab.privacy import redact, scrub, tokens
 from bytelab.revisions.builds.builder import Builder
-from bytelab.revisions.git.repository import Repository
+from bytelab.revisions.git.repository import Repository, Revision
 from bytelab.revisions.judge import judge, next_trials
 from bytelab.revisions.luck.measuring import keep_cells, laid_out, until_settled
 from bytelab.revisions.luck.movers import with_mover
 from bytelab.revisions.luck.verdict import not_ruled_out, over_layouts, suspects_among
 from bytelab.revisions.planning import RunOptions, labs_experiments, users_experiments
+from bytelab.revisions.setup import Setup
 from bytelab.targets.build import BuiltRevision
 from bytelab.targets.factory import open_targets
 from bytelab_analysis.model import Plan
@@ -43,19 +45,39 @@ def plan_gate(definitions: Sequence[Definition], options: RunOptions) -> Plan:
     return plan
 
 
-def run_gate(
-    base: str,
-    head: str | None,
-    build: str | None,
-    only: Sequence[str],
-    where: Sequence[str],
-    options: RunOptions,
-    path: Path,
-) -> tuple[Run, GateOutcome]:
-    """A mistake in a user's experiments or options is found before anything is built."""
-    repository = Repository(Path.cwd())
+def revisions_of(repository: Repository, base: str, head: str | None) -> tuple[Revision, Revision]:
     old = repository.revision(base)
-    new = repository.work_tree() if head is None else repository.revision(head)
+    return old, repository.work_tree() if head is None else repository.revision(head)
+
+
+def outcome_of(
+    summary: Summary,
+    cells: list[CellOutcome],
+    setup: Setup,
+    repository: Repository,
+    old: Revision,
+    new: Revision,
+) -> GateOutcome:
+    outcome = GateOutcome(
+        str(old),
+        str(new),
+        summary.run.plan.margin,
+        cells,
+        build=tokens.literal(redact(setup.build or "")),
+        notes=premise_notes(summary),
+        base_subject=repository.subject(old.commit),
+        head_subject=repository.subject(new.commit),
+        kernel=setup.kernel or "",
+        accel=setup.settings.accel if setup.kernel else "",
+    )
+    return replace(outcome, reproduce=setup.gate_command(*outcome.revisions, setup.settings.margin))
+
+
+def run_gate(base: str, head: str | None, setup: Setup, path: Path) -> tuple[Run, GateOutcome]:
+    """A mistake in a user's experiments or options is found before anything is built."""
+    build, only, where, options = setup.build, setup.only, setup.where, setup.settings
+    repository = setup.repository()
+    old, new = revisions_of(repository, base, head)
     own = None if build is None else users_experiments(only, where, repository.root)
     plan = plan_gate(own, options) if own else None
     builder = Builder(repository, build)
@@ -72,10 +94,7 @@ def run_gate(
                 suspects, run, plan_gate(definitions, options), builder, built
             )
             cells = [checked.get((cell.experiment, cell.cell), cell) for cell in cells]
-    outcome = GateOutcome(
-        str(old), str(new), plan.margin, cells, tokens.literal(redact(build or ""))
-    )
-    outcome.notes.extend(premise_notes(summary))
+    outcome = outcome_of(summary, cells, setup, repository, old, new)
     if outcome.having("faster"):
         outcome.notes.append("a gain is as built, and may be layout luck; `bisect --faster` tells.")
     write_json(path / GATE, outcome)

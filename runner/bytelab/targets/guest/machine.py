@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -43,6 +44,13 @@ def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Mach
             file=sys.stderr,
         )
     return replace(machine, mode=EMULATED, cpus=placer.pool[:_MAX_EMULATED_VCPUS])
+
+
+def why_no_kvm(kernel: Callable[[], Kernel], insistent: bool) -> str | None:
+    """Boots a trial guest. The kernel, which may need a build, is asked for if /dev/kvm opens."""
+    machine = Machine(KVM, Placer.for_this_process([]).pool, _MIN_MEMORY_MIB)
+    limit_s = _INSISTENT_TRIAL_BOOT_S if insistent else _TRIAL_BOOT_S
+    return _why_kvm_is_closed() or _kvm_problem(kernel(), machine, limit_s)
 
 
 def counting_machine() -> Machine:
@@ -88,12 +96,18 @@ def _bootable(mib: int) -> int:
     return mib + 2 if mib == _HANGING_MEMORY_MIB else mib
 
 
-def _kvm_problem(kernel: Kernel, machine: Machine, limit_s: float) -> str | None:
-    """/dev/kvm can open and still never run a guest, so boot one as far as looking for its root."""
+def _why_kvm_is_closed() -> str | None:
     try:
         os.close(os.open("/dev/kvm", os.O_RDWR))
     except OSError as error:
         return f"/dev/kvm cannot be opened ({error.strerror})"
+    return None
+
+
+def _kvm_problem(kernel: Kernel, machine: Machine, limit_s: float) -> str | None:
+    """/dev/kvm can open and still never run a guest, so boot one as far as looking for its root."""
+    if closed := _why_kvm_is_closed():
+        return closed
     with kernel.image.open("rb") as image:
         small = replace(machine, cpus=machine.cpus[:2], memory_mib=_MIN_MEMORY_MIB)
         try:

@@ -1,0 +1,226 @@
+"""A run as a mail for the kernel's lists: one table, with the significant rows marked.
+
+The table follows the reports of Arm's Fastpath. No figure sums up its rows.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from bytelab_analysis.counts import Changes, changes, format_shift
+from bytelab_analysis.document.blocks import Block, Command, Entry, Items, Section, Table, Text
+from bytelab_analysis.document.shortening import Room
+from bytelab_analysis.profiles import Profiles
+from bytelab_analysis.report.circumstances import circumstances, run_command
+from bytelab_analysis.report.patch import patches
+from bytelab_analysis.report.sections.causes import cause_sentences
+from bytelab_analysis.report.sections.patch import by_experiment, patch_lines, shares_in_words
+from bytelab_analysis.report.sections.problems import problem_lines
+from bytelab_analysis.report.tally import tally_of
+from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, count_unit
+from bytelab_analysis.revisions.bisection import load_bisection
+from bytelab_analysis.revisions.gate import CellOutcome, GateOutcome, cell_label, load_gate
+from bytelab_analysis.rundir import Run
+from bytelab_analysis.stats import Estimate
+from bytelab_analysis.summary import Comparison, Summary
+from bytelab_analysis.units import format_percent
+from bytelab_analysis.wording.figures import format_result, how_far
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.premises import premise_notes
+from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, with_metric
+from bytelab_analysis.wording.words import counted, listed
+
+_REGRESSION, _IMPROVEMENT, _OPEN = "(R)", "(I)", "(?)"
+_MARKS = {"slower": _REGRESSION, "faster": _IMPROVEMENT}
+_MOST_ROWS = 80  # beyond that, rows without a mark are left out, and then the smallest changes
+_FUNCTIONS_BEHIND = 4
+_NOTES = Room(items=12, characters=500)
+
+
+@dataclass(frozen=True)
+class _Row:
+    comparison: Comparison
+    ratio: Estimate | None
+    mark: str = ""
+    why_open: str = ""
+    exercised: bool = True
+
+    @property
+    def cell(self) -> tuple[str, str]:
+        return self.comparison.candidate.experiment, self.comparison.candidate.name
+
+    @property
+    def size(self) -> float:
+        return max(self.comparison.ratio.median, 1 / self.comparison.ratio.median)
+
+
+def mail_blocks(run: Run) -> Iterator[Block]:
+    summary, gate, bisection = Summary(run), load_gate(run), load_bisection(run)
+    compared = [c for c in summary.comparisons if c.across_targets]
+    compared = compared or [c for c in summary.comparisons if c.kind == "baseline"]
+    if gate:
+        cells = {(cell.experiment, cell.cell): cell for cell in gate.cells}
+        rows = [_gated(row, cells[row.cell]) for row in map(_row, compared) if row.cell in cells]
+        headline, sides, again = gate.headline, gate.commits, gate.reproduce
+    elif bisection:
+        rows = [*map(_row, compared)]
+        headline, sides, again = bisection.headline, [*bisection.account], bisection.reproduce
+    else:
+        rows = [*map(_row, compared)]
+        headline, sides, again = tally_of(summary, compared), [], run_command(run)
+    shown = [row for row in rows if row.exercised]
+    yield Text(headline)
+    yield Items([*sides, *circumstances(run)])
+    yield from _comparisons(summary, shown) if rows else _figures(summary)
+    yield from _section("Behind the marked rows:", [*_behind(summary, shown)])
+    for target, patch in patches(summary).items():
+        tally, *lines = patch_lines(patch)
+        whose = f"{target}: " if run.plan.targets[2:] else ""
+        yield Section("", whose + tally, [Items(lines)])
+    if idle := [row.cell for row in rows if not row.exercised]:
+        names = listed(by_experiment(dict.fromkeys(idle), (row.cell for row in shown)), 12)
+        yield Text(f"Not exercised, so not in the table: {counted(len(idle), 'cell')} of {names}.")
+    yield from _not_judged(summary, shown, gate)
+    if again:
+        yield Section("", "To repeat it:", [Command(again)])
+    elif run.plan.kind == "measure":
+        yield Section("", "To repeat it, from the run's folder:", [Command("bytelab replay .")])
+
+
+def _row(comparison: Comparison) -> _Row:
+    ratio = None if why_no_ratio(comparison) else comparison.ratio
+    if comparison.verdict != "inconclusive":
+        return _Row(comparison, ratio, _MARKS.get(comparison.verdict, ""))
+    exercised = not comparison.has_doubt(NOT_EXERCISED)
+    return _Row(comparison, ratio, _OPEN, how_far(comparison), exercised)
+
+
+def _gated(row: _Row, cell: CellOutcome) -> _Row:
+    """The gate has the last word: it also knows of layouts, and of a counted run beside its own."""
+    ratio = cell.over_layouts or cell.ratio
+    if cell.outcome in ("doubted", "unconfirmed", "failed", "not compared"):
+        why = f"{BLIND}: {cell.reason}" if cell.doubts == [BLIND] else cell.reason
+        return _Row(row.comparison, ratio, _OPEN, why)
+    mark, exercised = _MARKS.get(cell.outcome, ""), cell.outcome != "not exercised"
+    return _Row(row.comparison, ratio, mark, exercised=exercised)
+
+
+def _section(title: str, lines: Sequence[str]) -> Iterator[Section]:
+    if lines:
+        yield Section("", title, [Items(lines)])
+
+
+def _label(summary: Summary, row: _Row) -> str:
+    target = f" on {row.comparison.candidate.target}" if summary.run.plan.targets[2:] else ""
+    return cell_label(*row.cell) + target
+
+
+def _comparisons(summary: Summary, rows: Sequence[_Row]) -> Iterator[Block]:
+    if not rows:
+        return
+    kept = rows
+    if len(rows) > _MOST_ROWS:
+        marked = sorted((r for r in rows if r.mark), key=lambda r: (r.mark == _OPEN, -r.size))
+        chosen = {id(row) for row in marked[:_MOST_ROWS]}
+        kept = [row for row in rows if id(row) in chosen]
+    timed = not all(row.comparison.metric.counted for row in rows)
+    table: list[Sequence[Entry] | str] = []
+    for heading, group in groupby(kept, lambda row: _heading(summary, row)):
+        table += [heading, *(_entries(row)[: 4 if timed else 3] for row in group)]
+    yield Text(_legend(summary, rows, timed))
+    yield Table(["Benchmark", "Base", "Ratio", "95% interval"][: 4 if timed else 3], table)
+    if rest := len(rows) - len(kept):
+        marks = Counter(row.mark for row in rows) - Counter(row.mark for row in kept)
+        which = listed([f"{n:,} {mark or 'unmarked'}" for mark, n in sorted(marks.items())])
+        yield Text(f"{rest:,} more rows are left out: {which}.")
+
+
+def _heading(summary: Summary, row: _Row) -> str:
+    ours, theirs = row.comparison.candidate, row.comparison.baseline
+    if not row.comparison.across_targets:
+        return f"{ours.experiment}, against {theirs.name}"
+    return ours.experiment + (f", on {ours.target}" if summary.run.plan.targets[2:] else "")
+
+
+def _entries(row: _Row) -> list[Entry]:
+    found, name = row.comparison, row.comparison.candidate.name
+    metric = found.metric
+    figure, interval = spell_ratio(row.ratio, metric, found.rule.margin) if row.ratio else ("", "")
+    return [
+        Entry(name if metric == KERNEL_INSTRUCTIONS else with_metric(name, metric)),
+        Entry(format_result(found.baseline, metric)[0].removesuffix(" (emulated)")),
+        Entry(figure or "no ratio", tag=row.mark),
+        Entry(interval),
+    ]
+
+
+def _legend(summary: Summary, rows: Sequence[_Row], timed: bool) -> str:
+    first, *later = summary.run.plan.targets
+    sides = "each cell over its baseline"
+    if rows[0].comparison.across_targets:
+        sides = f"{'each kernel' if later[1:] else later[0]} over {first}"
+    metrics = [row.comparison.metric for row in rows]
+    reading = how_to_read(metrics)
+    if not timed:
+        other = (
+            ", unless a row names another count" if set(metrics) != {KERNEL_INSTRUCTIONS} else ""
+        )
+        reading = f"It is of kernel instructions{other}, and above 1x is more."
+    extent = "its whole interval" if timed else "every round"
+    margin = format_percent(summary.run.plan.margin)
+    marks = f"(R)/(I) = regression/improvement, with {extent} beyond {margin}"
+    unjudged = "; (?) = not judged" if any(row.mark == _OPEN for row in rows) else ""
+    return f"The ratio is {sides}. {reading} {marks}{unjudged}."
+
+
+def _figures(summary: Summary) -> Iterator[Block]:
+    """For a run that compares nothing."""
+    results = [result for result in summary.results if result.ok]
+    rows: list[Sequence[Entry] | str] = []
+    for experiment, group in groupby(results[:_MOST_ROWS], lambda result: result.experiment):
+        figures = ([r.name, *format_result(r, summary.metric(r))] for r in group)
+        rows += [experiment, *([*map(Entry, texts)] for texts in figures)]
+    extent = "Spread" if summary.run.plan.counted else "95% interval"
+    yield Table(["Benchmark", "Median", extent], rows)
+    if rest := len(results[_MOST_ROWS:]):
+        yield Text(f"{rest:,} more rows are left out.")
+
+
+def _behind(summary: Summary, rows: Sequence[_Row]) -> Iterator[str]:
+    moved = [row for row in rows if row.mark in _MARKS.values()]
+    moved = sorted(moved, key=lambda row: (row.mark != _REGRESSION, -row.size))[:_MOST_ROWS]
+    yield from cause_sentences(summary.run)[0]
+    if not moved:
+        return
+    counts = {id(c): each for each in changes(summary) for c in each.comparisons}
+    profiles = Profiles(summary.run)
+    for row in moved:
+        found = counts.get(id(row.comparison))
+        words = _shifts(found, row) if found else shares_in_words(profiles, row.comparison)
+        if words:
+            yield f"{row.mark} {_label(summary, row)}: {words}"
+
+
+def _shifts(found: Changes, row: _Row) -> str:
+    """The places that gained and lost most of the row's own count."""
+    metric = row.comparison.metric
+    shifts = found.functions if metric == KERNEL_INSTRUCTIONS else found.places.get(metric.name, [])
+    unit, scale = count_unit(metric.unit_of(row.comparison.candidate.ok[0]))
+    told = [f"{shift.name} {format_shift(shift, scale)[2]}" for shift in shifts[:_FUNCTIONS_BEHIND]]
+    return f"{', '.join(told)} ({unit})" if told else ""
+
+
+def _not_judged(
+    summary: Summary, rows: Sequence[_Row], gate: GateOutcome | None
+) -> Iterator[Block]:
+    struck: dict[str, list[str]] = {}
+    for row in sorted((row for row in rows if row.why_open), key=lambda row: -row.size):
+        struck.setdefault(row.why_open, []).append(_label(summary, row))
+    lines = [f"{listed(labels, 3)}: {why}" for why, labels in struck.items()]
+    yield from _NOTES.fit(_section("Cannot be judged:", lines))
+    if gate and gate.time_it:
+        yield Section("", "To time what counts cannot judge:", [Command(gate.time_it)])
+    yield from _NOTES.fit(_section("Not measured:", problem_lines(summary.run)))
+    yield from _NOTES.fit(_section("Notes:", gate.notes if gate else premise_notes(summary)))

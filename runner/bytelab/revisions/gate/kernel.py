@@ -1,0 +1,132 @@
+"""Carries out a gate on Linux: two revisions are built as one variant, and judged in guests."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bytelab.driver import start_run
+from bytelab.experiments import catalogue, narrow
+from bytelab.experiments.expand import Definition
+from bytelab.kernels.catalogue import Kernel
+from bytelab.privacy import scrub
+from bytelab.revisions.gate.running import outcome_of, revisions_of
+from bytelab.revisions.judge import judge, next_trials
+from bytelab.revisions.kernels import GUEST_BUDGET_S, KernelBuilder, choose_accel
+from bytelab.revisions.planning import RunOptions
+from bytelab.revisions.setup import Setup
+from bytelab.targets.factory import open_targets
+from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Plan
+from bytelab_analysis.modes import COUNTED, KVM
+from bytelab_analysis.report.patch import patch_of
+from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
+from bytelab_analysis.revisions.gate import (
+    BASE,
+    COUNTS,
+    GATE,
+    HEAD,
+    SIDES,
+    CellOutcome,
+    GateOutcome,
+)
+from bytelab_analysis.rundir import Run, write_json
+from bytelab_analysis.summary import Summary
+from bytelab_analysis.target_kinds import KERNEL
+
+
+def run_kernel_gate(
+    base: str, head: str | None, setup: Setup, path: Path
+) -> tuple[Run, GateOutcome]:
+    """A mistake in the revisions, the experiments or the options is found before any build."""
+    repository = setup.repository()
+    old, new = revisions_of(repository, base, head)
+    builder = KernelBuilder(repository, setup.kernel or "")
+    definitions = narrow.where(_experiments(setup.only), setup.where)
+    _plan(definitions, setup.settings)  # refuses options that do not go together
+    setup = replace(setup, settings=choose_accel(setup.settings, lambda: builder.build(old)))
+    kernels = {BASE: builder.build(old), HEAD: builder.build(new)}
+
+    summary = _measure(_plan(definitions, setup.settings), kernels, path)
+    outcome = outcome_of(summary, judge(summary), setup, repository, old, new)
+    if summary.run.plan.counted:
+        outcome = replace(outcome, patch=patch_of(summary))
+    else:
+        outcome = _with_coverage(outcome, definitions, setup.settings, kernels, path / COUNTS)
+    if not outcome.patch:
+        outcome.notes.append("which cells executed the patch is not known.")
+    if blind := {cell.experiment for cell in outcome.cells if BLIND in cell.doubts}:
+        timed = _timing(setup, [d for d in definitions if d.experiment.name in blind])
+        outcome = replace(outcome, time_it=timed.gate_command(*outcome.revisions, None))
+    write_json(path / GATE, outcome)
+    return summary.run, outcome
+
+
+def _experiments(only: Sequence[str]) -> list[Definition]:
+    if only:
+        return catalogue.resolve(only)
+    return [definition for definition in catalogue.builtin() if definition.experiment.kernel_gate]
+
+
+def _plan(definitions: Sequence[Definition], options: RunOptions) -> Plan:
+    plan = options.plan("gate", definitions, dict.fromkeys(SIDES, KERNEL.name), GUEST_BUDGET_S)
+    plan.fail_on_regression = True
+    if not plan.counted:  # only a profile names the functions behind a timing
+        plan.profile, plan.cells = True, [replace(cell, profile=True) for cell in plan.cells]
+    return plan
+
+
+def _measure(plan: Plan, kernels: Mapping[str, Kernel], path: Path) -> Summary:
+    return Summary(start_run(plan, path, partial(open_targets, built=kernels), next_trials))
+
+
+def _with_coverage(
+    timed: GateOutcome,
+    definitions: Sequence[Definition],
+    options: RunOptions,
+    kernels: Mapping[str, Kernel],
+    path: Path,
+) -> GateOutcome:
+    """Counts the cells of a timed gate, to learn which of them executed the patch."""
+    print("Counting the same cells, to see which of them execute the patch.", file=sys.stderr)
+    counting = RunOptions(options.cpus, options.seed, accel=COUNTED.name)
+    try:
+        summary = _measure(_plan(definitions, counting), kernels, path)
+    except (InputError, ChildProcessError) as error:  # the timings stand without it
+        return replace(timed, notes=[*timed.notes, f"nothing was counted: {scrub(str(error))}"])
+    if not (patch := patch_of(summary)):
+        return timed
+    # A sweep's points may differ between the two runs, so cells meet by their planned ids.
+    executed = {(each.experiment, each.cell) for each in patch.executed}
+    compared = [cell for cell in judge(summary) if cell.ratio or cell.doubts]
+    ran = {cell.planned for cell in compared if (cell.experiment, cell.cell) in executed}
+    idle = {cell.planned for cell in compared} - ran
+    cells = [_unexercised(cell) if cell.planned in idle else cell for cell in timed.cells]
+    return replace(timed, cells=cells, patch=patch)
+
+
+def _unexercised(cell: CellOutcome) -> CellOutcome:
+    """A confirmed change stands, since the one counted CPU takes no contended path."""
+    if cell.outcome not in ("passed", "cleared", "unconfirmed"):
+        return cell
+    reason = "it ran no changed code when it was counted"
+    return replace(
+        cell, outcome="not exercised", doubts=[NOT_EXERCISED], reason=reason, unsafe=False
+    )
+
+
+def _timing(setup: Setup, definitions: Sequence[Definition]) -> Setup:
+    """The same gate under KVM, of these experiments alone. Their contended cells are included."""
+    names = {definition.experiment.name for definition in definitions}
+    files = [word for word in setup.only if catalogue.is_file(word)]
+    only = [d.experiment.name for d in definitions if not d.experiment.source]
+    only += [f for f in files if names & {d.experiment.name for d in catalogue.load_file(Path(f))}]
+    where = []
+    for condition in setup.where:
+        with suppress(InputError):  # it is about an experiment that is left out
+            narrow.where(definitions, [condition])
+            where.append(condition)
+    timed = RunOptions(setup.settings.cpus, accel=KVM.name)
+    return replace(setup, only=only, where=where, settings=timed)
