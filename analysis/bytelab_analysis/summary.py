@@ -21,7 +21,7 @@ from bytelab_analysis.modes import KVM, Mode
 from bytelab_analysis.perf.layout import FOLDER, CellProfile, file_stem
 from bytelab_analysis.results import counted
 from bytelab_analysis.results.costs import typical_costs
-from bytelab_analysis.results.doubts import Doubt, find_doubts
+from bytelab_analysis.results.doubts import NOT_EXERCISED, Doubt, find_doubts
 from bytelab_analysis.results.metrics import (
     HIDDEN_COUNTS,
     KERNEL_INSTRUCTIONS,
@@ -88,7 +88,10 @@ class Comparison:
         """The same two results, compared in another metric."""
         if (SPEED if metric.is_speed else metric) == self.metric:
             return self
-        return compare(self.candidate, self.baseline, self.kind, metric, self.rule)
+        found = compare(self.candidate, self.baseline, self.kind, metric, self.rule)
+        if found and self.has_doubt(NOT_EXERCISED) and found.verdict in ("same", "inconclusive"):
+            return _doubted(found, *self.doubts)
+        return found
 
     def has_doubt(self, name: str) -> bool:
         return any(doubt.name == name for doubt in self.doubts)

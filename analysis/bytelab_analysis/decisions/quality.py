@@ -25,15 +25,15 @@ class Quality:
     typical_gap: float | None  # the smallest that a typical comparison would have found
     worst_tenth_gap: float | None
 
-    @property
-    def sentences(self) -> list[str]:
+    def sentences(self, counted: bool) -> list[str]:
+        """Counts have no noise, so the gap that they could have found is the margin."""
         if not self.comparisons:
             return []
         decided = self.comparisons - self.inconclusive
         noun = "comparisons" if self.comparisons > 1 else "comparison"
         margin = format_percent(self.margin)
         said = [f"Decided {decided:,} of {self.comparisons:,} {noun}, at a margin of {margin}."]
-        if self.typical_gap is not None and self.worst_tenth_gap is not None:
+        if not counted and self.typical_gap is not None and self.worst_tenth_gap is not None:
             typical, worst = map(format_percent, (self.typical_gap, self.worst_tenth_gap))
             said.append(
                 f"A typical comparison would have found a gap of {typical}; "

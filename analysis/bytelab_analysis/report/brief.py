@@ -15,8 +15,10 @@ from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
 from bytelab_analysis.report.sections.transports import transports_section
 from bytelab_analysis.report.subjects import Subject, load_subjects
+from bytelab_analysis.results.doubts import NOT_EXERCISED
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Summary
+from bytelab_analysis.wording.doubts import doubt_lines
 from bytelab_analysis.wording.figures import command_line
 from bytelab_analysis.wording.premises import premise_notes
 from bytelab_analysis.wording.ratios import ratio_of
@@ -58,14 +60,18 @@ def _experiment(subject: Subject, experiment: Experiment) -> Iterator[Block]:
     comparisons = [c for c in summary.comparisons if c.candidate.experiment == name]
     if columns[1:]:
         yield from side_by_side(experiment, columns, brief=True)
-    if not columns[1:] or experiment.show or any(c.kind == "baseline" for c in comparisons):
+    has_own_tables = experiment.show or any(c.kind == "baseline" for c in comparisons)
+    if not columns[1:] or (has_own_tables and not subject.run.plan.counted):
         for column in columns:
             yield from results_table(experiment, column, brief=True)
-    yield Items([*_noise_floor(comparisons)])
+    if not (columns[1:] and subject.run.plan.counted):
+        yield Items([*_noise_floor(comparisons)])
     if not all(comparison.paired for comparison in comparisons):
         yield Text("unpaired: the commands did not take turns, so drift looks like a difference")
     asked = [c for c in comparisons if not c.doubts or is_asked(summary, c)]
-    yield Items([*dict.fromkeys(c.note for c in asked if c.note)])
+    notes = dict.fromkeys(c.note for c in asked if c.note and not c.doubts)
+    exercised = (c for c in asked if not c.has_doubt(NOT_EXERCISED))  # the rest are told once
+    yield Items([*notes, *doubt_lines(exercised)])
     if (best := summary.winner(name)) and best.planned:
         yield Text(f"fastest here: {command_line(best.planned)}")
 
@@ -79,6 +85,7 @@ def _noise_floor(comparisons: Sequence[Comparison]) -> Iterator[str]:
 def _quality(subject: Subject) -> Section:
     """Says what the run could resolve, and what else was running."""
     run = subject.run
+    doubts = doubt_lines(c for c in subject.summary.comparisons if c.has_doubt(NOT_EXERCISED))
     load = [] if run.plan.counted else load_sentences(run.manifest.get("load", {}))
-    text = " ".join([*judge_quality(subject.summary).sentences, *load])
-    return _untitled([Text(text)] if text else [])
+    text = " ".join([*judge_quality(subject.summary).sentences(run.plan.counted), *load])
+    return _untitled([Text(line) for line in [*doubts, text] if line])

@@ -7,6 +7,7 @@ from bytelab_analysis.document.blocks import Entry, Text
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import format_number, format_percent
+from bytelab_analysis.wording.doubts import doubt_lines
 from bytelab_analysis.wording.figures import format_result, how_far, shown_metric
 from bytelab_analysis.wording.floors import why_no_ratio
 from bytelab_analysis.wording.ratios import (
@@ -90,7 +91,7 @@ def verdict_rule(margin: float) -> str:
 
 def ratio_notes(comparisons: Sequence[Comparison]) -> Iterator[Text]:
     """The note under a table that shows these comparisons."""
-    notes = [f"Doubt {doubt}." for c in comparisons for doubt in c.doubts]
+    notes = [f"Doubt {line}." for line in doubt_lines(comparisons)]
     judged = (c for c in comparisons if not c.doubts)
     notes += [sentence(c.note) if c.note else verdict_rule(c.rule.margin) for c in judged]
     if any(c.rule.tests > 1 for c in comparisons):

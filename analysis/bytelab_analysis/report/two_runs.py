@@ -13,6 +13,7 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_percent
+from bytelab_analysis.wording.doubts import doubt_lines
 from bytelab_analysis.wording.figures import format_result, result_label
 from bytelab_analysis.wording.words import listed
 
@@ -34,10 +35,10 @@ def two_runs(comparison: RunComparison, old: Run, new: Run, margin: float) -> It
     metrics = {experiment.name: experiment.metric for experiment in old.plan.experiments}
     for name, group in groupby(comparison.changes, lambda change: change.baseline.experiment):
         changes = list(group)
-        metric = changes[0].metric
-        shown = metrics.get(name, "throughput") if metric.is_speed else metric
-        headers = [name, "A", "B", f"{metric.label} of B over A"]
-        yield Table(headers, [_row(change, shown) for change in changes])
+        for metric in dict.fromkeys(change.metric for change in changes):
+            shown = metrics.get(name, "throughput") if metric.is_speed else metric
+            headers = [name, "A", "B", f"{metric.label} of B over A"]
+            yield Table(headers, [_row(c, shown) for c in changes if c.metric == metric])
 
     tally = f"{comparison.tally} (margin {format_percent(margin)})"
     yield Section("", "", [Items([*_notes(comparison), CAVEAT, tally])])
@@ -62,4 +63,5 @@ def _notes(comparison: RunComparison) -> Iterator[str]:
             if benchmarks := [str(r.params[BENCHMARK]) for r in alone if BENCHMARK in r.params]:
                 cells += f" ({listed([*dict.fromkeys(benchmarks)], _NAMES_SHOWN)})"
             yield f"cells measured in {side} only: {cells}"
-    yield from dict.fromkeys(change.note for change in comparison.changes if change.note)
+    yield from dict.fromkeys(c.note for c in comparison.changes if c.note and not c.doubts)
+    yield from doubt_lines(comparison.changes)

@@ -51,7 +51,7 @@ def _amounts(move: Move) -> str:
 
 
 def _told(move: Move) -> str:
-    """`barriers rose from 0 to 2.00 barriers/op (_copy_from_user)`"""
+    """`barriers rose from 0 to 2.00 per op (_copy_from_user)`"""
     sign = 1 if move.after > move.before else -1
     old, new = (side.places.get(move.metric, {}) for side in (move.baseline, move.candidate))
     gains = {

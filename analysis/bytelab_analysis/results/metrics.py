@@ -22,7 +22,6 @@ _ALIASES = {"B/op": ALLOCATED_BYTES, "allocs/op": ALLOCATIONS}  # as Go prints t
 _DECLARATION = re.compile(r"(.+?):(higher|lower)(?::(.*))?")
 _ZERO = 1e-9  # stands for an exact 0 in a ratio
 _NO_EVENTS = 1e-15  # the same for a count per byte, where one event in a GiB is under _ZERO
-_EVENTS_PER_BYTE = ("locked/B", "barriers/B", "switches/B")  # too rare to read, so shown per MiB
 
 
 @dataclass(frozen=True)
@@ -171,12 +170,18 @@ HIDDEN_COUNTS = (LOCKED, BARRIERS, SWITCHES, MISALIGNED_BYTES)  # instructions h
 
 
 def count_unit(unit: str) -> tuple[str, float]:
-    """The unit in which to show a count, and how many of the metric's own it holds."""
-    return (unit.replace("/B", "/MiB"), 1 / 2**20) if unit in _EVENTS_PER_BYTE else (unit, 1)
+    """The unit in which to show a count, and how many of the metric's own it holds.
+
+    Events are too rare to read for each byte, and their metric's label already names them.
+    """
+    what, _, per = unit.partition("/")
+    if what not in ("locked", "barriers", "switches") or per not in ("B", "op"):
+        return unit, 1
+    return ("per MiB", 1 / 2**20) if per == "B" else ("per op", 1)
 
 
 def from_and_to(before: float, after: float, unit: str) -> str:
-    """`from 0 to 256 barriers/MiB`"""
+    """`from 0 to 256 per MiB`"""
     unit, scale = count_unit(unit)
     return f"from {format_number(before / scale)} to {format_number(after / scale)} {unit}"
 

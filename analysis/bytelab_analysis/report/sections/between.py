@@ -18,6 +18,7 @@ from bytelab_analysis.document.blocks import (
     slug,
 )
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.stats import Estimate
@@ -26,9 +27,10 @@ from bytelab_analysis.wording.ratios import (
     ratio_and_verdict,
     ratio_of,
     spell_ratio,
+    verdict_of,
     verdict_word,
 )
-from bytelab_analysis.wording.words import counted, listed
+from bytelab_analysis.wording.words import counted, listed, sentence
 
 _ONE_SIDED = 3  # a winner has at least this many wins for each loss
 _FEWEST_WINS = 0.25  # of the comparisons
@@ -54,6 +56,8 @@ def between_section(subjects: Sequence[Subject]) -> Section:
     blocks: list[Block] = []
     if winners := [headline for column in rivals for headline in _families(column)]:
         note = "A figure is the middle ratio of the family's experiments, and has no interval."
+        if all(column.subject.run.plan.counted for column in rivals):
+            note = "A figure spans the cells that changed. Counts are work done, and not time."
         blocks += [
             Headlines(winners),
             Text(f"{note} {CAVEAT}" if subjects[1:] else note, "note"),
@@ -72,12 +76,58 @@ def _families(column: Column) -> Iterator[Headline]:
     families: dict[str, list[Comparison]] = defaultdict(list)
     for experiment in subject.experiments:
         found = map(column.across, column.results(experiment.name))
-        families[experiment.family] += [each for each in found if each and not each.note]
+        families[experiment.family] += [each for each in found if each and _is_told(each)]
     other = subject.columns[0].label if column is not subject.columns[0] else ""
     other = other or (subject.first.label if subject.first else "")
     for family, comparisons in families.items():
         if comparisons:
-            yield _family(family, comparisons, column.label, other)
+            tell = _counted_family if all(c.metric.counted for c in comparisons) else _family
+            yield tell(family, comparisons, column.label, other)
+
+
+def _is_told(comparison: Comparison) -> bool:
+    """A counted cell's doubt may be all that a patch has to show."""
+    return not comparison.note or bool(comparison.doubts and comparison.metric.counted)
+
+
+def _counted_family(
+    family: str, comparisons: Sequence[Comparison], ours: str, theirs: str
+) -> Headline:
+    """Counts are exact, so a middle ratio would hide what is known of each cell."""
+    words = {"faster": "less work", "slower": "more work", "same": "the same work"}
+    seen = Counter(words.get(c.verdict) or verdict_of(c) for c in comparisons)
+    tally = listed([f"{word} in {n:,}" for word, n in seen.items() if word in words.values()])
+    text = f"Of {counted(len(comparisons), 'cell')}, {ours} does {tally} against {theirs}."
+    sentences = [text if tally else f"No cell has a verdict on {ours} against {theirs}."]
+    if rest := [f"{word} ({n:,})" for word, n in seen.items() if word not in words.values()]:
+        sentences.append(f"Not judged: {', '.join(rest).replace('doubt: ', '')}.")
+    blind = next((c for c in comparisons if c.has_doubt(BLIND)), None)
+    if blind:
+        cell = f"{blind.candidate.experiment} at “{blind.candidate.name}”"
+        sentences.append(f"In {cell}, {blind.doubts[0].sentence}.")
+    sentences.append(_widest_gap(comparisons, ours))
+    figure, scope = _span([c for c in comparisons if c.verdict in ("faster", "slower")])
+    if not figure:
+        doubted = blind or next((c for c in comparisons if c.doubts and not tally), None)
+        figure = "no change" if tally and not blind else "no verdict"
+        scope = verdict_of(doubted) if doubted else ""
+    topic = f"The {family} experiments" if family else ""
+    advice = sentence(blind.doubts[0].remedy).removesuffix(".") if blind else ""
+    text = " ".join(filter(None, sentences))
+    return Headline(figure, text, f"family-{slug(family)}", topic, advice, scope)
+
+
+def _span(changed: Sequence[Comparison]) -> tuple[str, str]:
+    """`1.02x to 4.22x`, and the count that it is in."""
+    if not changed:
+        return "", ""
+    metrics = dict.fromkeys(each.metric.label for each in changed)
+    scope = f"in {listed([*metrics])}"
+    ratios = [ratio_of(each) for each in sorted(changed, key=lambda each: -each.ratio.median)]
+    if len(metrics) == 1 and (least := ratios[0]) and (most := ratios[-1]):
+        return " to ".join(dict.fromkeys([least.figure, most.figure])), scope
+    verdicts = {verdict_of(each) for each in changed}
+    return "mixed" if len(verdicts) > 1 else f"{verdicts.pop()} work", scope
 
 
 def _family(family: str, comparisons: Sequence[Comparison], ours: str, theirs: str) -> Headline:

@@ -1,6 +1,7 @@
 """Counted kernels: what counts cannot see, and which functions gained and lost."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bytelab_analysis.counts import Changes, Shift, caveats, changes, format_shift
 from bytelab_analysis.document.blocks import (
@@ -15,58 +16,90 @@ from bytelab_analysis.document.blocks import (
 from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.report.entries import ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.results.metrics import (
+    BULK_BYTES,
+    HIDDEN_COUNTS,
+    KERNEL_INSTRUCTIONS,
+    METRICS,
+    Metric,
+    count_unit,
+)
 from bytelab_analysis.summary import Comparison, Summary
 from bytelab_analysis.wording.figures import format_result
-from bytelab_analysis.wording.words import prefixed
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import ratio_of, verdict_of
+from bytelab_analysis.wording.words import counted, listed, prefixed
 
-_MOST_FUNCTIONS = 25
+_MOST_FUNCTIONS, _MOST_PLACES = 25, 10
 _OPEN_CELLS = 3
-_BRIEF_ROOM = Room(rows=11)
+_BRIEF_ROOM, _BRIEF_ROOM_FOR_PLACES = Room(rows=9), Room(rows=4)
 
 
 def counts_section(subjects: Sequence[Subject]) -> Section:
     blocks: list[Block] = []
     for subject in subjects:
         blocks += [Text(prefixed(subject.label, s), "note") for s in caveats(subject.summary)]
-        for place, each in enumerate(_ranked(subject.summary)):
+        ranked = _ranked(subject.summary)
+        for place, each in enumerate(found for found in ranked if found.exercised):
             own = [*_tables(each), *ratio_notes(_totals(each))]
             if any(p.stacks.total for p in subject.profiles.select(each.experiment, each.cell)):
                 own.append(
                     Text("", links=[("Flamegraphs", profile_anchor(each.experiment, each.cell))])
                 )
             blocks.append(Fold(prefixed(subject.label, _title(each)), own, place < _OPEN_CELLS))
+        if idle := [f"{each.experiment} {each.cell}" for each in ranked if not each.exercised]:
+            text = f"Not exercised, so with no functions to show: {listed(idle)}."
+            blocks.append(Text(prefixed(subject.label, text), "note"))
     return Section("counts", "Counted instructions", blocks)
 
 
 def brief_counts(summary: Summary) -> Iterator[Section]:
-    """The few cells whose counts moved most, and what counts cannot see."""
-    moved = [each for each in _ranked(summary) if _has_moved(each)]
+    """The few cells whose counts moved most, even under the margin, and what counts cannot see."""
+    moved = [each for each in _ranked(summary) if each.exercised and _has_moved(each)]
     for each in moved[:_OPEN_CELLS]:
-        yield Section("", _title(each), [*_BRIEF_ROOM.fit(_tables(each))])
-    more = (
-        [f"and {len(moved) - _OPEN_CELLS} more cells in the report"] if moved[_OPEN_CELLS:] else []
-    )
+        yield Section("", _title(each), [*_brief_tables(each)])
+    rest = len(moved[_OPEN_CELLS:])
+    more = [f"and {counted(rest, 'more cell')} in the report"] if rest else []
     yield from (Section("", "", [Text(sentence)]) for sentence in [*more, *caveats(summary)])
 
 
 def _ranked(summary: Summary) -> list[Changes]:
-    return sorted(changes(summary), key=lambda each: -abs(each.total.share))
+    """Cells with a change or a doubt come first, and then the largest changes."""
+
+    def rank(found: Changes) -> tuple[bool, float]:
+        bulk = (
+            c.moves[BULK_BYTES] for c in found.comparisons if c.metric == BULK_BYTES and c.moves
+        )
+        shares = [found.total.share, *(move.worth / found.total.before for move in bulk)]
+        return all(c.verdict == "same" for c in found.comparisons), -max(map(abs, shares))
+
+    return sorted(changes(summary), key=rank)
 
 
 def _title(found: Changes) -> str:
-    return (
-        f"{found.experiment} {found.cell}: {found.target} against {found.baseline}, "
-        f"{found.total.share:+.1%} kernel instructions"
-    )
+    """A sweep is told by its points' sum, unless another count than instructions speaks for one."""
+    start = f"{found.experiment} {found.cell}: {found.target} against {found.baseline}"
+    lead, *others = found.comparisons
+    if others:
+        if not (own := [c for c in found.comparisons if c.metric != KERNEL_INSTRUCTIONS]):
+            return f"{start}, {found.total.share:+.2%} kernel instructions"
+        lead = max(own, key=lambda c: max(c.ratio.median, 1 / c.ratio.median))
+        start += f", at {lead.candidate.name}"
+    label, ratio = lead.metric.label, ratio_of(lead)
+    change = f"{ratio.figure} the {label}" if ratio else f"{label} {why_no_ratio(lead)}"
+    return f"{start}, {change} ({verdict_of(lead) or 'no verdict'})"
 
 
 def _in_each_count(comparison: Comparison) -> list[Comparison]:
-    return [found for m in METRICS.values() if m.counted and (found := comparison.by(m))]
+    """The count that it is judged by comes first."""
+    metrics = dict.fromkeys([comparison.metric, *METRICS.values()])
+    return [found for m in metrics if m.counted and (found := comparison.by(m))]
 
 
 def _has_moved(found: Changes) -> bool:
-    return any(each.verdict != "same" for c in found.comparisons for each in _in_each_count(c))
+    counts = (each for c in found.comparisons for each in _in_each_count(c))
+    is_judged = any(c.verdict != "same" for c in counts if c.metric not in HIDDEN_COUNTS)
+    return bool(found.functions or found.places or is_judged)
 
 
 def _totals(found: Changes) -> list[Comparison]:
@@ -75,30 +108,68 @@ def _totals(found: Changes) -> list[Comparison]:
 
 
 def _tables(found: Changes) -> Iterator[Block]:
-    rows = [
-        [
-            Entry(each.metric.label),
-            *(Entry(*format_result(side, each.metric)) for side in (each.baseline, each.candidate)),
-            ratio_entry(each),
-        ]
-        for each in _totals(found)
-    ]
-    if rows:
+    if rows := [_total_row(each) for each in _totals(found)]:
         yield Table(["count", found.baseline, found.target, "ratio"], rows)
+    sides = found.baseline, found.target
+    yield from _places(found, sides)
+    yield _functions(found, sides)
     if found.functions:
-        yield _shifts("function", found.functions[:_MOST_FUNCTIONS], found)
-        yield _shifts("category", [*found.categories, found.total], found)
-    else:
-        yield Text("No function's count changed by 0.05% of the cell's.", "note")
+        yield _shifts(
+            f"category, {found.unit}", sides, [*found.categories, found.total], code=False
+        )
 
 
-def _shifts(kind: str, shifts: Sequence[Shift], found: Changes) -> Table:
-    headers = [f"{kind}, {found.unit}", found.baseline, found.target, "change", "of all"]
+def _brief_tables(found: Changes) -> Iterator[Block]:
+    """The title names the kernels, and the counts that stood still are left out."""
+    sides, rows = ("before", "after"), []
+    for each in _totals(found):
+        is_main = each.metric in (KERNEL_INSTRUCTIONS, found.comparisons[0].metric)
+        has_verdict = each.verdict in ("faster", "slower") and each.metric not in HIDDEN_COUNTS
+        if is_main or has_verdict or each.metric.name in found.places:
+            name, before, after, ratio = _total_row(each)
+            ratio = replace(ratio, tag="") if each.doubts else ratio
+            rows.append([name, Entry(before.text), Entry(after.text), ratio])
+    if rows:
+        yield Table(["count", *sides, "ratio (spread)"], rows)
+    yield from _BRIEF_ROOM_FOR_PLACES.fit(_places(found, sides))
+    yield from _BRIEF_ROOM.fit([_functions(found, sides)])
+    if found.categories[1:] and any(c.verdict in ("faster", "slower") for c in found.comparisons):
+        categories = _shifts(f"category, {found.unit}", sides, found.categories, code=False)
+        yield from _BRIEF_ROOM.fit([categories])
+
+
+def _total_row(each: Comparison) -> list[Entry]:
+    figures = (Entry(*format_result(side, each.metric)) for side in (each.baseline, each.candidate))
+    ratio = ratio_entry(each) if ratio_of(each) else Entry(tag=verdict_of(each))
+    return [Entry(each.metric.label), *figures, ratio]
+
+
+def _functions(found: Changes, sides: Sequence[str]) -> Block:
+    if not found.functions:
+        return Text("No function's instructions changed by 0.05% of the cell's.", "note")
+    return _shifts(f"function, {found.unit}", sides, found.functions[:_MOST_FUNCTIONS])
+
+
+def _places(found: Changes, sides: Sequence[str]) -> Iterator[Table]:
+    for name, shifts in found.places.items():
+        yield _places_of(METRICS[name], shifts[:_MOST_PLACES], found, sides)
+
+
+def _places_of(
+    metric: Metric, shifts: Sequence[Shift], found: Changes, sides: Sequence[str]
+) -> Table:
+    """No shares are given, since the whole count may have been 0."""
+    unit, scale = count_unit(metric.unit_of(found.comparisons[0].candidate.ok[0]))
+    rows = [[Entry(s.name, code="name"), *map(Entry, format_shift(s, scale)[:3])] for s in shifts]
+    return Table([f"{metric.label}, {unit}", *sides, "change"], rows)
+
+
+def _shifts(title: str, sides: Sequence[str], shifts: Sequence[Shift], code: bool = True) -> Table:
     rows = [
         [
-            Entry(shift.name, code="name" if kind == "function" else ""),
+            Entry(shift.name, "patched" if shift.patched else "", code="name" if code else ""),
             *map(Entry, format_shift(shift)),
         ]
         for shift in shifts
     ]
-    return Table(headers, rows)
+    return Table([title, *sides, "change", "of all"], rows)

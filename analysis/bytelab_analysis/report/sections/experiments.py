@@ -21,7 +21,7 @@ from bytelab_analysis.model import Experiment
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
-from bytelab_analysis.report.sections.tables import results_table, side_by_side
+from bytelab_analysis.report.sections.tables import hidden_counts_table, results_table, side_by_side
 from bytelab_analysis.report.sections.trust import noise_sentence
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
 from bytelab_analysis.wording.figures import command_line
@@ -89,6 +89,7 @@ def _blocks(
     for column in columns:
         summary = f"Table of {counted(len(sides[column.label]), 'cell')}"
         blocks = results_table(experiment, column)
+        blocks += filter(None, [hidden_counts_table(experiment, column)])
         if controls := column.subject.controls.get((column.target, experiment.name)):
             blocks.append(Text(noise_sentence(controls), "note"))
         yield Fold(prefixed(column.label, summary), blocks, shown and len(columns) == 1)

@@ -33,6 +33,11 @@ TERMS = {
     "distance": "how far into a 4 KiB page the destination lies after the source",
     "cliff": "a range of sizes or distances at which a copy is suddenly slow",
     "finalist": "one of the best settings of a search, measured again on fresh samples",
+    "bulk": "bytes that a string instruction (rep movs, rep stos) copied or filled",
+    "blind": "something changed whose cost counts cannot see, such as locks, so it must be timed",
+    "exercised": "a cell ran code that the patch changed",
+    "patched": "the function's compiled code differs between the two kernels",
+    "misaligned": "bulk bytes whose destination began at no multiple of 8",
     "stage": "one program of a pipeline",
 }
 
@@ -90,4 +95,9 @@ def _words(blocks: Sequence[Block]) -> Iterator[str]:
             case Table():
                 yield from block.headers
                 for row in block.rows:
-                    yield from [row] if isinstance(row, str) else (f"{e.text} {e.tag}" for e in row)
+                    yield from [row] if isinstance(row, str) else map(_shown, row)
+
+
+def _shown(entry: Entry) -> str:
+    """A function's detail is a mark of the lab's. Other details are figures, or a user's words."""
+    return f"{entry.text} {entry.tag} {entry.detail if entry.code == 'name' else ''}"

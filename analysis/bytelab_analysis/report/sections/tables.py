@@ -13,10 +13,11 @@ from bytelab_analysis.report.cell_words import label
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes, result_entry
 from bytelab_analysis.report.grouping import grouped
 from bytelab_analysis.report.subjects import Column
-from bytelab_analysis.results.metrics import Metric
+from bytelab_analysis.results.metrics import HIDDEN_COUNTS, Metric
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.wording.figures import shown_metric
-from bytelab_analysis.wording.ratios import ratio_heading
+from bytelab_analysis.wording.floors import why_no_ratio
+from bytelab_analysis.wording.ratios import ratio_heading, ratio_of
 from bytelab_analysis.wording.words import listed
 
 Field = tuple[str, Callable[[Result], Entry]]  # a column's header, and how it reads a row's result
@@ -68,40 +69,84 @@ def results_table(experiment: Experiment, column: Column, brief: bool = False) -
     ]
 
 
+def hidden_counts_table(experiment: Experiment, column: Column) -> Table | None:
+    """Each cell's locked operations, barriers, switches and misaligned bytes, if it has them."""
+    results = [r for r in column.results(experiment.name) if HIDDEN_COUNTS[0] in r.metrics]
+    fields: list[Field] = [(m.label, partial(result_entry, metric=m)) for m in HIDDEN_COUNTS]
+    return _table([_names(experiment), *fields], results) if results else None
+
+
 def side_by_side(
     experiment: Experiment, columns: Sequence[Column], brief: bool = False
 ) -> list[Block]:
     by_name = [{r.name: r for r in column.results(experiment.name)} for column in columns]
     cells = [*{name: result for results in by_name for name, result in results.items()}.values()]
     labels = {id(r): c.label for c, rs in zip(columns, by_name, strict=True) for r in rs.values()}
+    led_by = _leading_counts(experiment, columns)
     fields: list[Field] = []
     main: list[Field] = []
     shown: list[Comparison] = []
     for column, results in zip(columns, by_name, strict=True):
         across = [found for result in results.values() if (found := column.across(result))]
         other = labels[id(across[0].baseline)] if across else ""
-        figures, further = _column_fields(experiment, column, other)
+        figures, further = _column_fields(experiment, column, other, led_by, brief)
         main += [_among(results, field) for field in figures]
         fields += [*main[-len(figures) :], *(_among(results, field) for field in further)]
         shown += across
     if brief:
         measured = [c for c in cells if any(c.name in own and own[c.name].ok for own in by_name)]
-        return _brief(experiment, "", measured, main, [f for f in fields if f not in main])
+        # The counts that moved get tables of their own, cell by cell.
+        rest = [] if all(c.mode.counted for c in cells) else [f for f in fields if f not in main]
+        return _brief(experiment, "", measured, main, rest)
     return [_table([_names(experiment), *fields], cells), *ratio_notes(shown)]
 
 
+def _leading_counts(experiment: Experiment, columns: Sequence[Column]) -> dict[str, Metric]:
+    """The cells that are judged by another count than their table's, with that count."""
+    return {
+        result.name: found.metric
+        for column in columns
+        for result in column.results(experiment.name)
+        if (found := column.across(result)) and _has_own_count(found, column)
+    }
+
+
+def _has_own_count(found: Comparison, column: Column) -> bool:
+    return found.metric.counted and found.metric != column.subject.summary.metric(found.candidate)
+
+
 def _column_fields(
-    experiment: Experiment, column: Column, other: str
+    experiment: Experiment, column: Column, other: str, led_by: dict[str, Metric], brief: bool
 ) -> tuple[list[Field], list[Field]]:
     """A column's figure and its ratio to `other`; and its further metrics, if it has an `other`."""
     metric = column.metric(experiment.name)
-    heading = f"{ratio_heading(metric)}, {column.label} to {other}"
-    figures: list[Field] = [
-        (column.label, partial(result_entry, metric=metric)),
-        (heading, lambda result: ratio_entry(column.across(result))),
-    ]
+    is_terse = brief and metric.counted
+    heading = f"{'ratio' if led_by else ratio_heading(metric)}, {column.label} to {other}"
+    if is_terse:
+        heading = "ratio" if led_by else ratio_heading(metric)
+
+    def figure(result: Result) -> Entry:
+        entry = result_entry(result, led_by.get(result.name, metric) if metric.counted else metric)
+        return replace(entry, detail="") if is_terse and result.status == "ok" else entry
+
+    def ratio(result: Result) -> Entry:
+        entry = ratio_entry(found := column.across(result))
+        if found and result.name in led_by:
+            entry = replace(entry, remark=_in_which_count(found, metric, entry.remark))
+        return replace(entry, detail="") if is_terse else entry
+
+    figures: list[Field] = [(column.label, figure), (heading, ratio)]
     further = _further_fields(experiment, column, column.across) if other else []
     return figures, [(f"{header}, {column.label}", read) for header, read in further]
+
+
+def _in_which_count(found: Comparison, usual: Metric, remark: str) -> str:
+    """`in bulk bytes; kernel instructions 1.012x`"""
+    parts = [f"in {found.metric.label}", remark]
+    if found.metric != usual and (other := found.by(usual)):
+        ratio = ratio_of(other)
+        parts.append(f"{usual.label} {ratio.figure if ratio else why_no_ratio(other)}")
+    return "; ".join(filter(None, parts))
 
 
 def _among(results: dict[str, Result], field: Field) -> Field:
@@ -150,7 +195,9 @@ def _terse(read: Callable[[Result], Entry], result: Result) -> Entry:
 
 
 def _further_fields(experiment: Experiment, column: Column, compared: Compared) -> list[Field]:
+    """The hidden counts get a column only where the experiment asks for one."""
     metrics = column.subject.summary.further_metrics(experiment)
+    metrics = [m for m in metrics if m not in HIDDEN_COUNTS or m.name in experiment.also]
     return [(metric.label, partial(_further, metric, compared)) for metric in metrics]
 
 

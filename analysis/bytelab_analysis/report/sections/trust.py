@@ -19,6 +19,7 @@ from bytelab_analysis.document.charts.model import Chart, Lines, Point, Series
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject, all_columns
+from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
 from bytelab_analysis.summary import Comparison
 from bytelab_analysis.units import format_percent
 from bytelab_analysis.wording.premises import premise_notes
@@ -27,8 +28,12 @@ from bytelab_analysis.wording.words import counted, prefixed
 _MANY_OPEN = 0.2  # of the comparisons
 _COUNTED = (
     "This run counted instructions in an emulated machine. Other programs cannot disturb the "
-    "counts, but they are not speeds: caches, locks and waiting are not in them."
+    "counts, but they are not speeds: caches, contention and waiting are not in them."
 )
+_COUNTED_DOUBTS = {
+    BLIND: "Counts cannot judge {}, where something changed whose cost they cannot see.",
+    NOT_EXERCISED: "{} ran none of the patch, and got no verdict.",
+}
 # These stop at their own question, so the number of comparisons with a verdict would mislead.
 _QUESTIONS = {
     "gate": "A gate asks only whether head is worse by more than {margin}. So a cell can pass and "
@@ -76,8 +81,12 @@ def _trust(subject: Subject) -> Iterator[str]:
         yield from load_sentences(load) if _is_timed(subject) else []
         return
     summary = subject.summary
-    if doubted := sum(bool(c.doubts) for c in summary.comparisons if is_asked(summary, c)):
-        yield f"A premise failed in {counted(doubted, 'comparison')}, which got no verdict."
+    doubted = [c for c in summary.comparisons if c.doubts and is_asked(summary, c)]
+    for name, sentence in _COUNTED_DOUBTS.items():
+        if count := sum(c.has_doubt(name) for c in doubted):
+            yield sentence.format(counted(count, "cell"))
+    if count := sum(c.doubts[0].name not in _COUNTED_DOUBTS for c in doubted):
+        yield f"A premise failed in {counted(count, 'comparison')}, which got no verdict."
     if quality.comparisons:
         decided = quality.comparisons - quality.inconclusive
         rest = (
