@@ -101,9 +101,11 @@ def _changes(
     sides = (side for c in comparisons for side in (c.baseline, c.candidate))
     reached = {function_name(f) for side in sides for f, n in (side.reached or {}).items() if n}
 
-    def ranked(theirs: Mapping[str, float], ours: Mapping[str, float]) -> list[Shift]:
+    def ranked(
+        theirs: Mapping[str, float], ours: Mapping[str, float], marked: Collection[str] = ()
+    ) -> list[Shift]:
         rates = ((n, theirs.get(n, 0) * before, ours.get(n, 0) * after) for n in {*theirs, *ours})
-        shifts = [Shift(n, was, now, (now - was) / before, n in patched) for n, was, now in rates]
+        shifts = [Shift(n, was, now, (now - was) / before, n in marked) for n, was, now in rates]
         return _largest(shifts, reached) if exercised else []
 
     return Changes(
@@ -114,7 +116,7 @@ def _changes(
         unit=KERNEL_INSTRUCTIONS.unit_of(comparisons[0].candidate.ok[0]),
         comparisons=comparisons,
         total=Shift("all", before, after, after / before - 1),
-        functions=ranked(_own_shares(old), _own_shares(new)),
+        functions=ranked(_own_shares(old), _own_shares(new), patched),
         categories=ranked(
             *({str(k): v for k, v in p.stacks.categories.items()} for p in (old, new))
         ),

@@ -38,13 +38,14 @@ def build_document(
     """Flamegraphs are drawn into `out`, and left out without it."""
     subjects = load_subjects(runs)
     trust, between = trust_section(subjects), between_section(subjects)
+    findings, counts = findings_section(subjects), counts_section(subjects)
+    is_between_kernels = len(subjects[0].columns) > 1  # the findings are of the first kernel alone
     body = [
         revisions_section(subjects),
         *([between, trust] if len(runs) > 1 else [trust, between]),
         patch_section(subjects),
-        findings_section(subjects),
+        *([counts, findings] if is_between_kernels else [findings, counts]),
         causes_section(subjects),
-        counts_section(subjects),
         claims_section(subjects),
         cliffs_section(subjects),
         *family_sections(subjects),

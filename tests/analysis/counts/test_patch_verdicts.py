@@ -241,7 +241,9 @@ def test_every_medium_leads_with_the_count_that_moved(tmp_path):
 
 def test_a_command_that_runs_for_a_set_time_gets_no_ratio_and_no_functions(tmp_path):
     paced = {"footprint": Footprint(paces_itself=True)}
-    run = patched_run(tmp_path, {"timed": plus(kernel_instructions={"alloc_pages": -540})}, fields=paced)
+    run = patched_run(
+        tmp_path, {"timed": plus(kernel_instructions={"alloc_pages": -540})}, fields=paced
+    )
     [found] = across(run)
     assert (verdict_of(found), changes(Summary(run))) == ("doubt: unequal-work", [])
     assert 'a score whose unit is "ops"' in found.doubts[0].remedy

@@ -97,15 +97,15 @@ def _counted_family(
     words = {"faster": "less work", "slower": "more work", "same": "the same work"}
     seen = Counter(words.get(c.verdict) or verdict_of(c) for c in comparisons)
     tally = listed([f"{word} in {n:,}" for word, n in seen.items() if word in words.values()])
-    text = f"Of {counted(len(comparisons), 'cell')}, {ours} does {tally} against {theirs}."
+    text = f"Against {theirs}, {ours} does {tally} of {counted(len(comparisons), 'cell')}."
     sentences = [text if tally else f"No cell has a verdict on {ours} against {theirs}."]
+    sentences.append(_widest_gap(comparisons, ours))
     if rest := [f"{word} ({n:,})" for word, n in seen.items() if word not in words.values()]:
         sentences.append(f"Not judged: {', '.join(rest).replace('doubt: ', '')}.")
     blind = next((c for c in comparisons if c.has_doubt(BLIND)), None)
     if blind:
         cell = f"{blind.candidate.experiment} at “{blind.candidate.name}”"
         sentences.append(f"In {cell}, {blind.doubts[0].sentence}.")
-    sentences.append(_widest_gap(comparisons, ours))
     figure, scope = _span([c for c in comparisons if c.verdict in ("faster", "slower")])
     if not figure:
         doubted = blind or next((c for c in comparisons if c.doubts and not tally), None)
@@ -123,11 +123,12 @@ def _span(changed: Sequence[Comparison]) -> tuple[str, str]:
         return "", ""
     metrics = dict.fromkeys(each.metric.label for each in changed)
     scope = f"in {listed([*metrics])}"
+    words = {verdict_of(each) for each in changed}
+    word = "" if len(words) > 1 else words.pop()
     ratios = [ratio_of(each) for each in sorted(changed, key=lambda each: -each.ratio.median)]
     if len(metrics) == 1 and (least := ratios[0]) and (most := ratios[-1]):
-        return " to ".join(dict.fromkeys([least.figure, most.figure])), scope
-    verdicts = {verdict_of(each) for each in changed}
-    return "mixed" if len(verdicts) > 1 else f"{verdicts.pop()} work", scope
+        return f"{' to '.join(dict.fromkeys([least.figure, most.figure]))} {word}".strip(), scope
+    return f"{word} work" if word else "mixed", scope
 
 
 def _family(family: str, comparisons: Sequence[Comparison], ours: str, theirs: str) -> Headline:

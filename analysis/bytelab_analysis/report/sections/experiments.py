@@ -21,7 +21,12 @@ from bytelab_analysis.model import Experiment
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
-from bytelab_analysis.report.sections.tables import hidden_counts_table, results_table, side_by_side
+from bytelab_analysis.report.sections.tables import (
+    hidden_counts_table,
+    leading_counts,
+    results_table,
+    side_by_side,
+)
 from bytelab_analysis.report.sections.trust import noise_sentence
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
 from bytelab_analysis.wording.figures import command_line
@@ -66,6 +71,9 @@ def _blocks(
     alike = [r for c in columns for r in sides[c.label] if (r.mode.counted) == metric.counted]
     chart = result_chart(experiment, common_metric(alike, metric), sides, colours)
     if chart:
+        for count in dict.fromkeys(leading_counts(experiment, columns).values()):
+            if own := result_chart(experiment, count, sides, colours):
+                yield Figure(slug(experiment.name, count.name), own)
         yield Figure(slug(experiment.name), chart)
     else:
         reasons = [text for results in sides.values() for r in results for text in r.reasons]

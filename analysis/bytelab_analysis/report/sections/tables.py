@@ -82,7 +82,7 @@ def side_by_side(
     by_name = [{r.name: r for r in column.results(experiment.name)} for column in columns]
     cells = [*{name: result for results in by_name for name, result in results.items()}.values()]
     labels = {id(r): c.label for c, rs in zip(columns, by_name, strict=True) for r in rs.values()}
-    led_by = _leading_counts(experiment, columns)
+    led_by = leading_counts(experiment, columns)
     fields: list[Field] = []
     main: list[Field] = []
     shown: list[Comparison] = []
@@ -101,7 +101,7 @@ def side_by_side(
     return [_table([_names(experiment), *fields], cells), *ratio_notes(shown)]
 
 
-def _leading_counts(experiment: Experiment, columns: Sequence[Column]) -> dict[str, Metric]:
+def leading_counts(experiment: Experiment, columns: Sequence[Column]) -> dict[str, Metric]:
     """The cells that are judged by another count than their table's, with that count."""
     return {
         result.name: found.metric

@@ -92,7 +92,8 @@ def _trust(subject: Subject) -> Iterator[str]:
         rest = (
             ", and the rest are too uncertain to call" if 0 < decided < quality.comparisons else ""
         )
-        yield f"{decided:,} of {counted(quality.comparisons, 'comparison')} got a verdict{rest}."
+        whole = counted(quality.comparisons, "other comparison" if doubted else "comparison")
+        yield f"{decided:,} of {whole} got a verdict{rest}."
         yield f"A difference under {margin} counts as none."
     if not _is_timed(subject):
         return
