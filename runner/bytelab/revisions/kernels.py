@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from bytelab.kernels.build import build_commit, build_tree
 from bytelab.kernels.catalogue import Kernel
@@ -21,7 +20,10 @@ from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.revisions.bisection import short
 
 GUEST_BUDGET_S = 600.0  # for one run under KVM, where every round is a boot
-_say = partial(print, file=sys.stderr)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 class KernelBuilder:

@@ -42,8 +42,9 @@ class RunOptions:
         """
         unsearched = [replace(d, experiment=replace(d.experiment, search=0)) for d in definitions]
         plan = build_plan(unsearched, 1, self.seed, list(targets), targets, controls=False)
-        plan.kind, plan.tier, plan.joint = kind, "quick", True
+        plan.kind, plan.tier = kind, "quick"
         plan.cpus, plan.metric, plan.accel = self.cpus, self.metric, self.accel
+        plan.joint = not plan.counted  # a spread of counts has no error rate to share
         set_rule(plan, self.rounds, self.margin, self.budget, default_budget)
         return plan
 

@@ -35,6 +35,7 @@ from bytelab_analysis.revisions.gate import (
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.target_kinds import KERNEL
+from bytelab_analysis.wording.words import listed
 
 
 def run_kernel_gate(
@@ -102,9 +103,12 @@ def _with_coverage(
     executed = {(each.experiment, each.cell) for each in patch.executed}
     compared = [cell for cell in judge(summary) if cell.ratio or cell.doubts]
     ran = {cell.planned for cell in compared if (cell.experiment, cell.cell) in executed}
-    idle = {cell.planned for cell in compared} - ran
+    known = {cell.planned for cell in compared}
+    idle, notes = known - ran, [*timed.notes]
+    if unknown := [cell.label for cell in timed.compared if cell.planned not in known]:
+        notes.append(f"not counted, so not known to execute the patch: {listed(unknown)}.")
     cells = [_unexercised(cell) if cell.planned in idle else cell for cell in timed.cells]
-    return replace(timed, cells=cells, patch=patch)
+    return replace(timed, cells=cells, patch=patch, notes=notes)
 
 
 def _unexercised(cell: CellOutcome) -> CellOutcome:
