@@ -5,10 +5,11 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #define IDLE_DESCRIPTORS 100
 
-static int instance;
+static int instance, idle;
 
 static int new_eventfd(void)
 {
@@ -26,20 +27,39 @@ static void control(int command, int fd)
         fail_errno("epoll_ctl");
 }
 
+/*
+ * The instance's tree is sorted by the address of each file, and then by descriptor. With
+ * duplicates of one file, its shape does not depend on where the kernel's allocator put them.
+ */
+static int new_idle_descriptor(void)
+{
+    int fd = dup(idle);
+    if (fd < 0)
+        fail_errno("dup");
+    return fd;
+}
+
+static void prepare_instance(void)
+{
+    if ((instance = epoll_create1(0)) < 0)
+        fail_errno("epoll_create1");
+    idle = new_eventfd();
+    for (int i = 0; i < IDLE_DESCRIPTORS; i++)
+        control(EPOLL_CTL_ADD, new_idle_descriptor());
+}
+
 static void prepare_unwatched(struct worker *worker)
 {
-    if (!worker->number) {
-        if ((instance = epoll_create1(0)) < 0)
-            fail_errno("epoll_create1");
-        for (int i = 0; i < IDLE_DESCRIPTORS; i++)
-            control(EPOLL_CTL_ADD, new_eventfd());
-    }
-    worker->fd = new_eventfd();
+    if (!worker->number)
+        prepare_instance();
+    worker->fd = new_idle_descriptor();
 }
 
 static void prepare_watched(struct worker *worker)
 {
-    prepare_unwatched(worker);
+    if (!worker->number)
+        prepare_instance();
+    worker->fd = new_eventfd();
     control(EPOLL_CTL_ADD, worker->fd);
 }
 

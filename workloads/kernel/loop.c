@@ -1,6 +1,6 @@
 /*
  * kernel-loop: repeats one operation of the kernel a fixed number of times (docs/core-suite.md).
- * The threads share that number, which is a pass. Each turn is one untimed pass and one timed pass,
+ * The threads share that number, which is a pass. Each turn is a short warm-up and one timed pass,
  * whatever length the lab suggests, so a faster kernel is never given more work.
  */
 #include "loop.h"
@@ -16,7 +16,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -25,7 +24,9 @@
 
 #define MAX_THREADS 256
 #define SLICE_NS (100 * NS_PER_MS) /* the longest that Linux grants */
-#define DEFERRED_WORK_MS 100
+#define WARM_UP_DIVISOR 8
+#define GRACE_PERIODS_MS 100
+#define KFREE_RCU_MS 6200 /* kfree_rcu() holds a small batch back for 5 s */
 #define STRAY_FAULTS 16 /* for each thread: its stack, or a page that the kernel has moved */
 
 static const struct operation *const operations[] = {
@@ -53,7 +54,9 @@ static const struct option_row options[] = {
 static const struct operation *operation;
 static struct worker workers[MAX_THREADS];
 static pthread_barrier_t barrier;
+static pthread_mutex_t cpu_locks[MAX_THREADS]; /* by place_of() */
 static cpu_set_t allowed;
+static uint64_t share; /* each thread's operations in the next pass */
 
 void require_moved(ssize_t moved, size_t wanted, const char *call)
 {
@@ -93,9 +96,14 @@ static void run_until_asleep(void)
 }
 
 /* A pass is too short for the scheduler to spread the threads, so they are dealt to the CPUs. */
+static int place_of(const struct worker *worker)
+{
+    return operation->hands_on ? 0 : worker->number % CPU_COUNT(&allowed);
+}
+
 static void pin(const struct worker *worker)
 {
-    int place = operation->hands_on ? 0 : worker->number % CPU_COUNT(&allowed), cpu = 0;
+    int place = place_of(worker), cpu = 0;
     while (!CPU_ISSET(cpu, &allowed) || place--)
         cpu++;
     cpu_set_t own;
@@ -105,11 +113,25 @@ static void pin(const struct worker *worker)
         fail_errno("moving to CPU %d", cpu);
 }
 
+/*
+ * Threads that share a CPU work one after the other. Otherwise one that a kernel thread preempted
+ * with a lock in hand would start a convoy, whose cost differs by several percent from run to run.
+ */
+static void do_share(struct worker *worker)
+{
+    pthread_mutex_t *cpu = &cpu_locks[place_of(worker)];
+    if (!operation->hands_on)
+        pthread_mutex_lock(cpu);
+    operation->repeat(worker, share);
+    if (!operation->hands_on)
+        pthread_mutex_unlock(cpu);
+}
+
 static void pass(struct worker *worker)
 {
     if (threads > 1)
         pthread_barrier_wait(&barrier);
-    operation->repeat(worker, count / threads);
+    do_share(worker);
     if (threads > 1)
         pthread_barrier_wait(&barrier);
 }
@@ -130,6 +152,7 @@ static void start_workers(void)
     pthread_barrier_init(&barrier, NULL, threads);
     for (unsigned i = 0; i < threads; i++) {
         workers[i].number = i;
+        pthread_mutex_init(&cpu_locks[i], NULL);
         if (operation->prepare)
             operation->prepare(&workers[i]);
     }
@@ -145,10 +168,10 @@ static void start_workers(void)
  * pass. A count must have all of its own pass's deferred work and none of another's. Waiting costs
  * a counted guest next to no instructions, but it would swamp a time.
  */
-static void await_deferred_work(void)
+static void await_deferred_work(unsigned ms)
 {
-    if (timed_by_counting() && !getenv("NOWAIT"))
-        usleep(DEFERRED_WORK_MS * 1000);
+    if (timed_by_counting())
+        nanosleep(&(struct timespec){ms / 1000, ms % 1000 * NS_PER_MS}, NULL);
 }
 
 static struct rusage usage_so_far(void)
@@ -177,13 +200,15 @@ static void check_usage(struct record *record, const struct rusage *before)
 
 static void measure(void)
 {
+    share = count / threads / WARM_UP_DIVISOR + 1;
     pass(&workers[0]);
-    await_deferred_work();
+    await_deferred_work(KFREE_RCU_MS);
+    share = count / threads;
     struct rusage before = usage_so_far();
     struct record record = {.ops = count};
     record.start_ns = timed_begin();
     pass(&workers[0]);
-    await_deferred_work();
+    await_deferred_work(GRACE_PERIODS_MS);
     record.ns = timed_end() - record.start_ns;
     check_usage(&record, &before);
     record_emit(&record);

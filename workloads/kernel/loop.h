@@ -34,6 +34,21 @@ extern const struct operation unix_message, tcp_message, tcp_stream;
 /* With this as its only argument the program exits at once. fork_exec runs it so. */
 #define EXIT_AT_ONCE "--exit"
 
+/*
+ * How many objects a loop makes before it frees them. The memory cgroup charges them by the page.
+ * One object that is made and freed on a page's boundary would charge and uncharge a page each
+ * time, which added 11% to those runs that happened to start there.
+ */
+#define BATCH 64
+
+/* Takes the size of the next batch off `*count`. */
+static inline int next_batch(uint64_t *count)
+{
+    int batch = *count < BATCH ? *count : BATCH;
+    *count -= batch;
+    return batch;
+}
+
 extern const char *folder;      /* --folder */
 extern uint64_t receive_offset; /* --offset */
 extern size_t page_size;

@@ -46,13 +46,26 @@ static void prepare_tree(struct worker *worker)
     inode = status.st_ino;
 }
 
+/* Growing the table of descriptors later, when threads share it, would wait for RCU. */
+static void prepare_descriptors(struct worker *worker)
+{
+    prepare_tree(worker);
+    int highest = top + BATCH * (worker->number + 1) + 1, fd = fcntl(top, F_DUPFD, highest);
+    if (fd < 0)
+        skip("these threads need over %d descriptors; raise `ulimit -n`", highest);
+    close(fd);
+}
+
 static void open_and_close(struct worker *worker, uint64_t count)
 {
     (void)worker;
-    while (count--) {
-        int fd = openat(top, PATH, O_RDONLY);
-        if (fd < 0 || close(fd))
-            fail_errno("opening and closing %s", PATH);
+    for (int fds[BATCH], batch; (batch = next_batch(&count));) {
+        for (int i = 0; i < batch; i++)
+            if ((fds[i] = openat(top, PATH, O_RDONLY)) < 0)
+                fail_errno("opening %s", PATH);
+        for (int i = 0; i < batch; i++)
+            if (close(fds[i]))
+                fail_errno("closing %s", PATH);
     }
 }
 
@@ -68,5 +81,5 @@ static void stat_file(struct worker *worker, uint64_t count)
     }
 }
 
-const struct operation open_close = {"open", prepare_tree, .repeat = open_and_close};
+const struct operation open_close = {"open", prepare_descriptors, .repeat = open_and_close};
 const struct operation stat_path = {"stat", prepare_tree, .repeat = stat_file};

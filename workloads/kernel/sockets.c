@@ -60,32 +60,51 @@ static void prepare_tcp(struct worker *worker)
     prepare_buffers(worker);
 }
 
+static void put(const struct worker *worker, int fd, size_t size)
+{
+    require_moved(send(fd, worker->memory, size, MSG_DONTWAIT), size, "send");
+}
+
 /* Only the ends of what arrives are compared, to keep user space's share small. */
-static void transfer(const struct worker *worker, int from, int to, size_t size)
+static void take(const struct worker *worker, int fd, size_t size)
 {
     const uint8_t *sent = worker->memory;
     uint8_t *received = worker->memory + round_up(BLOCK, page_size) + receive_offset;
     received[0] = received[size - 1] = 0;
-    require_moved(send(from, sent, size, MSG_DONTWAIT), size, "send");
-    require_moved(recv(to, received, size, MSG_WAITALL), size, "recv");
+    require_moved(recv(fd, received, size, MSG_WAITALL), size, "recv");
     if (received[0] != sent[0] || received[size - 1] != sent[size - 1])
         fail("wrong bytes came through the socket");
 }
 
+static void queue_and_drain(struct worker *worker, uint64_t count)
+{
+    for (int batch; (batch = next_batch(&count));) {
+        for (int i = 0; i < batch; i++)
+            put(worker, worker->fd, MESSAGE);
+        for (int i = 0; i < batch; i++)
+            take(worker, worker->peer, MESSAGE);
+    }
+}
+
+/* Each message carries the acknowledgement of the one before it. */
 static void ask_and_answer(struct worker *worker, uint64_t count)
 {
     while (count--) {
-        transfer(worker, worker->fd, worker->peer, MESSAGE);
-        transfer(worker, worker->peer, worker->fd, MESSAGE);
+        put(worker, worker->fd, MESSAGE);
+        take(worker, worker->peer, MESSAGE);
+        put(worker, worker->peer, MESSAGE);
+        take(worker, worker->fd, MESSAGE);
     }
 }
 
 static void stream(struct worker *worker, uint64_t count)
 {
-    while (count--)
-        transfer(worker, worker->fd, worker->peer, BLOCK);
+    while (count--) {
+        put(worker, worker->fd, BLOCK);
+        take(worker, worker->peer, BLOCK);
+    }
 }
 
-const struct operation unix_message = {"unix-message", prepare_unix, .repeat = ask_and_answer};
+const struct operation unix_message = {"unix-message", prepare_unix, .repeat = queue_and_drain};
 const struct operation tcp_message = {"tcp-message", prepare_tcp, .repeat = ask_and_answer};
 const struct operation tcp_stream = {"tcp-stream", prepare_tcp, .repeat = stream};
