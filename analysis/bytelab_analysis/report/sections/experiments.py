@@ -71,9 +71,9 @@ def _blocks(
     alike = [r for c in columns for r in sides[c.label] if (r.mode.counted) == metric.counted]
     chart = result_chart(experiment, common_metric(alike, metric), sides, colours)
     if chart:
-        for count in dict.fromkeys(leading_counts(experiment, columns).values()):
-            if own := result_chart(experiment, count, sides, colours):
-                yield Figure(slug(experiment.name, count.name), own)
+        for leading in dict.fromkeys(leading_counts(experiment, columns).values()):
+            if own := result_chart(experiment, leading, sides, colours):
+                yield Figure(slug(experiment.name, leading.name), own)
         yield Figure(slug(experiment.name), chart)
     else:
         reasons = [text for results in sides.values() for r in results for text in r.reasons]
