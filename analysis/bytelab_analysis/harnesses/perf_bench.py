@@ -20,6 +20,9 @@ from bytelab_analysis.model import Scale
 _RUNNING = re.compile(r"# Running '?([\w-]+/[\w-]+)'? benchmark")
 _FUNCTION = re.compile(r"# function '([^']+)'")
 _EXECUTED = re.compile(r"# Executed ([\d,]{1,24}) ")
+_THREADS = re.compile(r"Run summary \[PID \d+\]: (\d{1,6}) threads")
+# A thread's operations were divided by these whole seconds, so the product gives them back.
+_EACH_THREAD = re.compile(r"Averaged (\d{1,12}) operations/sec \S+ \S+ total secs = (\d{1,6})\b")
 _BYTE_RATE = re.compile(rf"({NUMBER}) (?:([KMG])B|bytes)/sec")
 _CYCLES = re.compile(rf"({NUMBER}) cycles/byte")
 _EACH = re.compile(rf"({NUMBER}) usecs/op")
@@ -35,10 +38,16 @@ def read(text: str) -> Iterator[Reading]:
         found = list(_results(name, output))
         if not found and (total := _TOTAL.search(output)):
             found = [printed(name, total[1], TIME, 1e9)]
-        if executed := _EXECUTED.search(output):
-            count = int(executed[1].replace(",", ""))
-            found = [replace(reading, operations=count) for reading in found]
-        yield from found
+        done = _operations(output)
+        yield from (replace(reading, operations=done) for reading in found)
+
+
+def _operations(output: str) -> int:
+    """How many the whole run did, or 0 if the output does not tell."""
+    if executed := _EXECUTED.search(output):
+        return int(executed[1].replace(",", ""))
+    threads, each = _THREADS.search(output), _EACH_THREAD.search(output)
+    return int(threads[1]) * int(each[1]) * int(each[2]) if threads and each else 0
 
 
 def _results(benchmark: str, output: str) -> Iterator[Reading]:

@@ -18,7 +18,9 @@ def read(text: str) -> Iterator[Reading]:
     for title, output in zip(parts[::2], parts[1::2], strict=True):
         name = title.strip() or "will-it-scale"
         if average := _AVERAGE.search(output):
-            yield printed(name, average[1], OPERATION_RATE)
+            # It prints every second of its warm-up too, and ends its tasks after the last second.
+            done = sum(map(int, _SECOND.findall(output[: average.start()])))
+            yield printed(name, average[1], OPERATION_RATE, operations=done)
         elif totals := _SECOND.findall(output.partition("measurement")[2]):  # it was cut short
             yield Reading(name, statistics.fmean(map(int, totals)), OPERATION_RATE)
     for line in short_lines(text.partition(_HEADER)[2]):

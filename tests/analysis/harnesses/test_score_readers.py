@@ -265,6 +265,34 @@ def test_every_harness_has_a_case():
     assert {case[0] for case in CASES} == HARNESSES.keys()
 
 
+def operations(text, harness):
+    return {name: own[0].operations for name, own in read_scores(text, Scoring(harness)).items()}
+
+
+@given(st.lists(st.integers(1, 10**12), min_size=7, max_size=12))
+def test_will_it_scale_did_the_operations_of_every_second_with_its_warm_up(totals):
+    seconds = [f"min:1 max:{total} total:{total}" for total in totals]
+    text = "\n".join(["testcase:a", "warmup", *seconds[:6], "measurement", *seconds[6:], ""])
+    assert operations(f"{text}average:{totals[-1]}\n", "will-it-scale") == {"a": sum(totals)}
+    # Without its last line it was ended at some point of a second that it never reported.
+    assert operations(text, "will-it-scale") == {"a": 0}
+
+
+@given(st.integers(1, 4096), st.integers(1, 10**9), st.integers(1, 600))
+def test_perf_benchs_rate_for_each_thread_gives_its_operations(threads, rate, seconds):
+    text = (
+        "# Running 'epoll/wait' benchmark:\n"
+        f"Run summary [PID 7]: {threads} threads monitoring on 64 file-descriptors for 8 secs.\n"
+        f"Averaged {rate} operations/sec (+- 0.99%), total secs = {seconds}\n"
+    )
+    assert operations(text, "perf-bench") == {"epoll/wait": threads * rate * seconds}
+
+
+def test_perf_bench_has_no_operations_where_its_output_does_not_tell():
+    told = {name: done for name, done in operations(PERF_BENCH, "perf-bench").items() if done}
+    assert told == {"sched/pipe": 1000}
+
+
 def test_go_test_json_is_read_as_its_text():
     assert figures(GO_JSON, "go") == GO_FIGURES
 
