@@ -27,7 +27,7 @@ from bytelab.run.preview import preview, time_ahead, trim_control
 from bytelab.run.rounds import FollowUp, Listener, run_rounds
 from bytelab.run.sampling import next_trials
 from bytelab.run.session import Session, open_session
-from bytelab.run.target import Target, run_batch
+from bytelab.run.target import Counts, Target, run_batch
 from bytelab.targets.factory import TargetFactory, open_targets
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
@@ -97,6 +97,9 @@ def _carry_out(
     session.executor.pinning.expect(plan, footprints(run))
 
     with Progress(run) as progress:
+        for target in targets:
+            if isinstance(target, Counts):
+                target.follow(progress.counted)
         before = stage_programs(plan, session.executor)
         _sample(run, targets, follow_up, progress)
         after = stage_programs(plan, session.executor)

@@ -2,9 +2,12 @@
  * A QEMU plugin that counts what one x86-64 vCPU executes between marks (marks.h). It writes to the
  * descriptor given as fd=N; without one it only proves that it loads. Besides the lines of tally.h:
  *
- *     run NUMBER                                   what follows belongs to this pipeline
- *     record EXECUTIONS ITERATIONS BULK_BYTES      ends one record's counts, with user space's
- *     processes EXECUTIONS ITERATIONS BULK_BYTES   the same for a pipeline that marked no part
+ *     run NUMBER           what follows belongs to this pipeline
+ *     record COUNTS        ends one record's counts, with user space's as in an `at` line
+ *     processes COUNTS     the same for a pipeline that marked no part
+ *
+ * Calls from the translated code are what is slow. So instructions are counted inline, and the
+ * plugin is called only for a block of the kernel, its calls and returns, and a string's stores.
  */
 #include "marks.h"
 #include "qemu.h"
@@ -15,7 +18,10 @@
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define LONGEST_BLOCK 512 /* QEMU's TCG_MAX_INSNS */
 #define STACK_SLOTS (1 << 22)
+#define STRING_SLOTS 1021
+#define ALIGNMENT 8 /* the widest step of a string instruction */
 
 EXPORT int qemu_plugin_version = API;
 
@@ -23,13 +29,19 @@ static FILE *out;
 static bool counting, marked;
 static int open_parts, live_processes;
 static struct counts user;
-static uint64_t executed; /* in all, while counting */
 
-/* The string instruction that began last. */
-static struct string {
-    uint64_t address, executed;
-    struct counts *counts;
-} string;
+/* The instructions begun since the boot, less the string instructions that are a whole block. */
+static struct steps {
+    uint64_t kernel, user;
+} *steps;
+static uint64_t user_steps_at_mark;
+
+/* The kernel's block that began last. */
+static struct {
+    struct steps steps_after; /* if it runs to its end, and nothing else runs */
+    struct tally *tally;      /* NULL unless it was counted */
+    enum kind ending;
+} latest;
 
 /*
  * The kernel's chain of calls is followed by where each call stores its return address. A return
@@ -41,95 +53,133 @@ static struct slot {
     struct tally *call;
 } slots[STACK_SLOTS];
 
+/* The string instruction that stored last, and how far it has come. */
+static struct string {
+    uint64_t address, steps, destination, iterations, width;
+    bool misaligned;
+    struct counts *counts; /* NULL unless it is counted */
+} string;
+/* By address, the last run of each, for when it goes on after a fault or an interrupt. */
+static struct string earlier_strings[STRING_SLOTS];
+static int stores_filter = API >= 3 ? STORES : LOADS_AND_STORES;
+
 static struct slot *slot_at(uint64_t address)
 {
     return &slots[address / sizeof(address) % STACK_SLOTS];
 }
 
-static void called(unsigned vcpu, uint32_t access, uint64_t address, void *site)
+static void called(unsigned vcpu, uint32_t access, uint64_t address, void *block)
 {
     if (qemu_plugin_mem_is_store(access)) {
-        caller = latest_tally->site == site && counting ? latest_tally : tally_of(caller, site);
+        caller = latest.tally ? latest.tally : tally_of(caller, block);
         *slot_at(address) = (struct slot){address, caller};
     }
 }
 
-static void returned(unsigned vcpu, uint32_t access, uint64_t address, void *site)
+static void returned(unsigned vcpu, uint32_t access, uint64_t address, void *block)
 {
     struct slot *slot = slot_at(address);
     caller = slot->address == address ? slot->call->caller : NULL;
     slot->address = 0;
 }
 
-static bool in_kernel(uint64_t address)
+/* A fault can end a block early. What ran of it is then counted as a shorter block. */
+static void settle_latest_block(void)
 {
-    return address >> 63;
-}
-
-static struct counts *counts_of(struct site *site)
-{
-    return in_kernel(site->address) ? tally_counts(caller, site) : &user;
-}
-
-static void user_instruction(unsigned vcpu, void *nothing)
-{
-    caller = NULL;
-    user.executions += counting;
-    executed += counting;
-}
-
-static void kernel_instruction(unsigned vcpu, void *site)
-{
-    if (counting) {
-        tally_counts(caller, site)->executions++;
-        executed++;
+    uint64_t lost = latest.steps_after.kernel - steps->kernel;
+    struct tally *whole = latest.tally;
+    if (lost && whole) {
+        whole->counts.executions--;
+        tally_counts(tally_find(whole->caller, block_cut(whole->block, lost)))->executions++;
     }
-}
-
-/* QEMU enters a string instruction anew for each iteration. Only the first entry is an execution.
- */
-static void string_instruction(unsigned vcpu, void *data)
-{
-    struct site *site = data;
-    if (!in_kernel(site->address))
+    if (latest.steps_after.user != steps->user)
         caller = NULL;
-    if (counting && (site->address != string.address || executed != string.executed)) {
-        string = (struct string){
-            .address = site->address, .executed = ++executed, .counts = counts_of(site)};
-        string.counts->executions++;
+    latest.steps_after = *steps;
+}
+
+static void kernel_block(unsigned vcpu, void *data)
+{
+    struct block *block = data;
+    if (latest.steps_after.kernel != steps->kernel || latest.steps_after.user != steps->user)
+        settle_latest_block();
+    latest.steps_after.kernel += block->length;
+    latest.ending = block->ending;
+    latest.tally = counting ? tally_of(caller, block) : NULL;
+    if (latest.tally)
+        tally_counts(latest.tally)->executions++;
+}
+
+static void end_string(void)
+{
+    if (string.counts) {
+        uint64_t bytes = string.iterations * string.width;
+        string.counts->iterations += string.iterations;
+        string.counts->bulk_bytes += bytes;
+        string.counts->misaligned_bytes += string.misaligned ? bytes : 0;
+    }
+    earlier_strings[string.address % STRING_SLOTS] = string;
+    string = (struct string){0};
+}
+
+static __attribute__((noinline)) void begin_string(struct block *block, uint32_t access,
+                                                   uint64_t destination)
+{
+    end_string();
+    const struct string *earlier = &earlier_strings[block->last_address % STRING_SLOTS];
+    bool goes_on = latest.ending == INTERRUPT_RETURN && latest.steps_after.user == steps->user &&
+                   earlier->address == block->last_address &&
+                   earlier->destination + earlier->iterations * earlier->width == destination;
+    string = (struct string){
+        .address = block->last_address,
+        .steps = steps->kernel + steps->user,
+        .destination = destination,
+        .iterations = 1,
+        .width = 1 << qemu_plugin_mem_size_shift(access),
+        .misaligned = goes_on ? earlier->misaligned : destination % ALIGNMENT,
+    };
+    if (counting) {
+        string.counts = in_kernel(block->address) ? tally_counts(tally_find(caller, block)) : &user;
+        string.counts->executions += block->length == 1 && !goes_on;
     }
 }
 
-/* Most of a count's time goes here, so QEMU is asked about an access only if it is a new kind. */
-static void string_access(unsigned vcpu, uint32_t access, uint64_t address, void *site)
+/*
+ * QEMU enters a string instruction anew for each iteration, as a block of its own. Such a block is
+ * seen only by its stores, so one that is entered with nothing to do is not counted.
+ */
+static void string_stored(unsigned vcpu, uint32_t access, uint64_t destination, void *data)
 {
-    static uint32_t load = UINT32_MAX, store = UINT32_MAX, width;
-    if (!counting || access == load)
-        return;
-    if (access != store) {
-        if (!qemu_plugin_mem_is_store(access)) {
-            load = access;
-            return;
-        }
-        store = access;
-        width = 1 << qemu_plugin_mem_size_shift(access);
-    }
-    string.counts->iterations++;
-    string.counts->bulk_bytes += width;
+    struct block *block = data;
+    if (string.address == block->last_address && string.steps == steps->kernel + steps->user)
+        string.iterations++;
+    else
+        begin_string(block, access, destination);
+}
+
+static void string_accessed(unsigned vcpu, uint32_t access, uint64_t address, void *block)
+{
+    if (qemu_plugin_mem_is_store(access))
+        string_stored(vcpu, access, address, block);
+}
+
+/* Up to QEMU 9.0, the filter for loads passes the stores instead, and that for stores passes all. */
+static void passed_as_load(unsigned vcpu, uint32_t access, uint64_t address, void *nothing)
+{
+    if (qemu_plugin_mem_is_store(access))
+        stores_filter = LOADS;
 }
 
 static void forget(void)
 {
     tallies_clear();
     user = (struct counts){0};
-    string.address = 0;
 }
 
 static void report(const char *kind)
 {
     tallies_print(out);
-    fprintf(out, "%s %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", kind, user.executions, user.iterations,
-            user.bulk_bytes);
+    fputs(kind, out);
+    counts_print(out, &user);
     forget();
 }
 
@@ -137,6 +187,10 @@ static void report(const char *kind)
  */
 static void mark(unsigned vcpu, void *data)
 {
+    settle_latest_block();
+    end_string();
+    user.executions += counting ? steps->user - user_steps_at_mark : 0;
+    user_steps_at_mark = steps->user;
     uintptr_t name = (uintptr_t)data;
     switch (name) {
     case MARK_BEGIN:
@@ -159,86 +213,81 @@ static void mark(unsigned vcpu, void *data)
         if (!--live_processes && !marked)
             report("processes");
         break;
+    case MARK_PAUSE:
+    case MARK_RESUME:
+        break;
     default:
         forget();
         marked = false;
         open_parts = live_processes = 0;
         fprintf(out, "run %" PRIuPTR "\n", name - MARK_RUN);
     }
-    counting = (marked ? open_parts : live_processes) > 0;
+    counting = name != MARK_PAUSE && (marked ? open_parts : live_processes) > 0;
     fflush(out);
 }
 
-/* 0 unless the code is `nopl NAME(%rax)`, with the name of a mark. */
-static uint32_t mark_in(const struct site *site)
+/* `offset` is that of a counter in `steps`. */
+static void count_inline(struct instruction *instruction, size_t offset)
 {
-    uint32_t name;
-    if (site->size != 7 || memcmp(site->code, "\x0f\x1f\x80", 3))
-        return 0;
-    memcpy(&name, site->code + 3, sizeof(name));
-    return (name >= MARK_BEGIN && name <= MARK_PROCESS_EXIT) || name >> 16 == MARK_RUN >> 16 ? name
-                                                                                             : 0;
+#if API >= 2
+    static struct scoreboard *board;
+    if (!board)
+        steps = qemu_plugin_scoreboard_find(board = qemu_plugin_scoreboard_new(sizeof(*steps)), 0);
+    qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(instruction, ADD,
+                                                        (struct score){board, offset}, 1);
+#else
+    static struct steps counters;
+    steps = &counters;
+    qemu_plugin_register_vcpu_insn_exec_inline(instruction, ADD, (char *)steps + offset, 1);
+#endif
 }
 
-enum kind { PLAIN, STRING, CALL, RETURN };
-
-static enum kind kind_of(const struct site *site)
+static void on_accesses(struct instruction *last, on_access *callback, int filter, void *block)
 {
-    static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
-    const uint8_t *code = site->code, *last = code + site->size - 1;
-    bool repeats = false;
-    for (; code < last && (memchr(prefixes, *code, sizeof(prefixes) - 1) || *code >> 4 == 4);
-         code++)
-        repeats |= *code == 0xf2 || *code == 0xf3;
-    switch (*code) {
-    case 0xa4: /* movs */
-    case 0xa5:
-    case 0xaa: /* stos */
-    case 0xab:
-        return repeats ? STRING : PLAIN;
-    case 0xe8:
-        return CALL;
-    case 0xff:
-        return code < last && (code[1] >> 3 & 7) == 2 ? CALL : PLAIN;
-    case 0xc3:
-        return RETURN;
-    default:
-        return PLAIN;
-    }
+    qemu_plugin_register_vcpu_mem_cb(last, callback, NO_REGISTERS, filter, block);
 }
 
-static void instrument(struct instruction *instruction)
+static void follow_ending(struct instruction *last, struct block *block)
 {
-    static on_access *const watchers[] = {
-        [STRING] = string_access, [CALL] = called, [RETURN] = returned};
-    size_t size = qemu_plugin_insn_size(instruction);
-    struct site seen = {
-        .address = qemu_plugin_insn_vaddr(instruction),
-        .size = size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION,
-    };
-    read_code(instruction, seen.code, seen.size);
-    enum kind kind = kind_of(&seen);
-    if (!in_kernel(seen.address) && kind != STRING) {
-        uintptr_t name = mark_in(&seen);
-        qemu_plugin_register_vcpu_insn_exec_cb(instruction, name ? mark : user_instruction,
-                                               NO_REGISTERS, (void *)name);
-        return;
-    }
-    struct site *site = malloc(sizeof(*site));
-    if (!site)
-        abort();
-    *site = seen;
-    qemu_plugin_register_vcpu_insn_exec_cb(
-        instruction, kind == STRING ? string_instruction : kernel_instruction, NO_REGISTERS, site);
-    if (kind != PLAIN)
-        qemu_plugin_register_vcpu_mem_cb(instruction, watchers[kind], NO_REGISTERS,
-                                         LOADS_AND_STORES, site);
+    bool sees_loads = stores_filter == LOADS_AND_STORES;
+    if (block->ending == STRING)
+        on_accesses(last, sees_loads ? string_accessed : string_stored, stores_filter, block);
+    if (block->ending == RETURN)
+        on_accesses(last, returned, LOADS_AND_STORES, block);
+    if (block->ending == CALL)
+        on_accesses(last, called, LOADS_AND_STORES, block);
+    if (block->ending == CALL && sees_loads)
+        on_accesses(last, passed_as_load, LOADS, NULL);
 }
 
 static void translated(TRANSLATION_PARAMETERS)
 {
-    for (size_t i = 0; i < qemu_plugin_tb_n_insns(block); i++)
-        instrument(qemu_plugin_tb_get_insn(block, i));
+    static struct code code[LONGEST_BLOCK];
+    size_t length = qemu_plugin_tb_n_insns(block);
+    if (!length || length > LONGEST_BLOCK)
+        abort();
+    uint64_t address = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, 0));
+    bool kernel = in_kernel(address), only_string = false;
+    struct instruction *instruction = NULL;
+    for (size_t i = 0; i < length; i++) {
+        instruction = qemu_plugin_tb_get_insn(block, i);
+        size_t size = qemu_plugin_insn_size(instruction);
+        code[i].size = size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION;
+        read_code(instruction, code[i].bytes, code[i].size);
+        only_string = length == 1 && kind_of(code) == STRING;
+        uintptr_t name = kernel ? 0 : mark_in(&code[i]);
+        if (name)
+            qemu_plugin_register_vcpu_insn_exec_cb(instruction, mark, NO_REGISTERS, (void *)name);
+        else if (!only_string)
+            count_inline(instruction,
+                         kernel ? offsetof(struct steps, kernel) : offsetof(struct steps, user));
+    }
+    if (!kernel && kind_of(&code[length - 1]) != STRING)
+        return;
+    struct block *followed = block_new(address, code, length);
+    if (kernel && !only_string)
+        qemu_plugin_register_vcpu_tb_exec_cb(block, kernel_block, NO_REGISTERS, followed);
+    follow_ending(instruction, followed);
 }
 
 EXPORT int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)

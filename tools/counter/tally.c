@@ -9,19 +9,18 @@ static struct tally *buckets[1 << BUCKET_BITS];
 static struct tally *counted;
 struct tally *latest_tally = &(struct tally){0};
 
-struct tally *tally_find(struct tally *caller, struct site *site)
+struct tally *tally_find(struct tally *caller, struct block *block)
 {
-    uint64_t hash = (site->address ^ (uintptr_t)caller << 20) * 0x9e3779b97f4a7c15;
+    uint64_t hash = ((uintptr_t)block ^ (uintptr_t)caller << 20) * 0x9e3779b97f4a7c15;
     struct tally **bucket = &buckets[hash >> (64 - BUCKET_BITS)], *tally = *bucket;
-    while (tally && (tally->caller != caller || tally->site->address != site->address))
+    while (tally && (tally->caller != caller || tally->block != block))
         tally = tally->next_in_bucket;
     if (!tally) {
         if (!(tally = malloc(sizeof(*tally))))
             abort();
-        *tally = (struct tally){.caller = caller, .next_in_bucket = *bucket};
+        *tally = (struct tally){.caller = caller, .block = block, .next_in_bucket = *bucket};
         *bucket = tally;
     }
-    tally->site = site; /* the kernel patches itself, so the newest code is the one to show */
     return tally;
 }
 
@@ -39,20 +38,23 @@ static uint32_t print_call(FILE *out, struct tally *call)
         uint32_t caller = print_call(out, call->caller);
         call->id = ++printed;
         fprintf(out, "call %" PRIu32 " %" PRIu32 " %" PRIx64 "\n", call->id, caller,
-                call->site->address);
+                call->block->last_address);
     }
     return call ? call->id : 0;
+}
+
+void counts_print(FILE *out, const struct counts *counts)
+{
+    fprintf(out, " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", counts->executions,
+            counts->iterations, counts->bulk_bytes, counts->misaligned_bytes);
 }
 
 void tallies_print(FILE *out)
 {
     for (const struct tally *tally = counted; tally; tally = tally->next_counted) {
-        uint32_t caller = print_call(out, tally->caller);
-        fprintf(out, "at %" PRIu32 " %" PRIx64 " ", caller, tally->site->address);
-        for (unsigned i = 0; i < tally->site->size; i++)
-            fprintf(out, "%02x", tally->site->code[i]);
-        fprintf(out, " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", tally->counts.executions,
-                tally->counts.iterations, tally->counts.bulk_bytes);
+        uint32_t caller = print_call(out, tally->caller), block = block_print(out, tally->block);
+        fprintf(out, "at %" PRIu32 " %" PRIu32, caller, block);
+        counts_print(out, &tally->counts);
     }
 }
 

@@ -1,62 +1,53 @@
 /*
- * The kernel's counts, by instruction and by the chain of calls that led to it.
+ * The kernel's counts, by block and by the chain of calls that led to it.
  *
- * The output is lines of text, with addresses and code in hexadecimal:
+ * The output is lines of text. Besides those of block.h:
  *
- *     call ID CALLER_ID ADDRESS           a call instruction in a chain; ID 0 is the root
- *     at CALLER_ID ADDRESS CODE EXECUTIONS ITERATIONS BULK_BYTES
+ *     call ID CALLER_ID ADDRESS     a call instruction in a chain, in hexadecimal; ID 0 is the root
+ *     at CALLER_ID BLOCK_ID EXECUTIONS ITERATIONS BULK_BYTES MISALIGNED_BYTES
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-
-#define LONGEST_INSTRUCTION 15
+#include "block.h"
 
 struct counts {
     uint64_t executions; /* a repeated string instruction is executed once */
     uint64_t iterations; /* of a string instruction that copies or fills */
     uint64_t bulk_bytes;
+    uint64_t misaligned_bytes; /* those of the bulk bytes whose destination began misaligned */
 };
 
-/* One translation of one instruction. */
-struct site {
-    uint64_t address;
-    uint8_t size, code[LONGEST_INSTRUCTION];
-};
-
-/* One instruction under one chain of calls. That of a call is the `caller` of what it calls. */
+/* One block under one chain of calls. If it ends in a call, it is the `caller` of what follows. */
 struct tally {
     struct tally *caller; /* NULL at the root */
-    struct counts counts;
-    const struct site *site;
+    struct block *block;
     struct tally *successor; /* what was asked for next, the last time */
-    struct tally *next_in_bucket, *next_counted;
-    uint32_t id; /* 0 until it has been printed as a call */
+    struct counts counts;
     bool counted;
+    uint32_t id; /* 0 until it has been printed as a call */
+    struct tally *next_in_bucket, *next_counted;
 };
 
 extern struct tally *latest_tally;
 
-struct tally *tally_find(struct tally *caller, struct site *site);
+struct tally *tally_find(struct tally *caller, struct block *block);
 void tally_enlist(struct tally *tally);
 
-static inline struct tally *tally_of(struct tally *caller, struct site *site)
+static inline struct tally *tally_of(struct tally *caller, struct block *block)
 {
     struct tally *guess = latest_tally->successor;
-    if (!guess || guess->site != site || guess->caller != caller)
-        guess = latest_tally->successor = tally_find(caller, site);
+    if (!guess || guess->block != block || guess->caller != caller)
+        guess = latest_tally->successor = tally_find(caller, block);
     return latest_tally = guess;
 }
 
-static inline struct counts *tally_counts(struct tally *caller, struct site *site)
+static inline struct counts *tally_counts(struct tally *tally)
 {
-    struct tally *tally = tally_of(caller, site);
     if (!tally->counted)
         tally_enlist(tally);
     return &tally->counts;
 }
 
+void counts_print(FILE *out, const struct counts *counts);
 void tallies_print(FILE *out);
 void tallies_clear(void);

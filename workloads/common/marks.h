@@ -10,6 +10,8 @@ enum mark {
     MARK_RECORD, /* the timed parts since the last such mark belong to one record */
     MARK_PROCESS_START,
     MARK_PROCESS_EXIT,
+    MARK_PAUSE, /* nothing is counted from here to MARK_RESUME */
+    MARK_RESUME,
     MARK_RUN = 0x627a0000, /* plus the number by which the guest's agent knows the next pipeline */
 };
 

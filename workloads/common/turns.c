@@ -3,6 +3,7 @@
 #include "clock.h"
 #include "fail.h"
 #include "record.h"
+#include "timed.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -26,6 +27,8 @@ bool turn_next(struct turn *turn, uint64_t time_ms)
     int fd = channel();
     if (fd < 0) {
         turn->timed_ns = time_ms * NS_PER_MS;
+        /* A counted run is short, so the start of a pipeline's other stages would show in it. */
+        turn->warm_ns = timed_by_counting() ? turn->timed_ns / 8 : 0;
         return !turn->number++;
     }
     records_flush();

@@ -1,6 +1,6 @@
 """What a run needs of a place where trials run. `bytelab.targets` has the kinds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
@@ -10,6 +10,8 @@ from bytelab.run.layout_sets import over_layouts
 from bytelab_analysis.model import Cell, Sample, Trial
 
 Batch = Sequence[tuple[Cell, Trial]]  # one round's trials on one machine, in the plan's order
+# Is told how many cells have been counted and are left, and the experiment that each guest is at.
+CountListener = Callable[[int, int, Sequence[str]], None]
 
 
 class Target(Protocol):
@@ -48,6 +50,13 @@ class HasLayouts(Protocol):
         """Returns the layouts that one sample of this round covers."""
 
     def arrange(self, layout: int) -> None: ...
+
+
+@runtime_checkable
+class Counts(Protocol):
+    """A target whose samples come only when a boot has ended, and that tells how it is going."""
+
+    def follow(self, listener: CountListener) -> None: ...
 
 
 def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:

@@ -51,7 +51,7 @@ class Progress:
         self._pending: Counter[str] = Counter()
         # A guest counts all of a cell's rounds at once, and no guess at its time would be close.
         self._counting = plan.counted
-        self._to_count: set[tuple[str, str]] = set()
+        self._counted = self._to_count = 0
         done = run.finished_trials
         self._expect(trial for trial in plan.trials if trial.id not in done)
         profiled = sum(cell.profile + cell.counters for cell in plan.cells) * plan.profile
@@ -76,8 +76,6 @@ class Progress:
         for trial in trials:
             self._cell_of[trial.id] = trial.cell
             self._pending[trial.cell] += 1
-            self._to_count.add((trial.cell, trial.target))
-        self._all_to_count = len(self._to_count)
 
     def expect_more(self, trials: Sequence[Trial]) -> None:
         self._stage = "confirming, "
@@ -101,7 +99,6 @@ class Progress:
 
     def begin_round(self, first: Trial) -> None:
         if self._counting:
-            self._begin("counting")
             return
         added = first.round >= self._rounds and not first.screen
         if first.screen:
@@ -117,6 +114,16 @@ class Progress:
             phase += f" under {first.target}"
         self._begin(phase, _LOG_EVERY if added or first.round >= _LOGGED_ROUNDS else 0)
 
+    def counted(self, done: int, left: int, running: Sequence[str]) -> None:
+        self._phase, self._counted, self._to_count = "counting", done, left
+        line, moment = f"counting; {self._left()}", time.monotonic()
+        if self._console.is_terminal:
+            if moment - self._last_draw > _REDRAW_EVERY:
+                self._draw(", ".join(dict.fromkeys(running)))
+        elif line != self._logged and (not self._logged or moment - self._last_log >= _LOG_EVERY):
+            self._logged, self._last_log = line, moment
+            self.say(line)
+
     def begin_cliffs(self) -> None:
         self._budget_left = 0
         self._begin("looking for cliffs")
@@ -131,7 +138,6 @@ class Progress:
         first, moment = samples[0], time.monotonic()
         cell = self._cell_of[first.trial]
         self._pending[cell] -= 1
-        self._to_count.discard((cell, first.target))
         self._cost[cell] = first.cost_ns / 1e9
         self._budget_left -= self._cost[cell]
         if first.status in ("failed", "timeout") and (cell, first.reason) not in self._reported:
@@ -151,7 +157,7 @@ class Progress:
 
     def _left(self) -> str:
         if self._counting:
-            return f"{len(self._to_count)} of {self._all_to_count} cells left"
+            return f"{self._to_count} of {self._counted + self._to_count} cells left"
         bound = "up to" if self._budget_left > 0 else "about"
         return f"{bound} {_clock(self._seconds_left())} left"
 
@@ -170,7 +176,7 @@ class Progress:
             return
         spent, left = self._last_draw - self._began, self._seconds_left()
         if self._counting:
-            spent, left = self._all_to_count - len(self._to_count), len(self._to_count)
+            spent, left = self._counted, self._to_count
         self._bar.update(
             self._task,
             total=spent + left,

@@ -1,5 +1,6 @@
 """Runs counted guests, as many at once as the host has room for: load cannot change a count."""
 
+import io
 import json
 import os
 import pickle
@@ -15,6 +16,8 @@ from typing import IO, Any
 from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
+from bytelab.run.target import CountListener
+from bytelab.targets.counted import kept
 from bytelab.targets.counted.counter import Part, read_parts
 from bytelab.targets.counted.files import Files
 from bytelab.targets.counted.initramfs import write_archive
@@ -22,7 +25,7 @@ from bytelab.targets.counted.programs import PYTHON
 from bytelab.targets.guest.boot import GuestLost, console_tail, why_ended
 from bytelab.targets.guest.disks import agent_command
 from bytelab.targets.guest.protocol import ORDERS, CountCells, Reply
-from bytelab.targets.guest.qemu import Machine, counted_command
+from bytelab.targets.guest.qemu import Machine, counted_command, qemu_version
 
 _POLL_S = 0.05
 _BOOT_S = 180
@@ -40,6 +43,7 @@ class Boot:
     results: list[Any] = field(default_factory=list)
     parts: dict[int, list[Part]] = field(default_factory=dict)
     lost: GuestLost | None = None  # if it ended before its orders were done
+    recalled: bool = False  # it had been made before, and was not made again
 
 
 class Boots:
@@ -50,8 +54,10 @@ class Boots:
         self._waiting: list[Boot] = []
         self._running: list[_Emulator] = []
         self._on_end: dict[Boot, Callable[[Boot], None]] = {}
+        self._cells_done = 0  # by the boots that have ended
+        self.on_progress: CountListener = lambda *_: None
 
-    def add(self, boot: Boot, on_end: Callable[[Boot], None]) -> None:
+    def add(self, boot: Boot, on_end: Callable[[Boot], None] = lambda _: None) -> None:
         self._waiting.append(boot)
         self._on_end[boot] = on_end
 
@@ -60,19 +66,42 @@ class Boots:
         self._waiting.sort(key=lambda other: other is not boot)
         try:
             while not boot.ended:
-                while self._waiting and len(self._running) < self._at_once:
-                    started = self._waiting.pop(0)
-                    self._running.append(
-                        _Emulator(started, self.machine, self._plugin, self._session)
-                    )
-                time.sleep(_POLL_S)
-                for emulator in [each for each in self._running if each.collect()]:
-                    self._running.remove(emulator)
-                    self._on_end.pop(emulator.boot)(emulator.boot)
+                self._start_more()
+                self._tell_progress()
+                ended = [each for each in self._running if each.collect()]
+                self._running = [each for each in self._running if each not in ended]
+                self._start_more()  # before the counts are read, which takes a while
+                for emulator in ended:
+                    self._finish(emulator)
+                if not ended:
+                    time.sleep(_POLL_S)
         except BaseException:
-            for emulator in self._running:
-                emulator.close()
+            self.close()
             raise
+
+    def close(self) -> None:
+        for emulator in self._running:
+            emulator.close()
+
+    def _start_more(self) -> None:
+        while self._waiting and len(self._running) < self._at_once:
+            boot = self._waiting.pop(0)
+            self._running.append(_Emulator(boot, self.machine, self._plugin, self._session))
+
+    def _finish(self, emulator: "_Emulator") -> None:
+        boot = emulator.boot
+        boot.parts, boot.ended = read_parts(emulator.counts.decode().splitlines(True)), True
+        self._cells_done += min(len(boot.results) + 1, len(boot.orders.cells))
+        self._on_end.pop(boot)(boot)
+
+    def _tell_progress(self) -> None:
+        boots = [emulator.boot for emulator in self._running if emulator.boot.orders.cells]
+        left = [boot.orders.cells[len(boot.results) :] for boot in boots]
+        self.on_progress(
+            self._cells_done + sum(len(boot.results) for boot in boots),
+            sum(map(len, left + [boot.orders.cells for boot in self._waiting])),
+            [cells[0].experiment for cells in left if cells],
+        )
 
 
 class _Emulator:
@@ -80,34 +109,41 @@ class _Emulator:
 
     def __init__(self, boot: Boot, machine: Machine, plugin: Path, session: Session) -> None:
         self.boot = boot
+        self.counts = self._unread = b""
+        self._done = False
         with ExitStack() as ours, ExitStack() as theirs:
 
             def temporary(owner: ExitStack) -> IO[bytes]:
                 return owner.enter_context(tempfile.TemporaryFile(dir=session.scratch))
 
-            self._console, self._replies, self._counts = (temporary(ours) for _ in range(3))
             root = temporary(theirs)
             agent = agent_command(str(PYTHON), "counting")
             init = f"#!/bin/sh\n{agent}\n".encode(errors="surrogateescape")
-            write_archive(root, boot.files, {"init": init, ORDERS: pickle.dumps(boot.orders)})
+            write_archive(root, boot.files, {"init": init, ORDERS: _pickled(boot.orders)})
             image, counter = (
                 theirs.enter_context(p.open("rb")) for p in (boot.kernel.image, plugin)
             )
-            fds = [file.fileno() for file in (image, root, counter, self._counts, self._replies)]
-            self._qemu = subprocess.Popen(
-                counted_command(boot.kernel, machine, *fds),
-                stdin=subprocess.DEVNULL,
-                stdout=self._console,
-                stderr=self._console,
-                pass_fds=fds,
-                env=os.environ | session.guard.mark,
-                start_new_session=True,
-            )
-            ours.callback(self._qemu.wait)
-            ours.callback(self._qemu.kill)
+            command = counted_command(boot.kernel, machine, 0, 0, 0, 0, 0)
+            self._key = kept.key_of([qemu_version(), *command], (image, root, counter))
+            if earlier := kept.recall(self._key):
+                replies, self.counts = earlier
+                self._take_replies(replies)
+                boot.recalled = True
+            else:
+                self._console, self._replies, self._counts = (temporary(ours) for _ in range(3))
+                fds = [f.fileno() for f in (image, root, counter, self._counts, self._replies)]
+                self._qemu = subprocess.Popen(
+                    counted_command(boot.kernel, machine, *fds),
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._console,
+                    stderr=self._console,
+                    pass_fds=fds,
+                    env=os.environ | session.guard.mark,
+                    start_new_session=True,
+                )
+                ours.callback(self._qemu.wait)
+                ours.callback(self._qemu.kill)
             self._resources = ours.pop_all()
-        self._unread = b""
-        self._done = False
         self._allow(0)
 
     def close(self) -> None:
@@ -115,28 +151,31 @@ class _Emulator:
 
     def collect(self) -> bool:
         """Takes in what the guest has said. True once it has ended."""
+        if self.boot.recalled:
+            return True
         code = self._qemu.poll()
-        self._read_replies()
+        self._take_replies(self._replies.read())
         hung = time.monotonic() > self._deadline
         if code is None and not hung and not self._done:
             return False
         self._qemu.kill()
         self._qemu.wait()
         self._counts.seek(0)
-        self.boot.parts = read_parts(map(bytes.decode, self._counts))
-        if not self._done:
+        self.counts = self._counts.read()
+        if self._done:
+            self._replies.seek(0)
+            kept.keep(self._key, self._replies.read(), self.counts)
+        elif code is None:
+            cause = f"the guest did not finish a step within {self._limit_s:.0f} s"
+            self.boot.lost = GuestLost("timeout", cause, console_tail(self._console))
+        else:
             console = console_tail(self._console)
-            if code is None:
-                cause = f"the guest did not finish a step within {self._limit_s:.0f} s"
-                self.boot.lost = GuestLost("timeout", cause, console)
-            else:
-                self.boot.lost = GuestLost("failed", why_ended(console, code), console)
+            self.boot.lost = GuestLost("failed", why_ended(console, code), console)
         self.close()
-        self.boot.ended = True
         return True
 
-    def _read_replies(self) -> None:
-        *lines, self._unread = (self._unread + self._replies.read()).split(b"\n")
+    def _take_replies(self, written: bytes) -> None:
+        *lines, self._unread = (self._unread + written).split(b"\n")
         for line in lines:
             reply = Reply(**json.loads(line))
             self._allow(reply.busy_s or 0)
@@ -147,3 +186,11 @@ class _Emulator:
     def _allow(self, busy_s: float) -> None:
         self._limit_s = _BOOT_S + busy_s * _SLOWDOWN
         self._deadline = time.monotonic() + self._limit_s
+
+
+def _pickled(orders: CountCells) -> bytes:
+    """Equal orders give equal bytes, whichever of their parts happen to be one object."""
+    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler.fast = True
+    pickler.dump(orders)
+    return stream.getvalue()

@@ -1,14 +1,22 @@
 """What counting changes about a cell, and how the counter's parts become its samples."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 from bytelab.targets.counted.counter import Part
+from bytelab.targets.counted.hidden import hidden_counts
+from bytelab.targets.counted.reach import Reach
+from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.model import OPERATIONS_DONE, Cell, Sample
 
-# A guest's millisecond is a million instructions, so these hold 10 and 25 ticks of the timer.
-_LONGEST_MS, _PIPELINE_MS = 40, 100
+_LONGEST_MS = 32  # a guest's millisecond is a million instructions, so this is 8 ticks of its timer
 _MOST_BYTES = 64 << 20
+_MOST_BYTES_MARKED = 8 << 20  # for the lab's own timed parts, in which no start-up is counted
+# A boot costs about as much as four of the lab's cells. Those of users can be large.
+_CELLS_IN_ONE_BOOT, _CELLS_IN_TWO_BOOTS, _USERS_CELLS_IN_A_BOOT = 8, 40, 6
+_SHRUNK = 0.95  # of its usual instructions; set work does not get so low beside a rival
 _ON_ONE_CPU = ("auto", "free", "same-cpu")
 # A part's marks stand just outside the readings of the clock, which counts instructions too.
 _OVERHANG, _OVERHANG_STEPS = 1.1, 2000
@@ -23,16 +31,12 @@ def why_not_counted(cell: Cell, has_scratch_disk: bool) -> str:
 
 
 def as_counted(cell: Cell) -> Cell:
-    """Work is cut down to what an emulator can do in seconds.
-
-    A pipeline always gets longer, since what its pipes hold at either end of the timed
-    part is counted for one of its stages only.
-    """
-    is_pipeline = len(cell.command) > 1 and cell.duration_ms
+    """Work is cut down to what an emulator can do in seconds."""
+    most_bytes = _MOST_BYTES_MARKED if cell.timer == "self" and not cell.is_users else _MOST_BYTES
     return replace(
         cell,
-        duration_ms=_PIPELINE_MS if is_pipeline else min(cell.duration_ms, _LONGEST_MS),
-        bytes=min(cell.bytes, _MOST_BYTES) if cell.sized_by_bytes else cell.bytes,
+        duration_ms=min(cell.duration_ms, _LONGEST_MS),
+        bytes=min(cell.bytes, most_bytes) if cell.sized_by_bytes else cell.bytes,
         timer="wall" if cell.timer == "hyperfine" else cell.timer,
         min_cpus=1,
         warmup=0,  # every counted cell gets one run before its rounds
@@ -49,7 +53,37 @@ def by_set_up(cells: list[Cell]) -> list[Cell]:
     return [cell for group in groups.values() for cell in group]
 
 
-def with_counts(cell: Cell, samples: list[Sample], parts: list[Part]) -> list[Sample]:
+def into_boots(cells: list[Cell]) -> Iterator[list[Cell]]:
+    """Which cells share a boot depends on the cells alone, and not on the host or the seed.
+
+    The lab's own are dealt out in turn, so that the boots take about as long as each other.
+    """
+    own = [cell for cell in cells if not cell.is_users]
+    boots = 2 * ceil(len(own) / _CELLS_IN_TWO_BOOTS) if own[_CELLS_IN_ONE_BOOT:] else len(own[:1])
+    yield from (own[first::boots] for first in range(boots))
+    experiments: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        if cell.is_users:
+            experiments[cell.experiment].append(cell)
+    for theirs in map(by_set_up, experiments.values()):
+        size = ceil(len(theirs) / ceil(len(theirs) / _USERS_CELLS_IN_A_BOOT))
+        yield from (theirs[start : start + size] for start in range(0, len(theirs), size))
+
+
+def paces_itself(beside_rival: Part, rounds: Sequence[Part]) -> bool:
+    """Whether a command did less when most of its time was taken from it."""
+    return all(
+        work(beside_rival) < _SHRUNK * min(map(work, rounds))
+        for work in (
+            lambda part: part.user.executions,
+            lambda part: part.user.executions + part.kernel.executions,
+        )
+    )
+
+
+def with_counts(
+    cell: Cell, samples: list[Sample], parts: list[Part], symbols: Symbols, reach: Reach | None
+) -> list[Sample]:
     """The samples of one run of the pipeline. If they are `ok`, they match `parts` in order."""
     measured = [sample for sample in samples if sample.status == "ok"]
     if not measured:
@@ -66,7 +100,9 @@ def with_counts(cell: Cell, samples: list[Sample], parts: list[Part]) -> list[Sa
             "kernel_instructions": kernel.executions,
             "user_instructions": part.user.executions,
             "bulk_bytes": kernel.bulk_bytes + part.user.bulk_bytes,
+            **hidden_counts(part, symbols),
         }
+        sample.reached = reach.of(part) if reach else None
         sample.facts["counted"] = "timed part" if part.timed_part_only else "whole processes"
     return samples
 

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
+from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,14 +22,26 @@ class Counts(NamedTuple):
     executions: int  # a repeated string instruction is executed once
     iterations: int  # of string instructions that copy or fill
     bulk_bytes: int
+    misaligned_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Kernel instructions that ran one after another. Only the last can be a string instruction."""
+
+    address: int
+    code: list[str]  # each instruction, in hexadecimal
+
+    @cached_property
+    def addresses(self) -> list[int]:
+        return [*accumulate((len(code) // 2 for code in self.code[:-1]), initial=self.address)]
 
 
 class Site(NamedTuple):
-    """One kernel instruction under one chain of calls."""
+    """One block under one chain of calls. `executions` is how often the block ran."""
 
     calls: tuple[int, ...]  # their addresses, from the outermost
-    address: int
-    code: str  # in hexadecimal
+    block: Block
     counts: Counts
 
 
@@ -38,22 +51,35 @@ class Part:
 
     timed_part_only: bool
     user: Counts
-    # A boot writes millions of `at` lines, so they stay text until something needs them.
+    # Checks and warm-ups are counted too, so `at` lines stay text until something needs them.
     lines: list[str] = field(repr=False)
     chains: dict[str, tuple[int, ...]] = field(repr=False)  # of the whole boot, by id
+    blocks: dict[str, Block] = field(repr=False)
+
+    @cached_property
+    def by_block(self) -> dict[Block, Counts]:
+        totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        for line in self.lines:
+            _, _, block, executions, iterations, bulk, misaligned = line.split()
+            total = totals[block]
+            total[0] += int(executions)
+            if iterations != "0":
+                total[1:] = map(add, total[1:], map(int, (iterations, bulk, misaligned)))
+        return {self.blocks[block]: Counts(*total) for block, total in totals.items()}
 
     @cached_property
     def kernel(self) -> Counts:
-        words = "".join(self.lines).split()
-        return Counts(*(sum(map(int, words[column::7])) for column in (4, 5, 6)))
+        own = self.by_block
+        instructions = sum(len(block.code) * counts.executions for block, counts in own.items())
+        return Counts(instructions, *(sum(counts[n] for counts in own.values()) for n in (1, 2, 3)))
 
 
 def sites_of(parts: Sequence[Part]) -> Iterator[Site]:
     """Of parts from one boot. Most lines come back in every round, and are parsed once."""
     for line, times in Counter(chain.from_iterable(part.lines for part in parts)).items():
-        _, caller, address, code, executions, iterations, bulk = line.split()
-        counts = Counts(int(executions) * times, int(iterations) * times, int(bulk) * times)
-        yield Site(parts[0].chains[caller], int(address, 16), code, counts)
+        _, caller, block, *numbers = line.split()
+        counts = Counts(*[int(number) * times for number in numbers])
+        yield Site(parts[0].chains[caller], parts[0].blocks[block], counts)
 
 
 def find_plugin() -> Path:
@@ -88,9 +114,10 @@ def find_plugin() -> Path:
 
 
 def read_parts(lines: Iterable[str]) -> dict[int, list[Part]]:
-    """By the agent's number for each pipeline. See counter.c and tally.h for the lines."""
+    """By the agent's number for each pipeline. See counter.c for the lines."""
     runs: dict[int, list[Part]] = defaultdict(list)
     chains: dict[str, tuple[int, ...]] = {"0": ()}
+    blocks: dict[str, Block] = {}
     sites: list[str] = []
     run = 0
     for line in lines:
@@ -102,9 +129,12 @@ def read_parts(lines: Iterable[str]) -> dict[int, list[Part]]:
         kind, *fields = line.split()
         if kind == "call":
             chains[fields[0]] = (*chains[fields[1]], int(fields[2], 16))
+        elif kind == "block":
+            blocks[fields[0]] = Block(int(fields[1], 16), fields[2:])
         elif kind == "run":
             run = int(fields[0])
         else:
-            runs[run].append(Part(kind == "record", Counts(*map(int, fields)), sites, chains))
+            user = Counts(*map(int, fields))
+            runs[run].append(Part(kind == "record", user, sites, chains, blocks))
             sites = []
     return runs

@@ -1,17 +1,17 @@
 """Names the kernel's counts by function, and writes them as a cell's profile."""
 
-import bisect
 import functools
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import chain, groupby
 from pathlib import Path
 
 from bytelab.install import lab
 from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
-from bytelab.targets.counted.counter import Part, sites_of
+from bytelab.targets.counted.counter import Block, Part, sites_of
+from bytelab.targets.counted.hidden import by_place
+from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.layout import (
     KERNEL_MARK,
@@ -25,45 +25,33 @@ from bytelab_analysis.perf.layout import (
 from bytelab_analysis.profiles.load import COUNTED_EVENT
 from bytelab_analysis.profiles.stacks import Stacks
 
-_UNKNOWN = "[unknown]"
-_ENDS = ("_etext", "_einittext")  # past them lies code that the kernel made while it ran
-
-
-class Symbols:
-    def __init__(self, kallsyms: str) -> None:
-        names: dict[int, str] = {}
-        for address, name in re.findall(r"^(\w+) [tTwW] (\S+)", kallsyms, re.MULTILINE):
-            # Of the names of one address, the kernel lists the most telling first.
-            names.setdefault(int(address, 16), _UNKNOWN if name in _ENDS else name)
-        self._starts, self._names = zip(*sorted({0: _UNKNOWN, **names}.items()), strict=True)
-        self.frame = functools.cache(lambda address: self.locate(address)[0] + KERNEL_MARK)
-
-    def locate(self, address: int) -> tuple[str, int]:
-        """Returns the function that holds the address, and the offset in it."""
-        index = bisect.bisect_right(self._starts, address) - 1
-        return self._names[index], address - self._starts[index]
-
 
 @dataclass(frozen=True)
 class CountedProfile:
     stacks: Stacks
     hottest: Instruction | None
     timed_part_only: bool
+    places: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def make_profile(parts: Sequence[Part], symbols: Symbols) -> CountedProfile:
+    sites = list(sites_of(parts))
+    functions_in = functools.cache(symbols.functions_in)
     own: Counter[tuple[tuple[int, ...], str]] = Counter()
-    steps: Counter[tuple[int, str]] = Counter()
-    for site in sites_of(parts):
-        own[site.calls, symbols.frame(site.address)] += site.counts.executions
-        steps[site.address, site.code] += max(site.counts.executions, site.counts.iterations)
+    for calls, block, counts in sites:
+        for leaf, instructions in functions_in(block).items():
+            own[calls, leaf] += instructions * counts.executions
     weights: Counter[tuple[str, ...]] = Counter()
     for (calls, leaf), executions in own.items():
         # Retpolines and the filling of the return stack make calls within one function.
-        frames = groupby([*map(symbols.frame, calls), leaf])
-        weights[tuple(frame for frame, _ in frames)] += executions
-    hottest = _hottest(steps, symbols) if steps else None
-    return CountedProfile(Stacks(+weights), hottest, all(part.timed_part_only for part in parts))
+        names = groupby([*map(symbols.function, calls), leaf])
+        weights[tuple(name + KERNEL_MARK for name, _ in names)] += executions
+    return CountedProfile(
+        Stacks(+weights),
+        _hottest(parts, symbols) if sites else None,
+        all(part.timed_part_only for part in parts),
+        by_place(sites, symbols),
+    )
 
 
 def save_profile(profile: CountedProfile, cell: Cell, target: str, folder: Path) -> None:
@@ -81,18 +69,33 @@ def save_profile(profile: CountedProfile, cell: Cell, target: str, folder: Path)
     )
     no_perf = "perf does not run in a counted guest" if cell.counters else ""
     saved = CellProfile(
-        cell.experiment, cell.name, target, cell.params, [recording], why_no_counters=no_perf
+        cell.experiment,
+        cell.name,
+        target,
+        cell.params,
+        [recording],
+        why_no_counters=no_perf,
+        places=profile.places,
     )
     write_profile(folder, saved)
 
 
-def _hottest(steps: Counter[tuple[int, str]], symbols: Symbols) -> Instruction:
+def _hottest(parts: Sequence[Part], symbols: Symbols) -> Instruction:
     """Here each iteration of a string instruction counts, or no copy could be the hottest."""
+    executions: Counter[Block] = Counter()
+    iterations: Counter[tuple[int, str]] = Counter()
+    for block, counts in chain.from_iterable(part.by_block.items() for part in parts):
+        executions[block] += counts.executions
+        if counts.iterations:
+            iterations[block.addresses[-1], block.code[-1]] += counts.iterations
+    steps: Counter[tuple[int, str]] = Counter()
+    for block, times in executions.items():
+        for instruction in zip(block.addresses, block.code, strict=True):
+            steps[instruction] += times
+    steps |= iterations
     [((address, code), most)] = steps.most_common(1)
     function, offset = symbols.locate(address)
-    in_function = sum(
-        n for (at, _), n in steps.items() if symbols.frame(at) == function + KERNEL_MARK
-    )
+    in_function = sum(n for (at, _), n in steps.items() if symbols.function(at) == function)
     text, why_not = _disassemble(code)
     return Instruction(
         function, offset, True, most / steps.total(), most / in_function, text, why_not

@@ -1,10 +1,10 @@
 """A pinned kernel as a place to count: one boot takes some cells through all their rounds."""
 
 import os
-from collections import defaultdict
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +14,42 @@ from bytelab.install import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import has_ram_disk
 from bytelab.run.session import Session
-from bytelab.run.target import Batch
+from bytelab.run.target import Batch, CountListener
 from bytelab.targets.counted.boot import Boot, Boots
-from bytelab.targets.counted.cells import as_counted, by_set_up, why_not_counted, with_counts
-from bytelab.targets.counted.counter import find_plugin
+from bytelab.targets.counted.cells import (
+    as_counted,
+    by_set_up,
+    into_boots,
+    paces_itself,
+    why_not_counted,
+    with_counts,
+)
+from bytelab.targets.counted.counter import Part, find_plugin
 from bytelab.targets.counted.files import Files, used_folders
 from bytelab.targets.counted.inspection import Inspection
 from bytelab.targets.counted.profile import CountedProfile, make_profile, save_profile
 from bytelab.targets.counted.programs import agent_files, files_to_start
 from bytelab.targets.counted.provisions import Provisions, guest_environment
+from bytelab.targets.counted.reach import Reach
 from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.facts import describe_guest, explain_loss
 from bytelab.targets.guest.machine import counting_machine
-from bytelab.targets.guest.protocol import CountCells, CountedRun
+from bytelab.targets.guest.protocol import CountCells, CountedCell
 from bytelab.targets.guest.qemu import program, qemu_version
+from bytelab.targets.patches import Patches
 from bytelab_analysis.model import Cell, Plan, Sample, Status, Trial
 from bytelab_analysis.perf.layout import FOLDER
 from bytelab_analysis.rundir import PLAN, read_json
-
-_CELLS_IN_A_BOOT = 6  # fewer would repeat their `prepare` too often; more would leave cores idle
 
 
 def counted_targets(kernels: Mapping[str, Kernel], session: Session) -> list["CountedTarget"]:
     boots = Boots(counting_machine(), find_plugin(), session)
     provisions = Provisions(kernels, boots.machine, session)
+    patches = Patches(kernels)
     targets: list[CountedTarget] = []
     targets += [
-        CountedTarget(*named, boots, provisions, session, targets) for named in kernels.items()
+        CountedTarget(*named, patches, boots, provisions, session, targets)
+        for named in kernels.items()
     ]
     return targets
 
@@ -51,6 +60,7 @@ class _Counted:
 
     rounds: list[list[Sample]] = field(default_factory=list)
     profile: CountedProfile | None = None
+    paces_itself: bool = False
     problem: tuple[Status, str | GuestLost] | None = None  # in place of any round
 
 
@@ -59,6 +69,7 @@ class CountedTarget:
         self,
         name: str,
         kernel: Kernel,
+        patches: Patches,
         boots: Boots,
         provisions: Provisions,
         session: Session,
@@ -66,27 +77,29 @@ class CountedTarget:
     ) -> None:
         self.name = name
         self._kernel, self._boots, self._session, self._peers = kernel, boots, session, peers
-        self._provisions = provisions
+        self._patches, self._provisions = patches, provisions
+        self._has_recalled = False
         self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
         self._inspection = Inspection(self._boot([], 0), boots)
 
     def describe(self, run: Path) -> dict[str, Any]:
+        plan = read_json(run / PLAN, Plan)
+        if not any(cell.is_users for cell in plan.cells):  # nothing need be watched first
+            self._order_all(plan)
         try:
             facts = self._inspection.facts
         except GuestLost as lost:
+            self._boots.close()
             reason = explain_loss(lost, self.name, run)
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
         described = describe_guest(facts, self._kernel, self._boots.machine, self.name, run)
-        return described | {"qemu": qemu_version()}
+        return described | {"qemu": qemu_version()} | self._patches.described(self.name)
+
+    def follow(self, listener: CountListener) -> None:
+        self._boots.on_progress = listener
 
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
-        plan = read_json(run / PLAN, Plan)
-        rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
-        targets = [target for target in self._peers if target.name in plan.targets]
-        countable = [c for c in plan.cells if not all(t._why_skipped(c) for t in targets)]
-        self._provisions.learn(by_set_up(countable))
-        for target in targets:
-            target._order(plan, rounds)
+        self._order_all(read_json(run / PLAN, Plan))
         for cell, trial in trials:
             while isinstance(counted := self._outcomes[cell.id], Boot):
                 self._boots.wait_for(counted)
@@ -112,14 +125,22 @@ class CountedTarget:
         ]
         provision, first = self._provisions.of(cell), samples[0]
         if provision.footprint:  # of these copies, the run keeps each cell's first
-            first.footprint = replace(provision.footprint)
+            first.footprint = replace(provision.footprint, paces_itself=counted.paces_itself)
         if provision.gap and first.status == "failed":
             first.reason += f" (its guest may have lacked a file, as {provision.gap})"
         return samples
 
+    def _order_all(self, plan: Plan) -> None:
+        """The boots of every kernel are ordered at once, so that they run side by side."""
+        rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
+        targets = [target for target in self._peers if target.name in plan.targets]
+        countable = [c for c in plan.cells if not all(t._why_skipped(c) for t in targets)]
+        self._provisions.learn(by_set_up(countable))
+        for target in targets:
+            target._order(plan, rounds)
+
     def _order(self, plan: Plan, rounds: int) -> None:
-        """Which cells share a boot, and in what order, must not depend on the plan's seed."""
-        experiments: dict[str, list[Cell]] = defaultdict(list)
+        due: list[Cell] = []
         for cell in plan.cells:
             known = self._outcomes.get(cell.id)
             if known and (isinstance(known, Boot) or known.problem or len(known.rounds) >= rounds):
@@ -127,11 +148,9 @@ class CountedTarget:
             if problem := self._problem(cell):
                 self._outcomes[cell.id] = _Counted(problem=problem)
             else:
-                experiments[cell.experiment].append(cell)
-        for cells in map(by_set_up, experiments.values()):
-            size = -(-len(cells) // -(-len(cells) // _CELLS_IN_A_BOOT))
-            for start in range(0, len(cells), size):
-                self._count(cells[start : start + size], rounds)
+                due.append(cell)
+        for cells in into_boots(due):
+            self._count(cells, rounds)
 
     def _why_skipped(self, cell: Cell) -> str:
         return why_not_counted(cell, has_ram_disk(self._kernel.options))
@@ -174,18 +193,32 @@ class CountedTarget:
 
     def _collect(self, cells: list[Cell], boot: Boot) -> None:
         """A lost guest costs the cell that it was counting; a new one takes the rest."""
+        if boot.recalled and not self._has_recalled:
+            self._has_recalled = True
+            print(f"note: reusing the earlier counts of {self.name}", file=sys.stderr)
         for cell, result in zip(cells, boot.results, strict=False):
-            counted, kept = _Counted(), []
-            for each in msgspec.convert(result, list[CountedRun]):
-                parts = boot.parts.get(each.number, [])
-                counted.rounds.append(with_counts(cell, each.samples, parts))
-                kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
-            if kept and not cell.control:
-                counted.profile = make_profile(kept, self._inspection.symbols)
-            self._outcomes[cell.id] = counted
+            self._outcomes[cell.id] = self._read(cell, msgspec.convert(result, CountedCell), boot)
         boot.parts = {}
         if boot.lost:
             culprit, *rest = cells[len(boot.results) :]
             self._outcomes[culprit.id] = _Counted(problem=(boot.lost.status, boot.lost))
             if rest:
                 self._count(rest, boot.orders.rounds)
+
+    def _read(self, cell: Cell, result: CountedCell, boot: Boot) -> _Counted:
+        counted, symbols = _Counted(), self._inspection.symbols
+        kept: list[Part] = []
+        for each in result.rounds:
+            parts = boot.parts.get(each.number, [])
+            counted.rounds.append(with_counts(cell, each.samples, parts, symbols, self._reach))
+            kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
+        if kept and not cell.control:
+            counted.profile = make_profile(kept, symbols)
+        if kept and (beside_rival := boot.parts.get(result.beside_rival)):
+            counted.paces_itself = paces_itself(beside_rival[0], kept)
+        return counted
+
+    @cached_property
+    def _reach(self) -> Reach | None:
+        changed = self._patches.changed_code(self.name)
+        return None if changed is None else Reach(changed, self._inspection.symbols)

@@ -69,7 +69,7 @@ Request = Setup | RunTrials | ProfileCell | WatchCell
 
 @dataclass(frozen=True)
 class CountCells:
-    """A counted guest's one request. Each cell's result is a CountedRun for each round.
+    """A counted guest's one request. Each cell's result is a CountedCell.
 
     With no cell, the result describes the running kernel and the machine.
     """
@@ -86,6 +86,12 @@ class CountCells:
 class CountedRun:
     number: int  # under which the counter filed its parts
     samples: list[Sample]
+
+
+@dataclass(frozen=True)
+class CountedCell:
+    rounds: list[CountedRun]
+    beside_rival: int = 0  # the number of a run from which a rival took most of the time, if any
 
 
 @dataclass(frozen=True)

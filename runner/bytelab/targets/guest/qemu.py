@@ -29,6 +29,7 @@ _ROOT_OPTIONS = (
 # A counted guest's TSC counts instructions. Calibrating the APIC's timer would take most of a boot.
 _COUNTED_OPTIONS = (
     *("nokaslr", "norandmaps"),
+    "noreplace-smp",  # or a kernel on one CPU takes its lock prefixes out
     *("tsc_early_khz=1000000", "tsc=reliable", "nolapic_timer"),
 )
 

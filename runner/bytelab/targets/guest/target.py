@@ -16,6 +16,7 @@ from bytelab.targets.guest.facts import describe_guest, explain_loss
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.machine import choose_machine
 from bytelab.targets.guest.protocol import ProfileCell, RunTrials
+from bytelab.targets.patches import Patches
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import Cell, Sample, Trial
 from bytelab_analysis.modes import Mode
@@ -31,13 +32,15 @@ def timed_targets(
     kernels: Mapping[str, Kernel], asked: Mode | None, session: Session
 ) -> list["TimedTarget"]:
     launcher = Launcher(choose_machine(next(iter(kernels.values())), asked, session), session)
-    return [TimedTarget(name, kernel, launcher) for name, kernel in kernels.items()]
+    patches = Patches(kernels)
+    return [TimedTarget(name, kernel, patches, launcher) for name, kernel in kernels.items()]
 
 
 class TimedTarget:
-    def __init__(self, name: str, kernel: Kernel, launcher: Launcher) -> None:
+    def __init__(self, name: str, kernel: Kernel, patches: Patches, launcher: Launcher) -> None:
         self.name = name
         self._kernel = kernel
+        self._patches = patches
         self._launcher = launcher
         self._described: set[tuple[str, str]] = set()
 
@@ -47,7 +50,8 @@ class TimedTarget:
         except GuestLost as lost:
             reason = explain_loss(lost, self.name, run)
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
-        return describe_guest(facts, self._kernel, self._launcher.machine, self.name, run) | host
+        described = describe_guest(facts, self._kernel, self._launcher.machine, self.name, run)
+        return described | host | self._patches.described(self.name)
 
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         """A lost guest costs the trial that it was running; a new one takes the rest.

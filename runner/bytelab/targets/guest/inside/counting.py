@@ -19,8 +19,8 @@ from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.processes.running import Running
 from bytelab.execute.timing.records import parse_records
 from bytelab.targets.guest.inside import system
-from bytelab.targets.guest.protocol import ORDERS, CountCells, CountedRun, Reply
-from bytelab_analysis.model import Cell, Trial
+from bytelab.targets.guest.protocol import ORDERS, CountCells, CountedCell, CountedRun, Reply
+from bytelab_analysis.model import Cell, Pipeline, Trial
 from bytelab_analysis.modes import COUNTED
 
 _PORT = "/dev/ttyS1"
@@ -29,6 +29,7 @@ _SETTLE_S = 40  # for the work that booting leaves behind, and the writeback of 
 _WARM_UP_MS = 10
 _GOLDEN = 0.6180339887  # its multiples spread evenly over a tick, however many rounds there are
 _NS_PER_S = 10**9
+_RIVAL_SLOWDOWN = 2  # as in tools/counter/stage.c
 _WAITING_S = 5  # that count-stage spends before and after a stage
 
 
@@ -39,39 +40,51 @@ class _CountingExecutor(Executor):
         self._number = self._phase_ns = 0
         self._marking_stage: int | None = None
         self._outcome: Outcome | None = None
+        self._has_rival = False
+        self._settled: list[Pipeline] = []  # the preparations that have been waited for
         self._prepared = self.scratch  # each set-up has a scratch folder of its own
 
-    def count(self, cell: Cell) -> list[CountedRun]:
+    def count(self, cell: Cell) -> CountedCell:
         """A first run warms the kernel's caches, and shows which stage does the timing."""
         self._end_other_set_up(cell)
         self._marking_stage = None
         warm_up = self._run(replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS)), 0)
         if not any(sample.status == "ok" for sample in warm_up.samples):
             rounds = range(self._orders.rounds)
-            return [CountedRun(0, [replace(s, round=n) for s in warm_up.samples]) for n in rounds]
+            return CountedCell(
+                [CountedRun(0, [replace(s, round=n) for s in warm_up.samples]) for n in rounds]
+            )
         if cell.timer == "self" and self._outcome:
             exits = enumerate(self._outcome.exits)
             self._marking_stage = max(n for n, e in exits if any(r.ns for r in parse_records(e)))
         os.sync()
-        time.sleep(_SETTLE_S)
-        return [self._run(cell, number) for number in range(self._orders.rounds)]
+        if cell.is_users or cell.prepare not in self._settled:
+            self._settled.append(cell.prepare)
+            time.sleep(_SETTLE_S)
+        runs = [self._run(cell, number) for number in range(self._orders.rounds)]
+        return CountedCell(runs, self._run_beside_rival(cell))
 
     def start(self, launch: Launch) -> Running:
         _send(self._port, Reply(busy_s=launch.timeout_s))
         if launch.lasting:  # a preparation or a check
             return super().start(launch)
         start_ns = (time.monotonic_ns() // _NS_PER_S + 2) * _NS_PER_S + self._phase_ns
-        wrapper = [self.find("count-stage"), str(start_ns)]
+        program, has_rival = self.find("count-stage"), self._has_rival
         stages = [
             replace(
                 stage,
-                argv=wrapper + stage.argv,
+                argv=[
+                    program,
+                    *(["--rival"] if has_rival and not n else []),
+                    str(start_ns),
+                    *stage.argv,
+                ],
                 env=stage.env | ({"BYTELAB_COUNT_MARKS": "1"} if n == self._marking_stage else {}),
             )
             for n, stage in enumerate(launch.stages)
         ]
         _mark(_MARK_RUN + self._number)
-        timeout_s = launch.timeout_s + _WAITING_S
+        timeout_s = launch.timeout_s * (_RIVAL_SLOWDOWN if has_rival else 1) + _WAITING_S
         running = super().start(replace(launch, stages=stages, timeout_s=timeout_s))
         self._outcome = running.outcome
         return running
@@ -81,6 +94,15 @@ class _CountingExecutor(Executor):
         if (prepared := self.staging.scratch(cell)) != self._prepared:
             self.close()
         self._prepared = prepared
+
+    def _run_beside_rival(self, cell: Cell) -> int:
+        """A command that says nothing of its work may run for a set time, and then does less."""
+        if not cell.is_users or cell.timer != "wall" or cell.score:
+            return 0
+        self._has_rival = True
+        run = self._run(cell, 0)
+        self._has_rival = False
+        return run.number if all(sample.status == "ok" for sample in run.samples) else 0
 
     def _run(self, cell: Cell, round_: int) -> CountedRun:
         """The trial's id seeds the workload, so it must not depend on the plan's seed."""
@@ -103,7 +125,7 @@ def main() -> None:
         _send(port, Reply(result=facts))
     executor = _CountingExecutor(orders, port)
     for cell in orders.cells:
-        _send(port, Reply(result=[asdict(run) for run in executor.count(cell)]))
+        _send(port, Reply(result=asdict(executor.count(cell))))
 
 
 def _send(port: int, reply: Reply) -> None:

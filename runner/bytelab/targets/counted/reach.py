@@ -1,0 +1,36 @@
+"""Tells how often a counted guest ran the code that a patch changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from bytelab.targets.counted.counter import Part
+from bytelab.targets.counted.symbols import Symbols
+from bytelab.targets.patches import ChangedCode
+
+
+class Reach:
+    def __init__(self, changed: ChangedCode, symbols: Symbols) -> None:
+        self._symbols = symbols
+        # By a function's start, since the patch may know it by another of its names.
+        self._changed: dict[int, list[tuple[str, Sequence[tuple[int, int]]]]] = defaultdict(list)
+        for name, ranges in changed:
+            for start in symbols.addresses(name):
+                self._changed[start].append((name, ranges))
+
+    def of(self, part: Part) -> dict[str, int]:
+        """For each changed function that ran, the runs of its commonest changed instruction."""
+        runs: Counter[int] = Counter()
+        for block, counts in part.by_block.items():
+            ends = (block.address, block.addresses[-1])
+            if counts.executions and any(self._start(end) in self._changed for end in ends):
+                runs.update(dict.fromkeys(block.addresses, counts.executions))
+        reached: dict[str, int] = {}
+        for address, times in runs.items():
+            start = self._start(address)
+            for name, ranges in self._changed.get(start, ()):
+                is_changed = any(low <= address - start < high for low, high in ranges)
+                reached[name] = max(reached.get(name, 0), times if is_changed else 0)
+        return dict(sorted(reached.items()))
+
+    def _start(self, address: int) -> int:
+        return address - self._symbols.locate(address)[1]
