@@ -108,7 +108,7 @@ class GateOutcome:
             return "failed"
         if not self.compared or (self.patch and not self.patch.executed):
             return "no benchmark"
-        if any(cell.unsafe for cell in self.cells):
+        if any(cell.unsafe for cell in self.cells) or (self.kernel and not self.patch):
             return "not judged"
         return "undecided" if self.having("unconfirmed") else "passed"
 
@@ -124,6 +124,8 @@ class GateOutcome:
             return "No cell ran in both builds, so the gate has checked nothing."
         if self.decision == "no benchmark":
             return self._no_benchmark
+        if self.decision == "not judged" and not any(cell.unsafe for cell in self.cells):
+            return "NOT JUDGED: no cell got worse, but none is known to have executed the patch."
         idle = len(self.having("not exercised"))
         return self._verdict + (f" {idle:,} more ran no changed code." if idle else "")
 

@@ -42,7 +42,7 @@ class MadeUpKernels:
             monkeypatch.setattr(module, "start_run", _start_run)
 
     def edit(self, changed=("pipe_write",), data=0, **cells):
-        state = {"changed": list(changed), "data": data, "cells": cells}
+        state = {"changed": changed, "data": data, "cells": cells}
         (self.tree / "kernel.json").write_text(json.dumps(state))
 
     def commit(self, subject="Patch", **state):

@@ -143,6 +143,13 @@ def test_a_patch_that_no_cell_runs_is_not_judged(linux, gate, state, why):
     assert f"the lab has no benchmark for this patch: {why}" in done.out
 
 
+def test_a_patch_that_cannot_be_traced_does_not_pass(linux, gate):
+    linux.commit(changed=None, write=RUNS)
+    done = gate()
+    assert (done.status, done.json["patch"]) == (3, None)
+    assert "none is known to have executed the patch" in done.out
+
+
 def test_a_change_to_data_alone_can_still_fail(linux, gate):
     linux.commit(changed=[], write={"instructions": 1500})
     assert gate().status == 1

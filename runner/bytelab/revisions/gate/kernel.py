@@ -37,6 +37,11 @@ from bytelab_analysis.summary import Summary
 from bytelab_analysis.target_kinds import KERNEL
 from bytelab_analysis.wording.words import listed
 
+_UNKNOWN_PATCH = (
+    "the patch could not be traced. If a kernel in the cache is from another compiler or an older "
+    "lab, delete the cache's kernels/builds to rebuild it."
+)
+
 
 def run_kernel_gate(
     base: str, head: str | None, setup: Setup, path: Path
@@ -57,7 +62,7 @@ def run_kernel_gate(
     else:
         outcome = _with_coverage(outcome, definitions, setup.settings, kernels, path / COUNTS)
     if not outcome.patch:
-        outcome.notes.append("which cells executed the patch is not known.")
+        outcome.notes.append(_UNKNOWN_PATCH)
     if blind := {cell.experiment for cell in outcome.cells if BLIND in cell.doubts}:
         timed = _timing(setup, [d for d in definitions if d.experiment.name in blind])
         outcome = replace(outcome, time_it=timed.gate_command(*outcome.revisions, None))
