@@ -4,25 +4,27 @@ import fcntl
 import hashlib
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytelab.git import run_git
-from bytelab.kernels import sources, store
+from bytelab.kernels import snapshot, sources, store
 from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name, under_nix
-from bytelab.kernels.kbuild import IMAGE, BuildError, compile_kernel
+from bytelab.kernels.kbuild import BuildError, Kbuild, compiler
 from bytelab.kernels.kconfig import format_options, lost_options, parse_options
+from bytelab.kernels.mirror import mirror
 from bytelab.kernels.needs import vet_own_config
 from bytelab.kernels.ready import config_of, read_config
+from bytelab.kernels.recovery import recovering
+from bytelab.kernels.snapshot import Snapshot
 from bytelab.kernels.variants import Variant, find_variant
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 
 Say = Callable[[str], None]
 
-_TOOLS = ("make", "gcc", "flex", "bison", "bc", "zstd", "tar", "setpriv")
+_TOOLS = ("make", "gcc", "objcopy", "flex", "bison", "bc", "zstd", "tar", "setpriv")
 
 
 def build_kernel(name: str, source: Path | None, say: Say, config: Path | None = None) -> Kernel:
@@ -33,25 +35,23 @@ def build_kernel(name: str, source: Path | None, say: Say, config: Path | None =
     tag = tag or (_tag_for(given) if given else "")
     own = parse_options(read_config(config)) if config else None
     source = source or _packaged_source(name, variant.version)
-    kernel, digest = _Recipe(variant, source, own, say).build(tag)
+    content = snapshot.of_tree(source) if source.is_dir() else source
+    kernel, digest = _Recipe(variant, content, own, say).build(tag, str(source))
     if tag:
         store.tag_source(tag, digest)
     return kernel
 
 
 def build_tree(variant_name: str, tree: Path, say: Say) -> Kernel:
-    """For a tree that is about to change, as in a bisection. No tag is left in the cache."""
-    return _Recipe(find_variant(variant_name), tree, None, say).build("tree")[0]
+    """Builds a tree as it is now, uncommitted changes included. No tag is left in the cache."""
+    recipe = _Recipe(find_variant(variant_name), snapshot.of_tree(tree), None, say)
+    return recipe.build("tree", str(tree))[0]
 
 
 def build_commit(variant_name: str, repository: Path, commit: str, say: Say) -> Kernel:
     """Builds a commit of a repository, which is only read. No tag is left in the cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = run_git(repository, "archive", f"--output={folder}/linux.tar", commit)
-        if archive.returncode:
-            raise InputError(f"{repository}: git cannot read {commit}")
-        (tree := Path(folder, "tree")).mkdir()
-        return build_tree(variant_name, sources.unpack(Path(folder, "linux.tar"), tree), say)
+    recipe = _Recipe(find_variant(variant_name), snapshot.of_commit(repository, commit), None, say)
+    return recipe.build(_as_tag(commit)[:12], str(repository))[0]
 
 
 def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> Kernel:
@@ -64,7 +64,7 @@ def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> K
     digest = hashlib.sha256(content + text.encode()).hexdigest()
     kernel = Kernel(variant, tag or _tag_for(image), store.build_dir(digest, {}), own_config=True)
     with _writing_to_the_store():
-        store.publish(content, text.encode(), kernel.folder)
+        store.publish({"bzImage": content, "config": text.encode()}, kernel.folder)
     store.tag_source(kernel.tag, digest)
     return kernel
 
@@ -72,7 +72,7 @@ def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> K
 @dataclass(frozen=True)
 class _Recipe:
     variant: Variant
-    source: Path
+    source: Snapshot | Path  # a tree or a tarball
     own: Mapping[str, str] | None  # the user's configuration, in place of the lab's fragments
     say: Say
 
@@ -84,59 +84,63 @@ class _Recipe:
     def options(self) -> Mapping[str, str]:
         return {**(self.own or {}), **self.promised}
 
-    def build(self, tag: str) -> tuple[Kernel, str]:
+    def build(self, tag: str, origin: str) -> tuple[Kernel, str]:
         """The kernel, and the digest of what the user gave for it."""
-        digest = of_source = sources.source_digest(self.source)
+        source = self.source
+        digest = source.digest if isinstance(source, Snapshot) else file_sha256(source)
         if self.own is not None:
-            digest = hashlib.sha256((of_source + format_options(self.own)).encode()).hexdigest()
+            digest = hashlib.sha256((digest + format_options(self.own)).encode()).hexdigest()
         folder = store.build_dir(digest, self.promised)
         kernel = Kernel(self.variant, tag, folder, own_config=self.own is not None)
-        if not folder.is_dir():
+        if not self._is_built(folder):
             _require_tools()
-            with _exclusive(self.say):
-                if not folder.is_dir():  # whoever held the lock may have built it
+            with _exclusive(self.say) as lock:
+                if not self._is_built(folder):  # whoever held the lock may have built it
                     self.say(
-                        f"Building {kernel.name} from {self.source}. "
-                        f"This takes minutes; the log is {_log()}"
+                        f"Building {kernel.name} from {origin}. "
+                        f"This can take minutes; the log is {_log()}"
                     )
                     _log().write_text("")
-                    if self.source.is_dir():
-                        self._build_tree(of_source, folder)
+                    if isinstance(source, Snapshot):
+                        self._build_tree(source, folder, lock)
                     else:
-                        self._build_tarball(folder)
+                        self._build_tarball(source, folder, lock)
         return kernel, digest
 
-    def _build_tarball(self, folder: Path) -> None:
+    def _is_built(self, folder: Path) -> bool:
+        """A tree's build is compared with the next, so it needs its code and today's compiler."""
+        if not isinstance(self.source, Snapshot):
+            return folder.is_dir()
+        if not (folder / store.CODE).is_file():
+            return False
+        used = parse_options((folder / "config").read_text()).get("CONFIG_CC_VERSION_TEXT")
+        return not used or compiler() in (used, None)
+
+    def _build_tarball(self, tarball: Path, folder: Path, lock: int) -> None:
+        """Keep the objects until the build finishes. tar restores the times that make compares."""
         work = store.store_dir() / "unpacked"
-        shutil.rmtree(work, ignore_errors=True)
+        objects = work / f"objects-{folder.name}"
+        shutil.rmtree(work / "source" if objects.is_dir() else work, ignore_errors=True)
         (work / "source").mkdir(parents=True)
         try:
-            self._compile(sources.unpack(self.source, work / "source"), work / "objects", folder)
+            with recovering(work):
+                kbuild = Kbuild(sources.unpack(tarball, work / "source"), objects, _log(), lock)
+                self._vet(kbuild.configure(self.options))
+                store.publish(kbuild.compile(), folder)
         finally:
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(work if folder.is_dir() else work / "source", ignore_errors=True)
 
-    def _build_tree(self, digest: str, folder: Path) -> None:
+    def _build_tree(self, tree: Snapshot, folder: Path, lock: int) -> None:
         """Keep the objects, so that a patch rebuilds in the time that it takes to link."""
         work = store.store_dir() / "incremental"
         objects = work / f"objects-{store.options_digest(self.options)}"
-        # A killed compiler can leave half an object file that make takes for up to date.
-        unfinished = work / "unfinished"
-        if unfinished.exists():
-            shutil.rmtree(work)
-        work.mkdir(exist_ok=True)
-        unfinished.touch()
-        try:
-            if sources.mirror(self.source, work / "source") != digest:
-                raise BuildError(f"{self.source} changed while it was being read; build again")
-            self._compile(work / "source", objects, folder)
-        except (BuildError, InputError):
-            unfinished.unlink()
-            raise
-        unfinished.unlink()
-
-    def _compile(self, tree: Path, objects: Path, folder: Path) -> None:
-        compile_kernel(tree, objects, self.options, _log(), self._vet)
-        store.publish((objects / IMAGE).read_bytes(), (objects / ".config").read_bytes(), folder)
+        kbuild = Kbuild(work / "source", objects, _log(), lock)
+        mirror(tree, kbuild.tree)
+        with recovering(work):
+            self._vet(kbuild.configure(self.options))
+            files = kbuild.compile()
+        files |= {store.CODE: kbuild.code(), store.WANTED: format_options(self.options).encode()}
+        store.publish(files, folder, replace=True)
 
     def _vet(self, final: Mapping[str, str]) -> None:
         if lost := lost_options(self.promised, final):
@@ -164,8 +168,11 @@ def _packaged_source(name: str, version: str) -> Path:
 
 
 def _tag_for(source: Path) -> str:
-    stem = re.sub(r"\.(tar(\.\w+)?|t[gx]z)$", "", source.resolve().name)
-    return re.sub(r"[^\w.-]+", "-", stem, flags=re.ASCII).strip(".-")[:40] or "source"
+    return _as_tag(re.sub(r"\.(tar(\.\w+)?|t[gx]z)$", "", source.resolve().name))
+
+
+def _as_tag(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip(".-")[:40] or "source"
 
 
 def _require_tools() -> None:
@@ -196,7 +203,8 @@ def _writing_to_the_store() -> Iterator[None]:
 
 
 @contextmanager
-def _exclusive(say: Say) -> Iterator[None]:
+def _exclusive(say: Say) -> Iterator[int]:
+    """Yields the lock's descriptor. After a failure, the lock lasts until its last heir ends."""
     with _writing_to_the_store():
         store.store_dir().mkdir(parents=True, exist_ok=True)
         lock = (store.store_dir() / "lock").open("w")
@@ -206,4 +214,5 @@ def _exclusive(say: Say) -> Iterator[None]:
         except BlockingIOError:
             say("Waiting for another kernel build to finish.")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        yield lock.fileno()
+        fcntl.flock(lock, fcntl.LOCK_UN)  # a compiler cache's daemon may have inherited it

@@ -14,9 +14,10 @@ from pathlib import Path
 from bytelab.kernels import store
 from bytelab.kernels.kbuild import BuildError
 from bytelab.kernels.kconfig import parse_options
-from bytelab.kernels.sources import packaged_source, source_digest
+from bytelab.kernels.sources import packaged_source
 from bytelab.kernels.variants import Variant, find_variant, load_variants
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 
 # Set by the flake's wrapper to the flake that it came from.
 _FLAKE_VARIABLE = "BYTELAB_FLAKE"
@@ -43,6 +44,16 @@ class Kernel:
     @property
     def config(self) -> Path:
         return self.folder / "config"
+
+    @property
+    def code(self) -> Path:
+        """Its vmlinux.o, gzipped. Only a kernel that was built from a tree has it."""
+        return self.folder / store.CODE
+
+    @property
+    def wanted(self) -> Path:
+        """The options that were asked for. It is kept with `code`."""
+        return self.folder / store.WANTED
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -122,7 +133,7 @@ def _described(kernel: Kernel) -> str:
 
 def _packaged_digest(version: str) -> str | None:
     source = packaged_source(version)
-    return source_digest(source) if source.is_file() else None
+    return file_sha256(source) if source.is_file() else None
 
 
 def _state(variant: Variant, digest: str | None) -> str:

@@ -12,6 +12,9 @@ from pathlib import Path
 from bytelab.install.lab import cache_dir
 from bytelab.kernels.kconfig import format_options
 
+CODE = "vmlinux.o.gz"
+WANTED = "wanted.config"
+
 
 def store_dir() -> Path:
     return cache_dir() / "kernels"
@@ -26,17 +29,19 @@ def build_dir(source_digest: str, options: Mapping[str, str]) -> Path:
     return store_dir() / "builds" / f"{source_digest[:16]}-{options_digest(options)}"
 
 
-def publish(image: bytes, config: bytes, folder: Path) -> None:
-    """Needs no lock: if another process is first, its folder stays."""
+def publish(files: Mapping[str, bytes], folder: Path, replace: bool = False) -> None:
+    """Needs no lock unless it is to `replace`: if another process is first, its folder stays."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="staging.", dir=store_dir()) as temporary:
         staging = Path(temporary, "build")
         staging.mkdir()
-        for name, content in (("bzImage", image), ("config", config)):
+        for name, content in files.items():
             with (staging / name).open("wb") as copy:
                 copy.write(content)
                 copy.flush()
                 os.fsync(copy.fileno())
+        if replace and folder.is_dir():
+            folder.rename(Path(temporary, "outdated"))
         try:
             staging.rename(folder)
         except OSError:

@@ -48,10 +48,12 @@ def disassemble(
     return [(int(address, 16), " ".join(text.split())) for address, text in lines]
 
 
-def disassemble_bytes(code: bytes, search_path: str) -> list[tuple[int, str]]:
+def disassemble_bytes(
+    code: bytes, search_path: str, timeout_s: float = _TIMEOUT_S
+) -> list[tuple[int, str]]:
     """Returns the offset and text of each instruction in x86-64 code. Raises BinutilsError."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(code)
         file.flush()
         options = ["-D", "-z", "-b", "binary", "-m", "i386:x86-64", file.name]
-        return disassemble(options, search_path)
+        return disassemble(options, search_path, timeout_s)

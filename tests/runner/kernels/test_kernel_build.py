@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,34 +14,17 @@ from pathlib import Path
 import pytest
 
 from bytelab.kernels import store
+from bytelab.kernels.catalogue import find_kernel
+from bytelab.kernels.variants import find_variant
+from fake_linux import MAKEFILE, fake_linux, returning, use_private_cache
 
-MAKEFILE = """\
-alldefconfig:
-\t(echo '# Linux/x86 6.12.7 Kernel Configuration'; grep -v -x -f dropped $(KCONFIG_ALLCONFIG)) \\
-\t    > $(O)/.config
-bzImage:
-\tmkdir -p $(O)/arch/x86/boot
-\tcp pipe.c $(O)/arch/x86/boot/bzImage
-\tsh ./compile $(O)
-"""
+BASE, FIXED = returning(pipe_write=1), returning(pipe_write=2)
 
 
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv("BYTELAB_FLAKE", raising=False)
-    tools = tmp_path / "tools"
-    tools.mkdir()
-    for tool in ("flex", "bison", "bc", "zstd"):
-        (tools / tool).touch(0o755)
-    monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
-    tree = tmp_path / "my línux"
-    (tree / "arch/x86").mkdir(parents=True)
-    for name in ("Kconfig", "arch/x86/Kconfig", "dropped", "compile"):
-        (tree / name).touch()
-    (tree / "Makefile").write_text(MAKEFILE)
-    (tree / "pipe.c").write_text("base")
-    return tree
+    use_private_cache(tmp_path, monkeypatch)
+    return fake_linux(tmp_path / "my línux", BASE)
 
 
 def image(done):
@@ -48,9 +33,9 @@ def image(done):
 
 def test_a_patch_and_its_base_are_built_side_by_side(bytelab, tree):
     base = bytelab("kernel", "build", "stock@base", "--source", tree)
-    (tree / "pipe.c").write_text("fixed")
+    (tree / "pipe.c").write_text(FIXED)
     fix = bytelab("kernel", "build", "stock@fix", "--source", tree)
-    assert (fix.stdout, image(base), image(fix)) == ("stock@fix\n", "base", "fixed")
+    assert (fix.stdout, image(base), image(fix)) == ("stock@fix\n", BASE, FIXED)
     listed = [line.split()[:3] for line in bytelab("kernel", "list").stdout.splitlines()]
     assert ["stock@base", "6.12.7", "built"] in listed
     assert ["no-mitigations@fix", "6.12.7", "built"] in listed
@@ -69,7 +54,7 @@ def test_a_tarball_is_tagged_with_its_name_and_never_passes_for_the_variant(byte
     with tarfile.open(tree.parent / "linux-6.12.7.tar.gz", "w:gz") as tarball:
         tarball.add(tree, "linux")
     done = bytelab("kernel", "build", "stock", "--source", "linux-6.12.7.tar.gz")
-    assert (done.stdout, image(done)) == ("stock@linux-6.12.7\n", "base")
+    assert (done.stdout, image(done)) == ("stock@linux-6.12.7\n", BASE)
     refusal = bytelab("run", "gup-pin", "--kernel", "stock", "--out", "run", status=2)
     assert "bytelab kernel build stock" in refusal.stderr
     assert not (tree.parent / "run").exists()
@@ -90,26 +75,69 @@ def test_the_build_fails_if_the_final_config_lost_an_option(bytelab, tree):
     assert "stock@x" not in bytelab("kernel", "list").stdout
 
 
-def test_a_compiler_error_is_shown(bytelab, tree):
-    (tree / "compile").write_text("echo 'pipe.c:1: error: oops'; exit 1")
-    assert "error: oops" in bytelab("kernel", "build", "stock", "--source", tree, status=1).stderr
+def test_a_compiler_error_is_shown_with_the_users_path_whatever_is_printed_after_it(bytelab, tree):
+    (tree / "pipe.c").write_text("int pipe_write(void) { return oops; }")
+    other_job = "bzImage: other\nother:\n\t@seq -f '  CC      other%g.o' 50\n"
+    (tree / "Makefile").write_text(MAKEFILE + other_job)
+    said = bytelab("kernel", "build", "stock", "--source", tree, status=1).stderr
+    assert "\npipe.c:1:31: error: 'oops' undeclared" in said
+    assert "other" not in said
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_build_is_never_taken_for_finished(bytelab, tree, interruption):
+# Like Kbuild, this saves each object's command once the object is whole.
+INTERRUPTED = """\
+cd $1
+if test -e {started}; then test -e whole.o && test ! -e torn.o; exit; fi
+for name in whole.o .whole.o.cmd .torn.o.cmd; do echo x >$name; done
+echo x >torn.o
+touch -d '+1 second' torn.o
+touch -d '+10 seconds' latest
+touch {started}
+exec sleep 60
+"""
+
+
+@pytest.mark.parametrize(
+    ("interruption", "packed"),
+    [(signal.SIGINT, False), (signal.SIGKILL, False), (signal.SIGTERM, True)],
+)
+def test_an_interrupted_build_keeps_only_its_whole_objects(bytelab, tree, interruption, packed):
     started = tree.parent / "started"
-    (tree / "compile").write_text(
-        f"test ! -e $1/torn.o || exit 1; test -e {started} && exit; "
-        f"touch $1/torn.o {started}; exec sleep 60"
-    )
-    words = ["kernel", "build", "stock@x", "--source", str(tree)]
+    (tree / "compile").write_text(INTERRUPTED.format(started=started))
+    source = shutil.make_archive(tree.parent / "linux", "tar", tree) if packed else tree
+    words = ["kernel", "build", "stock@x", "--source", str(source)]
     with subprocess.Popen([sys.executable, "-m", "bytelab", *words]) as builder:
         while not started.exists():
             assert builder.poll() is None
             time.sleep(0.02)
         builder.send_signal(interruption)
-    assert "stock@x" not in bytelab("kernel", "list").stdout
+    assert not store.source_tags()
     assert "Building" in bytelab(*words).stderr
+
+
+def test_a_terminal_is_shown_the_latest_step_and_a_log_is_not(bytelab, tree):
+    assert len(bytelab("kernel", "build", "stock", "--source", tree).stderr.splitlines()) == 2
+    seen = tree.parent / "seen"
+    (tree / "compile").write_text(f"until test -e {seen}; do sleep 0.05; done")
+    ours, theirs = pty.openpty()
+    words = [sys.executable, "-m", "bytelab", "kernel", "build", "stock", "--source", tree]
+    with subprocess.Popen(words, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        shown, deadline = b"", time.monotonic() + 30
+        try:
+            while b"step 1  CC pipe.o" not in shown:
+                assert time.monotonic() < deadline, shown
+                shown += os.read(ours, 4096)
+        finally:
+            seen.touch()
+    os.close(ours)
+
+
+def test_a_tag_whose_build_has_no_code_is_still_found(tree):
+    folder = store.build_dir("ab" * 32, find_variant("stock").guest_options)
+    store.publish({"bzImage": b"old", "config": b""}, folder)
+    store.tag_source("old", "ab" * 32)
+    assert find_kernel("stock@old").image.read_bytes() == b"old"
 
 
 @pytest.mark.parametrize(
@@ -176,7 +204,6 @@ def test_a_config_that_no_guest_could_boot_is_refused_before_it_is_compiled(byte
 
 
 def test_an_image_needs_its_config_which_may_lie_beside_it(bytelab, tree):
-    (tree.parent / "tools/zstd").write_text("#!/bin/sh\n")
     (tree.parent / "vmlinuz-9").write_bytes(bytes(0x202) + b"HdrS" + bytes(0x1000))
     words = ("kernel", "build", "stock", "--image")
     assert "--config" in bytelab(*words, "vmlinuz-9", status=2).stderr
@@ -186,7 +213,6 @@ def test_an_image_needs_its_config_which_may_lie_beside_it(bytelab, tree):
 
 
 def test_an_image_does_not_wait_for_another_kernels_build(bytelab, tree):
-    (tree.parent / "tools/zstd").write_text("#!/bin/sh\n")
     (tree.parent / "vmlinuz-9").write_bytes(bytes(0x202) + b"HdrS" + bytes(0x1000))
     own_config(tree.parent / "config-9")
     store.store_dir().mkdir(parents=True)
