@@ -13,6 +13,7 @@ from bytelab_analysis.summary import Comparison, Result, Summary
 
 # Of the cell's kernel instructions. One tick of the timer more or less moves about this much.
 _SMALLEST_SHARE = 0.0005
+_SMALLEST_PLACE = 0.03  # of the change at the place that changed most
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,8 @@ def _places(comparisons: Sequence[Comparison]) -> dict[str, list[Shift]]:
             Shift(name, was, now, (now - was) / (before or after)) for name, was, now in rates
         ]
         if largest := _largest(shifts):
-            found[metric.name] = largest
+            least = _SMALLEST_PLACE * abs(largest[0].change)
+            found[metric.name] = [shift for shift in largest if abs(shift.change) >= least]
     return found
 
 

@@ -77,7 +77,7 @@ def _unequal_work(ours: Result, theirs: Result) -> Iterator[str]:
 def _unequal_counted_work(ours: Result, theirs: Result) -> Iterator[str]:
     for _, side, footprint in _sides(ours, theirs):
         if footprint.paces_itself and side.mode.counted:
-            name = side.experiment if side.name == "default" else side.name
+            name = side.short_name
             yield f"'{name}' runs for a set time, so its counts are for an unknown amount of work"
 
 

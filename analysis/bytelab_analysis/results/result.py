@@ -38,6 +38,11 @@ class Result:
     def mode(self) -> Mode:
         return MODES[self.accel]
 
+    @property
+    def short_name(self) -> str:
+        """Its name, or its experiment's if that has only this cell."""
+        return self.experiment if self.name == "default" else self.name
+
     @cached_property
     def ok(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.status == "ok"]

@@ -32,10 +32,10 @@ WEIGHTS = {
     KERNEL_INSTRUCTIONS: Weight(1, 0),
     # A string instruction moves about 32 bytes a cycle within the caches.
     BULK_BYTES: Weight(1 / 32, 4096),
-    # Some 20 cycles, and 100 if another CPU holds the cache line.
-    LOCKED: Weight(100, 10),
+    # Some 20 cycles, and 200 if another CPU holds the cache line.
+    LOCKED: Weight(200, 10),
     # It waits for the loads or stores before it, which may have missed the cache.
-    BARRIERS: Weight(100, 10),
+    BARRIERS: Weight(200, 10),
     # Its own instructions are counted. The caches, TLB and predictors that it spoils are not.
     SWITCHES: Weight(10_000, 10),
     # Some CPUs copy several times as slowly to such a destination. Short strings move with any

@@ -11,7 +11,7 @@ _MOST_CELLS = 3
 
 def doubt_lines(comparisons: Iterable[Comparison]) -> Iterator[str]:
     """Each doubt once. `blind` has figures of its own for each cell, but one remedy for all."""
-    doubts = [(c.candidate.name, doubt) for c in comparisons for doubt in c.doubts]
+    doubts = [(c.candidate.short_name, doubt) for c in comparisons for doubt in c.doubts]
     yield from dict.fromkeys(str(doubt) for _, doubt in doubts if doubt.name != BLIND)
     by_remedy: dict[str, dict[str, str]] = defaultdict(dict)
     for cell, doubt in doubts:

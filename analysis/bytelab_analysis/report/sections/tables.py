@@ -95,9 +95,10 @@ def side_by_side(
         shown += across
     if brief:
         measured = [c for c in cells if any(c.name in own and own[c.name].ok for own in by_name)]
-        # The counts that moved get tables of their own, cell by cell.
-        rest = [] if all(c.mode.counted for c in cells) else [f for f in fields if f not in main]
-        return _brief(experiment, "", measured, main, rest)
+        if all(cell.mode.counted for cell in cells):  # other counts are shown where they moved
+            rows = [[Entry(c.name), *(read(c) for _, read in main)] for c in measured]
+            return [without_empty_columns(Table([experiment.name, *(h for h, _ in main)], rows))]
+        return _brief(experiment, "", measured, main, [f for f in fields if f not in main])
     return [_table([_names(experiment), *fields], cells), *ratio_notes(shown)]
 
 
