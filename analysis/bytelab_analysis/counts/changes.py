@@ -78,7 +78,7 @@ def changes(summary: Summary) -> list[Changes]:
 
 def format_count(value: float) -> str:
     """Three significant digits, never with an exponent."""
-    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}"))))) if value else 0
     return f"{value:,.{decimals}f}"
 
 

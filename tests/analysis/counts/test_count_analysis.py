@@ -61,7 +61,7 @@ def test_psi_that_is_still_there_contradicts_its_claim(tmp_path):
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(0, "0"), (0.0000123456, "0.0000123"), (-0.5, "-0.500"), (12345.6, "12,346")],
+    [(0, "0"), (0.0000123456, "0.0000123"), (-0.9996, "-1.00"), (12345.6, "12,346")],
 )
 def test_a_count_has_three_digits_and_no_exponent(value, text):
     assert format_count(value) == text

@@ -128,7 +128,9 @@ def _brief_tables(found: Changes) -> Iterator[Block]:
         if is_main or has_verdict or each.metric.name in found.places:
             name, before, after, ratio = _total_row(each)
             ratio = replace(ratio, tag="") if each.doubts else ratio
-            rows.append([name, Entry(before.text), Entry(after.text), ratio])
+            figure, _, unit = after.text.partition(" ")
+            figures = before.text.partition(" ")[0], figure
+            rows.append([Entry(f"{name.text}, {unit}"), *map(Entry, figures), ratio])
     if rows:
         yield Table(["count", *sides, "ratio (spread)"], rows)
     yield from _BRIEF_ROOM_FOR_PLACES.fit(_places(found, sides))

@@ -125,6 +125,8 @@ def _column_fields(
     heading = f"{'ratio' if led_by else ratio_heading(metric)}, {column.label} to {other}"
     if is_terse:
         heading = "ratio" if led_by else ratio_heading(metric)
+        if column.subject.columns[2:]:  # a wide table is split, perhaps just before this column
+            heading = f"ratio of {column.label}"
 
     def figure(result: Result) -> Entry:
         entry = result_entry(result, led_by.get(result.name, metric) if metric.counted else metric)
