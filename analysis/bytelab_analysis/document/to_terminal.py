@@ -33,7 +33,7 @@ def write_blocks(blocks: Iterable[Block], out: Console) -> None:
                 _say(block.text, out)
             case Items():
                 for text in block.texts:
-                    _say(text, out)
+                    _say(text, out, hanging=len(text) - len(text.lstrip(" ")) + 2)
             case Command():
                 for line in block.text.split("\n"):
                     print(f"  {printable(line)}", file=out.file)
@@ -64,14 +64,14 @@ def _draw(columns: Sequence[Sequence[str]], rigid: Container[int], out: Console)
     print("\n".join(line.rstrip() for line in capture.get().splitlines()), file=out.file)
 
 
-def _say(text: str, out: Console, label: str = "") -> None:
-    """The lines of a wrapped text are indented as far as its `label` reaches."""
+def _say(text: str, out: Console, label: str = "", hanging: int = 0) -> None:
+    """A wrapped text's later lines are indented by `hanging`, or as far as its `label` reaches."""
     line = printable(label + text)
     if out.is_terminal:
         line = textwrap.fill(
             line,
             min(out.width, _WIDEST_PROSE),
-            subsequent_indent=" " * len(label),
+            subsequent_indent=" " * (hanging or len(label)),
             break_long_words=False,
             break_on_hyphens=False,
         )

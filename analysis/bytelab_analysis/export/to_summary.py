@@ -95,6 +95,6 @@ def _label(result: Result) -> str:
 
 def _footnote(run: Run) -> Text:
     sentences = [f"Measured on {machine}."] if (machine := machine_in_words(run)) else []
-    if is_busy(run.manifest.get("load", {})):
+    if is_busy(run.manifest.get("load", {})) and not run.plan.counted:
         sentences.append("The machine was busy.")
     return Text(" ".join(sentences))

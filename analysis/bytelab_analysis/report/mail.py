@@ -19,7 +19,7 @@ from bytelab_analysis.report.sections.patch import by_experiment, patch_lines, s
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.tally import tally_of
 from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
-from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, count_unit
+from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, count_unit, from_and_to
 from bytelab_analysis.revisions.bisection import load_bisection
 from bytelab_analysis.revisions.gate import CellOutcome, GateOutcome, cell_label, load_gate
 from bytelab_analysis.rundir import Run
@@ -73,7 +73,9 @@ def mail_blocks(run: Run) -> Iterator[Block]:
     shown = [row for row in rows if row.exercised]
     yield Text(headline)
     yield Items([*sides, *circumstances(run)])
-    yield from _comparisons(summary, shown) if rows else _figures(summary)
+    # The counts of a cell that spins or paces itself say nothing, so it gets no row.
+    tabled = [row for row in shown if row.ratio or row.mark != _OPEN or not run.plan.counted]
+    yield from _comparisons(summary, tabled) if rows else _figures(summary)
     yield from _section("Behind the marked rows:", [*_behind(summary, shown)])
     for target, patch in patches(summary).items():
         tally, *lines = patch_lines(patch)
@@ -204,12 +206,19 @@ def _behind(summary: Summary, rows: Sequence[_Row]) -> Iterator[str]:
 
 
 def _shifts(found: Changes, row: _Row) -> str:
-    """The places that gained and lost most of the row's own count."""
-    metric = row.comparison.metric
+    """Where the row's own count moved most, and the weightiest other count that moved."""
+    metric, sample = row.comparison.metric, row.comparison.candidate.ok[0]
     shifts = found.functions if metric == KERNEL_INSTRUCTIONS else found.places.get(metric.name, [])
-    unit, scale = count_unit(metric.unit_of(row.comparison.candidate.ok[0]))
+    unit, scale = count_unit(metric.unit_of(sample))
     told = [f"{shift.name} {format_shift(shift, scale)[2]}" for shift in shifts[:_FUNCTIONS_BEHIND]]
-    return f"{', '.join(told)} ({unit})" if told else ""
+    parts = [f"{', '.join(told)} ({unit})"] if told else []
+    others = [move for move in row.comparison.moves.values() if move.metric != metric]
+    if moved := [move for move in others if move.confirmed and move.is_material]:
+        top = max(moved, key=lambda move: move.worth)
+        amounts = from_and_to(top.before, top.after, top.metric.unit_of(sample))
+        where = "".join(f" ({place.name})" for place in found.places.get(top.metric.name, [])[:1])
+        parts.append(f"{top.metric.label} {amounts}{where}")
+    return "; ".join(parts)
 
 
 def _not_judged(

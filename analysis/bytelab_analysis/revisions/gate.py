@@ -161,12 +161,13 @@ class GateOutcome:
                 text += f" {undecided:,} more could not be decided."
         else:
             blind = sum(cell.doubts == [BLIND] for cell in self.cells)
-            total = len(self.cells) - len(self.having("not exercised"))
+            lost = sum(cell.unsafe for cell in missed)
+            total = total + lost if self.kernel else len(self.cells)
             counts = {
                 "changed in a way that counts cannot judge": blind,
                 "with a doubt": len(self.having("doubted")) - blind,
                 f"seemingly {beyond}, though not confirmed": sum(cell.unsafe for cell in unsure),
-                "without a figure for head": sum(cell.unsafe for cell in missed),
+                "without a figure for head": lost,
             }
             return f"NOT JUDGED, and not safe to pass: {_tally(counts, total)}."
         if faster := len(self.having("faster")):

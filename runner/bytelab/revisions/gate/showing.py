@@ -24,19 +24,22 @@ def print_gate(outcome: GateOutcome, run: Run) -> None:
         print(*load_sentences(load))
     print()
     notes = Items([f"note: {note}" for note in outcome.notes])
-    why = _about_the_kernels(run) if outcome.kernel else cause_blocks(run)
-    show([*gate_blocks(outcome), notes, *why])
+    verdicts = [*gate_blocks(outcome), notes]
+    show(_of_kernels(run, verdicts) if outcome.kernel else [*verdicts, *cause_blocks(run)])
     if outcome.decision != "nothing compared":
         print()
         show([Text(outcome.headline)])
 
 
-def _about_the_kernels(run: Run) -> list[Block]:
+def _of_kernels(run: Run, verdicts: list[Block]) -> list[Block]:
+    """The tables of counts are long, so they go first and leave the verdicts on the screen."""
     summary = Summary(run)
-    mail = Command(shlex.join(["bytelab", "export", str(run.path), "--format", "mail"]))
+    path, report = (shlex.quote(str(each)) for each in (run.path, run.path / "report"))
+    more = f"bytelab export {path} --format mail\nbytelab report {path} --out {report}"
     return [
-        *brief_patches(summary),
         *brief_counts(summary),
         *brief_profiles(summary),
-        Section("", "For a mailing list:", [mail]),
+        *brief_patches(summary),
+        Section("", "", verdicts),
+        Section("", "For a mail to a list, or the full report:", [Command(more)]),
     ]
