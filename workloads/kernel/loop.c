@@ -25,15 +25,14 @@
 #define MAX_THREADS 256
 #define SLICE_NS (100 * NS_PER_MS) /* the longest that Linux grants */
 #define WARM_UP_DIVISOR 8
-#define GRACE_PERIODS_MS 100
+#define GRACE_PERIODS_MS 60
 #define KFREE_RCU_MS 6200 /* kfree_rcu() holds a small batch back for 5 s */
-#define STRAY_FAULTS 16 /* for each thread: its stack, or a page that the kernel has moved */
+#define STRAY_FAULTS 16   /* for each thread: its stack, or a page that the kernel has moved */
 
 static const struct operation *const operations[] = {
-    &anonymous_fault, &file_fault,  &cow_fault,     &map_unmap,  &protect,
-    &fork_exit,       &fork_exec,   &thread_exit,   &futex_wake, &futex_stale_wait,
-    &futex_hand_over, &epoll_event, &epoll_control, &open_close, &stat_path,
-    &unix_message,    &tcp_message, &tcp_stream,
+    &anonymous_fault, &file_fault,  &cow_fault,  &map_unmap,        &protect,         &fork_exit,
+    &fork_exec,       &thread_exit, &futex_wake, &futex_stale_wait, &futex_hand_over, &epoll_event,
+    &epoll_control,   &open_close,  &stat_path,  &unix_message,     &tcp_message,     &tcp_stream,
 };
 static const char *names[COUNT_OF(operations) + 1];
 static int chosen = -1;
