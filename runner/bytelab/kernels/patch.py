@@ -25,5 +25,5 @@ def find_patch(base: Kernel, head: Kernel) -> dict[str, Change] | None:
             return None
         programs = (Program(gzip.decompress(kernel.code.read_bytes())) for kernel in (base, head))
         return changed_functions(*programs)
-    except (OSError, EOFError, zlib.error, BinutilsError):
+    except (OSError, EOFError, ValueError, zlib.error, BinutilsError):
         return None

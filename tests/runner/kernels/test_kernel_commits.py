@@ -1,5 +1,6 @@
 """Kernels from a repository's commits and from its work tree."""
 
+import platform
 import shutil
 
 import pytest
@@ -36,6 +37,7 @@ def files(folder):
     return snapshot.hash_folder(folder, "sha1")
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="kernels are x86-64")
 def test_two_commits_are_built_and_compared_and_the_repository_is_only_read(linux):
     (linux / "Kconfig").touch()  # git would like to refresh its index
     before = times(linux)

@@ -86,14 +86,13 @@ class Program:
         """
         relocated = self._sections[section].relocations["at"]
         code = np.frombuffer(self._sections[section].content, np.uint8).copy()
-        is_call_or_jump = (code[1:-4] & 0xFE) == 0xE8
-        is_conditional = (code[:-5] == 0x0F) & ((code[1:-4] & 0xF0) == 0x80)
-        fields = np.flatnonzero(is_call_or_jump | is_conditional) + 2
-        fields = np.union1d(fields, [1] if len(code) > 4 and code[0] & 0xFE == 0xE8 else fields[:0])
-        fields = fields[~np.isin(fields, relocated)]
+        is_branch = (code[:-4] & 0xFE) == 0xE8
+        is_branch[1:] |= (code[:-5] == 0x0F) & ((code[1:-4] & 0xF0) == 0x80)
+        fields = np.flatnonzero(is_branch) + 1
+        fields = fields[~np.isin(fields, relocated, kind="table")]
         field_bytes = fields[:, None] + np.arange(4)
         targets = fields + 4 + code[field_bytes].view("<i4")[:, 0]
-        is_call = np.isin(targets, [function.start for function in functions])
+        is_call = np.isin(targets, [function.start for function in functions], kind="table")
         code[field_bytes[is_call]] = 0
         callees = {f.start: hash(Reference(f.name, ((f.name, 0),))) for f in functions}
         called = np.array([callees[start] for start in targets[is_call].tolist()], np.int64)

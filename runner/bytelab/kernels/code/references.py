@@ -28,7 +28,8 @@ class Reference(NamedTuple):
 
 
 def combined(what: Hashable, parts: Iterable[Reference]) -> Reference:
-    whats, landings = [what], []
+    whats = [what]
+    landings: list[tuple[str, int]] = []
     for part in parts:
         whats.append(part.what)
         landings += part.landings
