@@ -41,7 +41,7 @@ static void prepare_tree(struct worker *worker)
             fail_errno("making %s/%s", top_path, folders[i]);
     struct stat status;
     int fd = openat(top, PATH, O_WRONLY | O_CREAT, 0600);
-    if (fd < 0 || fstat(fd, &status) || fsync(fd) || close(fd))
+    if (fd < 0 || fstat(fd, &status) || close(fd))
         fail_errno("making %s/%s", top_path, PATH);
     inode = status.st_ino;
 }
