@@ -42,6 +42,11 @@ def format_number(value: float) -> str:
     return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
+def format_count(value: float) -> str:
+    """As format_number, but a count is exact, so it keeps every whole digit."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else format_number(value)
+
+
 def time_unit(ns: float) -> tuple[str, float]:
     """The unit that suits a time, and the nanoseconds in it."""
     return next((u for u in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if ns >= u[1]), ("ns", 1.0))

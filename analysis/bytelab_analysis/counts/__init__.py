@@ -3,9 +3,10 @@
 Counts are work done. They are never speeds, and are never set beside timings.
 """
 
-from bytelab_analysis.counts.changes import Changes, Shift, changes, format_count, format_shift
+from bytelab_analysis.counts.changes import Changes, Shift, changes, format_shift
 from bytelab_analysis.counts.coverage import Coverage, coverage
 from bytelab_analysis.counts.limits import caveats
+from bytelab_analysis.units import format_count
 
 __all__ = [
     "Changes",

@@ -1,6 +1,5 @@
 """Which kernel functions gained and lost, in each count, from one kernel to another."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from bytelab_analysis.profiles.categories import function_name
 from bytelab_analysis.results.doubts import NOT_EXERCISED, UNEQUAL_WORK
 from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, Metric, work_of
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.units import format_count
 
 # Of the cell's kernel instructions. One tick of the timer more or less moves about this much.
 _SMALLEST_SHARE = 0.0005
@@ -74,12 +74,6 @@ def changes(summary: Summary) -> list[Changes]:
             patched = {*map(function_name, summary.changed_functions(target) or [])}
             found.append(_changes(old, new, comparisons, patched))
     return found
-
-
-def format_count(value: float) -> str:
-    """Three significant digits, never with an exponent."""
-    decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}"))))) if value else 0
-    return f"{value:,.{decimals}f}"
 
 
 def format_shift(shift: Shift, scale: float = 1) -> list[str]:

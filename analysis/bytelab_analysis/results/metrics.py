@@ -15,7 +15,7 @@ from bytelab_analysis.model import (
     Sample,
     Scale,
 )
-from bytelab_analysis.units import format_number
+from bytelab_analysis.units import format_count
 
 Reader = Callable[[Sample], float | None]  # None where the sample does not have it
 _ALIASES = {"B/op": ALLOCATED_BYTES, "allocs/op": ALLOCATIONS}  # as Go prints them
@@ -183,7 +183,7 @@ def count_unit(unit: str) -> tuple[str, float]:
 def from_and_to(before: float, after: float, unit: str) -> str:
     """`from 0 to 256 per MiB`"""
     unit, scale = count_unit(unit)
-    return f"from {format_number(before / scale)} to {format_number(after / scale)} {unit}"
+    return f"from {format_count(before / scale)} to {format_count(after / scale)} {unit}"
 
 
 def find_metric(name: str, declared: Iterable[str] = ()) -> Metric | None:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 
 from bytelab_analysis.decisions.questions import question_of
 from bytelab_analysis.model import CUT_SHORT, NATIVE, Cell
@@ -17,6 +18,7 @@ from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import (
     GIB,
+    format_count,
     format_duration,
     format_number,
     format_percent,
@@ -32,10 +34,10 @@ from bytelab_analysis.wording.ratios import (
 _HOPELESS = 50  # times the rounds so far; beyond that an estimate of the time means nothing
 
 
-def _interval(estimate: Estimate, scale: float = 1) -> str:
+def _interval(estimate: Estimate, scale: float, spelt: Callable[[float], str]) -> str:
     if estimate.low is None or estimate.high is None:
         return NO_INTERVAL
-    return f"{format_number(estimate.low / scale)} to {format_number(estimate.high / scale)}"
+    return f"{spelt(estimate.low / scale)} to {spelt(estimate.high / scale)}"
 
 
 def _beyond_the_ratio(comparison: Comparison) -> str:
@@ -109,10 +111,11 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
         unit, scale = size_unit(estimate.median)
         unit += "/s"
     mark = f" ({result.mode.label})" if result.mode.emulated else ""
-    median = f"{format_number(estimate.median / scale)} {unit}".rstrip() + mark
+    spelt = format_count if metric.counted else format_number
+    median = f"{spelt(estimate.median / scale)} {unit}".rstrip() + mark
     if metric.is_speed and CUT_SHORT in result.facts:
         return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"
-    return median, _interval(estimate, scale)
+    return median, _interval(estimate, scale, spelt)
 
 
 def result_label(result: Result) -> str:

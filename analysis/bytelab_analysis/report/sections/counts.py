@@ -111,8 +111,7 @@ def _tables(found: Changes) -> Iterator[Block]:
     if rows := [_total_row(each) for each in _totals(found)]:
         yield Table(["count", found.baseline, found.target, "ratio"], rows)
     sides = found.baseline, found.target
-    yield from _places(found, sides)
-    yield _functions(found, sides)
+    yield from _cause_first(found, [_functions(found, sides)], [*_places(found, sides)])
     if found.functions:
         yield _shifts(
             f"category, {found.unit}", sides, [*found.categories, found.total], code=False
@@ -133,11 +132,18 @@ def _brief_tables(found: Changes) -> Iterator[Block]:
             rows.append([Entry(f"{name.text}, {unit}"), *map(Entry, figures), ratio])
     if rows:
         yield Table(["count", *sides, "ratio (spread)"], rows)
-    yield from _BRIEF_ROOM_FOR_PLACES.fit(_places(found, sides))
-    yield from _BRIEF_ROOM.fit([_functions(found, sides)])
+    functions = [*_BRIEF_ROOM.fit([_functions(found, sides)])]
+    yield from _cause_first(found, functions, [*_BRIEF_ROOM_FOR_PLACES.fit(_places(found, sides))])
     if found.categories[1:] and any(c.verdict in ("faster", "slower") for c in found.comparisons):
         categories = _shifts(f"category, {found.unit}", sides, found.categories, code=False)
         yield from _BRIEF_ROOM.fit([categories])
+
+
+def _cause_first(found: Changes, functions: list[Block], places: list[Block]) -> list[Block]:
+    by_instructions = all(
+        c.metric == KERNEL_INSTRUCTIONS and not c.doubts for c in found.comparisons
+    )
+    return functions + places if by_instructions else places + functions
 
 
 def _total_row(each: Comparison) -> list[Entry]:

@@ -99,6 +99,8 @@ def side_by_side(
             rows = [[Entry(c.name), *(read(c) for _, read in main)] for c in measured]
             return [without_empty_columns(Table([experiment.name, *(h for h, _ in main)], rows))]
         return _brief(experiment, "", measured, main, [f for f in fields if f not in main])
+    if columns[2:] and all(cell.mode.counted for cell in cells):  # or it would overflow the page
+        fields = main
     return [_table([_names(experiment), *fields], cells), *ratio_notes(shown)]
 
 
