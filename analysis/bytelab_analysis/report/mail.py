@@ -35,7 +35,7 @@ from bytelab_analysis.wording.words import counted, listed
 _REGRESSION, _IMPROVEMENT, _OPEN = "(R)", "(I)", "(?)"
 _MARKS = {"slower": _REGRESSION, "faster": _IMPROVEMENT}
 _MOST_ROWS = 80  # beyond that, rows without a mark are left out, and then the smallest changes
-_FUNCTIONS_BEHIND = 4
+_FUNCTIONS_BEHIND, _OTHER_COUNTS = 4, 2
 _NOTES = Room(items=12, characters=500)
 
 
@@ -69,7 +69,9 @@ def mail_blocks(run: Run) -> Iterator[Block]:
         headline, sides, again = bisection.headline, [*bisection.account], bisection.reproduce
     else:
         rows = [*map(_row, compared)]
-        headline, sides, again = tally_of(summary, compared), [], run_command(run)
+        first, *later = run.plan.targets
+        sides = [f"Base: {first}", f"Against it: {listed(later)}"] if later else []
+        headline, again = tally_of(summary, compared), run_command(run)
     shown = [row for row in rows if row.exercised]
     yield Text(headline)
     yield Items([*sides, *circumstances(run)])
@@ -206,15 +208,15 @@ def _behind(summary: Summary, rows: Sequence[_Row]) -> Iterator[str]:
 
 
 def _shifts(found: Changes, row: _Row) -> str:
-    """Where the row's own count moved most, and the weightiest other count that moved."""
+    """Where the row's own count moved most, and the weightiest other counts that moved."""
     metric, sample = row.comparison.metric, row.comparison.candidate.ok[0]
     shifts = found.functions if metric == KERNEL_INSTRUCTIONS else found.places.get(metric.name, [])
     unit, scale = count_unit(metric.unit_of(sample))
     told = [f"{shift.name} {format_shift(shift, scale)[2]}" for shift in shifts[:_FUNCTIONS_BEHIND]]
     parts = [f"{', '.join(told)} ({unit})"] if told else []
     others = [move for move in row.comparison.moves.values() if move.metric != metric]
-    if moved := [move for move in others if move.confirmed and move.is_material]:
-        top = max(moved, key=lambda move: move.worth)
+    moved = [move for move in others if move.confirmed and move.is_material]
+    for top in sorted(moved, key=lambda move: -move.worth)[:_OTHER_COUNTS]:
         amounts = from_and_to(top.before, top.after, top.metric.unit_of(sample))
         where = "".join(f" ({place.name})" for place in found.places.get(top.metric.name, [])[:1])
         parts.append(f"{top.metric.label} {amounts}{where}")

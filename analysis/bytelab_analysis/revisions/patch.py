@@ -27,7 +27,7 @@ class Patch:
         if self.identical:
             return "the two kernels are identical, so the patch changes nothing that is built"
         if not self.changed:
-            return "no function differs, so the patch changes data alone"
+            return "no function differs, so the kernels differ in data alone"
         if len(self.changed) == 1:
             return f"no cell ran the changed code of {self.changed[0]}"
         return f"no cell ran the changed code of any of its {len(self.changed):,} functions"

@@ -119,7 +119,7 @@ def test_the_mail_has_the_commits_the_method_the_marks_and_the_causes(linux, gat
         "QEMU 7.2.1",
         "Counts are not speeds",
         "| write | 1,000 instr/op | (R) 1.20x |",
-        "| read, in bulk bytes | 4,100 B/op | (I) 0.250x |",
+        "| read, in bulk bytes | 4,096 B/op | (I) 0.250x |",
         "(R) pipes write: pipe_write +200 (instr/op)",
         "(I) pipes read: copy_page_to_iter -3,072 (B/op)",
         "Not exercised, so not in the table: 1 cell of idle.",
@@ -132,7 +132,7 @@ def test_the_mail_has_the_commits_the_method_the_marks_and_the_causes(linux, gat
     ("state", "why"),
     [
         ({"data": 1}, "no cell ran the changed code of pipe_write"),
-        ({"changed": [], "data": 1}, "no function differs, so the patch changes data alone"),
+        ({"changed": [], "data": 1}, "no function differs, so the kernels differ in data alone"),
         ({"changed": []}, "the two kernels are identical"),
     ],
 )
