@@ -6,9 +6,8 @@ from dataclasses import replace
 from math import ceil
 
 from bytelab.targets.counted.counter import Part
-from bytelab.targets.counted.hidden import hidden_counts
+from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.reach import Reach
-from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.model import OPERATIONS_DONE, Cell, Sample
 
 _LONGEST_MS = 32  # a guest's millisecond is a million instructions, so this is 8 ticks of its timer
@@ -82,7 +81,7 @@ def paces_itself(beside_rival: Part, rounds: Sequence[Part]) -> bool:
 
 
 def with_counts(
-    cell: Cell, samples: list[Sample], parts: list[Part], symbols: Symbols, reach: Reach | None
+    cell: Cell, samples: list[Sample], parts: list[Part], hidden: Hidden, reach: Reach | None
 ) -> list[Sample]:
     """The samples of one run of the pipeline. If they are `ok`, they match `parts` in order."""
     measured = [sample for sample in samples if sample.status == "ok"]
@@ -100,7 +99,7 @@ def with_counts(
             "kernel_instructions": kernel.executions,
             "user_instructions": part.user.executions,
             "bulk_bytes": kernel.bulk_bytes + part.user.bulk_bytes,
-            **hidden_counts(part, symbols),
+            **hidden.totals(part),
         }
         sample.reached = reach.of(part) if reach else None
         sample.facts["counted"] = "timed part" if part.timed_part_only else "whole processes"

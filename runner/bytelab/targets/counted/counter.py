@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from operator import add
 from pathlib import Path
@@ -76,10 +76,15 @@ class Part:
 
 def sites_of(parts: Sequence[Part]) -> Iterator[Site]:
     """Of parts from one boot. Most lines come back in every round, and are parsed once."""
+    chains, blocks = parts[0].chains, parts[0].blocks
     for line, times in Counter(chain.from_iterable(part.lines for part in parts)).items():
-        _, caller, block, *numbers = line.split()
-        counts = Counts(*[int(number) * times for number in numbers])
-        yield Site(parts[0].chains[caller], parts[0].blocks[block], counts)
+        _, caller, block, numbers = line.split(" ", 3)
+        yield Site(chains[caller], blocks[block], _counts(numbers, times))
+
+
+@lru_cache(maxsize=1 << 12)
+def _counts(numbers: str, times: int) -> Counts:
+    return Counts(*[int(number) * times for number in numbers.split()])
 
 
 def find_plugin() -> Path:

@@ -3,12 +3,11 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from bytelab.targets.counted.counter import Block, Counts, Part, Site
+from bytelab.targets.counted.counter import Block, Part, Site
 from bytelab.targets.counted.symbols import Symbols
 
-_KINDS = ("locked", "barriers", "switches", "misaligned_bytes")
 _PREFIX = "(?:26|2e|36|3e|6[4-7]|f[23]|4.)"
 # lfence, mfence, sfence, serialize, and smp_mb(), which is a locked addition of 0 to the stack.
 _BARRIER = re.compile("0fae(e[89a-f]|f.)|0f01e8|f0(48)?83(0424|4424..)00")
@@ -24,37 +23,43 @@ _HELPER = re.compile(
 )
 
 
-def hidden_counts(part: Part, symbols: Symbols) -> dict[str, int]:
-    """The kernel's totals, by their names among a sample's metrics."""
-    totals = dict.fromkeys(_KINDS, 0)
-    for block, counts in part.by_block.items():
-        for kind, _, amount in _events(block, counts, symbols):
-            if kind in totals:
-                totals[kind] += amount
-    return totals
+class Hidden:
+    """For one kernel. Few of its blocks have anything to count, so each is looked at once."""
 
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._each_run = functools.cache(self._events_in)
 
-def by_place(sites: Iterable[Site], symbols: Symbols) -> dict[str, dict[str, int]]:
-    """The same counts and the bulk bytes, each by where it arose."""
-    places: dict[str, Counter[str]] = defaultdict(Counter)
-    for calls, block, counts in sites:
-        for kind, address, amount in _events(block, counts, symbols):
-            places[kind][_place([*map(symbols.function, (*calls, address))])] += amount
-    return {kind: dict(sorted(places[kind].items())) for kind in sorted(places)}
+    def totals(self, part: Part) -> dict[str, int]:
+        """By their names among a sample's metrics."""
+        totals = dict.fromkeys(("locked", "barriers", "switches"), 0)
+        for block, counts in part.by_block.items():
+            for kind, _ in self._each_run(block):
+                totals[kind] += counts.executions
+        return totals | {"misaligned_bytes": part.kernel.misaligned_bytes}
 
+    def by_place(self, sites: Iterable[Site]) -> dict[str, dict[str, int]]:
+        """The same counts and the bulk bytes, each by where it arose."""
+        places: dict[str, Counter[str]] = defaultdict(Counter)
+        for calls, block, counts in sites:
+            if not (self._each_run(block) or counts.bulk_bytes):
+                continue
+            events = [(kind, address, counts.executions) for kind, address in self._each_run(block)]
+            events.append(("bulk_bytes", block.addresses[-1], counts.bulk_bytes))
+            events.append(("misaligned_bytes", block.addresses[-1], counts.misaligned_bytes))
+            for kind, address, amount in events:
+                if amount:
+                    stack = [*map(self._symbols.function, (*calls, address))]
+                    places[kind][_place(stack)] += amount
+        return {kind: dict(sorted(places[kind].items())) for kind in sorted(places)}
 
-def _events(block: Block, counts: Counts, symbols: Symbols) -> Iterator[tuple[str, int, int]]:
-    """Yields what was counted, at which address, and how much of it."""
-    if counts.executions:
-        for index, code in enumerate(block.code):
-            if kind := _kind_of(code):
-                yield kind, block.addresses[index], counts.executions
-        if block.address in symbols.addresses(_SWITCH):
-            yield "switches", block.address, counts.executions
-    if counts.bulk_bytes:
-        yield "bulk_bytes", block.addresses[-1], counts.bulk_bytes
-    if counts.misaligned_bytes:
-        yield "misaligned_bytes", block.addresses[-1], counts.misaligned_bytes
+    def _events_in(self, block: Block) -> list[tuple[str, int]]:
+        """What each run of the block counts as, and at which address."""
+        events = [
+            (kind, block.addresses[n]) for n, kind in enumerate(map(_kind_of, block.code)) if kind
+        ]
+        is_switch = block.address in self._symbols.addresses(_SWITCH)
+        return [*events, ("switches", block.address)] if is_switch else events
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from pathlib import Path
 from bytelab.install import lab
 from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab.targets.counted.counter import Block, Part, sites_of
-from bytelab.targets.counted.hidden import by_place
+from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.layout import (
@@ -50,7 +50,7 @@ def make_profile(parts: Sequence[Part], symbols: Symbols) -> CountedProfile:
         Stacks(+weights),
         _hottest(parts, symbols) if sites else None,
         all(part.timed_part_only for part in parts),
-        by_place(sites, symbols),
+        Hidden(symbols).by_place(sites),
     )
 
 

@@ -26,6 +26,7 @@ from bytelab.targets.counted.cells import (
 )
 from bytelab.targets.counted.counter import Part, find_plugin
 from bytelab.targets.counted.files import Files, used_folders
+from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.inspection import Inspection
 from bytelab.targets.counted.profile import CountedProfile, make_profile, save_profile
 from bytelab.targets.counted.programs import agent_files, files_to_start
@@ -207,10 +208,11 @@ class CountedTarget:
 
     def _read(self, cell: Cell, result: CountedCell, boot: Boot) -> _Counted:
         counted, symbols = _Counted(), self._inspection.symbols
+        hidden = Hidden(symbols)
         kept: list[Part] = []
         for each in result.rounds:
             parts = boot.parts.get(each.number, [])
-            counted.rounds.append(with_counts(cell, each.samples, parts, symbols, self._reach))
+            counted.rounds.append(with_counts(cell, each.samples, parts, hidden, self._reach))
             kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
         if kept and not cell.control:
             counted.profile = make_profile(kept, symbols)
