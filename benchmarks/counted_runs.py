@@ -1,9 +1,11 @@
 """How long counting takes, and whether two runs agree when one is on a loaded host.
 
 By default it counts one cell. --all counts the ladder's blocking rungs, the file reads and gup-pin.
+It empties the cache of counts.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import click
 
+from bytelab.install.lab import cache_dir
 from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
@@ -29,6 +32,7 @@ def count(words: list[str], out: Path) -> dict[tuple[str, ...], float]:
     """The median of each count of each cell."""
     began = time.monotonic()
     command = [sys.executable, "-m", "bytelab", "run", *words, "--accel=count", f"--out={out}"]
+    shutil.rmtree(cache_dir() / "counts", ignore_errors=True)
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     results = Summary(load_run(out)).results
     print(f"{out.name}: {len(results)} results in {time.monotonic() - began:.0f} s")

@@ -94,7 +94,6 @@ class Experiment:
     metric: str = "throughput"  # the one of metrics.METRICS that its table shows and judges
     search: int = 0  # screen every cell, then measure only this many of the best afresh
     headline: bool = False
-    kernel_gate: bool = False  # a gate on kernels runs it, unless --only names others
     show: list[str] = field(default_factory=list)  # facts that deserve a column in its table
     source: str = ""  # the user's file that defined it, if any
     paired: bool = True  # false in an import, whose cells did not take turns round by round
@@ -102,6 +101,7 @@ class Experiment:
     # Both by a part of a cell's name, such as "mode=safe": plain words, and what to do if it wins.
     labels: dict[str, str] = field(default_factory=dict)
     advice: dict[str, str] = field(default_factory=dict)
+    kernel_gate: bool = False  # a gate on kernels runs it, unless --only names others
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class CellProfile:
     counters: Counters | None = None
     why_no_counters: str = ""
     # In a counted guest: for each count but instructions, such as "locked", its total over all
-    # rounds by place. A place is a function, or a helper with its caller: "mutex_lock in pipe_read".
+    # rounds by place. That is a function, or a helper with its caller: "mutex_lock in pipe_read".
     places: dict[str, dict[str, int]] = field(default_factory=dict)
 
 

@@ -36,6 +36,8 @@ def print_regressions(comparisons: Sequence[Comparison], results: Sequence[Resul
         if found == wanted
     ]
     lines += [f"not judged: {r.experiment} {result_label(r)}: skipped" for r in skipped]
+    if {found for found, _ in judged} == {"unexercised"}:
+        lines.append("not judged: no cell ran changed code, so none is a benchmark for this patch")
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"... and {len(lines) - _MAX_LINES:,} more"]
     for line in lines:

@@ -11,6 +11,8 @@ from authoring import define, write_experiment
 from bytelab.experiments import narrow
 from bytelab.targets.counted.cells import with_counts
 from bytelab.targets.counted.counter import Counts, Part
+from bytelab.targets.counted.hidden import Hidden
+from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Sample, Scale
 from bytelab_analysis.results.metrics import stored_metric
@@ -137,7 +139,8 @@ def test_counts_are_divided_by_the_operations_that_a_run_states(tmp_path):
     def counted(**facts):
         scale = Scale("ops/s", "higher")
         sample = Sample("t", "e", "c", 0, "ok", ns=10**11, ops=38440, facts=facts, scale=scale)
-        return with_counts(cell, [sample], [Part(False, Counts(1, 0, 0), [], {})])[0]
+        part = Part(False, Counts(1, 0, 0, 0), [], {}, {})
+        return with_counts(cell, [sample], [part], Hidden(Symbols("")), None)[0]
 
     assert counted(operations=385).ops == 385
     assert "how many operations" in counted().reason

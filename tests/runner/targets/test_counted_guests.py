@@ -66,6 +66,16 @@ command = "./cached && ./shim"
 name = "apart"
 command = "nice ./cached"
 """
+SET_TIME = """
+[[experiment]]
+name = "mine"
+command = "./set-time"
+cell = [
+    { name = "unscored" },
+    { name = "scored", score = { pattern = 'operations:(\\d+)', unit = "ops" } },
+    { name = "set-work", command = "head -c 4M /dev/zero | wc -c" },
+]
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -74,12 +84,27 @@ def stock():
 
 
 @pytest.fixture
+def uncounted(tmp_path_factory, stock):
+    """Gives the environment of a lab that has the kernel, and has kept no counts."""
+
+    def environment():
+        folder = tmp_path_factory.mktemp("cache")
+        for name in ("stock", "no-init-on-alloc"):
+            (folder / name).symlink_to(stock.folder)
+        return {"XDG_CACHE_HOME": str(folder), "BYTELAB_KERNELS": str(folder)}
+
+    return environment
+
+
+@pytest.fixture
 def stalls(tmp_path):
     source = Path(__file__).with_name("stalls.c").read_text()
     return preload_library(tmp_path, source, "-D_GNU_SOURCE")
 
 
-def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, tmp_path, stalls):
+def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(
+    bytelab, tmp_path, stalls, uncounted
+):
     folder = tmp_path / "mes données"
     folder.mkdir()
     common = [ROOT / f"workloads/common/{name}.c" for name in ("record", "timed", "fail")]
@@ -93,7 +118,7 @@ def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, 
 
     def count(seed, **env):
         words = ("run", folder / "mine.toml", *COUNTED, "--rounds", 2, "--seed", seed)
-        bytelab(*words, "--out", f"run{seed}", env=env)
+        bytelab(*words, "--out", f"run{seed}", env=env | uncounted())
         return {(s.cell, s.round, s.control): s for s in load_run(tmp_path / f"run{seed}").samples}
 
     (tmp_path / "link").symlink_to(".")
@@ -113,9 +138,10 @@ def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(bytelab, 
     assert "one CPU" in first["apart", 0, False].reason
 
 
-def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_path):
+def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_path, uncounted):
     kernels = (*COUNTED, "--kernel", "no-init-on-alloc", "--rounds", 2)
-    done = bytelab("run", "kernel-allocation", *kernels, "--out", "run")
+    env = uncounted()
+    done = bytelab("run", "kernel-allocation", *kernels, "--out", "run", env=env)
     run = load_run(tmp_path / "run")
     [found] = changes(Summary(run))
     bulk = found.comparisons[0].by(METRICS["bulk_bytes_per_byte"])
@@ -125,11 +151,39 @@ def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_p
     assert "allocate and zero" in [shift.name for shift in found.categories[:1]]
     assert "cannot see caches" in " ".join(done.stdout.split())
     assert "GiB/s" not in done.stdout
-    assert "counting; 4 of 4 cells left" in done.stderr
+    assert " of 4 cells left" in done.stderr
     profile = Profiles(run).stage("kernel-allocation", "default", 0, "stock")
     assert profile.stacks.under("vfs_write").share_under("(anon_)?pipe_write") > 0.9
     assert profile.stacks.categories["PSI"] > 0
     assert profile.hottest.text.startswith("rep ")
+
+    [sample, *_] = bulk.baseline.ok
+    pages = sample.bytes // 4096
+    assert pages < sample.metrics["locked"] < 20 * pages
+    assert sample.metrics["switches"] == pytest.approx(2 * sample.bytes / (256 << 10), rel=0.5)
+    assert sample.metrics["misaligned_bytes"] < sample.metrics["bulk_bytes"] / 1000
+
+    again = bytelab("run", "kernel-allocation", *kernels, "--out", "again", env=env)
+    assert "reusing" not in done.stderr
+    assert "reusing the earlier counts of stock" in again.stderr
+    counts = [
+        {(s.target, s.round, s.control): s.metrics for s in each.samples}
+        for each in (run, load_run(tmp_path / "again"))
+    ]
+    assert counts[0] == counts[1]
+
+
+def test_a_command_that_runs_for_a_set_time_is_judged_only_by_its_score(bytelab, tmp_path):
+    source = Path(__file__).with_name("set_time.c")
+    subprocess.run(["cc", "-O2", "-pthread", "-o", tmp_path / "set-time", source], check=True)
+    (tmp_path / "mine.toml").write_text(SET_TIME)
+    kernels = (*COUNTED, "--kernel", "no-init-on-alloc", "--rounds", 2)
+    bytelab("run", "mine.toml", *kernels, "--out", "run")
+    comparisons = Summary(load_run(tmp_path / "run")).comparisons
+    found = {each.candidate.name: each for each in comparisons if each.across_targets}
+    assert (found["scored"].verdict, found["scored"].doubts) == ("faster", ())
+    assert [doubt.name for doubt in found["unscored"].doubts] == ["unequal-work"]
+    assert not found["set-work"].candidate.footprint.paces_itself
 
 
 def test_a_cell_gets_what_it_was_seen_to_use_and_carries_its_footprint(bytelab, tmp_path):
@@ -164,10 +218,11 @@ def test_a_cell_gets_what_it_was_seen_to_use_and_carries_its_footprint(bytelab, 
     assert doubts == {"not-loaded", "exit-status"}
 
 
-def test_the_flakes_counts_are_the_same_byte_for_byte(tmp_path):
+def test_the_flakes_counts_are_the_same_byte_for_byte(tmp_path, uncounted):
     words = [sys.executable, ROOT / "ci/counts.py", "gup-pin", "--kernel", "stock"]
     for name in "ab":
-        subprocess.run([*words, "--out", tmp_path / name], check=True, capture_output=True)
+        env = os.environ | uncounted()
+        subprocess.run([*words, "--out", tmp_path / name], env=env, check=True, capture_output=True)
     files = [p.relative_to(tmp_path / "a") for p in (tmp_path / "a").rglob("*") if p.is_file()]
     assert Path("report/index.html") in files
     assert filecmp.cmpfiles(tmp_path / "a", tmp_path / "b", files, shallow=False)[1:] == ([], [])

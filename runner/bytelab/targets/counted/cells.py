@@ -71,13 +71,9 @@ def into_boots(cells: list[Cell]) -> Iterator[list[Cell]]:
 
 def paces_itself(beside_rival: Part, rounds: Sequence[Part]) -> bool:
     """Whether a command did less when most of its time was taken from it."""
-    return all(
-        work(beside_rival) < _SHRUNK * min(map(work, rounds))
-        for work in (
-            lambda part: part.user.executions,
-            lambda part: part.user.executions + part.kernel.executions,
-        )
-    )
+    user = [part.user.executions for part in (beside_rival, *rounds)]
+    both = [part.user.executions + part.kernel.executions for part in (beside_rival, *rounds)]
+    return all(hindered < _SHRUNK * min(usual) for hindered, *usual in (user, both))
 
 
 def with_counts(

@@ -20,7 +20,7 @@ def key_of(command: Sequence[str], inputs: Sequence[IO[bytes]]) -> str:
     key = hashlib.sha256(repr(command).encode())
     for file in inputs:
         file.seek(0)
-        key.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+        key.update(hashlib.sha256(file.read()).digest())
     return key.hexdigest()[:32]
 
 
