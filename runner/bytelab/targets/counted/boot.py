@@ -40,6 +40,7 @@ class Boot:
     orders: CountCells
     files: Files
     ended: bool = False
+    facts: Any = None  # if its orders ask for them; they come first
     results: list[Any] = field(default_factory=list)
     parts: dict[int, list[Part]] = field(default_factory=dict)
     lost: GuestLost | None = None  # if it ended before its orders were done
@@ -57,15 +58,15 @@ class Boots:
         self._cells_done = 0  # by the boots that have ended
         self.on_progress: CountListener = lambda *_: None
 
-    def add(self, boot: Boot, on_end: Callable[[Boot], None] = lambda _: None) -> None:
+    def add(self, boot: Boot, on_end: Callable[[Boot], None]) -> None:
         self._waiting.append(boot)
         self._on_end[boot] = on_end
 
-    def wait_for(self, boot: Boot) -> None:
+    def wait_for(self, boot: Boot, facts_only: bool = False) -> None:
         """The others make progress meanwhile, and go on running afterwards."""
         self._waiting.sort(key=lambda other: other is not boot)
         try:
-            while not boot.ended:
+            while not (boot.ended or (facts_only and boot.facts)):
                 self._start_more()
                 self._tell_progress()
                 ended = [each for each in self._running if each.collect()]
@@ -95,7 +96,7 @@ class Boots:
         self._on_end.pop(boot)(boot)
 
     def _tell_progress(self) -> None:
-        boots = [emulator.boot for emulator in self._running if emulator.boot.orders.cells]
+        boots = [emulator.boot for emulator in self._running]
         left = [boot.orders.cells[len(boot.results) :] for boot in boots]
         self.on_progress(
             self._cells_done + sum(len(boot.results) for boot in boots),
@@ -175,13 +176,18 @@ class _Emulator:
         return True
 
     def _take_replies(self, written: bytes) -> None:
+        boot = self.boot
         *lines, self._unread = (self._unread + written).split(b"\n")
         for line in lines:
             reply = Reply(**json.loads(line))
             self._allow(reply.busy_s or 0)
-            if reply.busy_s is None:
-                self.boot.results.append(reply.result)
-        self._done = len(self.boot.results) == max(len(self.boot.orders.cells), 1)
+            if reply.busy_s is not None:
+                continue
+            if boot.orders.inspect and not boot.facts:
+                boot.facts = reply.result
+            else:
+                boot.results.append(reply.result)
+            self._done = len(boot.results) == len(boot.orders.cells)
 
     def _allow(self, busy_s: float) -> None:
         self._limit_s = _BOOT_S + busy_s * _SLOWDOWN

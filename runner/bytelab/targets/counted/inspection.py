@@ -1,4 +1,4 @@
-"""What a counted guest sees of itself, in a boot that counts nothing."""
+"""What a counted guest sees of itself. The first boot of each kernel tells, before it counts."""
 
 import base64
 import zlib
@@ -14,15 +14,14 @@ from bytelab.targets.guest.facts import Facts, require_as_asked
 class Inspection:
     def __init__(self, boot: Boot, boots: Boots) -> None:
         self._boot, self._boots = boot, boots
-        boots.add(boot)
 
     @cached_property
     def facts(self) -> Facts:
         """Raises GuestLost."""
-        self._boots.wait_for(self._boot)
-        if self._boot.lost:
+        self._boots.wait_for(self._boot, facts_only=True)
+        if self._boot.lost and not self._boot.facts:
             raise self._boot.lost
-        facts = msgspec.convert(self._boot.results[0], Facts)
+        facts = msgspec.convert(self._boot.facts, Facts)
         require_as_asked(self._boot.kernel, facts)
         return facts
 

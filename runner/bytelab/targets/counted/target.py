@@ -81,14 +81,12 @@ class CountedTarget:
         self._patches, self._provisions = patches, provisions
         self._has_recalled = False
         self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
-        self._inspection = Inspection(self._boot([], 0), boots)
+        self._inspection: Inspection | None = None  # from when its first boot is ordered
 
     def describe(self, run: Path) -> dict[str, Any]:
-        plan = read_json(run / PLAN, Plan)
-        if not any(cell.is_users for cell in plan.cells):  # nothing need be watched first
-            self._order_all(plan)
+        self._order_all(read_json(run / PLAN, Plan))
         try:
-            facts = self._inspection.facts
+            facts = self._inspected.facts
         except GuestLost as lost:
             self._boots.close()
             reason = explain_loss(lost, self.name, run)
@@ -150,6 +148,8 @@ class CountedTarget:
                 self._outcomes[cell.id] = _Counted(problem=problem)
             else:
                 due.append(cell)
+        if not self._inspection and all(cell.is_users for cell in due):
+            self._count([], 0)  # their files could keep a guest from booting
         for cells in into_boots(due):
             self._count(cells, rounds)
 
@@ -170,6 +170,12 @@ class CountedTarget:
         boot = self._boot(cells, rounds)
         self._boots.add(boot, partial(self._collect, cells))
         self._outcomes |= {cell.id: boot for cell in cells}
+        self._inspection = self._inspection or Inspection(boot, self._boots)
+
+    @property
+    def _inspected(self) -> Inspection:
+        assert self._inspection
+        return self._inspection
 
     def _boot(self, cells: list[Cell], rounds: int) -> Boot:
         mkfs = program("mke2fs") if cells and has_ram_disk(self._kernel.options) else ""
@@ -188,6 +194,7 @@ class CountedTarget:
             search_path=os.pathsep.join(lab_folders),
             env=guest_environment(cells, user_folders),
             mkfs=mkfs,
+            inspect=not self._inspection,
         )
         files |= Files(frozenset(map(Path, lab_folders + user_folders)))  # some are links
         return Boot(self._kernel, orders, files)
@@ -200,14 +207,14 @@ class CountedTarget:
         for cell, result in zip(cells, boot.results, strict=False):
             self._outcomes[cell.id] = self._read(cell, msgspec.convert(result, CountedCell), boot)
         boot.parts = {}
-        if boot.lost:
+        if boot.lost and cells[len(boot.results) :]:
             culprit, *rest = cells[len(boot.results) :]
             self._outcomes[culprit.id] = _Counted(problem=(boot.lost.status, boot.lost))
             if rest:
                 self._count(rest, boot.orders.rounds)
 
     def _read(self, cell: Cell, result: CountedCell, boot: Boot) -> _Counted:
-        counted, symbols = _Counted(), self._inspection.symbols
+        counted, symbols = _Counted(), self._inspected.symbols
         hidden = Hidden(symbols)
         kept: list[Part] = []
         for each in result.rounds:
@@ -223,4 +230,4 @@ class CountedTarget:
     @cached_property
     def _reach(self) -> Reach | None:
         changed = self._patches.changed_code(self.name)
-        return None if changed is None else Reach(changed, self._inspection.symbols)
+        return None if changed is None else Reach(changed, self._inspected.symbols)

@@ -69,10 +69,7 @@ Request = Setup | RunTrials | ProfileCell | WatchCell
 
 @dataclass(frozen=True)
 class CountCells:
-    """A counted guest's one request. Each cell's result is a CountedCell.
-
-    With no cell, the result describes the running kernel and the machine.
-    """
+    """A counted guest's one request. Each cell's result is a CountedCell."""
 
     cells: list[Cell]
     rounds: int
@@ -80,6 +77,7 @@ class CountCells:
     search_path: str
     env: dict[str, str]
     mkfs: str  # the program that formats the RAM disk; empty for a guest without one
+    inspect: bool  # whether a result that describes the kernel and the machine comes first
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from bytelab_analysis.modes import COUNTED
 _PORT = "/dev/ttyS1"
 _MARK_RUN = 0x627A0000  # as in workloads/common/marks.h
 _SETTLE_S = 40  # for the work that booting leaves behind, and the writeback of a cell's inputs
-_WARM_UP_MS = 10
+_WARM_UP_MS, _WARM_UP_BYTES = 4, 4 << 20
 _GOLDEN = 0.6180339887  # its multiples spread evenly over a tick, however many rounds there are
 _NS_PER_S = 10**9
 _RIVAL_SLOWDOWN = 2  # as in tools/counter/stage.c
@@ -48,7 +48,10 @@ class _CountingExecutor(Executor):
         """A first run warms the kernel's caches, and shows which stage does the timing."""
         self._end_other_set_up(cell)
         self._marking_stage = None
-        warm_up = self._run(replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS)), 0)
+        brief = replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS))
+        if cell.sized_by_bytes and not (cell.is_users or cell.prepare):
+            brief = replace(brief, bytes=min(cell.bytes, _WARM_UP_BYTES))
+        warm_up = self._run(brief, 0)
         if not any(sample.status == "ok" for sample in warm_up.samples):
             rounds = range(self._orders.rounds)
             return CountedCell(
@@ -119,8 +122,10 @@ def main() -> None:
     tty.setraw(port)
     os.environ.clear()
     os.environ.update(orders.env)
-    if not orders.cells:
-        kallsyms = zlib.compress(Path("/proc/kallsyms").read_bytes(), 1)
+    if orders.inspect:
+        # Half of the symbols only name the padding before a function, and the port is slow.
+        symbols = Path("/proc/kallsyms").read_bytes().split(b"\n")
+        kallsyms = zlib.compress(b"\n".join(s for s in symbols if b" __pfx_" not in s), 1)
         facts: dict[str, Any] = system.facts() | {"kallsyms": base64.b64encode(kallsyms).decode()}
         _send(port, Reply(result=facts))
     executor = _CountingExecutor(orders, port)
