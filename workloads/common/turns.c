@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define GRACE_PERIOD_MS 16
+
 static int channel(void)
 {
     const char *text = getenv("BYTELAB_TURN_FD");
@@ -22,13 +24,20 @@ bool turns_wanted(void)
     return channel() >= 0;
 }
 
+/* A counted run is short, so the start of its stages, and what RCU frees after that, would show. */
+static void settle_for_counting(struct turn *turn)
+{
+    nanosleep(&(struct timespec){.tv_nsec = GRACE_PERIOD_MS * NS_PER_MS}, NULL);
+    turn->warm_ns = turn->timed_ns / 8;
+}
+
 bool turn_next(struct turn *turn, uint64_t time_ms)
 {
     int fd = channel();
     if (fd < 0) {
         turn->timed_ns = time_ms * NS_PER_MS;
-        /* A counted run is short, so the start of a pipeline's other stages would show in it. */
-        turn->warm_ns = timed_by_counting() ? turn->timed_ns / 8 : 0;
+        if (timed_by_counting() && time_ms && !turn->number)
+            settle_for_counting(turn);
         return !turn->number++;
     }
     records_flush();
