@@ -16,6 +16,7 @@ from bytelab_analysis.results.weights import Move
 Moves = Mapping[Metric, Move]  # one for each of WEIGHTS
 _PLACES_NAMED = 2
 _SMALLEST_PLACE = 0.2  # of the largest place's change
+_PAGE, _RARELY = 4096, 1000  # once in so many operations, or pages where a cell moves bytes
 
 
 def headline(moves: Moves, margin: float) -> Metric:
@@ -63,6 +64,16 @@ def _told(move: Move) -> str:
     return f"{move.metric.label} {'rose' if sign > 0 else 'fell'} {_amounts(move)}{where}"
 
 
+def _only_in_passing(result: Result, times: int) -> Doubt | None:
+    """A whole process is counted with its start and its exit, which are not what it measures."""
+    sample = result.ok[0]
+    operations = sample.bytes // _PAGE or sample.ops
+    if result.facts.get("counted") != "whole processes" or times * _RARELY > operations:
+        return None
+    sentence = "the changed code ran so seldom that it is no part of the measured work"
+    return Doubt(NOT_EXERCISED, sentence, "measure a workload that repeats it")
+
+
 def not_exercised(
     candidate: Result, baseline: Result, changed: Collection[str] | None
 ) -> Doubt | None:
@@ -70,8 +81,8 @@ def not_exercised(
     if candidate.reached is None or baseline.reached is None:
         return None
     sides = (*candidate.reached.items(), *baseline.reached.items())
-    if any(times for name, times in sides if changed is None or name in changed):
-        return None
+    if most := max((n for name, n in sides if changed is None or name in changed), default=0):
+        return _only_in_passing(candidate, most)
     if changed is not None and not changed:
         remedy = "check that the patch is in this kernel's configuration"
         return Doubt(NOT_EXERCISED, "no function differs between the kernels", remedy)

@@ -132,7 +132,7 @@ class GateOutcome:
     @property
     def _no_benchmark(self) -> str:
         why = self.patch and self.patch.why_unmeasured
-        why = why or "no cell that can be compared ran its changed code"
+        why = why or "its changed code ran only in passing, or in cells that cannot be compared"
         text = f"NOT JUDGED: the lab has no benchmark for this patch: {why}."
         if better := len(self.having("faster")):
             text += f" Still, {counted(better, 'cell')} got better."

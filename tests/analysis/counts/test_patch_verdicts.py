@@ -183,6 +183,22 @@ def test_a_cell_that_ran_no_changed_code_is_not_exercised(tmp_path, on_base, on_
     assert verdict_of(found) == word
 
 
+@pytest.mark.parametrize(
+    ("counted", "times", "word"),
+    [
+        ("whole processes", 2, "doubt: not-exercised"),
+        ("whole processes", 3, "same"),
+        ("timed part", 1, "same"),
+    ],
+)
+def test_what_a_process_runs_as_it_starts_is_no_exercise(tmp_path, counted, times, word):
+    fields = {"facts": {"counted": counted}}
+    run = patched_run(
+        tmp_path, {"a": PIPE}, reached=lambda *_: {"pipe_write": times}, fields=fields
+    )
+    assert verdict_of(across(run)[0]) == word
+
+
 def test_a_patch_that_no_cell_exercised_does_not_pass(tmp_path):
     cells = {"a": PIPE, "b": PIPE}
     some = patched_run(tmp_path / "some", cells, reached=lambda c, _: {"pipe_write": int(c == "a")})
