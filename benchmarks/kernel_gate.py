@@ -88,7 +88,7 @@ def main(tree: Path, keep: Path | None) -> None:
         git(tree, "clone", "--quiet", "--shared", ".", clone)
         commit_loop(clone, base, *UNUSED, 100)
         unused = Summary(gate(clone, base, runs / "unused"))
-        passed = [all(each.has_doubt("not-exercised") for each in unused.comparisons)]
+        passed = [not any(each.exercised for each in changes(unused))]
         for experiment, (cell, function, file) in PATHS.items():
             [result] = [r for r in unused.select(experiment, target="base") if r.name == cell]
             usual = min(result.values(KERNEL_INSTRUCTIONS).values())

@@ -74,7 +74,8 @@ uint32_t block_print(FILE *out, struct block *block)
     static uint32_t printed;
     if (!block->id) {
         block->id = ++printed;
-        fprintf(out, "block %" PRIu32 " %" PRIx64, block->id, block->address);
+        fprintf(out, "block %" PRIu32 " %" PRIx64 " %" PRIx64, block->id, block->address,
+                block->last_address);
         for (const struct code *code = block->code; code < block->code + block->length; code++)
             for (unsigned i = 0; i < code->size; i++)
                 fprintf(out, i ? "%02x" : " %02x", code->bytes[i]);

@@ -33,7 +33,7 @@ struct block *block_new(uint64_t address, const struct code *code, uint32_t leng
 /* The block without its last `lost` instructions. */
 struct block *block_cut(struct block *block, uint64_t lost);
 
-/* Returns the block's id. The first time, it prints `block ID ADDRESS CODE...` in hexadecimal. */
+/* Returns the block's id. The first time, it prints `block ID ADDRESS LAST_ADDRESS CODE...`. */
 uint32_t block_print(FILE *out, struct block *block);
 
 static inline bool in_kernel(uint64_t address)

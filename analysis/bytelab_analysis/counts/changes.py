@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bytelab_analysis.profiles import Profile, Profiles
 from bytelab_analysis.profiles.categories import function_name
@@ -50,7 +50,7 @@ class Changes:
     @property
     def exercised(self) -> bool:
         """False if it ran none of the patch. What moved is then noise, and is not listed."""
-        return _is_exercised(self.comparisons)
+        return not all(comparison.has_doubt(NOT_EXERCISED) for comparison in self.comparisons)
 
 
 def changes(summary: Summary) -> list[Changes]:
@@ -84,15 +84,10 @@ def format_shift(shift: Shift, scale: float = 1) -> list[str]:
     return [before, after, f"{'+' if shift.change > 0 else ''}{change}", f"{shift.share:+.2%}"]
 
 
-def _is_exercised(comparisons: Sequence[Comparison]) -> bool:
-    return not all(comparison.has_doubt(NOT_EXERCISED) for comparison in comparisons)
-
-
 def _changes(
     old: Profile, new: Profile, comparisons: list[Comparison], patched: Collection[str]
 ) -> Changes:
     before, after = _rates(comparisons, KERNEL_INSTRUCTIONS)
-    exercised = _is_exercised(comparisons)
     sides = (side for c in comparisons for side in (c.baseline, c.candidate))
     reached = {function_name(f) for side in sides for f, n in (side.reached or {}).items() if n}
 
@@ -101,9 +96,9 @@ def _changes(
     ) -> list[Shift]:
         rates = ((n, theirs.get(n, 0) * before, ours.get(n, 0) * after) for n in {*theirs, *ours})
         shifts = [Shift(n, was, now, (now - was) / before, n in marked) for n, was, now in rates]
-        return _largest(shifts, reached) if exercised else []
+        return _largest(shifts, reached)
 
-    return Changes(
+    found = Changes(
         experiment=new.experiment,
         cell=new.cell,
         baseline=old.target,
@@ -111,11 +106,17 @@ def _changes(
         unit=KERNEL_INSTRUCTIONS.unit_of(comparisons[0].candidate.ok[0]),
         comparisons=comparisons,
         total=Shift("all", before, after, after / before - 1),
+        functions=[],
+        categories=[],
+    )
+    if not found.exercised:
+        return found
+    categories = ({str(k): v for k, v in p.stacks.categories.items()} for p in (old, new))
+    return replace(
+        found,
         functions=ranked(_own_shares(old), _own_shares(new), patched),
-        categories=ranked(
-            *({str(k): v for k, v in p.stacks.categories.items()} for p in (old, new))
-        ),
-        places=_places(comparisons) if exercised else {},
+        categories=ranked(*categories),
+        places=_places(comparisons),
     )
 
 

@@ -20,6 +20,10 @@ def _keep(
     return [definition for definition in narrowed if definition.cells]
 
 
+def on_one_cpu(definitions: Sequence[Definition]) -> list[Definition]:
+    return _keep(definitions, lambda cell, _: cell.min_cpus == 1)
+
+
 def within_tier(definitions: Sequence[Definition], tier: Tier) -> list[Definition]:
     return _keep(definitions, lambda _, own: TIERS.index(own) <= TIERS.index(tier))
 

@@ -20,19 +20,19 @@ SYMBOLS = Symbols(
     "4000 T rep_movs_alternative\n5000 T entry\n5002 T after_entry\n5002 t alias\n"
 )
 LINES = """run 1
-block 1 1000 90 4889e5 e800000000
+block 1 1000 1004 90 4889e5 e800000000
 at 0 1 10 0 0 0
-block 2 1009 0faee8 c3
+block 2 1009 100c 0faee8 c3
 at 0 2 4 0 0 0
 call 1 0 1004
-block 3 2000 31c0 f00fb117 c3
+block 3 2000 2006 31c0 f00fb117 c3
 at 1 3 10 0 0 0
 call 2 1 3010
-block 4 3100 55
+block 4 3100 3100 55
 at 2 4 2 0 0 0
-block 5 4000 4889d1 f3a4
+block 5 4000 4003 4889d1 f3a4
 at 1 5 3 300 300 100
-block 6 5000 90 90 90
+block 6 5000 5002 90 90 90
 at 0 6 1 0 0 0
 record 7 1 8 0
 """
@@ -46,7 +46,7 @@ def part_of(text):
 def test_a_block_counts_for_each_of_its_instructions_in_the_function_that_has_it():
     part = part_of(LINES)
     assert (part.kernel, part.user) == (Counts(79, 300, 300, 100), Counts(7, 1, 8, 0))
-    profile = make_profile([part, part], SYMBOLS)
+    profile = make_profile([part, part], SYMBOLS, Hidden(SYMBOLS))
     weights = {";".join(s).replace("_[k]", ""): n for s, n in profile.stacks.weights.items()}
     assert weights == {
         "pipe_write": 76,
@@ -92,7 +92,7 @@ def test_hidden_work_is_counted_at_the_function_that_asked_for_it():
     ],
 )
 def test_locked_operations_and_barriers_are_told_by_their_code(code, kinds):
-    part = part_of(f"run 1\nblock 1 1000 {code}\nat 0 1 1 0 0 0\nrecord 0 0 0 0\n")
+    part = part_of(f"run 1\nblock 1 1000 1000 {code}\nat 0 1 1 0 0 0\nrecord 0 0 0 0\n")
     assert [kind for kind, n in Hidden(SYMBOLS).totals(part).items() if n] == kinds
 
 
@@ -110,7 +110,7 @@ def test_a_function_is_reached_as_often_as_its_changed_code_ran():
 def test_output_that_is_cut_anywhere_gives_the_whole_parts_before_the_cut(seed):
     chance = random.Random(seed)
     counts = [chance.randrange(1 << 40) for _ in range(5)]
-    text = "run 1\nblock 1 1000 90 c3\n"
+    text = "run 1\nblock 1 1000 1001 90 c3\n"
     text += "".join(f"at 0 1 {n} 0 0 0\nrecord 1 0 0 0\n" for n in counts)
     text = text[: chance.randrange(len(text))]
     parts = read_parts(text.splitlines(True))[1]
@@ -120,7 +120,7 @@ def test_output_that_is_cut_anywhere_gives_the_whole_parts_before_the_cut(seed):
 
 def test_only_a_command_that_does_less_in_both_spaces_paces_itself():
     def part(user, kernel):
-        text = f"run 1\nblock 1 1000 90\nat 0 1 {kernel} 0 0 0\nprocesses {user} 0 0 0\n"
+        text = f"run 1\nblock 1 1000 1000 90\nat 0 1 {kernel} 0 0 0\nprocesses {user} 0 0 0\n"
         return part_of(text)
 
     rounds = [part(1000, 9000), part(1010, 9300)]

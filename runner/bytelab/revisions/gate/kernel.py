@@ -53,6 +53,8 @@ def run_kernel_gate(
     definitions = narrow.where(_experiments(setup.only), setup.where)
     _plan(definitions, setup.settings)  # refuses options that do not go together
     setup = replace(setup, settings=choose_accel(setup.settings, lambda: builder.build(old)))
+    if setup.settings.accel == COUNTED.name and not setup.only:  # on one CPU these only spin
+        definitions = narrow.on_one_cpu(definitions)
     kernels = {BASE: builder.build(old), HEAD: builder.build(new)}
 
     summary = _measure(_plan(definitions, setup.settings), kernels, path)

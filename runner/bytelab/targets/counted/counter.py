@@ -30,6 +30,7 @@ class Block:
     """Kernel instructions that ran one after another. Only the last can be a string instruction."""
 
     address: int
+    last_address: int
     code: list[str]  # each instruction, in hexadecimal
 
     @cached_property
@@ -51,7 +52,7 @@ class Part:
 
     timed_part_only: bool
     user: Counts
-    # Checks and warm-ups are counted too, so `at` lines stay text until something needs them.
+    # A boot writes a million `at` lines, so they stay text until something needs them.
     lines: list[str] = field(repr=False)
     chains: dict[str, tuple[int, ...]] = field(repr=False)  # of the whole boot, by id
     blocks: dict[str, Block] = field(repr=False)
@@ -135,7 +136,7 @@ def read_parts(lines: Iterable[str]) -> dict[int, list[Part]]:
         if kind == "call":
             chains[fields[0]] = (*chains[fields[1]], int(fields[2], 16))
         elif kind == "block":
-            blocks[fields[0]] = Block(int(fields[1], 16), fields[2:])
+            blocks[fields[0]] = Block(int(fields[1], 16), int(fields[2], 16), fields[3:])
         elif kind == "run":
             run = int(fields[0])
         else:

@@ -24,7 +24,7 @@ _HELPER = re.compile(
 
 
 class Hidden:
-    """For one kernel. Few of its blocks have anything to count, so each is looked at once."""
+    """For one boot. Few of its blocks have anything to count, so each is looked at once."""
 
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
@@ -45,8 +45,8 @@ class Hidden:
             if not (self._each_run(block) or counts.bulk_bytes):
                 continue
             events = [(kind, address, counts.executions) for kind, address in self._each_run(block)]
-            events.append(("bulk_bytes", block.addresses[-1], counts.bulk_bytes))
-            events.append(("misaligned_bytes", block.addresses[-1], counts.misaligned_bytes))
+            events.append(("bulk_bytes", block.last_address, counts.bulk_bytes))
+            events.append(("misaligned_bytes", block.last_address, counts.misaligned_bytes))
             for kind, address, amount in events:
                 if amount:
                     stack = [*map(self._symbols.function, (*calls, address))]

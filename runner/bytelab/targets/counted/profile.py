@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bytelab.install import lab
 from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
-from bytelab.targets.counted.counter import Block, Part, sites_of
+from bytelab.targets.counted.counter import Part, sites_of
 from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.symbols import Symbols
 from bytelab_analysis.model import Cell
@@ -34,12 +34,11 @@ class CountedProfile:
     places: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
-def make_profile(parts: Sequence[Part], symbols: Symbols) -> CountedProfile:
+def make_profile(parts: Sequence[Part], symbols: Symbols, hidden: Hidden) -> CountedProfile:
     sites = list(sites_of(parts))
-    functions_in = functools.cache(symbols.functions_in)
     own: Counter[tuple[tuple[int, ...], str]] = Counter()
     for calls, block, counts in sites:
-        for leaf, instructions in functions_in(block).items():
+        for leaf, instructions in symbols.functions_in(block).items():
             own[calls, leaf] += instructions * counts.executions
     weights: Counter[tuple[str, ...]] = Counter()
     for (calls, leaf), executions in own.items():
@@ -50,7 +49,7 @@ def make_profile(parts: Sequence[Part], symbols: Symbols) -> CountedProfile:
         Stacks(+weights),
         _hottest(parts, symbols) if sites else None,
         all(part.timed_part_only for part in parts),
-        Hidden(symbols).by_place(sites),
+        hidden.by_place(sites),
     )
 
 
@@ -81,24 +80,29 @@ def save_profile(profile: CountedProfile, cell: Cell, target: str, folder: Path)
 
 
 def _hottest(parts: Sequence[Part], symbols: Symbols) -> Instruction:
-    """Here each iteration of a string instruction counts, or no copy could be the hottest."""
-    executions: Counter[Block] = Counter()
-    iterations: Counter[tuple[int, str]] = Counter()
+    """Here each iteration of a string instruction counts, or no copy could be the hottest.
+
+    Blocks that overlap end alike, so no instruction runs more often than some block's last.
+    """
+    endings: Counter[tuple[int, str]] = Counter()
+    by_function: Counter[str] = Counter()
     for block, counts in chain.from_iterable(part.by_block.items() for part in parts):
-        executions[block] += counts.executions
-        if counts.iterations:
-            iterations[block.addresses[-1], block.code[-1]] += counts.iterations
-    steps: Counter[tuple[int, str]] = Counter()
-    for block, times in executions.items():
-        for instruction in zip(block.addresses, block.code, strict=True):
-            steps[instruction] += times
-    steps |= iterations
-    [((address, code), most)] = steps.most_common(1)
+        repeats = max(counts.iterations - counts.executions, 0)
+        endings[block.last_address, block.code[-1]] += counts.executions + repeats
+        by_function[symbols.function(block.last_address)] += (
+            counts.executions * len(block.code) + repeats
+        )
+    [((address, code), most)] = endings.most_common(1)
     function, offset = symbols.locate(address)
-    in_function = sum(n for (at, _), n in steps.items() if symbols.function(at) == function)
     text, why_not = _disassemble(code)
     return Instruction(
-        function, offset, True, most / steps.total(), most / in_function, text, why_not
+        function,
+        offset,
+        True,
+        most / by_function.total(),
+        most / by_function[function],
+        text,
+        why_not,
     )
 
 

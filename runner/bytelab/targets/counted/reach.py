@@ -1,5 +1,6 @@
 """Tells how often a counted guest ran the code that a patch changed."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -16,20 +17,22 @@ class Reach:
         for name, ranges in changed:
             for start in symbols.addresses(name):
                 self._changed[start].append((name, ranges))
+        self._is_changed = functools.cache(lambda address: self._start(address) in self._changed)
 
     def of(self, part: Part) -> dict[str, int]:
         """For each changed function that ran, the runs of its commonest changed instruction."""
         runs: Counter[int] = Counter()
         for block, counts in part.by_block.items():
-            ends = (block.address, block.addresses[-1])
-            if counts.executions and any(self._start(end) in self._changed for end in ends):
+            if counts.executions and (
+                self._is_changed(block.address) or self._is_changed(block.last_address)
+            ):
                 runs.update(dict.fromkeys(block.addresses, counts.executions))
         reached: dict[str, int] = {}
         for address, times in runs.items():
             start = self._start(address)
             for name, ranges in self._changed.get(start, ()):
-                is_changed = any(low <= address - start < high for low, high in ranges)
-                reached[name] = max(reached.get(name, 0), times if is_changed else 0)
+                is_new = any(low <= address - start < high for low, high in ranges)
+                reached[name] = max(reached.get(name, 0), times if is_new else 0)
         return dict(sorted(reached.items()))
 
     def _start(self, address: int) -> int:

@@ -33,7 +33,7 @@ class Symbols:
 
     def functions_in(self, block: Block) -> dict[str, int]:
         """How many of a block's instructions each has. Assembly can run on into the next one."""
-        first, last = self.function(block.address), self.function(block.addresses[-1])
+        first, last = self.function(block.address), self.function(block.last_address)
         if first == last:
             return {first: len(block.code)}
         return Counter(map(self.function, block.addresses))

@@ -204,8 +204,10 @@ class CountedTarget:
         if boot.recalled and not self._has_recalled:
             self._has_recalled = True
             print(f"note: reusing the earlier counts of {self.name}", file=sys.stderr)
-        for cell, result in zip(cells, boot.results, strict=False):
-            self._outcomes[cell.id] = self._read(cell, msgspec.convert(result, CountedCell), boot)
+        if results := msgspec.convert(boot.results, list[CountedCell]):
+            hidden = Hidden(self._inspected.symbols)
+            for cell, result in zip(cells, results, strict=False):
+                self._outcomes[cell.id] = self._read(cell, result, boot, hidden)
         boot.parts = {}
         if boot.lost and cells[len(boot.results) :]:
             culprit, *rest = cells[len(boot.results) :]
@@ -213,16 +215,15 @@ class CountedTarget:
             if rest:
                 self._count(rest, boot.orders.rounds)
 
-    def _read(self, cell: Cell, result: CountedCell, boot: Boot) -> _Counted:
-        counted, symbols = _Counted(), self._inspected.symbols
-        hidden = Hidden(symbols)
+    def _read(self, cell: Cell, result: CountedCell, boot: Boot, hidden: Hidden) -> _Counted:
+        counted = _Counted()
         kept: list[Part] = []
         for each in result.rounds:
             parts = boot.parts.get(each.number, [])
             counted.rounds.append(with_counts(cell, each.samples, parts, hidden, self._reach))
             kept += parts if any(s.status == "ok" for s in counted.rounds[-1]) else []
         if kept and not cell.control:
-            counted.profile = make_profile(kept, symbols)
+            counted.profile = make_profile(kept, self._inspected.symbols, hidden)
         if kept and (beside_rival := boot.parts.get(result.beside_rival)):
             counted.paces_itself = paces_itself(beside_rival[0], kept)
         return counted

@@ -40,7 +40,7 @@ class _CountingExecutor(Executor):
         self._number = self._phase_ns = 0
         self._marking_stage: int | None = None
         self._outcome: Outcome | None = None
-        self._has_rival = False
+        self._warming_up = self._has_rival = False
         self._settled: list[Pipeline] = []  # the preparations that have been waited for
         self._prepared = self.scratch  # each set-up has a scratch folder of its own
 
@@ -48,10 +48,7 @@ class _CountingExecutor(Executor):
         """A first run warms the kernel's caches, and shows which stage does the timing."""
         self._end_other_set_up(cell)
         self._marking_stage = None
-        brief = replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS))
-        if cell.sized_by_bytes and not (cell.is_users or cell.prepare):
-            brief = replace(brief, bytes=min(cell.bytes, _WARM_UP_BYTES))
-        warm_up = self._run(brief, 0)
+        warm_up = self._warm_up(cell)
         if not any(sample.status == "ok" for sample in warm_up.samples):
             rounds = range(self._orders.rounds)
             return CountedCell(
@@ -71,26 +68,31 @@ class _CountingExecutor(Executor):
         _send(self._port, Reply(busy_s=launch.timeout_s))
         if launch.lasting:  # a preparation or a check
             return super().start(launch)
-        start_ns = (time.monotonic_ns() // _NS_PER_S + 2) * _NS_PER_S + self._phase_ns
-        program, has_rival = self.find("count-stage"), self._has_rival
-        stages = [
-            replace(
-                stage,
-                argv=[
-                    program,
-                    *(["--rival"] if has_rival and not n else []),
-                    str(start_ns),
-                    *stage.argv,
-                ],
-                env=stage.env | ({"BYTELAB_COUNT_MARKS": "1"} if n == self._marking_stage else {}),
-            )
-            for n, stage in enumerate(launch.stages)
-        ]
-        _mark(_MARK_RUN + self._number)
-        timeout_s = launch.timeout_s * (_RIVAL_SLOWDOWN if has_rival else 1) + _WAITING_S
-        running = super().start(replace(launch, stages=stages, timeout_s=timeout_s))
+        running = super().start(launch if self._warming_up else self._to_be_counted(launch))
         self._outcome = running.outcome
         return running
+
+    def _to_be_counted(self, launch: Launch) -> Launch:
+        """Puts count-stage around each stage, and tells the counter which run comes."""
+        start_ns = (time.monotonic_ns() // _NS_PER_S + 2) * _NS_PER_S + self._phase_ns
+        stages = []
+        for number, stage in enumerate(launch.stages):
+            rival = ["--rival"] if self._has_rival and not number else []
+            argv = [self.find("count-stage"), *rival, str(start_ns), *stage.argv]
+            marks = {"BYTELAB_COUNT_MARKS": "1"} if number == self._marking_stage else {}
+            stages.append(replace(stage, argv=argv, env=stage.env | marks))
+        _mark(_MARK_RUN + self._number)
+        timeout_s = launch.timeout_s * (_RIVAL_SLOWDOWN if self._has_rival else 1) + _WAITING_S
+        return replace(launch, stages=stages, timeout_s=timeout_s)
+
+    def _warm_up(self, cell: Cell) -> CountedRun:
+        brief = replace(cell, duration_ms=min(cell.duration_ms, _WARM_UP_MS))
+        if cell.sized_by_bytes and not (cell.is_users or cell.prepare):
+            brief = replace(brief, bytes=min(cell.bytes, _WARM_UP_BYTES))
+        self._warming_up = True
+        run = self._run(brief, 0)
+        self._warming_up = False
+        return run
 
     def _end_other_set_up(self, cell: Cell) -> None:
         """Set-ups are not watched here, so one made beside another would have to be made again."""
