@@ -89,17 +89,17 @@ def _carry_out(
     started.remember(run)
     began = time.monotonic_ns()
     plan, manifest = run.plan, run.manifest
-    described = {target.name: target.describe(run.path) for target in targets}
-    require_same(manifest.setdefault("targets", described), described)
-    write_json(run.path / MANIFEST, manifest)
-    if not plan.counted:
-        _warn_if_busy(glance)
-    session.executor.pinning.expect(plan, footprints(run))
-
     with Progress(run) as progress:
         for target in targets:
             if isinstance(target, Counts):
                 target.follow(progress.counted)
+        described = {target.name: target.describe(run.path) for target in targets}
+        require_same(manifest.setdefault("targets", described), described)
+        write_json(run.path / MANIFEST, manifest)
+        if not plan.counted:
+            _warn_if_busy(glance)
+        session.executor.pinning.expect(plan, footprints(run))
+
         before = stage_programs(plan, session.executor)
         _sample(run, targets, follow_up, progress)
         after = stage_programs(plan, session.executor)

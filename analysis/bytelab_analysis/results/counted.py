@@ -16,7 +16,7 @@ from bytelab_analysis.results.weights import Move
 Moves = Mapping[Metric, Move]  # one for each of WEIGHTS
 _PLACES_NAMED = 2
 _SMALLEST_PLACE = 0.2  # of the largest place's change
-_PAGE, _RARELY = 4096, 1000  # once in so many operations, or pages where a cell moves bytes
+_PAGE, _RARELY = 4096, 100  # once in so many operations, or pages where a cell moves bytes
 
 
 def headline(moves: Moves, margin: float) -> Metric:

@@ -19,6 +19,8 @@ def unmatched_benchmarks(summary: Summary) -> Iterator[str]:
             if result.planned and result.planned.score and BENCHMARK in result.params:
                 printers[str(result.params[BENCHMARK])][f"'{result.planned.name}'"] = None
         everyone = {cell for cells in printers.values() for cell in cells}
+        if 2 < len(everyone) == len(printers) == sum(map(len, printers.values())):
+            continue  # a suite, with a cell for each benchmark
         unmatched: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for benchmark, cells in printers.items():
             if len(cells) < len(everyone):

@@ -186,8 +186,8 @@ def test_a_cell_that_ran_no_changed_code_is_not_exercised(tmp_path, on_base, on_
 @pytest.mark.parametrize(
     ("counted", "times", "word"),
     [
-        ("whole processes", 2, "doubt: not-exercised"),
-        ("whole processes", 3, "same"),
+        ("whole processes", 20, "doubt: not-exercised"),
+        ("whole processes", 21, "same"),
         ("timed part", 1, "same"),
     ],
 )
