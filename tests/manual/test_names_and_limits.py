@@ -55,7 +55,8 @@ def test_the_paths_named_exist(page):
     paths = [span for span in spans if re.fullmatch(rf"(?:{folders})/[a-z\d_./*-]*", span)]
     if page == "performance":
         paths += [f"benchmarks/{span.split()[0]}" for span in spans if re.match(r"\w+\.py", span)]
-    assert [path for path in paths if not any(ROOT.glob(path))] == []
+    tops = [ROOT, ROOT / "runner/bytelab"] if page == "architecture" else [ROOT]
+    assert [path for path in paths if not any(any(top.glob(path)) for top in tops)] == []
 
 
 def test_the_pages_that_the_source_names_exist():

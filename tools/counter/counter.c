@@ -33,7 +33,7 @@ static struct counts user;
 /* The instructions begun since the boot, less the string instructions that are a whole block. */
 static struct steps {
     uint64_t kernel, user;
-} *steps;
+} * steps;
 static uint64_t user_steps_at_mark;
 
 /* The kernel's block that began last. */
@@ -162,7 +162,7 @@ static void string_accessed(unsigned vcpu, uint32_t access, uint64_t address, vo
         string_stored(vcpu, access, address, block);
 }
 
-/* Up to QEMU 9.0, the filter for loads passes the stores instead, and that for stores passes all. */
+/* Up to QEMU 9.0, the filter for loads passes the stores, and that for stores passes all. */
 static void passed_as_load(unsigned vcpu, uint32_t access, uint64_t address, void *nothing)
 {
     if (qemu_plugin_mem_is_store(access))
