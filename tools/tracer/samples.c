@@ -69,8 +69,11 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     bool ran = slices != thread->slept_slices;
     thread->slept_slices = slices;
     check_sleeper_send(thread, &file, ran);
+    struct iovec known = thread->control;
     if (ran)
         note_control_buffer(thread, &call);
+    if (!thread->control.iov_len) /* the call may have returned meanwhile, and cleared the size */
+        thread->control = known;
     rouse_for_window(thread, &call, &file, ran);
     return true;
 }
