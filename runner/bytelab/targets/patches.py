@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.patch import Change, find_patch
 
-ChangedCode = list[tuple[str, Sequence[tuple[int, int]]]]  # functions, with [start, end) offsets
+
+class ChangedCode(NamedTuple):
+    """In one build of one function."""
+
+    name: str
+    ranges: Sequence[tuple[int, int]]  # [start, end) offsets
+    which: Sequence[bool] = ()  # of the functions with that name, by address
 
 
 class Patches:
@@ -17,13 +24,14 @@ class Patches:
         """For the target's entry in the manifest."""
         return {"changed_functions": sorted(self._known[target])} if target in self._known else {}
 
-    def changed_code(self, target: str) -> ChangedCode | None:
+    def changed_code(self, target: str) -> list[ChangedCode] | None:
         """In that target's own build; for the first, all that any patch changed."""
         if target in self._known:
-            return [(name, change.after) for name, change in self._known[target].items()]
+            return [ChangedCode(n, c.after, c.which[1]) for n, c in self._known[target].items()]
         if target != self._base or not self._known:
             return None
-        return [(n, change.before) for patch in self._known.values() for n, change in patch.items()]
+        changes = (each for patch in self._known.values() for each in patch.items())
+        return [ChangedCode(name, change.before, change.which[0]) for name, change in changes]
 
     @cached_property
     def _known(self) -> dict[str, dict[str, Change]]:

@@ -115,6 +115,7 @@ def test_static_functions_that_share_a_name_are_told_apart(compare):
     )
     assert compare([one, two], ["", one, two]) == {}
     assert compare([one, two], [one, other]) == {"show": Change([(0, 5)], [(0, 5)])}
+    assert compare([one, two], [one, other])["show"].which == ([False, True], [False, True])
     assert compare([one, two], [two]) == {"show": Change([(0, 6)], [])}
 
 

@@ -14,6 +14,7 @@ from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.profile import make_profile
 from bytelab.targets.counted.reach import Reach
 from bytelab.targets.counted.symbols import Symbols
+from bytelab.targets.patches import ChangedCode
 
 SYMBOLS = Symbols(
     "1000 T pipe_write\n2000 T _raw_spin_lock\n3000 T schedule\n3100 T __switch_to_asm\n"
@@ -98,12 +99,18 @@ def test_locked_operations_and_barriers_are_told_by_their_code(code, kinds):
 
 def test_a_function_is_reached_as_often_as_its_changed_code_ran():
     def reached(*changed):
-        return Reach(list(changed), SYMBOLS).of(part_of(LINES))
+        return Reach([ChangedCode(*each) for each in changed], SYMBOLS).of(part_of(LINES))
 
     assert reached(("pipe_write", [(9, 12)]), ("absent", [(0, 9)])) == {"pipe_write": 4}
     assert reached(("pipe_write", [(1, 4), (9, 12)])) == {"pipe_write": 10}
     assert reached(("pipe_write", [(40, 50)]), ("schedule", [(0, 99)])) == {"pipe_write": 0}
     assert reached(("alias", [(0, 1)])) == {"alias": 1}
+
+
+def test_running_a_static_function_does_not_reach_a_change_to_its_namesake():
+    symbols = Symbols("1000 t show\n2000 T other\n9000 t show\n")
+    reaches = [Reach([ChangedCode("show", [(0, 1)], which)], symbols) for which in ([1, 0], [0, 1])]
+    assert [reach.of(part_of(LINES)) for reach in reaches] == [{"show": 10}, {}]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -4,7 +4,7 @@ import difflib
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bytelab.kernels.code.layout import Span
 from bytelab.kernels.code.program import Instruction, Program
@@ -21,11 +21,13 @@ _Pair = tuple[Span, Span]
 class Change:
     """A function's changed instructions, as [start, end) offsets from its symbol in each build.
 
-    Static functions that share a name share a Change.
+    Static functions that share a name share a Change. `which` then says of each, for either build
+    and in the order of their addresses, whether it changed.
     """
 
     before: list[_Range]
     after: list[_Range]
+    which: tuple[list[bool], list[bool]] = field(default=([], []), compare=False)
 
 
 def changed_functions(base: Program, head: Program) -> dict[str, Change]:
@@ -48,18 +50,28 @@ def changed_functions(base: Program, head: Program) -> dict[str, Change]:
     for diff in diffs:
         counterparts[diff.name].update(diff.counterparts())
 
-    before: defaultdict[str, list[_Range]] = defaultdict(list)
-    after: defaultdict[str, list[_Range]] = defaultdict(list)
+    before: dict[Span, list[_Range]] = {}
+    after: dict[Span, list[_Range]] = {}
     for old, new in whole:
         for ranges, function in ((before, old), (after, new)):
             if function:
-                ranges[function.name].append((0, function.end - function.start))
-    for diff in diffs:
-        for ranges, changed in zip((before, after), diff.changed(counterparts), strict=True):
-            if changed:
-                ranges[diff.name] += changed
-    names = sorted({*before, *after})
-    return {name: Change(_merged(before[name]), _merged(after[name])) for name in names}
+                ranges[function] = [(0, function.end - function.start)]
+    for (old, new), diff in zip(pairs, diffs, strict=True):
+        before[old], after[new] = diff.changed(counterparts)
+    names = {function.name for side in (before, after) for function in side if side[function]}
+    return {
+        name: _change(
+            [before.get(function, []) for function in base.namesakes(name)],
+            [after.get(function, []) for function in head.namesakes(name)],
+        )
+        for name in sorted(names)
+    }
+
+
+def _change(before: list[list[_Range]], after: list[list[_Range]]) -> Change:
+    """Each side has the changed ranges of every function of one name."""
+    old, new = (_merged(itertools.chain(*side)) for side in (before, after))
+    return Change(old, new, ([*map(bool, before)], [*map(bool, after)]))
 
 
 def _size(pair: _Pair) -> int:

@@ -36,7 +36,16 @@ class Layout:
             elif not section.name.startswith(_OUT_OF_LINE):
                 self._spans[index] = _functions(aliases, len(section.content))
                 self.functions += self._spans[index]
+        self._by_name: defaultdict[str, list[Span]] = defaultdict(list)
+        for function in self.functions:
+            self._by_name[function.name].append(function)
+        self._link_order = [_link_order(section.name) for section in elf.sections]
         self._starts = {i: [span.start for span in spans] for i, spans in self._spans.items()}
+
+    def namesakes(self, name: str) -> list[Span]:
+        return sorted(
+            self._by_name[name], key=lambda f: (self._link_order[f.section], f.section, f.start)
+        )
 
     def starts(self, section: int) -> list[int]:
         return self._starts.get(section, [])
@@ -46,6 +55,11 @@ class Layout:
         if index >= 0 and offset < (span := self._spans[section][index]).end:
             return span
         return None
+
+
+def _link_order(section: str) -> int:
+    """Where the kernel's linker script puts a section, among those with static functions."""
+    return {".init.text": 2, ".exit.text": 3}.get(section, section != ".text")
 
 
 def _functions(aliases: dict[int, list[Symbol]], size: int) -> list[Span]:

@@ -61,6 +61,10 @@ class Program:
                     parts = self._references.within(index, start + 1, start + size)
                 yield homes[row], offsets[row], combined(entry, parts)
 
+    def namesakes(self, name: str) -> list[Span]:
+        """The functions of that name, in the order in which the kernel is linked."""
+        return self._layout.namesakes(name)
+
     def fingerprints(self) -> dict[Span, Hashable]:
         """Equal fingerprints mean equal code. Unequal ones nearly always mean a change."""
         by_section = defaultdict(list)

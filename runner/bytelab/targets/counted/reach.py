@@ -3,6 +3,7 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 from bytelab.targets.counted.counter import Part
 from bytelab.targets.counted.symbols import Symbols
@@ -10,12 +11,13 @@ from bytelab.targets.patches import ChangedCode
 
 
 class Reach:
-    def __init__(self, changed: ChangedCode, symbols: Symbols) -> None:
+    def __init__(self, changed: Sequence[ChangedCode], symbols: Symbols) -> None:
         self._symbols = symbols
         # By a function's start, since the patch may know it by another of its names.
         self._changed: dict[int, list[tuple[str, Sequence[tuple[int, int]]]]] = defaultdict(list)
-        for name, ranges in changed:
-            for start in symbols.addresses(name):
+        for name, ranges, which in changed:
+            starts = sorted(symbols.addresses(name))
+            for start in compress(starts, which) if len(which) == len(starts) else starts:
                 self._changed[start].append((name, ranges))
         self._is_changed = functools.cache(lambda address: self._start(address) in self._changed)
 
