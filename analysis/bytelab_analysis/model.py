@@ -103,6 +103,11 @@ class Experiment:
     advice: dict[str, str] = field(default_factory=dict)
     kernel_gate: bool = False  # a gate on kernels runs it, unless --only names others
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether it came from command lines or an import, and not from a TOML file."""
+        return bool(self.source) and not self.source.lower().endswith(".toml")
+
 
 @dataclass(frozen=True)
 class Cell:

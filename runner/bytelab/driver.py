@@ -32,6 +32,7 @@ from bytelab.targets.factory import TargetFactory, open_targets
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
 from bytelab_analysis.decisions.quality import describe_load, is_busy
+from bytelab_analysis.grouping import footprints
 from bytelab_analysis.model import NATIVE, Plan, Sample, Trial
 from bytelab_analysis.rundir import (
     MANIFEST,
@@ -44,7 +45,7 @@ from bytelab_analysis.rundir import (
     write_plan,
 )
 from bytelab_analysis.rundir.upgrade import add_target_kinds
-from bytelab_analysis.summary import Summary, footprints
+from bytelab_analysis.summary import Summary
 
 _LOOKS_S = (0.1, 0.4)  # since the watch began
 

@@ -92,8 +92,7 @@ def run_command(run: Run) -> str:
     """The `bytelab run` that measures these experiments again; empty where there is none."""
     plan = run.plan
     sources = [*dict.fromkeys(each.source or each.name for each in plan.experiments)]
-    is_typed = any(e.source and not e.source.lower().endswith(".toml") for e in plan.experiments)
-    if is_typed or plan.kind not in ("run", "bench-all"):
+    if any(each.is_typed for each in plan.experiments) or plan.kind not in ("run", "bench-all"):
         return ""
     words = ["run", *sources]
     words += [w for t in plan.targets if (flag := plan.kind_of(t).flag) for w in (flag, t)]

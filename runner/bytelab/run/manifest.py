@@ -15,10 +15,10 @@ from bytelab.privacy import redact
 from bytelab.run.needs import tools_of
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
+from bytelab_analysis.grouping import footprints
 from bytelab_analysis.model import Footprint, Manifest, Plan
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import differences
-from bytelab_analysis.summary import footprints
 
 
 def now() -> str:

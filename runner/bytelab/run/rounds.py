@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bytelab.run.manifest import require_same_programs
 from bytelab.run.target import Batch
+from bytelab_analysis.grouping import footprints
 from bytelab_analysis.model import Cell, Plan, Sample, Trial
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.summary import footprints
 
 RunBatch = Callable[[Batch], Iterator[list[Sample]]]  # yields each trial's samples as it ends
 FollowUp = Callable[[Plan, list[Sample]], list[Trial]]  # what the samples so far call for

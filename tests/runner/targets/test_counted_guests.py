@@ -14,10 +14,11 @@ from bytelab.kernels.build import build_kernel
 from bytelab.targets.counted.programs import PYTHON
 from bytelab.targets.guest.qemu import QEMU
 from bytelab_analysis.counts import changes
+from bytelab_analysis.grouping import footprints
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.rundir import load_run
-from bytelab_analysis.summary import Summary, footprints
+from bytelab_analysis.summary import Summary
 from preloads import preload_library
 
 pytestmark = pytest.mark.vm

@@ -16,8 +16,8 @@ from bytelab.kernels import store
 from bytelab.kernels.build import build_kernel
 from bytelab.kernels.variants import find_variant
 from bytelab.targets.guest.qemu import QEMU
+from bytelab_analysis.grouping import footprints
 from bytelab_analysis.rundir import load_run
-from bytelab_analysis.summary import footprints
 
 pytestmark = pytest.mark.vm
 

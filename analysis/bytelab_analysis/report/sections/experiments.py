@@ -122,7 +122,7 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
     words = ["run", experiment.source or experiment.name]
     words += [w for t in plan.targets if (flag := plan.kind_of(t).flag) for w in (flag, t)]
     words += ["--accel", COUNTED.name] if COUNTED in subject.modes else []
-    if experiment.source and not experiment.source.lower().endswith(".toml"):
+    if experiment.is_typed:
         words = ["replay", "RUN"]  # it was defined on a command line
     folder = ", with the folder of this run for RUN" if words[0] == "replay" else ""
     yield Text(f"To measure it again{folder}:", "note")

@@ -3,14 +3,13 @@
 import contextlib
 import gzip
 import hashlib
-import os
-import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
 from bytelab.install.lab import cache_dir
+from bytelab_analysis.files.atomic import replacing
 
 _MOST_BYTES = 1 << 30  # beyond it, the counts that were used longest ago go
 
@@ -40,11 +39,8 @@ def keep(key: str, replies: bytes, counts: bytes) -> None:
     with contextlib.suppress(OSError):
         folder = _path(key).parent
         folder.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder) as draft:
-            draft.write(gzip.compress(replies + b"\0" + counts, 1))
-            draft.flush()
-            _path(key).unlink(missing_ok=True)
-            os.link(draft.name, _path(key))
+        with replacing(_path(key)) as draft:
+            draft.write_bytes(gzip.compress(replies + b"\0" + counts, 1))
         _evict(folder)
 
 
