@@ -47,7 +47,8 @@ from bytelab_analysis.rundir import (
 from bytelab_analysis.rundir.upgrade import add_target_kinds
 from bytelab_analysis.summary import Summary
 
-_LOOKS_S = (0.1, 0.4)  # since the watch began
+_GLANCE_S = 0.1  # /proc/stat counts in hundredths of a second
+_LOOKS_S = (0.1, 0.3)  # since the watch began
 
 
 def start_run(
@@ -98,7 +99,7 @@ def _carry_out(
         require_same(manifest.setdefault("targets", described), described)
         write_json(run.path / MANIFEST, manifest)
         if not plan.counted:
-            _warn_if_busy(glance)
+            _warn_if_busy(plan, glance)
         session.executor.pinning.expect(plan, footprints(run))
 
         before = stage_programs(plan, session.executor)
@@ -130,8 +131,8 @@ def _carry_out(
 class _Recorder(Listener):
     """Saves a run as it goes, and shows its progress."""
 
-    def __init__(self, run: Run, log: SampleLog, progress: Progress) -> None:
-        self._run, self._log, self._progress = run, log, progress
+    def __init__(self, run: Run, log: SampleLog, progress: Progress, watch: TrialWatch) -> None:
+        self._run, self._log, self._progress, self._watch = run, log, progress, watch
 
     def planned(self, trials: Sequence[Trial]) -> None:
         write_plan(self._run.path, self._run.plan)
@@ -143,6 +144,7 @@ class _Recorder(Listener):
     def measured(self, samples: list[Sample]) -> None:
         self._log.append(samples)
         self._progress.measured(samples)
+        self._watch.note_the_lab()
 
 
 def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
@@ -155,7 +157,7 @@ def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: 
                 if trim_control(run.plan, seen):
                     write_plan(run.path, run.plan)
                 progress.foresee(run.plan.trials, seen.trial_s, *time_ahead(run.plan, seen))
-            run_rounds(run, on_targets, follow_up, _Recorder(run, log, progress))
+            run_rounds(run, on_targets, follow_up, _Recorder(run, log, progress, watch))
         finally:
             add_footprints(run)
             if load := combine(run.manifest.get("load", {}), watch.so_far()):
@@ -164,11 +166,22 @@ def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: 
                 write_json(run.path / MANIFEST, run.manifest)
 
 
-def _warn_if_busy(watch: TrialWatch) -> None:
-    """A first glance is too short to be sure, so only a busy one is followed by a longer look."""
+def _warn_if_busy(plan: Plan, glance: TrialWatch) -> None:
+    """The glance was taken while the lab worked, on any CPU, so it can only rule a load out.
+
+    If it does not, the lab looks again while it is idle itself.
+    """
+    _wait_until(glance.began + _GLANCE_S)
+    if not is_busy(glance.so_far(at_worst=True)):
+        return
+    watch = TrialWatch(plan)
     for seconds in _LOOKS_S:
-        time.sleep(max(watch.began + seconds - time.monotonic(), 0))
+        _wait_until(watch.began + seconds)
         if not is_busy(load := watch.so_far()):
             return
     advice = "Figures will be worse and verdicts slower; stop what else runs, or choose --cpus."
     print(f"warning: this machine is busy: {describe_load(load)}. {advice}", file=sys.stderr)
+
+
+def _wait_until(moment: float) -> None:
+    time.sleep(max(moment - time.monotonic(), 0))

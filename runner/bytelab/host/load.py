@@ -14,6 +14,7 @@ from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.model import Load, Plan
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+_LAST_CPU = 36  # among the fields of /proc/PID/stat that follow the name
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class _Reading:
     idle: float
     steal: float
     ours: float
+    busy_elsewhere: float  # of the CPUs that are not watched
     throttled: float
     thermal_events: int
 
@@ -34,15 +36,27 @@ class LoadWatch:
     def __init__(self, cpus: Collection[int] = ()) -> None:
         self._cpus = set(cpus) or os.sched_getaffinity(0)
         self._start = self._read()
+        self._ours_elsewhere = 0.0
 
-    def so_far(self) -> Load:
-        """Empty where /proc does not tell."""
+    def lab_ran(self, cpu: int, seconds: float) -> None:
+        """The lab's time on a CPU that is not watched explains none of the watched ones' load."""
+        if cpu not in self._cpus:
+            self._ours_elsewhere += seconds
+
+    def so_far(self, *, at_worst: bool = False) -> Load:
+        """Empty where /proc does not tell.
+
+        `at_worst` puts as much of the lab's time on the other CPUs as they have room for.
+        """
         start, end = self._start, self._read()
         if not (start and end):
             return {}
         seconds = end.clock - start.clock
         capacity, steal = seconds * len(self._cpus), end.steal - start.steal
-        others = capacity - (end.idle - start.idle) - steal - (end.ours - start.ours)
+        ours = end.ours - start.ours
+        elsewhere = ours if at_worst else min(ours, self._ours_elsewhere)
+        ours_here = ours - min(elsewhere, end.busy_elsewhere - start.busy_elsewhere)
+        others = capacity - (end.idle - start.idle) - steal - ours_here
         return {
             "seconds": round(seconds, 3),
             "cpus": len(self._cpus),
@@ -55,7 +69,8 @@ class LoadWatch:
     def _read(self) -> _Reading | None:
         lines = dict(re.findall(r"^cpu(\d+) (.*)", _text(Path("/proc/stat")), re.MULTILINE))
         clock = time.monotonic()
-        rows = [[int(n) for n in lines.get(str(cpu), "").split()] for cpu in self._cpus]
+        ticks = {int(cpu): [int(n) for n in line.split()] for cpu, line in lines.items()}
+        rows = [ticks.pop(cpu, []) for cpu in self._cpus]
         if not all(len(row) > 7 and any(row) for row in rows):
             return None
         counts = (
@@ -67,6 +82,7 @@ class LoadWatch:
             idle=sum(row[3] + row[4] for row in rows) * _TICK_S,  # waiting for I/O is idle too
             steal=sum(row[7] for row in rows) * _TICK_S,
             ours=_own_cpu_seconds(),
+            busy_elsewhere=sum(sum(row[:3]) for row in ticks.values()) * _TICK_S,
             throttled=_throttled_seconds(),
             thermal_events=sum(int(count or 0) for count in counts),
         )
@@ -78,8 +94,8 @@ class TrialWatch:
     A stage that is free to move starts on a CPU of the lab's choosing too, and waits there.
     """
 
-    def __init__(self, plan: Plan, placer: Placer | None = None) -> None:
-        placer = placer or Placer.for_this_process(plan.cpus)
+    def __init__(self, plan: Plan) -> None:
+        placer = Placer.for_this_process(plan.cpus)
         starts: set[int] = set()
         reach: set[int] = set()
         for wanted in {(c.placement, len(c.command), c.min_cpus) for c in plan.cells}:
@@ -90,11 +106,23 @@ class TrialWatch:
         self.began = time.monotonic()
         self._reach = LoadWatch(reach or plan.cpus)
         self._starts = LoadWatch(starts) if starts != reach else None
+        self._noted = time.process_time()
 
-    def so_far(self) -> Load:
-        load = self._reach.so_far()
-        if self._starts and not is_busy(load) and is_busy(narrow := self._starts.so_far()):
-            return narrow
+    def note_the_lab(self) -> None:
+        """Charges the lab's own time since the last note to the CPU that it is on now.
+
+        The kernel keeps no times by CPU for a process, so this is called between trials.
+        """
+        before, self._noted = self._noted, time.process_time()
+        if fields := _stat(os.getpid()):
+            for watch in filter(None, (self._reach, self._starts)):
+                watch.lab_ran(int(fields[_LAST_CPU]), self._noted - before)
+
+    def so_far(self, *, at_worst: bool = False) -> Load:
+        load = self._reach.so_far(at_worst=at_worst)
+        if self._starts and not is_busy(load):
+            narrow = self._starts.so_far(at_worst=at_worst)
+            return narrow if is_busy(narrow) else load
         return load
 
 
@@ -125,12 +153,17 @@ def _text(path: Path) -> str:
     return ""
 
 
+def _stat(pid: int) -> list[str]:
+    """The fields of a process's stat that follow its name, or none once it has gone."""
+    return _text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+
+
 def _own_cpu_seconds() -> float:
     """Of the lab and all its descendants, living or reaped."""
     ticks: dict[int, int] = {}
     children: dict[int, list[int]] = defaultdict(list)
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-        if fields := _text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split():
+        if fields := _stat(pid):
             children[int(fields[1])].append(pid)
             ticks[pid] = sum(map(int, fields[11:15]))
     family = [os.getpid()]

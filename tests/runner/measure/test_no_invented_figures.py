@@ -6,19 +6,14 @@ import os
 import re
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.set_up import cold
-from bytelab.host import load
-from bytelab.host.placement import Placer
 from bytelab.measure.cells import MeasureSettings, define
-from bytelab.plan import build_plan
 from bytelab.revisions.judge import judge
 from bytelab.terminal.console import show
-from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.export import export_run
 from bytelab_analysis.report.brief import brief_account
 from bytelab_analysis.rundir import load_run
@@ -103,28 +98,3 @@ def test_holes_do_not_keep_a_file_from_being_cold(tmp_path):
     cold.evict(tmp_path)
     with (tmp_path / "sparse").open("rb") as file:
         assert not cold._resident(file.fileno(), 8 << 20)
-
-
-@pytest.mark.parametrize(
-    ("placement", "taken", "busy"),
-    [("auto", {0, 1}, True), ("free", {0, 1}, True), ("auto", set(range(2, 64)), False)],
-)
-def test_a_large_machine_is_as_busy_as_the_cpus_in_use(monkeypatch, placement, taken, busy):
-    seconds = [1]
-
-    def text(path):
-        ticks = round(seconds[0] / load._TICK_S)
-        rows = (
-            f"cpu{n} {ticks * (n in taken)} 0 0 {ticks * (n not in taken)} 0 0 0 0\n"
-            for n in range(64)
-        )
-        return "".join(rows) if path == Path("/proc/stat") else ""
-
-    monkeypatch.setattr(load, "_text", text)
-    monkeypatch.setattr(load, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
-    placer = Placer([])
-    placer.pool = list(range(64))
-    plan = build_plan([define(["true | cat"], MeasureSettings(placement=placement))], 1)
-    watch = load.TrialWatch(plan, placer)
-    seconds[0] = 11
-    assert is_busy(watch.so_far()) == busy

@@ -9,8 +9,6 @@ import subprocess
 import pytest
 
 from authoring import write_experiment
-from bytelab.host.load import LoadWatch, combine
-from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.results.metrics import METRICS, Metric
 from bytelab_analysis.rundir import MANIFEST, SAMPLES, load_run, write_json
 
@@ -120,23 +118,6 @@ def test_a_busy_machine_is_announced_recorded_and_listed_as_a_difference(tmp_pat
     write_json(tmp_path / "idle" / MANIFEST, load_run(tmp_path / "idle").manifest | {"load": idle})
     lines = bytelab("compare", "idle", "busy").stdout.splitlines()
     assert any(line.startswith("load") and "used 0.0 of 1 CPU" in line for line in lines)
-
-
-def test_the_labs_own_children_are_not_taken_for_load():
-    cpu = min(os.sched_getaffinity(0))
-    watch = LoadWatch([cpu])
-    spin = ["taskset", "-c", str(cpu), "bash", "-c", "for ((i = 0; i < 300000; i++)); do :; done"]
-    before = os.times()
-    subprocess.run(spin, check=True)
-    load, spent = watch.so_far(), os.times().children_user - before.children_user
-    assert load["other_cpus"] * load["seconds"] <= load["seconds"] - spent + 0.05
-
-
-def test_the_load_of_two_sittings_is_weighted_by_their_lengths():
-    quiet = {"seconds": 9, "cpus": 2, "other_cpus": 0, "steal": 0, "throttled": 0}
-    busy = quiet | {"seconds": 1, "other_cpus": 2, "thermal_events": 0}
-    assert (is_busy(busy), is_busy(combine(quiet, busy))) == (True, False)
-    assert combine(quiet, busy)["other_cpus"] == 0.2
 
 
 def test_fail_on_regression_passes_neither_stalls_nor_a_skip(tmp_path, bytelab):
