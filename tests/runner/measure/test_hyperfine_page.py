@@ -34,7 +34,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(programs), prepend=":")
     monkeypatch.setenv("BASH_FUNC_my_function%%", "() { true; }")
     monkeypatch.setattr(publish, "render_report", lambda *_, **__: None)
-    monkeypatch.setattr(driver, "_warn_if_busy", lambda _: None)
+    monkeypatch.setattr(driver, "_warn_if_busy", lambda *_: None)
 
     kind = subprocess.check_output(["stat", "-fc%T", work], text=True).strip()
     assert len(EXAMPLES) > 15
