@@ -1,9 +1,12 @@
 """`bytelab measure`, through the real command."""
 
+import math
 import os
 
 import pytest
 
+from bytelab.cli import cli
+from bytelab.run import preview
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
 
@@ -21,8 +24,12 @@ def outcomes(run):
     return {s.cell: (s.status, s.reason) for s in run.samples}
 
 
-def test_commands_name_their_cells_and_run_in_rounds_after_a_warm_up(measure, tmp_path):
-    run = measure("echo a >> log", "echo b >> log", "echo a >> log", rounds=6)
+def test_commands_name_their_cells_and_run_in_rounds_after_a_warm_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(preview, "_MOST_CONTROL_S", math.inf)  # a slow machine would drop it
+    monkeypatch.chdir(tmp_path)
+    commands = ["echo a >> log", "echo b >> log", "echo a >> log"]
+    assert not cli.main(["measure", "--rounds=6", "--out=run", *commands], standalone_mode=False)
+    run = load_run(tmp_path / "run")
     names = [result.name for result in Summary(run).results]
     assert names == ["echo a >> log", "echo b >> log", "echo a >> log (#2)"]
     kinds = sorted(comparison.kind for comparison in Summary(run).comparisons)
