@@ -42,6 +42,24 @@ def test_the_weights_of_a_steady_reader_add_up_to_its_calls_and_its_time(stretch
     assert sum(watched.ns for watched in released) == pytest.approx(1000 * calls)
 
 
+@pytest.mark.parametrize(
+    ("call_ns", "code_ns", "stop_ns"),
+    [(600, 30, 0), (600, 30, 25_000), (50_000, 10_000, 25_000), (600, 25_000, 0)],
+)
+def test_dear_stops_do_not_hide_calls_that_the_kernel_does_not_count(call_ns, code_ns, stop_ns):
+    released = []
+    weigher = Weigher(released.append)
+    in_calls = Counter({("access", None): 100_000 * call_ns})
+    weigher.add_gap(Unwatched(Gap(1, 0, SPAN), in_calls, user_ns=100_000 * code_ns))
+    for index in range(24):
+        call = Call(1, 0, SPAN, SPAN, [0] * 6, "access", 0, path="/missing")
+        kernel_ns = call_ns + stop_ns * (1.5 if index % 4 == 0 else 1)
+        process = Process(1, 0, "asker", "", 0)
+        weigher.add(Watched(process, call, None, False, kernel_ns, 0, user_ns=code_ns + stop_ns))
+    weigher.finish()
+    assert sum(watched.weight for watched in released) == pytest.approx(100_024)
+
+
 def test_calls_of_another_size_and_file_do_not_stand_for_a_gap():
     weigher, start_up = Weigher(lambda _: None), read(8192, File("file", 3, "/config", inode=8))
     weigher.add(start_up)

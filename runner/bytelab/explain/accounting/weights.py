@@ -7,6 +7,7 @@ bytes, and the calls that were sampled. Time that no watched call resembles stay
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import median
 
 from bytelab.explain.accounting.activity import Watched
 from bytelab.explain.tracing import syscalls
@@ -15,6 +16,7 @@ from bytelab.explain.tracing.events import File, Gap
 WINDOW_CALLS = 24  # watched in one sampling window, as in tools/tracer/stops.c
 _ALIKE = 3  # the most by which the mean sizes of a window's calls and a gap's may differ
 _LEAST_CALL_NS = 400
+_SHORT_CODE = 0.5  # the time between calls, as a part of the time in them
 
 Sampled = tuple[str, File | None]  # a call's name, and its descriptor
 
@@ -67,9 +69,7 @@ class Weigher:
 
 def _spread(unwatched: Unwatched, before: list[Watched], after: list[Watched]) -> None:
     gap = unwatched.gap
-    own_ns = {
-        watched: max(watched.ns / watched.weight, _LEAST_CALL_NS) for watched in before + after
-    }
+    own_ns = _own_times(before, unwatched) | _own_times(after, unwatched)
     counted: dict[Watched, float] = {}
     for names, calls, moved in (
         (syscalls.COUNTED_READS, gap.reads, gap.read_bytes),
@@ -110,6 +110,25 @@ def _spread(unwatched: Unwatched, before: list[Watched], after: list[Watched]) -
             reads = watched.call.name in syscalls.COUNTED_READS
             by_time = min(by_time, (gap.reads if reads else gap.writes) / len(own_ns))
         watched.weight += counted.get(watched, by_time)
+
+
+def _own_times(window: list[Watched], unwatched: Unwatched) -> dict[Watched, float]:
+    """Returns what one call like each of a window's takes when it is not watched.
+
+    On a busy machine a stop can cost many times what was taken off for it. What is left of it
+    lengthens a call and the user code before that call alike. If the gap shows that code to be
+    short beside the calls, the two can be told apart.
+    """
+    own_ns = {watched: watched.ns / watched.weight for watched in window}
+    in_calls_ns = unwatched.kernel_ns.total() + unwatched.wait_ns.total()
+    if window and unwatched.user_ns < _SHORT_CODE * in_calls_ns:
+        code, usual_ns = unwatched.user_ns / in_calls_ns, median(own_ns.values())
+        between_ns = median(watched.user_ns / watched.weight for watched in window)
+        stop_ns = max(between_ns - code * usual_ns, 0) / (1 - code)
+        for watched, ns in own_ns.items():
+            scatter_ns = min(max(ns - usual_ns, 0), stop_ns)  # stops vary by about their own cost
+            own_ns[watched] = ns - stop_ns - scatter_ns
+    return {watched: max(ns, _LEAST_CALL_NS) for watched, ns in own_ns.items()}
 
 
 def _is_counted(watched: Watched) -> bool:
