@@ -3,10 +3,10 @@
 import base64
 import sys
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
@@ -25,6 +25,7 @@ _Group = list[tuple[Cell, Trial]]  # trials that a guest is asked for at once
 
 # How long a guest may stay silent beyond the time limit of the program that it is running.
 _TRIAL_PATIENCE_S = 20
+T = TypeVar("T")
 _PROFILE_PATIENCE_S = 300
 
 
@@ -46,7 +47,7 @@ class TimedTarget:
 
     def describe(self, run: Path) -> dict[str, Any]:
         try:
-            facts, host = self._launcher.inspect(self._kernel)
+            facts, host = self._boot(self._launcher.inspect, run)
         except GuestLost as lost:
             reason = explain_loss(lost, self.name, run)
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
@@ -61,7 +62,7 @@ class TimedTarget:
         pending = deque(_groups(trials))
         while pending:
             try:
-                guest = self._launcher.fresh_guest(self._kernel)
+                guest = self._boot(self._launcher.fresh_guest, run)
             except GuestLost as lost:
                 yield from self._unmeasured([t for group in pending for t in group], lost, run)
                 return
@@ -82,7 +83,7 @@ class TimedTarget:
         pending = deque(cells)
         while pending:
             try:
-                with closing(self._launcher.fresh_guest(self._kernel)) as guest:
+                with closing(self._boot(self._launcher.fresh_guest, run)) as guest:
                     while pending:
                         request = ProfileCell(pending[0], self.name, str(folder))
                         _save(guest.ask(request, dict[str, str], _PROFILE_PATIENCE_S), folder)
@@ -92,6 +93,21 @@ class TimedTarget:
                 missing = f"no profile of {cell.experiment}/{cell.name} under {self.name}"
                 print(f"warning: {missing}: {explain_loss(lost, self.name, run)}", file=sys.stderr)
                 yield cell
+
+    def _boot(self, start: Callable[[Kernel], T], run: Path) -> T:
+        """An emulated boot that is lost is tried once more, since QEMU can be the cause.
+
+        Under QEMU 7.2 a sound kernel has panicked with flags that no CPU could hold. An emulated
+        run gives no verdict, so a kernel that only sometimes boots cannot pass by this.
+        """
+        try:
+            return start(self._kernel)
+        except GuestLost as lost:
+            if self._launcher.machine.mode.real_time or not lost.console:
+                raise
+            reason = explain_loss(lost, self.name, run)
+            print(f"warning: booting kernel {self.name} again: {reason}", file=sys.stderr)
+        return start(self._kernel)
 
     def _unmeasured(self, trials: Batch, lost: GuestLost, run: Path) -> Iterator[list[Sample]]:
         reason = explain_loss(lost, self.name, run)
