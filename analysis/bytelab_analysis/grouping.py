@@ -3,20 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bytelab_analysis.model import (
-    BENCHMARK,
-    Experiment,
-    Footprint,
-    Plan,
-)
+from bytelab_analysis.model import BENCHMARK, Experiment, Footprint, Plan
 from bytelab_analysis.modes import Mode
 from bytelab_analysis.perf.layout import FOLDER, CellProfile, file_stem
 from bytelab_analysis.results.costs import typical_costs
-from bytelab_analysis.results.metrics import (
-    METRICS,
-    Metric,
-    work_of,
-)
+from bytelab_analysis.results.metrics import METRICS, Metric, work_of
 from bytelab_analysis.results.result import Result
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Rule

@@ -1,31 +1,37 @@
 """The options that `measure` shares with hyperfine."""
 
 import json
+import math
 
 import pytest
 
+from bytelab.cli import cli
 from bytelab.measure.cells import MeasureSettings, define
 from bytelab.measure.parameters import axes
+from bytelab.run import preview
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import load_run
 
 
-def test_every_step_runs_when_hyperfine_would_and_json_is_alone_on_stdout(bytelab, tmp_path):
+def test_every_step_runs_when_hyperfine_would_and_json_is_alone_on_stdout(
+    tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setattr(preview, "_MOST_CONTROL_S", math.inf)  # a slow machine would drop it
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "input").write_text("run\n")
-    done = bytelab(
+    words = [
         *("measure", "--json", "--out=run", "-r2", "-w2", "-i", "--input=input"),
         *("-s", "echo setup | tee -a a >> b", "-c", "echo cleanup | tee -a a >> b"),
         *("-p", "echo A >> a", "-p", "echo B >> b", "-n", "first", "-n", "second"),
         *("cat >> a", "cat >> b; exit 3"),
-    )
-    # The first command's control is left out where the machine is slow.
-    controls = len(load_run(tmp_path / "run").plan.trials) - 4
-    runs = ["A", "run"] * (4 + controls)
-    assert (tmp_path / "a").read_text().split() == ["setup", *runs, "cleanup"]
+    ]
+    assert not cli.main(words, standalone_mode=False)
+    stdout, stderr = capfd.readouterr()
+    assert (tmp_path / "a").read_text().split() == ["setup", *["A", "run"] * 6, "cleanup"]
     assert (tmp_path / "b").read_text().split() == ["setup", *["B", "run"] * 4, "cleanup"]
-    assert "'second' exited with status 3" in done.stderr
-    assert "system time" in done.stderr
-    export = json.loads(done.stdout)
+    assert "'second' exited with status 3" in stderr
+    assert "system time" in stderr
+    export = json.loads(stdout)
     wanted = {"user_ns", "system_ns"}  # the peak memory would be that of their shell
     assert all(wanted <= entry["metrics"].keys() for entry in export["cells"])
 

@@ -21,11 +21,11 @@ from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import Cell, Sample, Trial
 from bytelab_analysis.modes import Mode
 
+T = TypeVar("T")
 _Group = list[tuple[Cell, Trial]]  # trials that a guest is asked for at once
 
 # How long a guest may stay silent beyond the time limit of the program that it is running.
 _TRIAL_PATIENCE_S = 20
-T = TypeVar("T")
 _PROFILE_PATIENCE_S = 300
 
 
