@@ -8,10 +8,11 @@ from typing import Any, Literal, TypedDict
 
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.modes import COUNTED, MODES, Accel, Mode
-from bytelab_analysis.target_kinds import HOST, TARGET_KINDS, TargetKind
+from bytelab_analysis.target_kinds import ENVIRONMENT, HOST, TARGET_KINDS, TargetKind
 
 FORMAT = 3
 NATIVE = "native"  # the name of the target that is the host itself
+WITH = "+"  # in the name of a kernel's target with an environment: stock+jemalloc
 # The fact of a run that was ended early, whose `ns` is a lower bound: how long a whole one took.
 CUT_SHORT = "cut_short_of_ns"
 EXIT_STATUS = "exit_status"  # the fact of a run whose failure was ignored
@@ -176,6 +177,25 @@ class Trial:
     screen: bool = False  # serves to choose a search's finalists, and is never reported
 
 
+@dataclass(frozen=True)
+class Environment:
+    """A user space for cells to run in. Its texts may hold tokens, such as @{home}."""
+
+    name: str
+    description: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+    preload: list[str] = field(default_factory=list)  # each a full path, or a name to look up
+    libc: str = ""  # a folder that holds a C library and its loader
+    cc: str = ""  # this or `cflags` rebuilds the lab's C workloads
+    cflags: str = ""
+    python: str = ""
+    source: str = ""  # the user's file that defined it; empty for a built-in one
+
+    @property
+    def rebuilds(self) -> bool:
+        return bool(self.cc or self.cflags)
+
+
 @dataclass
 class Plan:
     seed: int
@@ -199,6 +219,8 @@ class Plan:
     headlines_only: bool = False  # the terminal gets only the experiments marked `headline`
     fail_on_regression: bool = False  # so a gross slowdown is confirmed whatever the budget
     layouts: int = 0  # above 0, each sample is the geometric mean of so many layouts of its build
+    # Each is a target on the host, under its own name, or one with every kernel, as KERNEL+NAME.
+    environments: list[Environment] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if unknown := set(self.target_kinds.values()) - TARGET_KINDS.keys():
@@ -224,13 +246,35 @@ class Plan:
     def targets_of(self, kind: TargetKind) -> list[str]:
         return [target for target in self.targets if self.kind_of(target) is kind]
 
+    def environment_of(self, target: str) -> Environment | None:
+        name = target.rpartition(WITH)[2]
+        return next((each for each in self.environments if each.name == name), None)
+
+    def kernel_of(self, target: str) -> str:
+        """The name of a kernel's target, without its environment."""
+        return target.rpartition(WITH)[0] if self.environments else target
+
+    def baselines_of(self, target: str) -> list[tuple[str, str]]:
+        """The targets that one is compared with, each with the `kind` of that comparison.
+
+        Where both kernels and environments vary, a comparison changes only one of the two.
+        """
+        first, environment = self.targets[0], self.environment_of(target)
+        pairs = [(first, self.comparison_of(target))]
+        if environment and (kernel := self.kernel_of(target)):
+            pairs = [
+                (self.kernel_of(first) + WITH + environment.name, self.comparison_of(target)),
+                (kernel + WITH + self.environments[0].name, ENVIRONMENT.comparison),
+            ]
+        return [(other, kind) for other, kind in pairs if other != target]
+
     def comparison_of(self, target: str) -> str:
         """Names a target's comparisons with the first. If it is the host, the first's kind does."""
         return self.kind_of(target).comparison or self.kind_of(self.targets[0]).comparison
 
     def machine_of(self, target: str) -> str:
         """Names the machine that a target runs on. Those on one machine take turns in a round."""
-        return NATIVE if self.kind_of(target).shares_host else target
+        return NATIVE if self.kind_of(target).shares_host else self.kernel_of(target)
 
 
 @dataclass(frozen=True)
@@ -242,7 +286,10 @@ class Program:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What one untimed run of a user's cell was seen to do, on one target."""
+    """What one untimed run of a cell was seen to do, on one target.
+
+    The lab's own cells have one only in an environment that changes something.
+    """
 
     programs: dict[str, Program] = field(default_factory=dict)  # with libraries and own scripts
     libc: str = ""
@@ -262,6 +309,7 @@ class Footprint:
     own_tree: bool | None = None  # whether it used any file of that build; None if not known
     strays: list[str] = field(default_factory=list)  # what it ran in place of that build's files
     redirected: list[str] = field(default_factory=list)  # what the lab set to prevent that
+    unaffected: str = ""  # why its target's environment did not take effect in it
 
 
 @dataclass

@@ -20,5 +20,8 @@ class TargetKind:
 HOST = TargetKind("host", shares_host=True)
 BUILD = TargetKind("build", shares_host=True, comparison="build", own_tree=True)
 KERNEL = TargetKind("kernel", shares_host=False, comparison="kernel", flag="--kernel")
+ENVIRONMENT = TargetKind(
+    "environment", shares_host=True, comparison="environment", flag="--environment"
+)
 
-TARGET_KINDS = {kind.name: kind for kind in (HOST, BUILD, KERNEL)}
+TARGET_KINDS = {kind.name: kind for kind in (HOST, BUILD, KERNEL, ENVIRONMENT)}

@@ -13,7 +13,9 @@ from bytelab.privacy.planning import Concealer, declare_secrets
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import (
     NATIVE,
+    WITH,
     Cell,
+    Environment,
     Experiment,
     Plan,
     Sample,
@@ -23,7 +25,7 @@ from bytelab_analysis.model import (
 )
 from bytelab_analysis.results.costs import Slot
 from bytelab_analysis.summary import matches
-from bytelab_analysis.target_kinds import HOST, KERNEL
+from bytelab_analysis.target_kinds import ENVIRONMENT, HOST, KERNEL
 
 ROUNDS: dict[Tier, int] = {"quick": 8, "default": 8, "full": 20}  # before any is added
 MAX_ROUNDS = 10_000
@@ -38,16 +40,24 @@ def build_plan(
     targets: Sequence[str] = (),
     target_kinds: Mapping[str, str] | None = None,
     controls: bool = True,
+    environments: Sequence[Environment] = (),
 ) -> Plan:
     """Every round runs each cell once on each target, and each experiment's baseline twice.
 
     `targets` names kernels, as --kernel does, unless `target_kinds` gives a name another kind.
+    Each of `environments` is a target on the host or, if there are kernels, one with each of those.
     """
     seed = secrets.randbits(32) if seed is None else seed
     names = list(dict.fromkeys(targets)) or [NATIVE]
     stated = {NATIVE: HOST.name, **(target_kinds or {})}
+    if environments and targets:
+        names = [name + WITH + each.name for name in names for each in environments]
+    elif environments:
+        names = [each.name for each in environments]
+        stated = dict.fromkeys(names, ENVIRONMENT.name)
     kinds = {name: stated.get(name, KERNEL.name) for name in names}
     plan = Plan(seed, rounds, [], [], [], targets=names, target_kinds=kinds)
+    plan.environments = list(environments)
     declare_secrets(cell for definition in definitions for cell, _ in definition.cells)
     for definition in definitions:
         concealer = Concealer()

@@ -12,7 +12,7 @@ from bytelab_analysis.files.digests import file_sha256
 
 _PACKAGES = ("runner/bytelab", "analysis/bytelab_analysis")
 # Saved runs hold digests of these in this order. One that an older commit lacks adds nothing.
-_CARRIED = sorted([*BUILD_INPUTS, "flake.lock", "kernels"])
+_CARRIED = sorted([*BUILD_INPUTS, "environments", "flake.lock", "kernels"])
 
 
 def source_fingerprint() -> str:
