@@ -11,6 +11,10 @@ CARGO_FLAGS ?= --locked
 CFLAGS ?= -O2 -g
 LAB_CFLAGS := -std=gnu11 -D_GNU_SOURCE -fno-omit-frame-pointer -pthread -Wall -Wextra -Wshadow \
 	-Iworkloads/common
+# musl-gcc hides the system's headers, and the kernel's with them. musl's own still come first.
+ifneq ($(findstring musl-gcc,$(CC)),)
+LAB_CFLAGS += -idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+endif
 LAB_RUSTFLAGS := -C force-frame-pointers=yes
 
 COMMON_C := $(wildcard workloads/common/*.c workloads/common/*.h)
@@ -76,9 +80,10 @@ $(BIN)/workload.py: workloads/common/workload.py | $(BIN)
 
 # What a family was built with, for the manifest of each run.
 $(FAMILIES:%=workloads-%): workloads-%: $(BIN)/%.flags
+workloads-c: $(FAMILIES:%=$(BIN)/%.flags)
 $(BIN)/%.flags: Makefile $(FAMILY_RECIPES) | $(BIN)
-	@{ $(CC) --version | head -n 1; echo '$(LAB_CFLAGS) $(CFLAGS)'; \
-	   rustc --version; echo '$(LAB_RUSTFLAGS)'; } > $@
+	@{ $(CC) --version | head -n 1; echo '$(subst ','\'',$(LAB_CFLAGS) $(CFLAGS))'; \
+	   if rustc --version 2>/dev/null; then echo '$(LAB_RUSTFLAGS)'; fi; } > $@
 
 $(BIN):
 	mkdir -p $@

@@ -6,8 +6,11 @@
 
 static inline void prefetch_to_write(const uint8_t *address)
 {
-#ifdef __x86_64__
-    /* Without -march the builtin would fetch for reading. Older CPUs take this as a no-op. */
+    /* Without -march x86's builtin fetches for reading. Older CPUs take prefetchw as a no-op. */
+#if defined(__x86_64__) && defined(__clang__)
+    __asm__("prefetchw %0" : : "m"(*address));
+#elif defined(__x86_64__)
+    /* An address, which Clang does not take, leaves GCC free to move the stores past it. */
     __asm__("prefetchw %a0" : : "p"(address));
 #else
     __builtin_prefetch(address, 1);

@@ -1,5 +1,8 @@
 /* The hybrid for a kernel, which may not touch vector registers without saving them. */
-#pragma GCC target("general-regs-only")
+#if defined(__SSE__) || defined(__ARM_NEON)
+#error "compile this file with -mgeneral-regs-only"
+#endif
+
 #define WIDTH 8
 #define TARGET
 #include "loops.h"

@@ -8,7 +8,7 @@
 
 const char *const rep_choices[] = {"either", "yes", "no", NULL};
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__GLIBC__)
 #define TRAP_FLAG 0x100
 #define MAX_STEPS 128 /* a copy has chosen its path long before */
 
@@ -105,7 +105,12 @@ void trace_calls(struct trace *trace, struct record *record, repeatable *work,
                  const void *vector_sized, const void *timed, struct expectation expected)
 {
     (void)trace, (void)record, (void)work, (void)vector_sized, (void)timed;
+#ifdef __GLIBC__
     if (expected.bits || expected.rep != REP_EITHER)
         skip("these glibc tunables need a CPU with x86-64");
+#else
+    (void)expected;
+    skip("this asks which instructions glibc chooses, and the program is built for another libc");
+#endif
 }
 #endif

@@ -1,5 +1,5 @@
 /*
- * Learns what libc really runs, by single-stepping one call with x86's trap flag. glibc ignores a
+ * Learns what glibc really runs, by single-stepping one call with x86's trap flag. glibc ignores a
  * tunable that it does not know, and its symbols are stripped. No ptrace is needed.
  */
 #pragma once
@@ -37,6 +37,7 @@ struct trace {
 /*
  * Adds the facts `vector_bits`, seen in a call of VECTOR_SIZED bytes, and `rep`, seen in the call
  * that is timed. Skips unless they are as expected. Other CPUs add nothing and meet no expectation.
+ * With another libc it always skips: whatever is traced is a statement about glibc.
  */
 void trace_calls(struct trace *trace, struct record *record, repeatable *work,
                  const void *vector_sized, const void *timed, struct expectation expected);
