@@ -96,7 +96,9 @@ def footprints(run: Run) -> dict[tuple[str, str, str], Footprint]:
 def _add_footprints(run: Run, results: list[Result]) -> None:
     known = footprints(run)
     used = {target for (*_, target), footprint in known.items() if footprint.own_tree is not False}
+    environments = {target: run.plan.environment_of(target) for target in run.plan.targets}
     for result in results:
+        result.environment = environments.get(result.target)
         if result.planned:
             result.footprint = known.get((result.experiment, result.planned.name, result.target))
             result.tree_unused = bool(result.footprint) and result.target not in used

@@ -1,7 +1,6 @@
 """Compares a run's results, round by round."""
 
 import math
-import shlex
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,8 @@ from bytelab_analysis.modes import KVM
 from bytelab_analysis.results import counted
 from bytelab_analysis.results.doubts import NOT_EXERCISED, Doubt, find_doubts
 from bytelab_analysis.results.metrics import (
+    ALL_INSTRUCTIONS,
+    BULK_BYTES,
     HIDDEN_COUNTS,
     KERNEL_INSTRUCTIONS,
     METRICS,
@@ -27,16 +28,17 @@ from bytelab_analysis.results.metrics import (
     metric_of_score,
 )
 from bytelab_analysis.results.result import Result as Result
-from bytelab_analysis.results.weights import WEIGHTS, Move
+from bytelab_analysis.results.weights import Move
 from bytelab_analysis.rundir import Run
-from bytelab_analysis.stats import Estimate, Rule, Verdict, unpaired
+from bytelab_analysis.rundir.command import run_command
+from bytelab_analysis.stats import MARGIN, Estimate, Rule, Verdict, unpaired
 from bytelab_analysis.stats.drift import SETTLED_BY
 from bytelab_analysis.stats.stalls import Stalls, find_stalls, pairs_needed
-from bytelab_analysis.target_kinds import BUILD, TARGET_KINDS
+from bytelab_analysis.target_kinds import BUILD, ENVIRONMENT, TARGET_KINDS
 from bytelab_analysis.units import canonical
 
 # What a candidate is compared with: "baseline", "step" or "control" on its own target, itself in
-# another "run", or itself on the first target, which the TargetKind's `comparison` names.
+# another "run", or itself on another target, which the TargetKind's `comparison` names.
 Kind = str
 _Key = frozenset[tuple[str, int | str]]
 
@@ -76,8 +78,23 @@ class Comparison:
 
     @property
     def across_targets(self) -> bool:
-        """Whether it sets a cell on one target against the same cell on the run's first."""
+        """Whether it sets a cell on one target against the same cell on another."""
         return any(self.kind == kind.comparison for kind in TARGET_KINDS.values())
+
+    @property
+    def across_environments(self) -> bool:
+        return self.kind == ENVIRONMENT.comparison
+
+    @property
+    def unaffected(self) -> list[Result]:
+        """The sides in which their environment did not take effect."""
+        return [side for side in (self.candidate, self.baseline) if side.unaffected]
+
+    @property
+    def instructions(self) -> Metric:
+        """Those that judge it, if it was counted. An environment changes user space's as well."""
+        is_alike = self.candidate.environment == self.baseline.environment
+        return KERNEL_INSTRUCTIONS if is_alike else ALL_INSTRUCTIONS
 
     def by(self, metric: Metric) -> "Comparison | None":
         """The same two results, compared in another metric."""
@@ -95,9 +112,10 @@ class Comparison:
     def moves(self) -> dict[Metric, Move]:
         """How each weighed count changed. Empty for timings, and for runs that lack any of them."""
         sides = self.candidate, self.baseline
-        found = [compare(*sides, self.kind, metric, self.rule) for metric in WEIGHTS]
-        moves = {c.metric: Move(c.metric, *sides, c.verdict) for c in found if c}
-        return moves if len(moves) == len(WEIGHTS) else {}
+        counts = self.instructions, BULK_BYTES, *HIDDEN_COUNTS
+        found = [compare(*sides, self.kind, metric, self.rule) for metric in counts]
+        moves = {c.metric: Move(c.metric, *sides, c.verdict, counts[0]) for c in found if c}
+        return moves if len(moves) == len(counts) else {}
 
 
 def _gains(result: Result, metric: Metric) -> dict[int, float]:
@@ -184,7 +202,7 @@ def compare(
     found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
     if not (candidate.footprint or baseline.footprint):
         return found
-    if metric is SPEED and not note:
+    if metric is SPEED and not note and any(s.is_watched_command for s in (candidate, baseline)):
         found = _with_stalls(found)
     return _with_doubts(found)
 
@@ -340,28 +358,32 @@ class Summary:
         return [self.weighed(c) if c.across_targets else c for c in found if c]
 
     def weighed(self, found: Comparison) -> Comparison:
-        """A counted cell against itself on another kernel: in the count that moved, with doubts."""
+        """A counted cell against itself on another target: in the count that moved, with doubts."""
+        is_named = self._named_metric(found.candidate).counted
+        if found.metric.counted and not is_named:
+            found = found.by(found.instructions) or found
         if not found.metric.counted or found.note not in ("", found.rule.too_few):
             return found
         ours, moves = found.candidate, found.moves
-        is_named = self._named_metric(ours).counted
         if moves and not is_named:
             found = found.by(counted.headline(moves, found.rule.margin)) or found
         doubt = None
-        if moves and (found.metric == KERNEL_INSTRUCTIONS or not is_named):
-            rivals = HIDDEN_COUNTS if is_named else WEIGHTS
+        if moves and (found.metric == found.instructions or not is_named):
+            rivals = HIDDEN_COUNTS if is_named else moves
             doubt = counted.blind(moves, found.metric, rivals, self._how_to_time(found))
-        if not doubt and found.across_targets and found.verdict in ("same", "inconclusive"):
+        is_of_patch = found.across_targets and not found.across_environments
+        if not doubt and is_of_patch and found.verdict in ("same", "inconclusive"):
             doubt = counted.not_exercised(ours, found.baseline, self.changed_functions(ours.target))
         return _doubted(found, doubt) if doubt else found
 
     def _how_to_time(self, found: Comparison) -> str:
-        experiment = self.experiments[found.candidate.experiment]
-        if experiment.is_typed or self.run.plan.compares_revisions or not found.across_targets:
-            return f"time both kernels, with --accel {KVM.name}"
-        words = ["bytelab", "run", experiment.source or experiment.name]
-        words += ["--kernel", found.baseline.target, "--kernel", found.candidate.target]
-        return f"time it: {shlex.join([*words, '--accel', KVM.name])}"
+        experiments = [self.experiments[found.candidate.experiment]]
+        timed = replace(self.run.plan, accel=KVM.name, margin=MARGIN)
+        targets = found.baseline.target, found.candidate.target
+        if found.across_targets and (command := run_command(timed, experiments, targets)):
+            return f"time it: {command}"
+        sides = "environments" if found.across_environments else "kernels"
+        return f"time both {sides}, with --accel {KVM.name}"
 
     def _pairs(self, experiment: Experiment) -> Iterator[tuple[Result, Result | None, Kind]]:
         results = self.select(experiment.name)
@@ -371,6 +393,7 @@ class Summary:
         before = {later: earlier for earlier, later in pairwise(names)}
         plan = self.run.plan
         baselines = _Baselines(experiment.baseline, results)
+        other_targets = {t: plan.baselines_of(t) for t in {result.target for result in results}}
         for result in results:
             if not plan.compares_revisions:
                 baseline = baselines.of(result)
@@ -378,7 +401,7 @@ class Summary:
                 if experiment.chain and (name := result.params.get("name")) in before:
                     step = index.get((result.target, _key(result.params | {"name": before[name]})))
                     yield result, None if step is baseline else step, "step"
-            on_first_target = index.get((plan.targets[0], _key(result.params)))
-            yield result, on_first_target, plan.comparison_of(result.target)
+            for target, kind in other_targets[result.target]:
+                yield result, index.get((target, _key(result.params))), kind
         for control in self._controls.get(experiment.name, []):
             yield control, index.get((control.target, _key(control.params))), "control"

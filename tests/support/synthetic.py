@@ -14,13 +14,15 @@ from bytelab_analysis.rundir import (
 )
 
 
-def synthetic_run(path, definitions, measure, rounds=10, targets=(), accel="native", noise=0.01):
+def synthetic_run(
+    path, definitions, measure, rounds=10, targets=(), accel="native", noise=0.01, environments=()
+):
     """Plans `definitions` for real, and takes the samples from `measure(cell, trial)`.
 
     `measure` returns a speed in GiB/s, a dict of Sample fields (with `gib` for the speed and
     `point` for a sweep's coordinates), or a list of such dicts.
     """
-    plan = build_plan(definitions, rounds, seed=1, targets=targets)
+    plan = build_plan(definitions, rounds, seed=1, targets=targets, environments=environments)
     cells = {cell.id: cell for cell in plan.cells}
     jitter = random.Random(1)
 

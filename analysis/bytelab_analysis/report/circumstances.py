@@ -1,7 +1,6 @@
 """What a reader needs to judge a run and repeat it: its kernels, its method and its command."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from bytelab_analysis.decisions.quality import is_busy
@@ -10,7 +9,6 @@ from bytelab_analysis.modes import COUNTED, EMULATED, KVM
 from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import flatten
-from bytelab_analysis.stats import COUNTED_MARGIN, MARGIN
 from bytelab_analysis.target_kinds import KERNEL
 from bytelab_analysis.wording.words import counted, listed
 
@@ -86,22 +84,3 @@ def _options(run: Run, target: str) -> dict[str, str]:
         return {}
     with open_text(saved[target], errors="replace") as config:
         return dict(_OPTION.findall(config.read()))
-
-
-def run_command(run: Run) -> str:
-    """The `bytelab run` that measures these experiments again; empty where there is none."""
-    plan = run.plan
-    sources = [*dict.fromkeys(each.source or each.name for each in plan.experiments)]
-    if any(each.is_typed for each in plan.experiments) or plan.kind not in ("run", "bench-all"):
-        return ""
-    words = ["run", *sources]
-    words += [w for t in plan.targets if (flag := plan.kind_of(t).flag) for w in (flag, t)]
-    words += [] if plan.accel == "auto" else ["--accel", plan.accel]
-    if plan.margin != (COUNTED_MARGIN if plan.counted else MARGIN):
-        words += ["--margin", f"{plan.margin * 100:g}"]
-    return " ".join(["bytelab", *map(_quoted, words)])
-
-
-def _quoted(word: str) -> str:
-    home = re.match(r"(~|@\{home\}|@\{realhome\})/", word)
-    return f"~/{shlex.quote(word[home.end() :])}" if home else shlex.quote(word)

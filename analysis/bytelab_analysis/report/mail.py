@@ -12,7 +12,7 @@ from bytelab_analysis.counts import Changes, changes, format_shift
 from bytelab_analysis.document.blocks import Block, Command, Entry, Items, Section, Table, Text
 from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.profiles import Profiles
-from bytelab_analysis.report.circumstances import circumstances, run_command
+from bytelab_analysis.report.circumstances import circumstances
 from bytelab_analysis.report.patch import patches
 from bytelab_analysis.report.sections.causes import cause_sentences
 from bytelab_analysis.report.sections.patch import by_experiment, patch_lines, shares_in_words
@@ -23,6 +23,7 @@ from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, count_unit, fr
 from bytelab_analysis.revisions.bisection import load_bisection
 from bytelab_analysis.revisions.gate import CellOutcome, GateOutcome, cell_label, load_gate
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.rundir.command import run_command
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Summary
 from bytelab_analysis.units import format_percent
@@ -71,7 +72,7 @@ def mail_blocks(run: Run) -> Iterator[Block]:
         rows = [*map(_row, compared)]
         first, *later = run.plan.targets
         sides = [f"Base: {first}", f"Against it: {listed(later)}"] if later else []
-        headline, again = tally_of(summary, compared), run_command(run)
+        headline, again = tally_of(summary, compared), run_command(run.plan, run.plan.experiments)
     shown = [row for row in rows if row.exercised]
     yield Text(headline)
     yield Items([*sides, *circumstances(run)])

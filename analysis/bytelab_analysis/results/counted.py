@@ -1,4 +1,4 @@
-"""Judges a counted cell on two kernels: which count speaks for it, and when none can."""
+"""Judges a counted cell on two targets: which count speaks for it, and when none can."""
 
 from collections.abc import Collection, Mapping
 
@@ -6,14 +6,13 @@ from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED, Doubt
 from bytelab_analysis.results.metrics import (
     BULK_BYTES,
     HIDDEN_COUNTS,
-    KERNEL_INSTRUCTIONS,
     Metric,
     from_and_to,
 )
 from bytelab_analysis.results.result import Result
 from bytelab_analysis.results.weights import Move
 
-Moves = Mapping[Metric, Move]  # one for each of WEIGHTS
+Moves = Mapping[Metric, Move]  # for the instructions, the bulk bytes and each hidden count
 _PLACES_NAMED = 2
 _SMALLEST_PLACE = 0.2  # of the largest place's change
 _PAGE, _RARELY = 4096, 100  # once in so many operations, or pages where a cell moves bytes
@@ -21,12 +20,13 @@ _PAGE, _RARELY = 4096, 100  # once in so many operations, or pages where a cell 
 
 def headline(moves: Moves, margin: float) -> Metric:
     """Bulk bytes where their change outweighs that of the instructions, and else instructions."""
-    instructions, bulk = moves[KERNEL_INSTRUCTIONS], moves[BULK_BYTES]
+    bulk = moves[BULK_BYTES]
+    instructions = moves[bulk.instructions]
     # A likely change in bulk bytes must not pass as `same`, but displaces no confirmed change.
     is_likely = bulk.size > margin * min(bulk.before, bulk.after) and bulk.verdict != "same"
     has_moved = bulk.confirmed or (is_likely and not instructions.confirmed)
     leads = has_moved and bulk.is_material and bulk.worth > instructions.worth
-    return BULK_BYTES if leads else KERNEL_INSTRUCTIONS
+    return BULK_BYTES if leads else instructions.metric
 
 
 def blind(moves: Moves, metric: Metric, rivals: Collection[Metric], remedy: str) -> Doubt | None:

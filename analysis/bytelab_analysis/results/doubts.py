@@ -13,6 +13,7 @@ from bytelab_analysis.units import format_number
 
 Test = Callable[[Result, Result], Iterator[str]]  # of the candidate and its baseline
 BLIND, NOT_EXERCISED, UNEQUAL_WORK = "blind", "not-exercised", "unequal-work"
+NOT_LOADED = "not-loaded"
 _NAMES_SHOWN = 3
 
 
@@ -96,7 +97,7 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
         "inside its tree",
     ),
     (
-        "not-loaded",
+        NOT_LOADED,
         _not_loaded,
         "give the library's full path, and run a program that is linked dynamically",
     ),
@@ -125,10 +126,31 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
 ]
 
 
+def unaffected_doubt(result: Result) -> Doubt | None:
+    """The doubt that a cell ran as it does without its environment."""
+    if not (result.unaffected and (environment := result.environment)):
+        return None
+    is_users = result.planned and result.planned.is_users
+    remedies = []
+    if environment.preload or environment.libc:
+        remedies.append("run a program that is linked dynamically, for the same C library")
+    if environment.python:
+        remedies.append("run a script with python3, named without a folder")
+    if environment.rebuilds and is_users:
+        remedies.append("build your program in both ways, and compare the two commands")
+    elif environment.rebuilds:
+        remedies.append("judge it by the lab's C workloads")
+    sentence = f"{environment.name} had no effect on '{result.short_name}', as {result.unaffected}"
+    return Doubt(NOT_LOADED, sentence, ", or ".join(remedies) or "judge it by other cells")
+
+
 def find_doubts(candidate: Result, baseline: Result) -> tuple[Doubt, ...]:
     """The doubts about comparing two results. Only a cell with a footprint can raise one."""
-    return tuple(
-        Doubt(name, sentence, remedy)
+    doubts = {
+        name: Doubt(name, sentence, remedy)
         for name, test, remedy in _DEFINITIONS
         if (sentence := next(test(candidate, baseline), None))
-    )
+    }
+    if doubt := unaffected_doubt(candidate) or unaffected_doubt(baseline):
+        doubts[NOT_LOADED] = doubt
+    return tuple(doubts.values())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from bytelab_analysis.errors import InputError, suggest
@@ -167,6 +167,22 @@ BULK_BYTES = METRICS["bulk_bytes_per_byte"]
 LOCKED, BARRIERS = METRICS["locked_per_byte"], METRICS["barriers_per_byte"]
 SWITCHES, MISALIGNED_BYTES = METRICS["switches_per_byte"], METRICS["misaligned_bytes_per_byte"]
 HIDDEN_COUNTS = (LOCKED, BARRIERS, SWITCHES, MISALIGNED_BYTES)  # instructions hide what they cost
+USER_INSTRUCTIONS = METRICS["user_instructions_per_byte"]
+
+
+def _all_instructions(sample: Sample) -> float | None:
+    kernel, user = KERNEL_INSTRUCTIONS.read(sample), USER_INSTRUCTIONS.read(sample)
+    return None if kernel is None or user is None else kernel + user
+
+
+# It judges environments, which change the work on both sides of a system call. No table of a
+# single target shows it, so it is not in METRICS.
+ALL_INSTRUCTIONS = replace(
+    KERNEL_INSTRUCTIONS,
+    name="all_instructions_per_byte",
+    label="instructions",
+    read=_all_instructions,
+)
 
 
 def count_unit(unit: str) -> tuple[str, float]:

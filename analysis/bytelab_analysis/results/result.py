@@ -4,8 +4,18 @@ import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 
-from bytelab_analysis.model import Cell, Footprint, Params, Sample, Scale, Status, Value
+from bytelab_analysis.model import (
+    Cell,
+    Environment,
+    Footprint,
+    Params,
+    Sample,
+    Scale,
+    Status,
+    Value,
+)
 from bytelab_analysis.modes import MODES, Accel, Mode
 from bytelab_analysis.results.metrics import METRICS, SPEED, Metric, metric_of_score
 from bytelab_analysis.stats import Estimate, Rule
@@ -27,12 +37,28 @@ class Result:
     paired: bool = True  # as its experiment is
     rule: Rule = field(default_factory=Rule)  # as its run's is
     cost_s: float = 0  # of one more trial, which the points of a sweep share; 0 if unknown
-    footprint: Footprint | None = None  # only a user's cell has one
+    footprint: Footprint | None = None  # the lab's own cells have one only in an environment
     tree_unused: bool = False  # its target is a build, of which no cell used any file
     declared: tuple[Metric, ...] = ()  # the user's own metrics that its run names
     # If it was counted: each count but instructions by place, in the metric's unit. The points of
     # a sweep all have the figures of the whole sweep.
     places: dict[Metric, dict[str, float]] = field(default_factory=dict)
+    environment: Environment | None = None  # its target's
+
+    @property
+    def is_watched_command(self) -> bool:
+        """Whether it gets the rules for users' commands, such as those on stalls and drift."""
+        is_labs = self.environment and self.planned and not self.planned.is_users
+        return bool(self.footprint) and not is_labs
+
+    @cached_property
+    def unaffected(self) -> str:
+        """Why its environment did not take effect in it; empty if it did, or there is none."""
+        if not (self.environment and self.footprint):
+            return ""
+        preloads = tuple(PurePath(name).name for name in self.environment.preload)
+        lost = [n for n in self.footprint.not_loaded if PurePath(n).name.startswith(preloads)]
+        return self.footprint.unaffected or (f"{lost[0]} was not loaded" if lost else "")
 
     @property
     def mode(self) -> Mode:
@@ -90,7 +116,8 @@ class Result:
     @cached_property
     def drift(self) -> Drift | None:
         """A steady move in the cell's times. One that leaves nothing behind has none."""
-        if not self.footprint or self.footprint.state == "none" or not self.speeds:
+        keeps_state = self.footprint and self.footprint.state != "none"
+        if not (keeps_state and self.is_watched_command and self.speeds):
             return None
         runs = sorted(self.ok, key=lambda sample: sample.round)
         times, launches = [1 / run.speed for run in runs], [run.launch_ns for run in runs]

@@ -1,4 +1,4 @@
-"""What each count is worth in kernel instructions, and so which changes in it matter.
+"""What each count is worth in instructions, and so which changes in it matter.
 
 The weights are rough. They choose a comparison's metric and raise doubts, and enter no figure.
 """
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bytelab_analysis.results.metrics import (
+    ALL_INSTRUCTIONS,
     BARRIERS,
     BULK_BYTES,
     KERNEL_INSTRUCTIONS,
@@ -30,6 +31,7 @@ class Weight(NamedTuple):
 # The last four are what one can cost at worst, since they only ever withhold a verdict.
 WEIGHTS = {
     KERNEL_INSTRUCTIONS: Weight(1, 0),
+    ALL_INSTRUCTIONS: Weight(1, 0),
     # A string instruction moves about 32 bytes a cycle within the caches.
     BULK_BYTES: Weight(1 / 32, 4096),
     # Some 20 cycles, and 200 if another CPU holds the cache line.
@@ -47,12 +49,13 @@ _CLEARLY = 2  # the factor by which a weight may be wrong
 
 @dataclass(frozen=True)
 class Move:
-    """One count of one cell, from the baseline's kernel to the candidate's."""
+    """One count of one cell, from the baseline's target to the candidate's."""
 
     metric: Metric
     candidate: Result
     baseline: Result
     verdict: Verdict
+    instructions: Metric = KERNEL_INSTRUCTIONS  # those that the change is weighed against
 
     @property
     def before(self) -> float:
@@ -68,7 +71,7 @@ class Move:
 
     @property
     def worth(self) -> float:
-        """The size of the change, in kernel instructions."""
+        """The size of the change, in instructions."""
         return self.size * WEIGHTS[self.metric].instructions
 
     @property
@@ -85,8 +88,8 @@ class Move:
 
     @property
     def is_material(self) -> bool:
-        """Whether the change is worth 1% of the cell's kernel instructions."""
-        least = COUNTED_MARGIN * _typical(self.baseline, KERNEL_INSTRUCTIONS)
+        """Whether the change is worth 1% of the cell's instructions."""
+        least = COUNTED_MARGIN * _typical(self.baseline, self.instructions)
         bulk = max(_typical(side, BULK_BYTES) for side in (self.baseline, self.candidate))
         is_enough = self.size >= WEIGHTS[self.metric].share_of_bulk * bulk
         return self._is_many and is_enough and self.worth >= least

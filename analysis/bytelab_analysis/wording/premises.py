@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bytelab_analysis.model import Footprint
 from bytelab_analysis.results.doubts import few
-from bytelab_analysis.summary import Summary
+from bytelab_analysis.summary import Result, Summary
 from bytelab_analysis.wording.benchmarks import unmatched_benchmarks
 
 
@@ -16,10 +16,19 @@ def premise_notes(summary: Summary) -> list[str]:
         if result.footprint and result.planned and result.status == "ok":
             name = result.experiment if result.planned.name == "default" else result.planned.name
             is_build = summary.run.plan.kind_of(result.target).own_tree
-            for note in _notes(result.footprint, is_build):
+            notes = _notes(result.footprint, is_build) if result.is_watched_command else []
+            for note in [*notes, *_unchecked(result)]:
                 concerned[note][f"'{name}'"] = None
-    notes = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
-    return [*unmatched_benchmarks(summary), *notes, *_pinning(summary)]
+    said = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
+    return [*unmatched_benchmarks(summary), *said, *_pinning(summary)]
+
+
+def _unchecked(result: Result) -> Iterator[str]:
+    if result.footprint and result.footprint.unseen and not result.is_watched_command:
+        yield (
+            f"not watched in full, as {result.footprint.unseen}. So the lab could not check that "
+            "each environment took effect."
+        )
 
 
 def _pinning(summary: Summary) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """One section a family, and within it one an experiment."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,7 +17,6 @@ from bytelab_analysis.document.blocks import (
     slug,
 )
 from bytelab_analysis.model import Experiment
-from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
 from bytelab_analysis.report.sections.tables import (
@@ -29,6 +27,7 @@ from bytelab_analysis.report.sections.tables import (
 )
 from bytelab_analysis.report.sections.trust import noise_sentence
 from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.rundir.command import run_command
 from bytelab_analysis.wording.figures import command_line
 from bytelab_analysis.wording.words import counted, prefixed
 
@@ -116,14 +115,10 @@ def _commands(experiment: Experiment, subject: Subject) -> Iterator[Block]:
         [Entry(name), Entry(command_line(cell), code="command")] for name, cell in cells.items()
     ]
     yield Fold("What each cell runs", [Table(["cell", ""], rows, prose=True)], minor=True)
-    if subject.run.plan.kind in ("gate", "bisect"):  # `bytelab run` cannot build their targets
+    if subject.run.plan.compares_revisions:  # `bytelab run` cannot build their targets
         return
-    plan = subject.run.plan
-    words = ["run", experiment.source or experiment.name]
-    words += [w for t in plan.targets if (flag := plan.kind_of(t).flag) for w in (flag, t)]
-    words += ["--accel", COUNTED.name] if COUNTED in subject.modes else []
-    if experiment.is_typed:
-        words = ["replay", "RUN"]  # it was defined on a command line
-    folder = ", with the folder of this run for RUN" if words[0] == "replay" else ""
-    yield Text(f"To measure it again{folder}:", "note")
-    yield Command(shlex.join(["bytelab", *words]))
+    again = run_command(subject.run.plan, [experiment])
+    yield Text(
+        f"To measure it again{'' if again else ', with the folder of this run for RUN'}:", "note"
+    )
+    yield Command(again or "bytelab replay RUN")
