@@ -27,7 +27,7 @@ from bytelab.run.preview import preview, time_ahead, trim_control
 from bytelab.run.rounds import FollowUp, Listener, run_rounds
 from bytelab.run.sampling import next_trials
 from bytelab.run.session import Session, open_session
-from bytelab.run.target import Counts, Target, run_batch
+from bytelab.run.target import Counts, SharesHost, Target, run_batch
 from bytelab.targets.factory import TargetFactory, open_targets
 from bytelab.terminal.progress import Progress
 from bytelab.trust import started
@@ -106,7 +106,10 @@ def _carry_out(
         _sample(run, targets, follow_up, progress)
         after = stage_programs(plan, session.executor)
         replaced = {p.path for name, p in before.items() if after.get(name, p) != p}
-        for name in sorted(replaced.union(session.executor.watcher.replaced_programs())):
+        for target in targets:
+            if isinstance(target, SharesHost) and not plan.kind_of(target.name).own_tree:
+                replaced.update(target.executor.watcher.replaced_programs())
+        for name in sorted(replaced):
             progress.say(f"warning: {name} changed during the run, so its samples mix two programs")
         if plan.cliffs:
             progress.begin_cliffs()

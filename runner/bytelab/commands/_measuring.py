@@ -34,9 +34,9 @@ def compare_commands(
     """Measures the commands, shows the run, and returns the exit status."""
     lab.provide_named(commands)  # a program that is missing would get its command a shell
     definition = define(commands, settings)
-    if fail_on_regression and len(definition.cells) < 2:
-        raise InputError("--fail-on-regression needs a second command to compare with the first")
     plan = request.plan([definition], kind="measure")
+    if fail_on_regression and len(definition.cells) * len(plan.targets) < 2:
+        raise InputError("--fail-on-regression needs a second command to compare with the first")
     plan.fail_on_regression = fail_on_regression
     path = request.out or default_run_path(EXPERIMENT)
     sessions: list[Session] = []

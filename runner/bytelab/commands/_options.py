@@ -91,6 +91,14 @@ _kernel = click.option(
     metavar="NAME",
     help="Run in a microVM with this kernel variant. Repeat it to compare kernels.",
 )
+environment = click.option(
+    "--environment",
+    "environments",
+    multiple=True,
+    metavar="NAME",
+    help="Run in this user space: system, jemalloc, mimalloc, musl, clang, or your own from "
+    "FILE.toml[:NAME]. Repeat it to compare them.",
+)
 accel = click.option(
     "--accel",
     type=click.Choice(list(GUEST_ACCELS)),
@@ -103,6 +111,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and run n
 
 def planning(function: F) -> F:
     """The options of bytelab.commands._request.Request."""
-    for option in (_dry_run, out, accel, _kernel, _no_profile, seed, cpus, rounds, budget, margin):
+    places = (accel, _kernel, environment)
+    for option in (_dry_run, out, *places, _no_profile, seed, cpus, rounds, budget, margin):
         function = option(function)
     return function

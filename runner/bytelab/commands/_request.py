@@ -6,6 +6,8 @@ from pathlib import Path
 
 from bytelab.commands._publish import default_run_path, with_resume_hint
 from bytelab.driver import start_run
+from bytelab.environments import catalogue
+from bytelab.environments.providing import require_users_own
 from bytelab.experiments.expand import Definition
 from bytelab.host.placement import Placer
 from bytelab.install import lab
@@ -32,6 +34,8 @@ class Request:
     dry_run: bool
     margin: float | None = None
     budget: float | None = None
+    environments: Sequence[str] = ()
+    files: Sequence[str] = ()  # the words that chose the experiments, whose files may define those
 
     def plan(
         self, definitions: Sequence[Definition], tier: Tier = "default", kind: RunKind = "run"
@@ -39,7 +43,9 @@ class Request:
         Placer.for_this_process(self.cpus)  # refuses a CPU that cannot be had
         if self.accel == COUNTED.name and not self.kernels:
             raise InputError("--accel count counts in a guest; name its kernel: --kernel stock")
-        plan = build_plan(definitions, 1, self.seed, self.kernels)
+        environments = catalogue.resolve(self.environments, self.files)
+        require_users_own(environments)
+        plan = build_plan(definitions, 1, self.seed, self.kernels, environments=environments)
         plan.kind, plan.tier, plan.cpus, plan.accel = kind, tier, self.cpus, self.accel
         set_rule(plan, self.rounds, self.margin, self.budget)
         plan.profile = not self.no_profile

@@ -28,7 +28,7 @@ def command(quick: bool, full: bool, only: tuple[str, ...], **options: Any) -> i
     if quick and full:
         raise click.UsageError("Give --quick or --full, not both.")
     tier: Tier = "quick" if quick else "full" if full else "default"
-    request = Request(**options)
+    request = Request(**options, files=only)
     definitions = narrow.within_tier(catalogue.resolve(only or ["*"]), tier)
     if not definitions:
         raise click.UsageError(f"--only leaves nothing in the {tier} tier; see `bytelab list`.")

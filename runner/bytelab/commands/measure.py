@@ -117,6 +117,7 @@ def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
     metavar="SECONDS",
     help="The limit on one run of a command. Default: 60, or 1800 with --score.",
 )
+@_options.environment
 @_options.cpus
 @_options.seed
 @_options.out
@@ -148,6 +149,7 @@ def command(
         dry_run=False,
         margin=take("margin"),
         budget=take("budget"),
+        environments=take("environments"),
     )
     if take("no_shell"):
         options["shell"] = NO_SHELL

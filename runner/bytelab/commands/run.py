@@ -29,7 +29,7 @@ def command(
     from bytelab.commands._request import Request
     from bytelab.experiments import catalogue, narrow
 
-    request = Request(**options)
+    request = Request(**options, files=experiments)
     definitions = narrow.where(catalogue.resolve(experiments), where)
     plan = request.plan(definitions)
     plan.fail_on_regression = fail_on_regression

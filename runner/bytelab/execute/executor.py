@@ -108,9 +108,10 @@ class Executor(Spawner):
                 sample_of(cell, trial, self.mode.name, record, len(result)) for record in result
             ]
         key = cell.experiment, cell.name
-        if key not in self._told and (sighting := self.watcher.sighting(cell)):
+        sighting, checked = self.watcher.sighting(cell), self.watcher.checked.get(key)
+        if key not in self._told and (sighting or checked):
             self._told.add(key)
-            samples[0].footprint = self.watcher.footprint(sighting)
+            samples[0].footprint = self.watcher.footprint(sighting) if sighting else checked
         for notice in notices(samples[0]):
             self._notify(notice)
         samples[0].cost_ns = cost_ns + self.watcher.spent_ns.pop(key, 0)

@@ -12,6 +12,7 @@ from bytelab.execute.processes.guard import Guard
 from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.processes.running import Running, why_unwatchable
 from bytelab.execute.processes.trace import unseen
+from bytelab.execute.processes.user_space import UserSpace
 from bytelab.execute.timing.records import parse_records, reported_facts
 from bytelab.execute.timing.timers import Timing
 from bytelab.host.placement import Placer
@@ -38,6 +39,7 @@ class Spawner:
         self.mode = mode
         self.guard = guard
         self.tree = tree  # the value of @{tree}
+        self.user_space = UserSpace()  # an environment's target sets it before anything runs
         self.placer = Placer.for_this_process(cpus)
         self.busy_ns = 0  # spent inside child processes, as opposed to in the runner
 

@@ -11,8 +11,15 @@ from bytelab_analysis.errors import InputError, suggest
 from bytelab_analysis.files.tomlfile import load_toml
 
 
+def read_file(path: Path) -> ExperimentFile:
+    file = load_toml(path, ExperimentFile)
+    if not (file.experiment or file.environment):
+        raise InputError(f"{path} defines no experiment; head each [[experiment]]")
+    return file
+
+
 def load_file(path: Path, family: str | None = None) -> list[Definition]:
-    specs = load_toml(path, ExperimentFile).experiment
+    specs = read_file(path).experiment
     names = [spec.name for spec in specs]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path}: two experiments are called '{twice[0]}'; rename one")
@@ -37,6 +44,8 @@ def resolve(words: Sequence[str], root: Path | None = None) -> list[Definition]:
             name = definition.experiment.name
             if chosen.setdefault(name, definition) != definition:
                 raise InputError(f"{word}: another experiment is called '{name}' too; rename one")
+    if words and not chosen:
+        raise InputError(f"{words[0]} defines only environments; name an experiment too")
     return list(chosen.values())
 
 

@@ -83,5 +83,16 @@ class ExperimentSpec(Settings, kw_only=True):
     metrics: dict[str, MetricSpec] = {}
 
 
+class EnvironmentSpec(Struct, kw_only=True):
+    description: str = ""
+    env: Params = {}
+    preload: str | list[str] = ""
+    libc: str = ""
+    cc: str = ""
+    cflags: str = ""
+    python: str = ""
+
+
 class ExperimentFile(Struct):
-    experiment: Annotated[list[ExperimentSpec], Meta(min_length=1)]
+    experiment: list[ExperimentSpec] = []
+    environment: dict[str, EnvironmentSpec] = {}

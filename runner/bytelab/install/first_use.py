@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,23 @@ def build_programs(source: Path, programs: Path, names: Sequence[str]) -> None:
         _make(folder, *(f"{_BIN}/{file}" for name in lacking for file in known[name].files))
 
 
+def build_with(
+    source: Path, cache: Path, names: Sequence[str], cc: str, cflags: str
+) -> tuple[Path, Path]:
+    """Builds what it can of these C workloads. Returns their folder, and the log of failures."""
+    files = _files(source, BUILD_INPUTS)
+    version = subprocess.run(f"{cc} --version", shell=True, capture_output=True).stdout
+    folder = cache / "workloads" / _fingerprint(source, files, cc, cflags, version)
+    known, log = recipes(source), folder / "make.log"
+    wanted = (f"{_BIN}/{file}" for name in names for file in known[name].files)
+    if goals := [goal for goal in dict.fromkeys(wanted) if not (folder / goal).exists()]:
+        with _preparing(f"the workloads with {cc}", source, files, folder, cc):
+            _say(f"building workloads with {cc} {cflags}, once")
+            given = (f"{n}={v.replace('$', '$$')}" for n, v in (("CC", cc), ("CFLAGS", cflags)))
+            log.write_text(_run_make(folder, _jobs(), "--keep-going", *given, *goals).stdout)
+    return folder / _BIN, log
+
+
 def build_keeper(source: Path, cache: Path) -> Path:
     """Returns a keeper of these sources: the checkout's own, or else one that is built alone.
 
@@ -107,9 +125,9 @@ def _files(source: Path, tops: Iterable[str]) -> list[Path]:
     return sorted(file for file in files if "__pycache__" not in file.parts)
 
 
-def _fingerprint(source: Path, files: list[Path]) -> str:
+def _fingerprint(source: Path, files: list[Path], *settings: object) -> str:
     """Machines that share a home folder share a build only if they can run the same programs."""
-    flags = [os.environ.get(name) for name in ("CC", "CFLAGS", "LDFLAGS")]
+    flags = [os.environ.get(name) for name in ("CC", "CFLAGS", "LDFLAGS")] + [*settings]
     digest = hashlib.sha256(repr([platform.machine(), platform.libc_ver(), flags]).encode())
     for file in files:
         digest.update(os.fsencode(file) + file_sha256(source / file).encode())
@@ -123,9 +141,11 @@ def _can_write_in(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _preparing(what: str, source: Path, files: list[Path], folder: Path) -> Iterator[None]:
+def _preparing(
+    what: str, source: Path, files: list[Path], folder: Path, cc: str = ""
+) -> Iterator[None]:
     """Locks `folder` and copies the sources there, since make cannot name a path with a space."""
-    compiler = (os.environ.get("CC") or "cc").split()[0]
+    compiler = shlex.split(cc or os.environ.get("CC") or "cc")[0]
     if missing := [tool for tool in ("make", compiler) if not shutil.which(tool)]:
         raise InputError(
             f"building {what} on first use needs {' and '.join(missing)}; "
@@ -149,10 +169,14 @@ def _preparing(what: str, source: Path, files: list[Path], folder: Path) -> Iter
 
 
 def _make(folder: Path, goal: str, *settings: str) -> None:
-    made = _run_make(folder, f"--jobs={len(os.sched_getaffinity(0))}", goal, *settings)
+    made = _run_make(folder, _jobs(), goal, *settings)
     if made.returncode:
         log = "\n".join(made.stdout.splitlines()[-_LOG_LINES:])
         raise InputError(f"`make {goal}` failed in {folder}:\n{log}")
+
+
+def _jobs() -> str:
+    return f"--jobs={len(os.sched_getaffinity(0))}"
 
 
 def _run_make(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:

@@ -50,7 +50,7 @@ def trim_control(plan: Plan, seen: Preview) -> bool:
     Returns whether the plan has changed.
     """
     controls = {cell.id for cell in plan.cells if cell.control}
-    if plan.kind != "measure" or len(plan.cells) - len(controls) < 2:
+    if plan.kind != "measure" or (len(plan.cells) - len(controls)) * len(plan.targets) < 2:
         return False
     rounds = Rule("sequential").fewest
     if (

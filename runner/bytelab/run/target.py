@@ -26,6 +26,7 @@ class Target(Protocol):
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         """Runs one round, which for a guest is one boot. Yields each trial's samples as it ends.
 
+        A kernel's target also runs the trials of that kernel's other environments.
         Every trial yields something: those lost with a guest are `failed` or `timeout`.
         """
 
@@ -33,6 +34,7 @@ class Target(Protocol):
         """Makes the perf pass. Adds to RUN/profiles/, and yields each cell as it ends."""
 
 
+@runtime_checkable
 class SharesHost(Target, Protocol):
     """What a target must also have if its kind shares the host, to take turns with the others."""
 
@@ -60,7 +62,7 @@ class Counts(Protocol):
 
 
 def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
-    """Runs a batch on its target. Only targets that share the host are ever in one batch."""
+    """Runs a batch on its target. Only targets that share a machine are ever in one batch."""
     movable = [target for target in targets.values() if isinstance(target, HasLayouts)]
     if not (movable and (layouts := movable[0].layouts_of(batch[0][1].round))):
         return _run_once(targets, run, batch)
@@ -74,8 +76,8 @@ def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterato
 
 
 def _run_once(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
-    names = {trial.target for _, trial in batch}
-    if len(names) == 1:
-        return targets[names.pop()].run(batch, run)
+    first, *others = dict.fromkeys(targets[trial.target] for _, trial in batch)
+    if not (others and isinstance(first, SharesHost)):
+        return first.run(batch, run)
     placed = [(cast(SharesHost, targets[trial.target]), cell, trial) for cell, trial in batch]
     return run_side_by_side([(on.executor, on.as_run(cell), trial) for on, cell, trial in placed])

@@ -6,10 +6,11 @@ from typing import Any
 from bytelab.run.session import Session
 from bytelab.run.target import Target
 from bytelab.targets.build import open_builds
+from bytelab.targets.environment import open_environments
 from bytelab.targets.host import open_host
 from bytelab.targets.kernel import open_kernels
 from bytelab_analysis.model import Plan
-from bytelab_analysis.target_kinds import BUILD, HOST, KERNEL, TargetKind
+from bytelab_analysis.target_kinds import BUILD, ENVIRONMENT, HOST, KERNEL, TargetKind
 
 TargetFactory = Callable[[Plan, Session], Sequence[Target]]
 # An opener gets all the targets of its kind at once, since they may share a machine. With each
@@ -20,6 +21,7 @@ OPENERS: dict[TargetKind, Opener] = {
     HOST: open_host,
     BUILD: open_builds,
     KERNEL: open_kernels,
+    ENVIRONMENT: open_environments,
 }
 
 

@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from bytelab.environments.providing import Provided
 from bytelab.experiments.catalogue import builtin
 from bytelab.install import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.variants import find_variant
 from bytelab.run.session import open_session
+from bytelab.symbols.interpreters import interpreters
 from bytelab.targets.counted import files as choosing
 from bytelab.targets.counted import provisions as providing
 from bytelab.targets.counted.cells import by_set_up
@@ -23,9 +25,9 @@ from bytelab.targets.counted.initramfs import write_archive
 from bytelab.targets.counted.programs import PYTHON, agent_files, stage_files
 from bytelab.targets.counted.provisions import Provisions
 from bytelab.targets.guest.boot import GuestLost
-from bytelab.targets.guest.interpreters import interpreters
 from bytelab.targets.guest.machine import counting_machine
 from bytelab.targets.guest.protocol import Watched
+from bytelab.targets.guest.side import GuestSide
 from bytelab_analysis.model import Cell, Footprint
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="guests need x86-64")
@@ -138,9 +140,10 @@ def provide(tmp_path):
     (tmp_path / "config").touch()
 
     def learn(*names):
-        kernels = {name: Kernel(find_variant("stock"), name, tmp_path) for name in names}
+        kernels = [Kernel(find_variant("stock"), name, tmp_path) for name in names]
+        sides = [GuestSide(kernel.tag, kernel, None, Provided()) for kernel in kernels]
         with open_session() as session:
-            provisions = Provisions(kernels, counting_machine(), session)
+            provisions = Provisions(sides, counting_machine(), session)
             provisions.learn([cell, replace(cell, control=True)])
             provisions.learn([cell])
         assert not (folder / "ran").exists()

@@ -4,17 +4,19 @@ import contextlib
 import os
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from bytelab.execute.footprints import watching
 from bytelab.execute.processes.running import why_unwatchable
+from bytelab.execute.processes.user_space import UserSpace
 from bytelab.host.placement import Placer
 from bytelab.install import lab
 from bytelab.targets.guest.inside.agent import run_trials
-from bytelab.targets.guest.inside.executor import GuestExecutor
+from bytelab.targets.guest.inside.executor import Executors
 from bytelab.targets.guest.protocol import RunTrials, Setup
-from bytelab_analysis.model import Cell, Trial
+from bytelab_analysis.model import NATIVE, Cell, Trial
 
 pytestmark = pytest.mark.skipif(bool(why_unwatchable()), reason="ptrace is refused")
 
@@ -37,7 +39,7 @@ class Host:
 def boot(host, scratch):
     placer = Placer.for_this_process(())
     setup = Setup("kvm", lab.search_path(), {}, os.getcwd(), list(placer.cpus), placer.pool)
-    return contextlib.closing(GuestExecutor(setup, host, scratch))
+    return contextlib.closing(Executors(setup, host, scratch).of(UserSpace()))
 
 
 def test_a_later_boot_neither_hashes_nor_tries_pacing_nor_runs_a_cell_thrice(tmp_path, monkeypatch):
@@ -47,8 +49,10 @@ def test_a_later_boot_neither_hashes_nor_tries_pacing_nor_runs_a_cell_thrice(tmp
     cell = Cell("x", "y", {}, command, "wall", prepare=prepare, cwd=str(tmp_path))
     for described in (set(), {("x", "y")}):
         with boot(Host(), tmp_path) as executor:
-            request = RunTrials([(cell, Trial("1", cell.id, 0))], described)
-            [[sample]] = run_trials(executor, request)
+            request = RunTrials(
+                [(cell, Trial("1", cell.id, 0))], {NATIVE: None}, {NATIVE: described}
+            )
+            [[sample]] = run_trials(SimpleNamespace(of=lambda _: executor), request)
         assert sample.footprint.programs["sh"].sha256 == "the host's digest"
     assert (tmp_path / "log").read_text().split() == ["prepare", "run", "run"] * 2
     assert len(tried) == 1

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bytelab.execute.digests import sha256
+from bytelab.execute.footprints.inventory import Stocktaking
 from bytelab.execute.footprints.libraries import LAUNCHER
 from bytelab.execute.processes.trace import Trace, is_under
 from bytelab.install import lab
@@ -37,6 +38,9 @@ class Places:
             if root and is_under(path, root):
                 path = mark + path.removeprefix(root)
                 break
+        return self.spelt(path)
+
+    def spelt(self, path: str) -> str:
         return tokens.literal(self._scrub(path))
 
     def listed(self, paths: Iterable[str]) -> list[str]:
@@ -71,6 +75,8 @@ def footprint_of(
     fixed: dict[str, str | None] = {}
     made = set_up.changed | command.changed
     programs: dict[str, Program] = {}
+    stock = Stocktaking(command, set_up, places.cwd, [places.scratch, places.tree], typed.values())
+    inventory = stock.inventory(places.spelt, digest)
     for name, path in _named(code_to_hash(command, set_up, places), command, places, typed):
         shown = places.shown(path)
         key = f"{name} ({shown})" if name in programs else name
@@ -79,6 +85,8 @@ def footprint_of(
         programs[key] = Program(shown, sha256(path) if rebuilt else digest(path), rebuilt)
         if not rebuilt:
             fixed[path] = programs[key].sha256
+        if (need := inventory.needs.get(places.spelt(path))) and need.private:
+            programs[key] = Program(shown, need.sha256, rebuilt)
     return Footprint(
         programs=programs,
         libc=_libc(command),
@@ -88,6 +96,7 @@ def footprint_of(
         written=places.listed(command.changed),
         servers=[places.shown(address) for address in sorted(command.daemons - set_up.bound)],
         unseen="; ".join(sorted(command.unseen)),
+        inventory=inventory,
     ), fixed
 
 

@@ -1,4 +1,7 @@
-"""Watches each of a user's cells once before it is timed, and keeps what was seen."""
+"""Watches each of a user's cells once before it is timed, and keeps what was seen.
+
+The lab's own cells are watched only to check an environment, and nothing else follows from it.
+"""
 
 import contextlib
 import os
@@ -8,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from bytelab.execute.digests import sha256
+from bytelab.execute.footprints.effect import why_unaffected
 from bytelab.execute.footprints.footprint import Places, footprint_of
 from bytelab.execute.footprints.libraries import not_loaded
 from bytelab.execute.footprints.neighbours import Neighbours
@@ -57,6 +61,7 @@ class Watcher:
         self.spent_ns: Counter[tuple[str, str]] = Counter()  # by cell, until a trial is charged
         self._spawner, self._cutoff = staging.spawner, cutoff
         self._sightings: dict[tuple[str, str], Sighting | None] = {}
+        self.checked: dict[tuple[str, str], Footprint | None] = {}  # the lab's own cells
 
     def sighting(self, cell: Cell) -> Sighting | None:
         """Returns what was seen of a cell: None for the lab's own, or one that cannot start."""
@@ -80,6 +85,17 @@ class Watcher:
                 self.neighbours.learn(sighting, sighting.command)
                 self.neighbours.ran(sighting)
         return self.sighting(cell)
+
+    def must_check(self, cell: Cell) -> bool:
+        """Whether one of the lab's own cells is still to be watched, to check its environment."""
+        wanted = self._spawner.user_space.changes_something and not self._spawner.mode.counted
+        return wanted and (cell.experiment, cell.name) not in self.checked
+
+    def check_environment(self, cell: Cell) -> None:
+        key = cell.experiment, cell.name
+        self.checked[key] = None
+        with self._charging(cell), contextlib.suppress(NoResult):
+            self.checked[key] = brief(self._run(cell).footprint)
 
     def forget(self, cell: Cell) -> None:
         if known := self._sightings.pop((cell.experiment, cell.name), None):
@@ -183,9 +199,14 @@ class Watcher:
     def _describe(self, sighting: Sighting) -> None:
         cell, command, set_up = sighting.cell, sighting.command, sighting.set_up
         typed = self.staging.typed_programs(cell)
+        space, served = self._spawner.user_space, sighting.whole if set_up.bound else command
+        unaffected = why_unaffected(space, served, self.staging.resolver(cell).variables)
         command.executed.update(map(os.path.realpath, typed.values()))  # known even if unwatched
         stderr = b"".join(stage.stderr for stage in sighting.outcome.exits)
-        missing = not_loaded(cell, command, stderr, lab.user_environment(self._spawner.search_path))
+        inherited = lab.user_environment(self._spawner.search_path)
+        missing = not_loaded(
+            replace(cell, env=space.variables | cell.env), command, stderr, inherited
+        )
         footprint, sighting.hashes = footprint_of(
             command, set_up, sighting.places, typed, self.digest
         )
@@ -195,7 +216,14 @@ class Watcher:
             not_loaded=[sighting.places.shown(name) for name in missing],
             state=_state(command, sighting.places),
             serial=_is_serial(sighting),
+            unaffected=sighting.places.shown(unaffected),
         )
+
+
+def brief(seen: Footprint) -> Footprint:
+    """What a run keeps of a footprint of one of the lab's own cells."""
+    kept = Footprint(seen.programs, seen.libc, seen.executed, seen.mapped)
+    return replace(kept, not_loaded=seen.not_loaded, unaffected=seen.unaffected)
 
 
 def _is_serial(sighting: Sighting) -> bool:
@@ -239,7 +267,12 @@ def watch_new(entries: Iterable[tuple[Watcher, Cell]]) -> None:
 
 def survey(entries: Iterable[tuple[Watcher, Cell]]) -> None:
     """Watches the cells that are new, and learns how they bear on each other."""
-    pairs = [(watcher, cell) for watcher, cell in entries if cell.is_users]
+    pairs = []
+    for watcher, cell in entries:
+        if cell.is_users:
+            pairs.append((watcher, cell))
+        elif watcher.must_check(cell):
+            watcher.check_environment(cell)
     watch_new(pairs)
     known = {s: watcher for watcher, cell in pairs if (s := watcher.sighting(cell))}
     new = {s: watcher for s, watcher in known.items() if s.paces_itself is None}

@@ -8,12 +8,13 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch, Stage
+from bytelab.execute.processes.user_space import UserSpace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.install import lab
 from bytelab.privacy import tokens
@@ -30,6 +31,16 @@ class Resolver:
     tree: Path | None
     bytes: int
     seed: int = 0
+    space: UserSpace = field(default_factory=UserSpace)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The cell's own."""
+        return {name: self.fill(value) for name, value in self.cell.env.items()}
+
+    @property
+    def _workloads(self) -> str:
+        return self.search_path.partition(os.pathsep)[0]
 
     @property
     def fill(self) -> Callable[[str], str]:
@@ -45,6 +56,8 @@ class Resolver:
     def launch(self, pipeline: Pipeline, placer: Placer, strict: bool = True) -> Launch:
         """Unless `strict`, a program may be missing, since something is still to make it."""
         cell, fill = self.cell, self.fill
+        if self.space.missing:
+            raise NoResult("skipped", self.space.missing)
         if missing := missing_variables([cell]):
             raise NoResult("skipped", f"it needs the secret in {' and '.join(missing)}; export it")
         cwd = fill(cell.cwd) or None
@@ -57,14 +70,15 @@ class Resolver:
         else:
             env = os.environ | {"PATH": self.search_path}
         env["BYTELAB_SCRATCH"] = str(self.scratch)
-        env |= {name: fill(value) for name, value in cell.env.items()}
+        env = self.space.variables_for(env, self.variables, self._workloads)
         for name in ("BYTELAB_REPORT_FD", "BYTELAB_TURN_FD"):
             env.pop(name, None)
         stages = []
         for words, cpus in zip(pipeline, self._cpus(pipeline, placer), strict=True):
             name, *arguments = WORD_BREAK.join(map(fill, words)).split(WORD_BREAK)
             program = self._program(name, env["PATH"], cwd, strict)
-            stages.append(Stage(os.path.basename(name), program + arguments, cpus))
+            argv = self.space.on_its_libc(program + arguments, env)
+            stages.append(Stage(os.path.basename(name), argv, cpus))
         return Launch(stages, env, cwd, cell.timeout_s)
 
     def _cpus(self, pipeline: Pipeline, placer: Placer) -> list[list[int]]:
@@ -84,10 +98,11 @@ class Resolver:
         if not strict and not which(name, path, cwd):
             return [os.path.join(cwd or ".", name)]
         found = find(name, path, cwd)
-        workloads = self.search_path.partition(os.pathsep)[0]
-        ours = not self.cell.is_users or os.path.dirname(found) == workloads
+        ours = not self.cell.is_users or os.path.dirname(found) == self._workloads
+        if ours and name in self.space.unbuilt:
+            raise NoResult("skipped", self.space.unbuilt[name])
         return (
-            [sys.executable, found]
+            [self.space.python or sys.executable, found]
             if ours and name.endswith(".py") and "/" not in name
             else [found]
         )

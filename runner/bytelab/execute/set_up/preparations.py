@@ -26,6 +26,7 @@ class Preparation:
     label: str  # its first cell's name
     seen: Evidence
     launch: Launch | None = None  # None for cells that prepare nothing
+    environment: str = ""  # the name of the one that `launch` is in
     cleanups: dict[str, Launch] = field(default_factory=dict)
     facts: Params = field(default_factory=dict)
     problem: NoResult | None = None

@@ -34,7 +34,9 @@ class Staging:
     def resolver(self, cell: Cell, seed: int = 0) -> Resolver:
         spawner = self.spawner
         scratch, moved = self.scratch(cell), spawner.timing(cell).bytes
-        return Resolver(cell, spawner.search_path, scratch, spawner.tree, moved, seed)
+        return Resolver(
+            cell, spawner.search_path, scratch, spawner.tree, moved, seed, spawner.user_space
+        )
 
     def launch(self, cell: Cell, pipeline: Pipeline, seed: int = 0, strict: bool = True) -> Launch:
         """Returns one of the cell's pipelines, with its tokens, programs and CPUs resolved."""
@@ -142,7 +144,13 @@ class Staging:
         key = repr(
             (cell.prepare, env, cell.cwd, sized, self.spawner.tree, self.spawner.search_path)
         )
-        return self._preparations.find(key, cell.name)
+        # An allocator or a libc changes a server, but not the files that a set-up makes.
+        space = self.spawner.user_space
+        made_with = repr((space.variables, space.python, space.rebuilt, space.missing))
+        shared = self._preparations.find(key + (made_with if cell.prepare else ""), cell.name)
+        if shared.seen.serves and shared.environment != space.name:
+            return self._preparations.find(key + space.name, cell.name)
+        return shared
 
     def _enrol(self, own: Preparation, cell: Cell) -> None:
         if (own, cell.id) in self._enrolled:
@@ -150,6 +158,7 @@ class Staging:
         command = self.launch(cell, cell.command, strict=False)
         if cell.prepare and not own.launch:
             own.launch = self.launch(cell, cell.prepare)
+            own.environment = self.spawner.user_space.name
         if cell.cleanup:
             own.cleanups[repr(cell.cleanup)] = self.launch(cell, cell.cleanup, strict=False)
         self._preparations.enrol(own, command)

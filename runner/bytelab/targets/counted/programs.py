@@ -13,8 +13,8 @@ from pathlib import Path
 from bytelab.execute.processes.resolver import which
 from bytelab.install import lab
 from bytelab.privacy import tokens
+from bytelab.symbols.interpreters import interpreter, interpreters
 from bytelab.targets.guest.disks import python_command
-from bytelab.targets.guest.interpreters import interpreter, interpreters
 from bytelab_analysis.model import Cell
 
 # The interpreter itself: `sys.executable` may be a wrapper, which would need files of its own.

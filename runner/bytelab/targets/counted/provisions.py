@@ -5,12 +5,14 @@ has the host's files read-only, and never on the host.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
+from bytelab.execute.footprints.effect import why_unaffected
+from bytelab.execute.processes.trace import unseen
 from bytelab.install import lab
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import lacking
@@ -30,6 +32,7 @@ from bytelab.targets.guest.boot import Guest, GuestLost
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.protocol import WatchCell, Watched
 from bytelab.targets.guest.qemu import Machine
+from bytelab.targets.guest.side import GuestSide
 from bytelab_analysis.model import Cell, Footprint
 from bytelab_analysis.modes import EMULATED
 
@@ -41,7 +44,7 @@ _NO_WATCHER = "no kernel of the run could boot a guest that has the host's files
 @dataclass
 class Provision:
     files: Files = field(default_factory=Files)
-    footprint: Footprint | None = None  # only a user's cell has one
+    footprint: Footprint | None = None  # only a cell that was watched has one
     gap: str = ""  # why the files may lack something
     lost: dict[str, GuestLost] = field(default_factory=dict)  # by the kernel that it was watched on
 
@@ -59,11 +62,15 @@ def guest_environment(cells: Sequence[Cell], path: Sequence[str]) -> dict[str, s
 
 
 class Provisions:
-    def __init__(self, kernels: Mapping[str, Kernel], machine: Machine, session: Session) -> None:
+    """Each environment has its own."""
+
+    def __init__(self, sides: Sequence[GuestSide], machine: Machine, session: Session) -> None:
         """The watching guest gets one CPU and the same memory, for a cell to do as when counted."""
         cpus = session.executor.placer.pool[:1]
         self._launcher = Launcher(replace(machine, mode=EMULATED, cpus=cpus), session)
-        self._watchers = {n: k for n, k in kernels.items() if not lacking(k.options, counted=False)}
+        able = (side for side in sides if not lacking(side.kernel.options, counted=False))
+        self._watchers = {side.name: side.kernel for side in able}
+        self._space = sides[0].environment.space
         self._search_path = session.executor.search_path
         self._user_path = lab.user_environment(self._search_path)["PATH"]
         self._known: dict[tuple[str, str], Provision] = {}  # a control shares its cell's
@@ -78,13 +85,14 @@ class Provisions:
         for key, cell in new.items():
             own = frozenset() if cell.is_users else frozenset(stage_files(cell, self._search_path))
             self._known[key] = Provision(Files(own))
-        pending = [cell for cell in new.values() if cell.is_users]
+        pending = [cell for cell in new.values() if cell.is_users or self._space.changes_something]
         for name, kernel in self._watchers.items():
             self._watch(pending, name, kernel)
             pending = [cell for cell in pending if not self.of(cell).footprint]
         for cell in pending:
             why = "it lost the guest that watched it" if self.of(cell).lost else _NO_WATCHER
-            self._take(cell, Watched(Footprint(unseen=why), gap=why))
+            unchecked = why_unaffected(self._space, unseen(why), {})
+            self._take(cell, Watched(Footprint(unseen=why, unaffected=unchecked), gap=why))
 
     def _watch(self, cells: list[Cell], name: str, kernel: Kernel) -> None:
         guest: Guest | None = None
@@ -109,7 +117,7 @@ class Provisions:
         patient = replace(as_counted(cell), timeout_s=cell.timeout_s + _FETCHING_S)
 
         def watch(path: list[str]) -> Watched:
-            request = WatchCell(patient, guest_environment([cell], path))
+            request = WatchCell(patient, guest_environment([cell], path), self._space)
             return guest.ask(request, Watched, _PATIENCE_S)
 
         folders = distinct_folders(self._user_path)
@@ -122,8 +130,9 @@ class Provisions:
 
     def _take(self, cell: Cell, watched: Watched) -> None:
         provision = self.of(cell)
-        provision.files, provision.gap = files_seen(watched), watched.gap
-        if watched.gap or not watched.succeeded:  # it may get further on another kernel
+        provision.files, provision.gap = provision.files | files_seen(watched), watched.gap
+        # It may get further on another kernel.
+        if cell.is_users and (watched.gap or not watched.succeeded):
             provision.files = with_likely_files(provision.files, cell, self._user_path)
         provision.footprint = _scrubbed(watched.footprint)
 

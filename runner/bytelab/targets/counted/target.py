@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 
 from bytelab.install import lab
-from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.needs import has_ram_disk
 from bytelab.run.session import Session
 from bytelab.run.target import Batch, CountListener
@@ -37,21 +36,21 @@ from bytelab.targets.guest.facts import describe_guest, explain_loss
 from bytelab.targets.guest.machine import counting_machine
 from bytelab.targets.guest.protocol import CountCells, CountedCell
 from bytelab.targets.guest.qemu import program, qemu_version
-from bytelab.targets.patches import Patches
+from bytelab.targets.guest.side import GuestSide
 from bytelab_analysis.model import Cell, Plan, Sample, Status, Trial
 from bytelab_analysis.perf.layout import FOLDER
 from bytelab_analysis.rundir import PLAN, read_json
 
 
-def counted_targets(kernels: Mapping[str, Kernel], session: Session) -> list["CountedTarget"]:
+def counted_targets(sides: Sequence[GuestSide], session: Session) -> list["CountedTarget"]:
     boots = Boots(counting_machine(), find_plugin(), session)
-    provisions = Provisions(kernels, boots.machine, session)
-    patches = Patches(kernels)
+    provisions: dict[str, Provisions] = {}
     targets: list[CountedTarget] = []
-    targets += [
-        CountedTarget(*named, patches, boots, provisions, session, targets)
-        for named in kernels.items()
-    ]
+    for side in sides:
+        if (name := side.environment.space.name) not in provisions:
+            alike = [each for each in sides if each.environment.space.name == name]
+            provisions[name] = Provisions(alike, boots.machine, session)
+        targets.append(CountedTarget(side, boots, provisions[name], session, targets))
     return targets
 
 
@@ -68,17 +67,15 @@ class _Counted:
 class CountedTarget:
     def __init__(
         self,
-        name: str,
-        kernel: Kernel,
-        patches: Patches,
+        side: GuestSide,
         boots: Boots,
         provisions: Provisions,
         session: Session,
         peers: Sequence["CountedTarget"],
     ) -> None:
-        self.name = name
-        self._kernel, self._boots, self._session, self._peers = kernel, boots, session, peers
-        self._patches, self._provisions = patches, provisions
+        self.name, self._kernel, self._side = side.name, side.kernel, side
+        self._boots, self._session, self._peers = boots, session, peers
+        self._provisions = provisions
         self._has_recalled = False
         self._outcomes: dict[str, _Counted | Boot] = {}  # by Cell.id; a Boot until it has ended
         self._inspection: Inspection | None = None  # from when its first boot is ordered
@@ -92,26 +89,27 @@ class CountedTarget:
             reason = explain_loss(lost, self.name, run)
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
         described = describe_guest(facts, self._kernel, self._boots.machine, self.name, run)
-        return described | {"qemu": qemu_version()} | self._patches.described(self.name)
+        return described | {"qemu": qemu_version()} | self._side.described()
 
     def follow(self, listener: CountListener) -> None:
         self._boots.on_progress = listener
 
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         self._order_all(read_json(run / PLAN, Plan))
+        peers = {target.name: target for target in self._peers}
         for cell, trial in trials:
-            while isinstance(counted := self._outcomes[cell.id], Boot):
-                self._boots.wait_for(counted)
-            if counted.profile:
-                save_profile(counted.profile, cell, self.name, run / FOLDER)
-                counted.profile = None
-            yield self._samples(counted, cell, trial, run)
+            yield peers[trial.target]._samples(cell, trial, run)
 
     def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
         """The profiles are the counts themselves, and were saved with them."""
         return iter(cells)
 
-    def _samples(self, counted: _Counted, cell: Cell, trial: Trial, run: Path) -> list[Sample]:
+    def _samples(self, cell: Cell, trial: Trial, run: Path) -> list[Sample]:
+        while isinstance(counted := self._outcomes[cell.id], Boot):
+            self._boots.wait_for(counted)
+        if counted.profile:
+            save_profile(counted.profile, cell, self.name, run / FOLDER)
+            counted.profile = None
         if counted.problem:
             status, cause = counted.problem
             reason = cause if isinstance(cause, str) else explain_loss(cause, self.name, run)
@@ -134,7 +132,9 @@ class CountedTarget:
         rounds = max(plan.rounds, *(trial.round + 1 for trial in plan.trials))
         targets = [target for target in self._peers if target.name in plan.targets]
         countable = [c for c in plan.cells if not all(t._why_skipped(c) for t in targets)]
-        self._provisions.learn(by_set_up(countable))
+        for target in targets:
+            if not target._side.environment.space.missing:
+                target._provisions.learn(by_set_up(countable))
         for target in targets:
             target._order(plan, rounds)
 
@@ -154,7 +154,8 @@ class CountedTarget:
             self._count(cells, rounds)
 
     def _why_skipped(self, cell: Cell) -> str:
-        return why_not_counted(cell, has_ram_disk(self._kernel.options))
+        missing = self._side.environment.space.missing
+        return missing or why_not_counted(cell, has_ram_disk(self._kernel.options))
 
     def _problem(self, cell: Cell) -> tuple[Status, str | GuestLost] | None:
         """What keeps the cell from being counted here."""
@@ -195,6 +196,7 @@ class CountedTarget:
             env=guest_environment(cells, user_folders),
             mkfs=mkfs,
             inspect=not self._inspection,
+            space=self._side.environment.space,
         )
         files |= Files(frozenset(map(Path, lab_folders + user_folders)))  # some are links
         return Boot(self._kernel, orders, files)
@@ -230,5 +232,5 @@ class CountedTarget:
 
     @cached_property
     def _reach(self) -> Reach | None:
-        changed = self._patches.changed_code(self.name)
+        changed = self._side.patches.changed_code(self.name)
         return None if changed is None else Reach(changed, self._inspected.symbols)

@@ -7,6 +7,7 @@ does not execute what a guest sends. Each request ends with a `result` reply.
 from dataclasses import dataclass, field
 from typing import Any
 
+from bytelab.execute.processes.user_space import UserSpace
 from bytelab.host.topology import Cpu
 from bytelab_analysis.model import Cell, Footprint, Sample, Trial
 from bytelab_analysis.modes import Accel
@@ -33,7 +34,9 @@ class RunTrials:
     """Cells that can take turns do. There is one result for each trial: its samples."""
 
     trials: list[tuple[Cell, Trial]]
-    described: set[tuple[str, str]]  # the experiment and name of each cell that has a footprint
+    # Both by target: its environment, and the experiment and name of each cell with a footprint.
+    spaces: dict[str, UserSpace]
+    described: dict[str, set[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,16 @@ class ProfileCell:
     cell: Cell
     target: str
     folder: str
+    space: UserSpace
 
 
 @dataclass(frozen=True)
 class WatchCell:
-    """Runs a user's cell as a counted guest would, with `env` alone. The result is a Watched."""
+    """Runs a cell as a counted guest would, with `env` alone. The result is a Watched."""
 
     cell: Cell
     env: dict[str, str]
+    space: UserSpace
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class CountCells:
     env: dict[str, str]
     mkfs: str  # the program that formats the RAM disk; empty for a guest without one
     inspect: bool  # whether a result that describes the kernel and the machine comes first
+    space: UserSpace = field(default_factory=UserSpace)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import base64
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from bytelab.targets.guest.facts import describe_guest, explain_loss
 from bytelab.targets.guest.launcher import Launcher
 from bytelab.targets.guest.machine import choose_machine
 from bytelab.targets.guest.protocol import ProfileCell, RunTrials
-from bytelab.targets.patches import Patches
+from bytelab.targets.guest.side import GuestSide
 from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.model import Cell, Sample, Trial
 from bytelab_analysis.modes import Mode
@@ -30,20 +31,19 @@ _PROFILE_PATIENCE_S = 300
 
 
 def timed_targets(
-    kernels: Mapping[str, Kernel], asked: Mode | None, session: Session
+    sides: Sequence[GuestSide], asked: Mode | None, session: Session
 ) -> list["TimedTarget"]:
-    launcher = Launcher(choose_machine(next(iter(kernels.values())), asked, session), session)
-    patches = Patches(kernels)
-    return [TimedTarget(name, kernel, patches, launcher) for name, kernel in kernels.items()]
+    launcher = Launcher(choose_machine(sides[0].kernel, asked, session), session)
+    spaces = {side.name: side.environment.space for side in sides}
+    nothing_yet = RunTrials([], spaces, {name: set() for name in spaces})
+    return [TimedTarget(side, launcher, nothing_yet) for side in sides]
 
 
 class TimedTarget:
-    def __init__(self, name: str, kernel: Kernel, patches: Patches, launcher: Launcher) -> None:
-        self.name = name
-        self._kernel = kernel
-        self._patches = patches
-        self._launcher = launcher
-        self._described: set[tuple[str, str]] = set()
+    def __init__(self, side: GuestSide, launcher: Launcher, request: RunTrials) -> None:
+        """All the targets of a run share `request`, which lacks only its trials."""
+        self.name, self._kernel, self._side = side.name, side.kernel, side
+        self._launcher, self._request = launcher, request
 
     def describe(self, run: Path) -> dict[str, Any]:
         try:
@@ -52,7 +52,7 @@ class TimedTarget:
             reason = explain_loss(lost, self.name, run)
             raise ChildProcessError(f"{run}: kernel {self.name}: {reason}") from lost
         described = describe_guest(facts, self._kernel, self._launcher.machine, self.name, run)
-        return described | host | self._patches.described(self.name)
+        return described | host | self._side.described()
 
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
         """A lost guest costs the trial that it was running; a new one takes the rest.
@@ -69,7 +69,7 @@ class TimedTarget:
             with closing(guest):
                 try:
                     while pending:
-                        yield from _run_group(guest, pending[0], self._described)
+                        yield from _run_group(guest, replace(self._request, trials=pending[0]))
                         pending.popleft()
                 except GuestLost as lost:
                     suspects = pending.popleft()
@@ -85,7 +85,8 @@ class TimedTarget:
             try:
                 with closing(self._boot(self._launcher.fresh_guest, run)) as guest:
                     while pending:
-                        request = ProfileCell(pending[0], self.name, str(folder))
+                        space = self._side.environment.space
+                        request = ProfileCell(pending[0], self.name, str(folder), space)
                         _save(guest.ask(request, dict[str, str], _PROFILE_PATIENCE_S), folder)
                         yield pending.popleft()
             except GuestLost as lost:
@@ -125,14 +126,14 @@ def _groups(trials: Batch) -> list[_Group]:
     return list(groups.values())
 
 
-def _run_group(
-    guest: Guest, group: _Group, described: set[tuple[str, str]]
-) -> Iterator[list[Sample]]:
-    """Takes each trial out of `group` as it ends, and notes the cells that have a footprint."""
-    samples = guest.ask(RunTrials(group, described), list[Sample], _TRIAL_PATIENCE_S)
+def _run_group(guest: Guest, request: RunTrials) -> Iterator[list[Sample]]:
+    """Takes each trial out of `request` as it ends, and notes the cells that have a footprint."""
+    group = request.trials
+    samples = guest.ask(request, list[Sample], _TRIAL_PATIENCE_S)
     while True:
-        if samples[0].footprint:
-            described |= {(c.experiment, c.name) for c, t in group if t.id == samples[0].trial}
+        for cell, trial in group:
+            if samples[0].footprint and trial.id == samples[0].trial:
+                request.described[trial.target].add((cell.experiment, cell.name))
         group[:] = [entry for entry in group if entry[1].id != samples[0].trial]
         yield samples
         if not group:

@@ -11,7 +11,7 @@ from bytelab.execute.executor import Executor
 from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.inside.channel import open_channel
-from bytelab.targets.guest.inside.executor import GuestExecutor
+from bytelab.targets.guest.inside.executor import Executors
 from bytelab.targets.guest.protocol import ProfileCell, Reply, RunTrials, Setup, WatchCell
 from bytelab_analysis.model import Sample
 
@@ -22,13 +22,13 @@ def main() -> None:
     setup: Setup = channel.receive()
     os.environ.update(setup.env)
     os.chdir(setup.cwd)
-    executor = GuestExecutor(setup, channel, system.SCRATCH)
+    executors = Executors(setup, channel, system.SCRATCH)
     rehearsals = None
     channel.send(Reply(result=system.facts()))
     while True:
         request = channel.receive()
         if isinstance(request, RunTrials):
-            for samples in run_trials(executor, request):
+            for samples in run_trials(executors, request):
                 channel.send(Reply(result=[asdict(sample) for sample in samples]))
         elif isinstance(request, WatchCell):
             from bytelab.targets.guest.inside.rehearsal import (
@@ -38,16 +38,19 @@ def main() -> None:
             rehearsals = rehearsals or Rehearsals(setup, channel)
             channel.send(Reply(result=asdict(rehearsals.watch(request))))
         else:
+            executor = executors.of(request.space)
             channel.send(Reply(result=_profile_cell(executor, request)))
 
 
-def run_trials(executor: GuestExecutor, request: RunTrials) -> Iterator[list[Sample]]:
-    executor.described.update(request.described)
+def run_trials(executors: Executors, request: RunTrials) -> Iterator[list[Sample]]:
     entries = []
     for cell, trial in request.trials:
+        executor = executors.of(request.spaces[trial.target])
+        executor.described.update(request.described[trial.target])
         # A program that is timed from outside would also be timed fetching its files over 9p.
-        # A user's cell fetches them while it is watched.
-        must_fetch = cell.timer in ("wall", "pv") and not cell.is_users
+        # A cell that is watched fetches them then.
+        watched = cell.is_users or executor.watcher.must_check(cell)
+        must_fetch = cell.timer in ("wall", "pv") and not watched
         first = executor.run(cell, trial) if must_fetch else None
         if first and first[0].status != "ok":
             yield first

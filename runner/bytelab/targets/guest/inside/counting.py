@@ -36,7 +36,7 @@ _WAITING_S = 5  # that count-stage spends before and after a stage
 class _CountingExecutor(Executor):
     def __init__(self, orders: CountCells, port: int) -> None:
         super().__init__(orders.search_path, system.SCRATCH, accel=COUNTED.name)
-        self._orders, self._port = orders, port
+        self._orders, self._port, self.user_space = orders, port, orders.space
         self._number = self._phase_ns = 0
         self._marking_stage: int | None = None
         self._outcome: Outcome | None = None

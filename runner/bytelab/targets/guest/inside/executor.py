@@ -9,9 +9,11 @@ from bytelab.execute.executor import Executor
 from bytelab.execute.footprints.watching import Sighting, Watcher
 from bytelab.execute.processes.launch import Launch
 from bytelab.execute.processes.running import Running
+from bytelab.execute.processes.user_space import UserSpace
 from bytelab.host.placement import Placer
 from bytelab.targets.guest.inside.channel import Channel
 from bytelab.targets.guest.protocol import Reply, Setup
+from bytelab_analysis.model import Cell
 
 
 class GuestExecutor(Executor):
@@ -52,6 +54,20 @@ class GuestExecutor(Executor):
             renewing.join()
 
 
+class Executors:
+    """A guest has an executor for each environment."""
+
+    def __init__(self, setup: Setup, channel: Channel, scratch: Path) -> None:
+        self._arguments = setup, channel, scratch
+        self._known: dict[str, GuestExecutor] = {}
+
+    def of(self, space: UserSpace) -> GuestExecutor:
+        if space.name not in self._known:
+            executor = GuestExecutor(*self._arguments, next(iter(self._known.values()), None))
+            executor.user_space, self._known[space.name] = space, executor
+        return self._known[space.name]
+
+
 class _GuestWatcher(Watcher):
     """Every boot watches a cell again, so it leaves out what the host knows or can find sooner."""
 
@@ -68,6 +84,9 @@ class _GuestWatcher(Watcher):
         self._channel.send(Reply(digest_of=(path, mtime_ns)))
         answer: str | None = self._channel.receive()
         return answer or sha256(path)
+
+    def must_check(self, cell: Cell) -> bool:
+        return (cell.experiment, cell.name) not in self._described and super().must_check(cell)
 
     def try_pacing(self, sighting: Sighting) -> None:
         if (sighting.cell.experiment, sighting.cell.name) in self._described:

@@ -6,14 +6,15 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bytelab.execute.footprints.watching import brief
 from bytelab.execute.processes.launch import Launch, Outcome
 from bytelab.execute.processes.running import Running
 from bytelab.execute.processes.trace import Trace
 from bytelab.execute.timing.timers import Timing
+from bytelab.symbols.interpreters import interpreters
 from bytelab.targets.guest.inside import system
 from bytelab.targets.guest.inside.channel import Channel
 from bytelab.targets.guest.inside.executor import GuestExecutor
-from bytelab.targets.guest.interpreters import interpreters
 from bytelab.targets.guest.protocol import Setup, WatchCell, Watched
 from bytelab_analysis.model import Cell, Footprint
 
@@ -58,11 +59,12 @@ class Rehearsals:
 
     def watch(self, request: WatchCell) -> Watched:
         cell = request.cell
-        key = repr((cell.prepare, cell.env, cell.cwd, cell.bytes, request.env))
+        key = repr((cell.prepare, cell.env, cell.cwd, cell.bytes, request.env, request.space))
         with _environment(request.env):
             preparer = self._preparer if key == self._key else None
             self._preparer = preparer = preparer or self._start_afresh()
             recorder = _Recorder(self._setup, self._channel, beside=preparer)
+            recorder.user_space = request.space
             sighting = recorder.watcher.watch(cell)
             if sighting and sighting.succeeded and _leaves_something(sighting.command):
                 recorder.watcher.watch_again(sighting)  # a later run may go another way
@@ -102,6 +104,7 @@ def _summarise(cell: Cell, preparer: _Recorder, recorder: _Recorder) -> Watched:
             gaps.add("what it leaves running is only watched while it starts")
     sighting = recorder.watcher.sighting(cell)
     footprint = sighting.footprint if sighting else Footprint(unseen="it could not be started")
+    footprint = footprint if cell.is_users else brief(footprint)
     gap = "; ".join(sorted(gaps))
     return Watched(footprint, gap, bool(sighting and sighting.succeeded), [*used], [*listed])
 

@@ -10,14 +10,14 @@ _PT_INTERP = 3
 _MAX_PATH = 4096
 
 
-def interpreter(program: str) -> list[str]:
+def interpreter(program: str, scripts_only: bool = False) -> list[str]:
     """The words after a script's #!, or a binary's dynamic loader. Empty if it has neither."""
     try:
         with open(program, "rb") as file:
             start = file.read(_FIRST_LINE)
             if start.startswith(b"#!"):
                 return [os.fsdecode(word) for word in start[2:].partition(b"\n")[0].split()]
-            return _loader(file, start) if start.startswith(_ELF_64) else []
+            return _loader(file, start) if start.startswith(_ELF_64) and not scripts_only else []
     except (OSError, ValueError, struct.error):
         return []
 

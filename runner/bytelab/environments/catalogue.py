@@ -1,0 +1,135 @@
+"""Finds environments by name: the built-in ones, and those in users' files."""
+
+import functools
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from bytelab.experiments.catalogue import is_file, read_file
+from bytelab.experiments.schema import EnvironmentSpec
+from bytelab.install import lab
+from bytelab.privacy import redact, tokens
+from bytelab.privacy.planning import Concealer, declare_secrets
+from bytelab_analysis.errors import InputError, suggest
+from bytelab_analysis.files.tomlfile import load_toml
+from bytelab_analysis.model import NATIVE, Cell, Environment, spell
+
+_NAME = re.compile(r"\w[\w.-]{0,39}", re.ASCII)  # it becomes part of a file's name
+_IN_FILE = re.compile(rf"(.*\.toml):({_NAME.pattern})", re.IGNORECASE | re.DOTALL)
+
+
+class BuiltinSpec(EnvironmentSpec, kw_only=True):
+    debian: str = ""
+    nix: str = ""
+
+
+class _BuiltinFile(Struct):
+    environment: dict[str, BuiltinSpec]
+
+
+@functools.cache
+def builtin_specs() -> dict[str, BuiltinSpec]:
+    return load_toml(lab.source_root() / "environments/environments.toml", _BuiltinFile).environment
+
+
+def builtin() -> dict[str, Environment]:
+    return {name: _environment(name, spec) for name, spec in builtin_specs().items()}
+
+
+def resolve(words: Sequence[str], files: Iterable[str] = ()) -> list[Environment]:
+    """Each word is a name, a file for all that it defines, or FILE.toml:NAME.
+
+    A name may also be defined in one of `files`, or in a file that another word names.
+    """
+    named = [match.groups() if (match := _IN_FILE.fullmatch(w)) else (w, "") for w in words]
+    paths = [path for path in (*files, *(word for word, _ in named)) if is_file(path)]
+    defined = {path: _load_file(Path(path)) for path in dict.fromkeys(paths)} if words else {}
+    chosen: dict[str, Environment] = {}
+    for word, name in named:
+        if not is_file(word):
+            found = _named(word, [builtin(), *defined.values()], "")
+        elif name:
+            found = _named(name, [defined[word]], f"{word}: ")
+        elif not (found := list(defined[word].values())):
+            raise InputError(f"{word} defines no environment; head each [environment.NAME]")
+        for each in found:
+            if chosen.setdefault(each.name, each) != each:
+                raise InputError(f"two environments are called '{each.name}'; rename one")
+    return list(chosen.values())
+
+
+def _named(name: str, tables: list[dict[str, Environment]], where: str) -> list[Environment]:
+    if found := [table[name] for table in tables if name in table]:
+        return found
+    hint = suggest(name, [each for table in tables for each in table])
+    raise InputError(f"{where}no environment is called '{name}'; {hint}")
+
+
+def _environment(name: str, spec: EnvironmentSpec) -> Environment:
+    return Environment(
+        name,
+        " ".join(spec.description.split()),
+        {key: spell(value) for key, value in spec.env.items()},
+        list(filter(None, [spec.preload] if isinstance(spec.preload, str) else spec.preload)),
+        spec.libc,
+        spec.cc.strip(),
+        spec.cflags.strip(),
+        spec.python,
+    )
+
+
+def _load_file(path: Path) -> dict[str, Environment]:
+    loaded = {}
+    for name, spec in read_file(path).environment.items():
+        try:
+            loaded[name] = _planned(_checked(_environment(name, spec)), path)
+        except ValueError as error:
+            raise InputError(f"{path}: environment '{name}': {error}") from error
+    return loaded
+
+
+def _checked(given: Environment) -> Environment:
+    if not _NAME.fullmatch(given.name):
+        raise ValueError("a name is up to 40 letters, digits, '.', '-' and '_'")
+    if given.name in (NATIVE, *builtin_specs()):
+        raise ValueError("that name is the lab's own; choose another")
+    texts = [*given.env, *given.env.values(), *given.preload]
+    if any("\0" in text for text in (*texts, given.libc, given.cc, given.cflags, given.python)):
+        raise ValueError("a NUL character cannot be passed to a program")
+    if odd := [name for name in given.env if not name or "=" in name]:
+        raise ValueError(f"env: no variable can be called '{odd[0]}'")
+    return given
+
+
+def _planned(given: Environment, path: Path) -> Environment:
+    """Makes paths full ones from the file's folder, and puts tokens in place of what is private."""
+    folder = path.absolute().parent
+
+    def full(text: str) -> str:
+        return os.path.normpath(folder / os.path.expanduser(text))
+
+    def program(word: str) -> str:
+        return full(word) if "/" in word else word
+
+    def planned(text: str) -> str:
+        return Concealer().tokenised(tokens.literal(text))
+
+    env = {name: tokens.literal(value) for name, value in given.env.items()}
+    declare_secrets([Cell("", "", {}, [], env=env, cwd=str(folder))])
+    compiler = shlex.split(given.cc)
+    return replace(
+        given,
+        description=redact(given.description),
+        env={name: planned(value) for name, value in given.env.items()},
+        preload=[planned(full(p) if (folder / p).exists() else program(p)) for p in given.preload],
+        libc=given.libc and planned(full(given.libc)),
+        cc=planned(shlex.join([*map(program, compiler[:1]), *compiler[1:]])),
+        cflags=planned(given.cflags),
+        python=planned(program(given.python)),
+        source=redact(path.name),
+    )

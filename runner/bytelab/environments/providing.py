@@ -1,0 +1,149 @@
+"""Makes an environment ready to run in: finds its files, and builds what it needs."""
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bytelab.environments import versions
+from bytelab.environments.catalogue import builtin_specs
+from bytelab.environments.finding import Found, Missing, find
+from bytelab.execute.digests import sha256
+from bytelab.execute.footprints.footprint import Places
+from bytelab.execute.processes.user_space import UserSpace
+from bytelab.install import first_use, flake, lab
+from bytelab.install.programs import named_in, recipes
+from bytelab.privacy import redact
+from bytelab_analysis.errors import InputError, writing
+from bytelab_analysis.model import Cell, Environment, digest
+
+
+@dataclass(frozen=True)
+class Provided:
+    space: UserSpace = field(default_factory=UserSpace)
+    described: dict[str, Any] = field(default_factory=dict)  # for its target's manifest entry
+
+
+def provide(environment: Environment, cells: Sequence[Cell]) -> Provided:
+    """One that cannot be had is provided too, as the reason for which its cells are skipped."""
+    try:
+        pinned = _from_flake(environment)
+        found = _in_output(environment, pinned) if pinned else find(environment)
+        space = _space(environment, found, pinned, _c_workloads(cells))
+        own_loader = versions.loader_of(space, any(not cell.is_users for cell in cells))
+        _require_known_tunables(space.variables.get("GLIBC_TUNABLES", ""), own_loader)
+        known = versions.of(environment, space, own_loader, pinned)
+        libc = (
+            [found.loader, str(Path(found.loader).with_name("libc.so.6"))] if found.loader else []
+        )
+        files = [*found.preload, *libc, space.python]
+    except Missing as missing:
+        reason = redact(f"the environment {environment.name} cannot be had: {missing}")
+        space, known, files = UserSpace(environment.name, missing=reason), {}, []
+    shown = Places("", "").shown
+    entry = {
+        "name": environment.name,
+        "versions": {what: redact(version) for what, version in known.items()},
+        "files": {shown(path): sha256(path) for path in files if os.path.isfile(path)},
+        "missing": space.missing,
+    }
+    return Provided(space, {"environment": entry})
+
+
+def _from_flake(environment: Environment) -> Path | None:
+    if environment.source or not (flake.under_nix() and builtin_specs()[environment.name].nix):
+        return None
+    return flake.build(f"environment-{environment.name}")
+
+
+def _in_output(environment: Environment, output: Path) -> Found:
+    preload = [str(output / "lib" / name) for name in environment.preload]
+    return Found(environment.env, preload, loader="", cc=[], cflags="", python="")
+
+
+def _c_workloads(cells: Sequence[Cell]) -> list[str]:
+    words = (w for c in cells for stages in c.pipelines.values() for stage in stages for w in stage)
+    known = recipes(lab.source_root())
+    return [name for name in named_in(words, lab.source_root()) if known[name].kind == "c"]
+
+
+def _space(
+    environment: Environment, found: Found, pinned: Path | None, workloads: list[str]
+) -> UserSpace:
+    preload = [_without_separators(path) for path in found.preload]
+    space = UserSpace(environment.name, "", found.variables, preload, found.loader)
+    if found.python:
+        python = _real_python(found.python)
+        in_venv = (python.parents[1] / "pyvenv.cfg").exists()
+        folder = python.parent if in_venv else _links(python, "python", "python3")
+        space = replace(space, python=str(python), python_folder=str(folder))
+    if environment.rebuilds:
+        programs, log = (pinned / "bin", "") if pinned else _rebuild(found, workloads)
+        unbuilt = {
+            name: redact(f"{name} does not build in the environment {environment.name}{log}")
+            for name in workloads
+            if not (programs / name).exists()
+        }
+        space = replace(space, rebuilt=str(programs), unbuilt=unbuilt)
+    return space
+
+
+def _rebuild(found: Found, workloads: list[str]) -> tuple[Path, str]:
+    """Returns the folder of programs, and where to read why any is not there."""
+    cflags = f"{os.environ.get('CFLAGS', '-O2 -g')} {found.cflags}".strip()
+    cc = shlex.join(found.cc) or os.environ.get("CC") or "cc"
+    programs, log = first_use.build_with(lab.source_root(), lab.cache_dir(), workloads, cc, cflags)
+    if workloads and not any((programs / name).exists() for name in workloads):
+        said = (line for line in log.read_text().splitlines() if "error" in line.lower())
+        raise Missing(f"none of the workloads builds: {next(said, 'make failed')}; see {log}")
+    return programs, f"; see {log}"
+
+
+def _real_python(python: str) -> Path:
+    """Asks the interpreter, as a version manager's shim would be timed too."""
+    answer = versions.said(python, "-c", "import sys; print(sys.executable)").strip()
+    if not os.path.isfile(answer):
+        raise Missing(f"{python} is no Python that runs here")
+    return Path(answer)
+
+
+def _without_separators(library: str) -> str:
+    """LD_PRELOAD has no way to quote a space or a colon."""
+    if not re.search("[ :]", library):
+        return library
+    name = re.sub("[ :]", "_", os.path.basename(library))
+    return str(_links(Path(library), name) / name)
+
+
+def _links(target: Path, *names: str) -> Path:
+    folder = lab.cache_dir() / "links" / digest(ascii(target), names)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            with contextlib.suppress(FileExistsError):
+                (folder / name).symlink_to(target)
+    return folder
+
+
+def _require_known_tunables(tunables: str, loader: str) -> None:
+    """glibc ignores a tunable that it does not know. Before 2.33 it cannot list them."""
+    listing = versions.said(loader, "--list-tunables") if tunables else ""
+    if known := re.findall(r"^(glibc\.\S+):", listing, re.MULTILINE):
+        for name in (part.partition("=")[0] for part in tunables.split(":") if part):
+            if name not in known:
+                raise Missing(f"its libc has no tunable {name}; see `{loader} --list-tunables`")
+
+
+def require_users_own(environments: Sequence[Environment]) -> None:
+    """A built-in one that is missing is a skip. In a user's own, that is more likely a mistake."""
+    for environment in environments:
+        try:
+            if environment.source:
+                find(environment)
+        except Missing as missing:
+            where = f"{environment.source}: environment '{environment.name}'"
+            raise InputError(f"{where}: {missing}") from None

@@ -1,0 +1,65 @@
+"""Checks from a cell's trace that its environment took effect."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+from bytelab.execute.footprints.footprint import is_binary
+from bytelab.execute.footprints.libraries import LAUNCHER
+from bytelab.execute.processes.trace import Trace, is_under
+from bytelab.execute.processes.user_space import UserSpace
+from bytelab.install import lab
+from bytelab.install.programs import recipes
+from bytelab.symbols.interpreters import interpreter
+
+
+def why_unaffected(space: UserSpace, trace: Trace, own: Mapping[str, str]) -> str:
+    """Returns a clause, or nothing if all is well. `own` has the cell's own variables.
+
+    A preload and a libc must reach every program. A compiler or a Python concerns only some cells.
+    """
+    if replaced := space.overridden(own):
+        return f"it sets {' and '.join(replaced)} itself"
+    if not (space.preload or space.loader or space.python or space.rebuilt):
+        return ""
+    binaries = set(filter(is_binary, trace.executed))
+    if not binaries:
+        return f"that could not be checked, as {'; '.join(sorted(trace.unseen)) or 'nothing ran'}"
+    meant = {p for p in binaries if not LAUNCHER.fullmatch(os.path.basename(p))} or binaries
+    if space.preload or space.loader:
+        return next(_unreached(space, trace, meant), "")
+    reasons = [_why_not_rebuilt(space.rebuilt, trace)] if space.rebuilt else []
+    if space.python:
+        used = os.path.realpath(space.python) in trace.executed
+        reasons.append("" if used else "it does not run that Python")
+    return ", and ".join(reasons) if all(reasons) and not space.variables else ""
+
+
+def _unreached(space: UserSpace, trace: Trace, meant: set[str]) -> Iterator[str]:
+    loader = space.loader and os.path.realpath(space.loader)
+    for program in sorted(meant):
+        name = os.path.basename(program)
+        if program != loader and not interpreter(program):
+            yield f"{name} is linked statically, so it loads no library"
+        elif loader and program != loader:
+            yield f"{name} ran on the libc that it was linked for"
+    for library in space.preload:
+        if lacking := meant - trace.mapped.get(os.path.realpath(library), set()):
+            yield f"{_names(lacking)} did not load {os.path.basename(library)}"
+    libcs = (path for path, by in trace.mapped.items() if loader in by and "/libc.so" in path)
+    for path in sorted(libcs):
+        if not is_under(path, os.path.dirname(loader)):
+            yield f"it loaded another libc, from {os.path.dirname(path)}"
+
+
+def _why_not_rebuilt(folder: str, trace: Trace) -> str:
+    kinds = {name: recipe.kind for name, recipe in recipes(lab.source_root()).items()}
+    others = [p for p in trace.code if kinds.get(os.path.basename(p)) in ("rust", "python")]
+    if others:
+        return f"{_names(others)} is not one of the C workloads that it rebuilds"
+    if any(is_under(path, os.path.realpath(folder)) for path in trace.executed):
+        return ""
+    return "it runs none of the lab's C workloads, and nothing else is rebuilt"
+
+
+def _names(paths: Iterable[str]) -> str:
+    return " and ".join(sorted(set(map(os.path.basename, paths)))[:2])
