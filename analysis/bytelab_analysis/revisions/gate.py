@@ -7,6 +7,7 @@ from bytelab_analysis.decisions.regressions import FAILED, NOT_JUDGED
 from bytelab_analysis.modes import COUNTED
 from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.revisions.patch import Patch
+from bytelab_analysis.revisions.recipe import Recipe
 from bytelab_analysis.rundir import Run, read_json
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.units import format_percent
@@ -78,10 +79,15 @@ class GateOutcome:
     accel: str = ""  # `kvm` or `count`
     patch: Patch | None = None  # None where it could not be known
     time_it: str = ""  # the command that times the cells to which counts are blind
+    recipe: Recipe | None = None  # only a gate of builds has one, from run format 3 on
 
     @property
     def is_counted(self) -> bool:
         return self.accel == COUNTED.name
+
+    @property
+    def commit_ids(self) -> tuple[str, str]:
+        return self.base, self.head.removesuffix(_DIRTY)
 
     @property
     def revisions(self) -> tuple[str, str | None]:

@@ -1,9 +1,10 @@
 """Builds as the targets of a run: each has an executor of its own, and all share the host."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bytelab.execute.executor import stage_programs
 from bytelab.execute.footprints.watching import Sighting
@@ -12,6 +13,7 @@ from bytelab.install import lab
 from bytelab.privacy import redact
 from bytelab.revisions.builds.builder import Build
 from bytelab.revisions.builds.provenance import Provenance, Side
+from bytelab.revisions.builds.redirects import as_redirect, as_relocation
 from bytelab.revisions.builds.relocation import Relocation
 from bytelab.revisions.planning import folder_in
 from bytelab.run.session import Session
@@ -20,13 +22,19 @@ from bytelab.targets.host import HostTarget
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Cell, Plan
 from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.revisions.recipe import Redirect
 
 _STRAYS_KEPT = 20
+_PATHS = "paths in the command"
 
 
-class BuiltRevision(NamedTuple):
+@dataclass(frozen=True)
+class BuiltRevision:
     build: Build
     work_tree: Path  # the user's own checkout, whose files the build must not run
+    # By cell id. A replay begins with the original's, and a run adds those that it finds.
+    redirects: dict[str, Redirect] = field(default_factory=dict)
+    seen: Trace = field(default_factory=Trace)  # a run adds what its cells did
 
 
 def open_builds(
@@ -54,9 +62,9 @@ class BuildTarget(HostTarget):
         session: Session,
         peers: list["BuildTarget"],
     ) -> None:
-        build, work_tree = revision
+        build = revision.build
         super().__init__(name, session.executor_for(build.tree, build.workloads))
-        self._build, self._plan, self._work_tree, self._peers = build, plan, work_tree, peers
+        self._build, self._plan, self._revision, self._peers = build, plan, revision, peers
         self.cells: dict[str, Cell] = {}  # by id, as they are run here
         for folder in filter(None, {folder_in(build.tree, cell) for cell in plan.cells}):
             folder.mkdir(parents=True, exist_ok=True)  # the revision may be older than the folder
@@ -89,7 +97,10 @@ class BuildTarget(HostTarget):
 
     def placed(self, cell: Cell) -> Cell:
         """Points a user's cell at the environment that this revision was built in."""
-        return self._build.relocation(self.environment(cell)).cell(cell)
+        cell = self._build.relocation(self.environment(cell)).cell(cell)
+        if known := self._revision.redirects.get(cell.id):
+            return as_relocation(known, self._build.tree, self.environment(cell)).cell(cell)
+        return cell
 
     def environment(self, cell: Cell) -> dict[str, str]:
         fill = self.executor.resolver(cell).fill
@@ -104,16 +115,23 @@ class BuildTarget(HostTarget):
 
     def _keep_to_own_tree(self) -> None:
         others = [target._side() for target in self._peers if target is not self]
-        provenance = Provenance(self._side(), others, self._work_tree)
+        provenance = Provenance(self._side(), others, self._revision.work_tree)
         for cell in list(self.cells.values()):
             if not (sighting := self.executor.watcher.sighting(cell)):
+                self._revision.seen.unseen.add("unwatched")
                 continue
-            redirected: list[str] = []
+            known = self._revision.redirects.get(cell.id, Redirect())
+            redirected = [*known.folders, *([_PATHS] if known.files else [])]
             if strays := _strays(sighting, provenance):
                 relocation = provenance.redirection(strays, self.environment(cell))
                 sighting, redirected = self._redirected(sighting, relocation, provenance)
+                if redirected:
+                    found = as_redirect(relocation, strays, self._build.tree)
+                    self._revision.redirects.setdefault(cell.id, found)
                 strays = _strays(sighting, provenance)
             shown, trace = sighting.places.shown, sighting.whole
+            self._revision.seen.add(trace)
+            self._revision.seen.read.add(os.path.realpath(sighting.launch.stdin or os.devnull))
             sighting.footprint = replace(
                 sighting.footprint,
                 own_tree=provenance.uses_own_tree(trace),
@@ -134,7 +152,7 @@ class BuildTarget(HostTarget):
             self.cells[cell.id] = cell
             changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
             if cell.pipelines != old.cell.pipelines:
-                changed.append("paths in the command")
+                changed.append(_PATHS)
             return new, changed
         self.executor.staging.discard(cell)
         return watcher.watch(old.cell) or old, []

@@ -60,12 +60,14 @@ class MadeUpKernels:
         return json.loads((tree / "kernel.json").read_text())
 
 
-def _start_run(plan, path, open_targets, follow_up):
+def _start_run(plan, path, open_targets, follow_up, attach=None):
     built = open_targets.keywords["built"]
     described = {name: _described(kernel, plan) for name, kernel in built.items()}
     del described[plan.targets[0]]["changed_functions"]
     manifest = {"started": "2026-01-01T00:00:00Z", "finished": "2026-01-01T00:01:00Z"}
     create_run(path, manifest | {"targets": described}, plan)
+    if attach:
+        attach(path)
     cells, log = {cell.id: cell for cell in plan.cells}, SampleLog(path)
     for trial in plan.trials:
         cell = cells[trial.cell]

@@ -69,24 +69,30 @@ def _relocation(tree: Path, python: str, env: Mapping[str, str]) -> Relocation:
 
 
 class Builder:
-    def __init__(self, repository: Repository, command: str | None) -> None:
-        """Without a command, the repository is the lab's."""
+    def __init__(
+        self,
+        repository: Repository,
+        command: str | None,
+        variables: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """Without a command, the repository is the lab's. A variable given as None is unset."""
         self.repository, self._own = repository, command is None
         self._command = _workloads_command() if command is None else command
         env = without_git_locations(os.environ if self._own else caller_environment())
-        self._env = {k: v for k, v in env.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
+        env = {k: v for k, v in {**env, **(variables or {})}.items() if v is not None}
+        self.env = {k: v for k, v in env.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
 
     @contextlib.contextmanager
     def open(self, revision: Revision) -> Iterator[Build]:
-        """Builds a revision, or finds it cached. A tree with uncommitted files is not kept."""
+        """Builds a revision, or finds it cached. Uncommitted or carried files are not kept."""
         named = re.findall(r"\$\{?(\w+)", self._command)
         env = sorted(
-            v for v in self._env.items() if v[0] in named or not _INCIDENTAL.fullmatch(v[0])
+            v for v in self.env.items() if v[0] in named or not _INCIDENTAL.fullmatch(v[0])
         )
         files = revision.commit, revision.content, self.repository.checkout_identity
-        key = digest(*files, ascii((self._command, env)))
+        key = digest(*files, ascii((self._command, env)), bool(revision.pack))
         fill = partial(self._build, revision)
-        with cached_tree(key, fill, keep=not revision.changes) as (tree, made):
+        with cached_tree(key, fill, keep=not (revision.changes or revision.pack)) as (tree, made):
             yield Build(revision, tree, tree / "build/bin" if self._own else None, made)
 
     def build_again(
@@ -101,7 +107,7 @@ class Builder:
         print(f"{'rebuilding' if afresh else 'relinking'} {name}", file=sys.stderr)
         if afresh:
             self._check_out(build.revision, name, space, python)
-        outcome = self._run(space, python, False, variables(self._env))
+        outcome = self._run(space, python, False, variables(self.env))
         _require_success(outcome, name, space.path / _LOG)
 
     def _build(self, revision: Revision, space: Workspace) -> Made:
@@ -112,7 +118,7 @@ class Builder:
         while True:
             if not (watched or self._own):  # nothing would keep it out of the user's Python
                 python = python or self._active_python()
-            self._check_out(revision, name, space, python)
+            changes = self._check_out(revision, name, space, python)
             outcome = self._run(space, python, watched, {})
             trace = outcome.trace or unseen("unwatched")
             if not trace.fenced and (pointer := undo.pointer_into(space.path, trace)):
@@ -131,13 +137,19 @@ class Builder:
         outside = (p for p in trace.written if not is_under(p, space.path) and GO_CACHE not in p)
         outputs = {path: repr(content) for path, content in contents(outside).items()}
         only_for = THIS_LAB if trace.unseen or through_daemon else ""
-        return Made(stamp_inputs(trace, space.path), only_for, outputs, python)
+        used = trace.needs | trace.changed
+        untouched = [] if only_for else [p for p in changes if str(space.path / p) not in used]
+        inputs = stamp_inputs(trace, space.path)
+        return Made(inputs, only_for, outputs, python, changes=changes, untouched=untouched)
 
-    def _check_out(self, revision: Revision, name: str, space: Workspace, python: str) -> None:
+    def _check_out(
+        self, revision: Revision, name: str, space: Workspace, python: str
+    ) -> dict[str, str]:
+        """Returns what was put at each uncommitted path."""
         clone = Clone(self.repository, space.path, os.environ | space.guard.mark)
         clone.copy_tags()
         try:
-            clone.check_out(revision)
+            changes = clone.check_out(revision)
         except MissingSubmodule as missing:
             raise BuildFailed(f"{name} cannot be built: {missing}") from missing
         if self._own and not all((space.path / p).exists() for p in ("Makefile", "workloads")):
@@ -147,16 +159,17 @@ class Builder:
             )
         try:
             if python:
-                private_python.create(space.path, python, self._env)
+                private_python.create(space.path, python, self.env)
         except (OSError, subprocess.CalledProcessError) as error:
             raise InputError(_would_install(name, python)) from error
+        return changes
 
     def _run(
         self, space: Workspace, python: str, watched: bool, more: Mapping[str, str]
     ) -> Outcome:
         """Runs the build once. Its output goes to a file, as it may be more than the lab holds."""
-        tree, moved = space.path, _relocation(space.path, python, self._env)
-        env = {**self._env, **moved.variables, **more, **space.guard.mark, "PWD": str(tree)}
+        tree, moved = space.path, _relocation(space.path, python, self.env)
+        env = {**self.env, **moved.variables, **more, **space.guard.mark, "PWD": str(tree)}
         if not (watched or python):
             env["PIP_REQUIRE_VIRTUALENV"] = "true"
         shell = ["bash", "-e", "-o", "pipefail", "-c", moved.text(self._command, is_script=True)]
@@ -180,13 +193,13 @@ class Builder:
         return running.outcome
 
     def _active_python(self) -> str:
-        prefix = self._env.get("VIRTUAL_ENV") or self._env.get("CONDA_PREFIX") or ""
+        prefix = self.env.get("VIRTUAL_ENV") or self.env.get("CONDA_PREFIX") or ""
         return prefix if prefix and Path(prefix, "bin/python3").exists() else ""
 
     def _python_behind(self, trace: Trace, name: str, tried: str) -> str:
         """Finds the Python that a build tried to install into, and refuses any other install."""
         path, writers = min(trace.fenced.items())
-        prefix = private_python.environment_of(path, min(writers), self._env.get("PATH", ""))
+        prefix = private_python.environment_of(path, min(writers), self.env.get("PATH", ""))
         if tried or not prefix:
             raise InputError(_would_install(name, path))
         return prefix

@@ -39,6 +39,8 @@ class Made:
     outputs: dict[str, str] = field(default_factory=dict)  # what it left in files outside its tree
     python: str = ""  # the prefix of the user's Python environment, if it got a private one instead
     files: Stamps = field(default_factory=dict)  # inside its tree; the cache fills these in
+    changes: dict[str, str] = field(default_factory=dict)  # what was put at each uncommitted path
+    untouched: list[str] = field(default_factory=list)  # those of them that it was seen not to use
 
 
 Fill = Callable[[Workspace], Made]

@@ -1,7 +1,7 @@
 """Carries out a gate on Linux: two revisions are built as one variant, and judged in guests."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,12 @@ from bytelab.experiments import catalogue, narrow
 from bytelab.experiments.expand import Definition
 from bytelab.kernels.catalogue import Kernel
 from bytelab.privacy import scrub
-from bytelab.revisions.gate.running import outcome_of, revisions_of
+from bytelab.revisions.gate.running import revisions_of, unjudged
 from bytelab.revisions.judge import judge, next_trials
 from bytelab.revisions.kernels import GUEST_BUDGET_S, KernelBuilder, choose_accel
 from bytelab.revisions.planning import RunOptions
 from bytelab.revisions.setup import Setup
+from bytelab.run.sampling import set_rule
 from bytelab.targets.factory import open_targets
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Plan
@@ -35,6 +36,7 @@ from bytelab_analysis.revisions.gate import (
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.target_kinds import KERNEL
+from bytelab_analysis.wording.premises import premise_notes
 from bytelab_analysis.wording.words import listed
 
 _UNKNOWN_PATCH = (
@@ -57,18 +59,31 @@ def run_kernel_gate(
         definitions = narrow.on_one_cpu(definitions)
     kernels = {BASE: builder.build(old), HEAD: builder.build(new)}
 
-    summary = _measure(_plan(definitions, setup.settings), kernels, path)
-    outcome = outcome_of(summary, judge(summary), setup, repository, old, new)
-    if summary.run.plan.counted:
-        outcome = replace(outcome, patch=patch_of(summary))
-    else:
-        outcome = _with_coverage(outcome, definitions, setup.settings, kernels, path / COUNTS)
-    if not outcome.patch:
-        outcome.notes.append(_UNKNOWN_PATCH)
+    plan = _plan(definitions, setup.settings)
+    run, outcome = judge_kernels(unjudged(plan, setup, repository, old, new), plan, kernels, path)
     if blind := {cell.experiment for cell in outcome.cells if BLIND in cell.doubts}:
         timed = _timing(setup, [d for d in definitions if d.experiment.name in blind])
         outcome = replace(outcome, time_it=timed.gate_command(*outcome.revisions, None))
     write_json(path / GATE, outcome)
+    return run, outcome
+
+
+def judge_kernels(
+    gate: GateOutcome,
+    plan: Plan,
+    kernels: Mapping[str, Kernel],
+    path: Path,
+    attach: Callable[[Path], None] | None = None,
+) -> tuple[Run, GateOutcome]:
+    """Runs the plan under two kernels, and gives `gate` its cells, its notes and the patch."""
+    summary = _measure(plan, kernels, path, attach)
+    outcome = replace(gate, cells=judge(summary), notes=[*gate.notes, *premise_notes(summary)])
+    if plan.counted:
+        outcome = replace(outcome, patch=patch_of(summary))
+    else:
+        outcome = _with_coverage(outcome, plan, kernels, path / COUNTS)
+    if not outcome.patch:
+        outcome.notes.append(_UNKNOWN_PATCH)
     return summary.run, outcome
 
 
@@ -86,22 +101,24 @@ def _plan(definitions: Sequence[Definition], options: RunOptions) -> Plan:
     return plan
 
 
-def _measure(plan: Plan, kernels: Mapping[str, Kernel], path: Path) -> Summary:
-    return Summary(start_run(plan, path, partial(open_targets, built=kernels), next_trials))
+def _measure(
+    plan: Plan,
+    kernels: Mapping[str, Kernel],
+    path: Path,
+    attach: Callable[[Path], None] | None = None,
+) -> Summary:
+    return Summary(start_run(plan, path, partial(open_targets, built=kernels), next_trials, attach))
 
 
 def _with_coverage(
-    timed: GateOutcome,
-    definitions: Sequence[Definition],
-    options: RunOptions,
-    kernels: Mapping[str, Kernel],
-    path: Path,
+    timed: GateOutcome, plan: Plan, kernels: Mapping[str, Kernel], path: Path
 ) -> GateOutcome:
     """Counts the cells of a timed gate, to learn which of them executed the patch."""
     print("Counting the same cells, to see which of them execute the patch.", file=sys.stderr)
-    counting = RunOptions(options.cpus, options.seed, accel=COUNTED.name)
+    counting = replace(plan, accel=COUNTED.name, joint=False, metric="", profile=False)
+    set_rule(counting)
     try:
-        summary = _measure(_plan(definitions, counting), kernels, path)
+        summary = _measure(counting, kernels, path)
     except (InputError, ChildProcessError) as error:  # the timings stand without it
         return replace(timed, notes=[*timed.notes, f"nothing was counted: {scrub(str(error))}"])
     if not (patch := patch_of(summary)):

@@ -1,14 +1,16 @@
 """Carries a gate out, from two revisions to a run that holds its outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
+from bytelab.plan import set_rounds
 from bytelab.privacy import redact, scrub, tokens
 from bytelab.revisions.builds.builder import Builder
+from bytelab.revisions.gate.recipes import recipe_of, remember_clone
 from bytelab.revisions.git.repository import Repository, Revision
 from bytelab.revisions.judge import judge, next_trials
 from bytelab.revisions.luck.measuring import keep_cells, laid_out, until_settled
@@ -50,21 +52,16 @@ def revisions_of(repository: Repository, base: str, head: str | None) -> tuple[R
     return old, repository.work_tree() if head is None else repository.revision(head)
 
 
-def outcome_of(
-    summary: Summary,
-    cells: list[CellOutcome],
-    setup: Setup,
-    repository: Repository,
-    old: Revision,
-    new: Revision,
+def unjudged(
+    plan: Plan, setup: Setup, repository: Repository, old: Revision, new: Revision
 ) -> GateOutcome:
+    """Returns what a gate's outcome says of its revisions and options. It has no cells yet."""
     outcome = GateOutcome(
         str(old),
         str(new),
-        summary.run.plan.margin,
-        cells,
+        plan.margin,
+        [],
         build=tokens.literal(redact(setup.build or "")),
-        notes=premise_notes(summary),
         base_subject=repository.subject(old.commit),
         head_subject=repository.subject(new.commit),
         kernel=setup.kernel or "",
@@ -82,35 +79,48 @@ def run_gate(base: str, head: str | None, setup: Setup, path: Path) -> tuple[Run
     plan = plan_gate(own, options) if own else None
     builder = Builder(repository, build)
     with builder.open(old) as before, builder.open(new) as after:
-        definitions = own or labs_experiments(only, where, [before, after])
-        plan = plan or plan_gate(definitions, options)
+        plan = plan or plan_gate(labs_experiments(only, where, [before, after]), options)
         root = repository.root
         built = {BASE: BuiltRevision(before, root), HEAD: BuiltRevision(after, root)}
-        run = start_run(plan, path, partial(open_targets, built=built), next_trials)
-        summary = Summary(run)
-        cells = judge(summary)
-        if suspects := suspects_among(cells, summary):
-            checked = _rule_out_layout(
-                suspects, run, plan_gate(definitions, options), builder, built
-            )
-            cells = [checked.get((cell.experiment, cell.cell), cell) for cell in cells]
-    outcome = outcome_of(summary, cells, setup, repository, old, new)
+        gate = unjudged(plan, setup, repository, old, new)
+        run, outcome = judge_builds(gate, plan, builder, built, path)
+        outcome = replace(outcome, recipe=recipe_of(builder, build, built))
+    write_json(path / GATE, outcome)
+    remember_clone(outcome, repository)
+    return run, outcome
+
+
+def judge_builds(
+    gate: GateOutcome,
+    plan: Plan,
+    builder: Builder,
+    built: Mapping[str, BuiltRevision],
+    path: Path,
+    attach: Callable[[Path], None] | None = None,
+) -> tuple[Run, GateOutcome]:
+    """Runs the plan on two builds, and gives `gate` its cells and notes."""
+    run = start_run(plan, path, partial(open_targets, built=built), next_trials, attach)
+    summary = Summary(run)
+    cells = judge(summary)
+    if suspects := suspects_among(cells, summary):
+        checked = _rule_out_layout(suspects, run, builder, built)
+        cells = [checked.get((cell.experiment, cell.cell), cell) for cell in cells]
+    outcome = replace(gate, cells=cells, notes=[*gate.notes, *premise_notes(summary)])
     if outcome.having("faster"):
         outcome.notes.append("a gain is as built, and may be layout luck; `bisect --faster` tells.")
-    write_json(path / GATE, outcome)
     return run, outcome
 
 
 def _rule_out_layout(
     suspects: Sequence[CellOutcome],
     run: Run,
-    plan: Plan,
     builder: Builder,
     built: Mapping[str, BuiltRevision],
 ) -> dict[tuple[str, str], CellOutcome]:
     """Returns the suspects' final outcomes, by experiment and cell."""
+    plan = replace(run.plan, kind="bisect", fail_on_regression=False)  # a run with no verdict
+    set_rounds(plan, plan.rounds)
     keep_cells(plan, suspects)
-    plan.kind, plan.fail_on_regression = "bisect", False  # as a step is: a run with no verdict
     try:
         with laid_out(builder, built, only_varied=True) as targets:
             second = Summary(start_run(plan, run.path / LAYOUTS, targets, until_settled(suspects)))

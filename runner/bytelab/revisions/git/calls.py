@@ -32,6 +32,11 @@ def index_entries(root: Path, *options: str) -> list[str]:
     return listing(root, "ls-files", "--stage", *options, *(["--sparse"] if is_sparse else []))
 
 
+def offline() -> dict[str, str]:
+    """An environment in which a partial clone does not fetch what it lacks."""
+    return {**os.environ, "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+
+
 def with_settings(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
     """Returns an environment in which git has these settings, though no file holds them."""
     first = int(env.get("GIT_CONFIG_COUNT") or 0)

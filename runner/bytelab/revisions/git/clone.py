@@ -13,7 +13,8 @@ from pathlib import Path
 from bytelab.git import git
 from bytelab.revisions.git.calls import ask_git, listing, with_settings
 from bytelab.revisions.git.checkout import Checkout
-from bytelab.revisions.git.repository import Repository, Revision
+from bytelab.revisions.git.packs import Pack
+from bytelab.revisions.git.repository import Repository, Revision, entry_of, is_behind_link
 from bytelab_analysis.errors import InputError
 
 
@@ -69,17 +70,31 @@ class Clone:
             ) from error
         self.git("update-ref", "--no-deref", "HEAD", commit)
 
-    def check_out(self, revision: Revision) -> None:
+    def check_out(self, revision: Revision) -> dict[str, str]:
+        """Returns what it put at each uncommitted path. The work tree may have moved on since."""
+        if revision.pack:
+            self._add_pack(revision.pack)
         self.switch_to(revision.commit)
         self._add_submodules(self._origin.root, set(revision.changes))
+        source, entries = revision.files or self._origin.root, dict.fromkeys(revision.changes, "")
         for path in revision.changes:
-            _remove(self.root / path)
+            if not is_behind_link(self.root, path):
+                _remove(self.root / path)
         for path in revision.changes:
-            for file in self._origin.files(self._origin.root / path):
-                copy = self.root / file.relative_to(self._origin.root)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                _remove(copy)
-                shutil.copy(file, copy, follow_symlinks=False)
+            for file in self._origin.files(source / path):
+                if not is_behind_link(self.root, name := str(file.relative_to(source))):
+                    copy = self.root / name
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    _remove(copy)
+                    shutil.copy(file, copy, follow_symlinks=False)
+                    entries[name] = entry_of(copy)
+        return entries
+
+    def _add_pack(self, pack: Pack) -> None:
+        ask_git(self.root, "index-pack", "--stdin", stdin=pack.file.read_bytes(), env=self._env)
+        if cuts := [commit for commit in pack.contents.shallow if not self._origin.has(commit)]:
+            with (self.root / ".git/shallow").open("a") as shallow:
+                shallow.writelines(f"{commit}\n" for commit in cuts)
 
     def _add_submodules(self, theirs: Path, changed: set[str]) -> None:
         """Checks submodules out without fetching. `theirs` is the user's copy of this folder."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +13,15 @@ from pathlib import Path
 from bytelab.git import git, run_git
 from bytelab.install.revision import DIRTY
 from bytelab.privacy import redact
-from bytelab.revisions.git.calls import ask_git, index_entries, listing, with_settings
+from bytelab.revisions.git.calls import ask_git, index_entries, listing, offline, with_settings
 from bytelab.revisions.git.checkout import Checkout
+from bytelab.revisions.git.packs import Pack
 from bytelab.revisions.git.unlisted_changes import unlisted_changes
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.rundir import PLAN, SAMPLES
+
+COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Revision:
     commit: str
     changes: tuple[str, ...] = ()  # the paths at which the work tree differs from the commit
     content: str = ""  # a digest of what is at those paths
+    # A replay takes from these what the user's repository lacks:
+    files: Path | None = None  # a folder that stands for the work tree
+    pack: Pack | None = None
 
     def __str__(self) -> str:
         return self.commit + DIRTY if self.changes else self.commit
@@ -64,7 +71,7 @@ class Repository:
         changes = tuple(sorted(path for path in paths if not path.startswith(in_a_run)))
         digest = hashlib.sha256(ascii(changes).encode())
         for file in (file for path in changes for file in self.files(self.root / path)):
-            digest.update(ascii((file.relative_to(self.root), _content(file))).encode())
+            digest.update(ascii((file.relative_to(self.root), entry_of(file))).encode())
         content = digest.hexdigest() if changes else ""
         return Revision(self.revision("HEAD").commit, changes, content)
 
@@ -75,6 +82,27 @@ class Repository:
         elif (path / ".git").exists():
             for name in listing(path, "ls-files", "--cached", "--others", "--exclude-standard"):
                 yield from self.files(path / name)
+
+    def has(self, commit: str, in_submodules: bool = False) -> bool:
+        """Whether it has a commit, given by its full id. Nothing is fetched."""
+        asked = ("--git-dir=.", "--work-tree=.", "--no-replace-objects", "cat-file", "-t", commit)
+        stores = self.git_dirs if in_submodules else self.git_dirs[:1]
+        return any(run_git(each, *asked, env=offline()).stdout == b"commit\n" for each in stores)
+
+    def tracked(self, commit: str) -> set[str]:
+        """The paths that a commit or the index has."""
+        committed = listing(self.root, "ls-tree", "-r", "--name-only", commit)
+        return {*committed, *(entry.partition("\t")[2] for entry in index_entries(self.root))}
+
+    def submodules(self, revision: Revision) -> dict[str, str]:
+        """The path of each submodule of a revision that can be checked out, by its commit."""
+        rows = (row.partition("\t") for row in listing(self.root, "ls-tree", "-r", revision.commit))
+        links = {about.split()[2]: path for about, _, path in rows if about.startswith("160000 ")}
+        return {
+            commit: path
+            for commit, path in links.items()
+            if path not in revision.changes and self.has(commit, in_submodules=True)
+        }
 
     @property
     def is_shallow(self) -> bool:
@@ -122,7 +150,14 @@ def _checked_out_git_dirs(root: Path) -> Iterator[Path]:
                 yield from _checked_out_git_dirs(module)
 
 
-def _content(file: Path) -> tuple[str, bool]:
+def entry_of(file: Path) -> str:
+    """Says what is at a path, as `Recipe.changes` does."""
     if file.is_symlink():
-        return os.readlink(file), False
-    return file_sha256(file), os.access(file, os.X_OK)
+        return f"link {os.readlink(file)}"
+    if not file.is_file():
+        return ""
+    return f"{'program' if file.stat().st_mode & 0o100 else 'file'} {file_sha256(file)}"
+
+
+def is_behind_link(root: Path, path: str) -> bool:
+    return any((root / folder).is_symlink() for folder in Path(path).parents[:-1])
