@@ -47,11 +47,7 @@ static const struct option_row options[] = {
 
 static uint64_t checksum, wrong_bytes;
 
-#ifdef __x86_64__
-__attribute__((target_clones("avx2", "default")))
-#endif
-static uint64_t
-add_up(const uint8_t *data, size_t size)
+static inline __attribute__((always_inline)) uint64_t add_lanes(const uint8_t *data, size_t size)
 {
     typedef uint64_t lanes __attribute__((vector_size(32), aligned(1), may_alias));
     lanes even = {0}, odd = {0};
@@ -65,6 +61,23 @@ add_up(const uint8_t *data, size_t size)
     for (; i < size; i++)
         sum += data[i];
     return sum;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static uint64_t add_with_avx2(const uint8_t *data, size_t size)
+{
+    return add_lanes(data, size);
+}
+#endif
+
+/* target_clones would choose too, but through an ifunc, which musl's loader refuses. */
+static uint64_t add_up(const uint8_t *data, size_t size)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return add_with_avx2(data, size);
+#endif
+    return add_lanes(data, size);
 }
 
 /* How many bytes are right before the first wrong one, or before the pattern restarts. */

@@ -172,8 +172,12 @@ static void open_uring(const struct copy *copy, struct record *facts)
 {
     (void)copy;
     (void)facts;
+#ifdef __GLIBC__
     skip(
         "built without liburing; install it (Debian: liburing-dev) and run `make clean workloads`");
+#else
+    skip("built without liburing, as there is none for this libc");
+#endif
 }
 
 const struct copy_way by_io_uring = {.open = open_uring};

@@ -1,12 +1,12 @@
 """Finds what a rule refers to in a run, or says what the run or the machine lacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from bytelab_analysis.claims.rules import Reference
 from bytelab_analysis.decisions.questions import Question
-from bytelab_analysis.model import Params
+from bytelab_analysis.model import Environment, Params
 from bytelab_analysis.profiles import Counters, Profile, Profiles
 from bytelab_analysis.summary import Result, Summary, matches
 
@@ -38,8 +38,12 @@ def could_be(params: Params, wanted: Params) -> bool:
     return matches(params, {key: value for key, value in wanted.items() if key in params})
 
 
+def _changes_nothing(environment: Environment) -> bool:
+    return replace(environment, description="", source="") == Environment(environment.name)
+
+
 class Evidence:
-    """Each look-up raises Missing. A reference without a kernel means the run's first target."""
+    """Each look-up raises Missing."""
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
@@ -49,8 +53,41 @@ class Evidence:
     def _profiles(self) -> Profiles:
         return Profiles(self._summary.run)
 
+    def target(self, cell: Reference) -> str | None:
+        """Where the cell is to be found, if the run has that kernel and that environment.
+
+        Unless it names them, they are the run's first kernel, and an environment that changes
+        nothing: the authors measured glibc and its allocator.
+        """
+        plan = self._plan
+        kernel = cell.kernel or plan.kernel_of(plan.targets[0])
+        for target in plan.targets:
+            environment = plan.environment_of(target)
+            if cell.environment:
+                fits = environment is not None and environment.name == cell.environment
+            else:
+                fits = environment is None or _changes_nothing(environment)
+            if fits and plan.kernel_of(target) == kernel:
+                return target
+        return None
+
+    def options_for(self, cells: list[Reference]) -> str:
+        """The reason to give where `target` finds nothing for one of a claim's cells."""
+        kernels = [cell.kernel for cell in cells if cell.kernel]
+        environments = [cell.environment or "system" for cell in cells]
+        if not (self._plan.environments or any(cell.environment for cell in cells)):
+            environments = []
+        environments.sort(key=lambda name: name != "system")  # the first one is the baseline
+        options = [f"--kernel {name}" for name in kernels]
+        options += [f"--environment {name}" for name in environments]
+        what = "kernels" if kernels else "environments"
+        if kernels and environments:
+            what = "kernels and environments"
+        return f"the run lacks the {what} to compare; use {' '.join(dict.fromkeys(options))}"
+
     def result(self, cell: Reference) -> Result:
-        target = cell.kernel or self._plan.targets[0]
+        if not (target := self.target(cell)):
+            raise Missing(self.options_for([cell]))
         wanted = cell.params
         results = self._summary.select(cell.experiment, target=target)
         results = [result for result in results if could_be(result.params, wanted)]
@@ -63,6 +100,8 @@ class Evidence:
             raise Missing(f"{cell} fits {len(found)} results, and a rule needs one")
         if not found:
             raise Missing(self._why_absent(cell))
+        if why := found[0].unaffected:
+            raise Missing(f"{cell.environment} had no effect on {cell.cell}, as {why}")
         return found[0]
 
     def timing(self, cell: Reference) -> Result:

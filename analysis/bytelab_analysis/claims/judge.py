@@ -58,7 +58,7 @@ def open_claims(summary: Summary) -> Iterator[Question]:
     evidence = Evidence(summary)
     for claim, _ in _claims(summary):
         timed = (*claim.faster, *claim.no_faster, *claim.same, *claim.same_ratio, *claim.fact)
-        rulings = [ruling for _, ruling in _rulings(claim, timed, evidence, summary)]
+        rulings = [ruling for _, ruling in _rulings(claim, timed, evidence)]
         if all(ruling.verdict != "contradicted" for ruling in rulings):
             for ruling in rulings:
                 if ruling.question and (
@@ -72,15 +72,14 @@ def _claims(summary: Summary) -> list[tuple[Claim, Citation]]:
 
 
 def _rulings(
-    claim: Claim, chosen: Iterable[rules.Rule], evidence: Evidence, summary: Summary
+    claim: Claim, chosen: Iterable[rules.Rule], evidence: Evidence
 ) -> Iterator[tuple[rules.Rule, Ruling]]:
-    booted = {"", *summary.run.plan.targets}
     for rule in chosen:
         for cells in rule.cases():
-            if all(cell.kernel in booted for cell in cells):
+            if all(evidence.target(cell) for cell in cells):
                 yield rule, _apply(rule, cells, evidence, claim.sized)
             else:
-                yield rule, _lacking_kernels(_named(claim))
+                yield rule, Ruling("not-measured", "", evidence.options_for(_named(claim)))
 
 
 def _named(claim: Claim) -> list[rules.Reference]:
@@ -109,7 +108,7 @@ def _explained(rule: rules.Rule, ruling: Ruling) -> Ruling:
 
 
 def _judge(claim: Claim, source: Citation, evidence: Evidence, summary: Summary) -> Judgement:
-    cases = list(_rulings(claim, claim.all_rules, evidence, summary))
+    cases = list(_rulings(claim, claim.all_rules, evidence))
     deciding = _deciding(cases)
     others = sorted((each for _, each in cases), key=lambda each: _PRECEDENCE.index(each.verdict))
     experiments = dict.fromkeys(cell.experiment for cell in _named(claim))
@@ -125,11 +124,6 @@ def _judge(claim: Claim, source: Citation, evidence: Evidence, summary: Summary)
         evidence=tuple(name for name in experiments if name in summary.experiments),
         size=min((ruling.size for ruling in deciding), key=_SIZES.index),
     )
-
-
-def _lacking_kernels(cells: list[rules.Reference]) -> Ruling:
-    options = " ".join(dict.fromkeys(f"--kernel {cell.kernel}" for cell in cells if cell.kernel))
-    return Ruling("not-measured", "", f"the run lacks the kernels to compare; use {options}")
 
 
 def _apply(

@@ -29,7 +29,8 @@ def judge_share(rule: rules.Share, cell: Reference, evidence: Evidence) -> Rulin
     whole = ours + theirs if rule.against else 1
     samples = (profile.samples or 0) * whole * stacks.total / profile.stacks.total
     shown = ", ".join(f"{c} {_percent(stacks.categories[c])}" for c in rule.of + rule.against)
-    measured = f"{cell.cell}{cell.kernel and ' on '}{cell.kernel}: {shown}"
+    place = f"{cell.kernel and ' on '}{cell.kernel}{cell.environment and ' in '}{cell.environment}"
+    measured = f"{cell.cell}{place}: {shown}"
     if profile.counted:
         low = high = ours / (whole or 1)
     elif samples < _FEWEST_SAMPLES:
@@ -124,6 +125,14 @@ def judge_fact(rule: rules.Fact, cell: Reference, evidence: Evidence) -> Ruling:
     values = [sample.facts[rule.fact] for sample in samples if rule.fact in sample.facts]
     if not values:
         raise Missing(f"{cell} did not report {rule.fact}")
+    if rule.equals is not None:
+        name = f"{cell.cell}{cell.environment and ' in '}{cell.environment}"
+        found = ", ".join(dict.fromkeys(map(str, values)))
+        return Ruling(
+            "reproduced" if set(values) == {rule.equals} else "contradicted",
+            f"{name}: {rule.fact} {found}",
+            f"{name} should report {rule.fact} {rule.equals}, and reported {found}",
+        )
     seen = sum(map(bool, values))
     return Ruling(
         "reproduced" if bool(seen) == rule.seen else "contradicted",

@@ -9,21 +9,22 @@ from typing import Annotated, ClassVar, Self
 import msgspec
 
 from bytelab_analysis import stats
-from bytelab_analysis.model import Params, Value, spell
+from bytelab_analysis.model import WITH, Params, Value, spell
 from bytelab_analysis.profiles.categories import Category
 
 Factor = Annotated[float, msgspec.Meta(ge=1, le=1e6)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
-_REFERENCE = re.compile(r"([^/@{}]+)/([^/@{}]+)(?:@([^/@{}]+))?")
+_REFERENCE = re.compile(r"([^/@{}]+)/([^/@{}]+)(?:@(?=.)([^/@{}+]*)(?:\+([^/@{}+]+))?)?")
 
 
 @dataclass(frozen=True)
 class Reference:
-    """`EXPERIMENT/CELL`, or `EXPERIMENT/CELL@KERNEL` for a kernel variant."""
+    """`EXPERIMENT/CELL`, which `@KERNEL`, `@+ENVIRONMENT` or `@KERNEL+ENVIRONMENT` may follow."""
 
     experiment: str
     cell: str
     kernel: str
+    environment: str = ""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -37,7 +38,8 @@ class Reference:
         return {key or "name": value for key, _, value in pairs}
 
     def __str__(self) -> str:
-        return f"{self.experiment}/{self.cell}" + (f"@{self.kernel}" if self.kernel else "")
+        place = self.kernel + (WITH + self.environment if self.environment else "")
+        return f"{self.experiment}/{self.cell}" + (f"@{place}" if place else "")
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -118,7 +120,13 @@ class Share(Rule, frozen=True, kw_only=True):
 class Fact(Rule, frozen=True, kw_only=True):
     cell: str
     fact: str
-    seen: bool  # whether it is other than 0 in any round
+    seen: bool | None = None  # whether it is other than 0 in any round
+    equals: int | None = None  # its value in every round
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.seen is None) == (self.equals is None):
+            raise ValueError("give either `seen` or `equals`")
 
 
 class Instruction(Rule, frozen=True, kw_only=True):

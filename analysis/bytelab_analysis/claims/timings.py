@@ -114,7 +114,7 @@ def _versus(cell: Reference, than: Reference, shared: bool = True) -> str:
     """`mode=reuse over mode=write (pv)`: what differs, then what does not."""
     if cell.experiment != than.experiment:
         return f"{cell} over {than}"
-    ours, theirs = ([*side.cell.split(","), side.kernel] for side in (cell, than))
+    ours, theirs = ([*side.cell.split(","), side.kernel, side.environment] for side in (cell, than))
     common = [part for part in ours if part and part in theirs]
     sides = (", ".join(p for p in parts if p and p not in common) for parts in (ours, theirs))
     return " over ".join(sides) + (f" ({', '.join(common)})" if common and shared else "")

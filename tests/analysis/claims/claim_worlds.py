@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+from bytelab.environments.catalogue import builtin
 from bytelab.experiments import catalogue
 from bytelab.install import lab
 from bytelab_analysis.claims.definitions import load_claim_definitions, parse_definition
 from bytelab_analysis.claims.evidence import could_be
 from bytelab_analysis.claims.judge import judge_claims
 from bytelab_analysis.claims.rules import Reference
+from bytelab_analysis.model import WITH
 from bytelab_analysis.perf import layout
 from bytelab_analysis.rundir import load_run, write_plan
 from bytelab_analysis.summary import Summary, matches
@@ -16,6 +18,7 @@ from synthetic import synthetic_run
 DEFINITIONS = load_claim_definitions(lab.source_root().glob("workloads/*/claims.toml"))
 CLAIMS = {each["id"]: parse_definition(each, "plan")[0] for each in DEFINITIONS}
 EXPERIMENTS = catalogue.builtin()
+ENVIRONMENTS = builtin()
 FRAMES = {
     "copy": "rep_movs_alternative",
     "allocate": "alloc_pages",
@@ -28,7 +31,7 @@ FRAMES = {
 
 @dataclass(frozen=True)
 class World:
-    """Each table is keyed by EXPERIMENT/CELL[@KERNEL], where a part of a cell's name will do.
+    """Each table is keyed by a claim's reference to a cell, where a part of a cell's name will do.
 
     The last entry that fits a cell counts. A speed is in GiB/s, and 10 unless given.
     """
@@ -84,9 +87,10 @@ def judge_world(path, world, ids=CLAIMS, experiments=EXPERIMENTS, **run_options)
 
 
 def _look_up(table, experiment, params, target):
+    places = {"", *target.split(WITH)}
     for text, value in reversed(table.items()):
         key = Reference.parse(text)
-        here = key.experiment == experiment and key.kernel in ("", target)
+        here = key.experiment == experiment and {key.kernel, key.environment} <= places
         if here and matches(params, key.params):
             return value
     return None

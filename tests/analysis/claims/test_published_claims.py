@@ -5,16 +5,25 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from claim_worlds import CLAIMS, EXPERIMENTS, World, judge_world, references, refers_to
+from claim_worlds import (
+    CLAIMS,
+    ENVIRONMENTS,
+    EXPERIMENTS,
+    World,
+    judge_world,
+    references,
+    refers_to,
+)
 
 from bytelab.experiments.narrow import within_tier
 from bytelab.run.session import open_session
-from bytelab_analysis.model import Trial
+from bytelab_analysis.model import Footprint, Trial
 from bytelab_analysis.perf import layout
 from bytelab_analysis.perf.layout import Instruction
 from bytelab_analysis.summary import matches
 
 KERNELS = ("stock", "no-psi", "no-mitigations")
+ALLOCATORS = [ENVIRONMENTS["system"], ENVIRONMENTS["mimalloc"]]
 ISAS = ("avx512", "avx2", "sse2")
 REP_MOVSB = Instruction(
     "rep_movs_alternative", 74, True, 0.92, 0.99, "rep movsb %ds:(%rsi),%es:(%rdi)"
@@ -53,6 +62,8 @@ AUTHORS = World(
         "fsread-languages/rust": 2.7,
         "fsread-languages/rust-offset": 6.6,
         "fsread-languages/rust-jemalloc": 6.4,
+        "fsread-languages/rust-jemalloc-16": 2.7,
+        "fsread-offsets-tmpfs/offset=16": 3.5,
         "fsread-languages/rust-opendal": 2.6,
         "fsread-languages/python": 4.1,
         "fsread-languages/python-opendal": 1.9,
@@ -67,6 +78,9 @@ AUTHORS = World(
         "memcpy-mix/copy=serenity-shift": 8,
     },
     fields={
+        "fsread-languages/rust": {"facts": {"buffer_offset": 16}},
+        "fsread-languages/rust-jemalloc-16": {"facts": {"buffer_offset": 16}},
+        "fsread-languages/rust-offset": {"facts": {"buffer_offset": 64}},
         "memcpy-threshold/size=2113": {"facts": {"rep": 1}},
         "pipe-reuse/direct": {"facts": {"wrong_bytes": 0}},
         "pipe-reuse/spliced": {"facts": {"wrong_bytes": 65536}},
@@ -91,6 +105,9 @@ CONTRARY = World(
     speeds={
         "pipe-sizes-write/pipe=1M,buffer=1M": 25,
         "memcpy-fill-isa/sse2": 5,
+        "fsread-languages/rust-jemalloc": 20,
+        "fsread-languages/rust-jemalloc-16": 20,
+        "fsread-languages/rust-offset@+mimalloc": 20,
         "fsread-settings/pages=huge,offset=48": 30,
         "memcpy-mix/copy=serenity-shift": 15,
         "memcpy-serenity/copy=serenity-threshold,size=4096": 5,
@@ -115,6 +132,9 @@ def judged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("worlds")
     return {
         verdict: judge_world(folder / verdict, world, targets=KERNELS, accel="kvm", rounds=6)
+        | judge_world(
+            folder / f"{verdict}-mimalloc", world, ["read-mimalloc"], environments=ALLOCATORS
+        )
         for verdict, world in (("reproduced", AUTHORS), ("contradicted", CONTRARY))
     }
 
@@ -147,6 +167,40 @@ def test_settings_cannot_leave_alone_an_offset_effect_that_is_not_there(tmp_path
     assert "no effect for a setting to leave alone" in found.reason
 
 
+@pytest.mark.parametrize("kernels", [(), ("stock", "no-psi")])
+def test_claims_are_judged_in_the_unchanged_environment_wherever_it_stands(tmp_path, kernels):
+    world = replace(AUTHORS, speeds=AUTHORS.speeds | {"fsread-languages/c@+mimalloc": 50})
+    options = {"targets": kernels, "environments": ALLOCATORS[::-1], "accel": "kvm", "rounds": 6}
+    ids = ["read-offset", "read-mimalloc", "kernel-psi"]
+    found = judge_world(tmp_path, world, ids, **options)
+    assert found["read-offset"].verdict == found["read-mimalloc"].verdict == "reproduced"
+    assert "mimalloc over system" in found["read-mimalloc"].measured
+    assert found["kernel-psi"].verdict == ("reproduced" if kernels else "not-measured")
+
+
+def test_a_claim_about_glibc_is_not_judged_on_another_libc(tmp_path):
+    musl = [ENVIRONMENTS["musl"]]
+    [found] = judge_world(tmp_path, AUTHORS, ["memcpy-threshold"], environments=musl).values()
+    assert found.verdict == "not-measured"
+    assert "--environment system" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"footprint": Footprint(unaffected="it is static")}, "no effect on rust-offset"),
+        ({"footprint": Footprint(not_loaded=["libmimalloc.so"])}, "was not loaded"),
+        ({"facts": {"buffer_offset": 48}}, "buffer_offset 64, and reported 48"),
+    ],
+)
+def test_an_allocator_or_an_offset_that_was_not_observed_is_no_evidence(tmp_path, fields, reason):
+    seen = {"fsread-languages/rust-offset@+mimalloc": {"facts": {"buffer_offset": 64}} | fields}
+    world = replace(AUTHORS, fields=AUTHORS.fields | seen)
+    [found] = judge_world(tmp_path, world, ["read-mimalloc"], environments=ALLOCATORS).values()
+    assert found.verdict == "not-measured"
+    assert reason in found.reason
+
+
 def test_the_kernels_copy_is_not_judged_by_counts_of_user_space(tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "Count", partial(layout.Count, user_only=True))
     [found] = judge_world(tmp_path, AUTHORS, ids=["read-counters"]).values()
@@ -154,8 +208,8 @@ def test_the_kernels_copy_is_not_judged_by_counts_of_user_space(tmp_path, monkey
     assert "user" in found.reason
 
 
-def test_all_38_are_declared_and_none_is_in_decimal_units():
-    assert len(CLAIMS) == 38
+def test_all_41_are_declared_and_none_is_in_decimal_units():
+    assert len(CLAIMS) == 41
     assert not [name for name, claim in CLAIMS.items() if "GB/s" in claim.published]
 
 
@@ -185,7 +239,14 @@ def test_a_default_run_with_no_pmu_or_kernels_can_decide_most_claims_despite_noi
     assert sum(each.verdict == "reproduced" for each in found.values()) >= 22
     assert not [each for each in found.values() if each.verdict == "contradicted"]
     lacking = {name: each.reason for name, each in found.items() if each.verdict == "not-measured"}
-    assert lacking.keys() == {"read-opendal", "read-counters", "read-settings", "kernel-psi"}
+    assert lacking.keys() == {
+        "read-opendal",
+        "read-counters",
+        "read-settings",
+        "read-mimalloc",
+        "kernel-psi",
+    }
+    assert "--environment system --environment mimalloc" in lacking["read-mimalloc"]
     assert "tier default" in lacking["read-opendal"]
     assert "--full" in lacking["read-opendal"]
     assert "no PMU" in lacking["read-counters"]
@@ -195,6 +256,7 @@ def test_a_default_run_with_no_pmu_or_kernels_can_decide_most_claims_despite_noi
 
 def test_emulation_decides_profiles_and_facts_but_no_timing(tmp_path):
     found = judge_world(tmp_path / "run", AUTHORS, targets=KERNELS, accel="tcg", rounds=1)
+    del found["read-mimalloc"]  # it needs environments
     for name, judgement in found.items():
         claim = CLAIMS[name]
         if claim.faster or claim.no_faster or claim.same or claim.same_ratio:

@@ -82,6 +82,13 @@ def test_an_offset_moves_the_buffer_by_that_much(run, file, reader):
     assert moved["buffer_offset"] - plain["buffer_offset"] == 32
 
 
+@pytest.mark.parametrize("reader", ["fsread-rs", "fsread-jemalloc"])
+@pytest.mark.parametrize("offset", [0, 16, 4095])
+def test_a_page_offset_holds_whatever_the_allocator_returned(run, file, reader, offset):
+    [record] = records(run(reader, "--file", file, "--verify", "--page-offset", offset))
+    assert record["facts"]["buffer_offset"] == offset
+
+
 def test_jemalloc_puts_the_buffer_on_a_cache_line(run, file):
     [record] = records(run("fsread-jemalloc", "--file", file, "--verify"))
     assert record["facts"]["buffer_offset"] % 64 == 0

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 
@@ -216,13 +217,15 @@ def test_a_tunable_that_did_not_take_effect_is_a_skip_with_the_reason(run):
 
 
 @on_x86
-def test_the_kernel_hybrid_touches_no_vector_register_and_calls_no_library():
-    source = ROOT / "workloads/memcpy/registers.c"
-    assembly = subprocess.check_output(
-        ["cc", "-O3", "-fno-builtin", "-S", "-o-", source], text=True
-    )
+@pytest.mark.parametrize("compiler", ["cc", "clang"])
+def test_the_kernel_hybrid_touches_no_vector_register_and_calls_no_library(compiler, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    built = tmp_path / "memcpy-registers.o"
+    make(tmp_path, str(built), f"CC={compiler}", "CFLAGS=-O3")
+    assembly = subprocess.check_output(["objdump", "--disassemble", "--reloc", built], text=True)
     assert "rep movsb" in assembly
-    assert not re.search(r"%[xyz]?mm\d|(call|jmp)\s+mem", assembly)
+    assert not re.search(r"%[xyz]?mm\d|\smem(cpy|move)", assembly)
 
 
 @pytest.mark.parametrize(

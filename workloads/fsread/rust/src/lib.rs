@@ -39,22 +39,35 @@ pub fn verify(options: &Options, data: &[u8], buffer: *const u8) {
 
 /// The main function of the readers that differ only in their allocator.
 pub fn read_with_std(program: &str, what: &str) {
-    let more = "  --offset N      start the buffer this far into its allocation";
+    let more = "  --offset N      start the buffer this far into its allocation
+  --page-offset N  start it this far into a page instead, wherever the allocation begins";
     let options = parse_options(program, what, more);
     let offset = options.size("offset", 0) as usize;
     if offset > PAGE {
         fail_usage(format!("--offset must be at most {PAGE}"));
     }
+    let in_page = (options.text("page-offset")).map(|_| options.size("page-offset", 0) as usize);
+    if in_page.is_some_and(|wanted| wanted >= PAGE || offset > 0) {
+        fail_usage(format!(
+            "--page-offset must be below {PAGE}, and does not go with --offset"
+        ));
+    }
     let path = path(&options);
-    let storage = read(path, offset).unwrap_or_else(|error| fail(format!("{path}: {error}")));
+    let (storage, start) =
+        read(path, offset, in_page).unwrap_or_else(|error| fail(format!("{path}: {error}")));
     if options.flag("verify") {
-        verify(&options, &storage[offset..], storage[offset..].as_ptr());
+        verify(&options, &storage[start..], storage[start..].as_ptr());
     }
 }
 
-fn read(path: &str, offset: usize) -> Result<Vec<u8>> {
+/// Returns the allocation, and where in it the file's bytes start.
+fn read(path: &str, offset: usize, in_page: Option<usize>) -> Result<(Vec<u8>, usize)> {
     let mut file = File::open(path)?;
-    let mut storage = vec![0; offset + file.metadata()?.len() as usize];
-    file.read_exact(&mut storage[offset..])?;
-    Ok(storage)
+    let size = file.metadata()?.len() as usize;
+    let mut storage = vec![0; size + in_page.map_or(offset, |_| PAGE)];
+    let address = storage.as_ptr() as usize;
+    let start = in_page.map_or(offset, |wanted| wanted.wrapping_sub(address) % PAGE);
+    storage.truncate(start + size);
+    file.read_exact(&mut storage[start..])?;
+    Ok((storage, start))
 }
