@@ -35,6 +35,9 @@ Timer = Literal["self", "wall", "hyperfine", "pv", "sysbench", "score"]
 Better = Literal["higher", "lower"]
 Delivery = Literal["", "delivered", "discarded"]
 State = Literal["none", "own", "shared"]  # `own` is in its tree or its scratch folder
+Role = Literal[
+    "program", "library", "script", "input", "spare", "installed", "state", "seen", "link", "folder"
+]
 
 
 def spell(value: Value) -> str:
@@ -285,6 +288,31 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Need:
+    """A file, link or folder that was there before a user's cell and its set-up, and that they use.
+
+    They changed a `state` after reading it, and only asked about one that is `seen`. A `spare` is
+    a distribution's library, for which another version will do, and `installed` is its data.
+    """
+
+    role: Role
+    sha256: str | None = None  # None if it is private, too large, or was not read as it is now
+    size: int = 0  # of a folder that was listed, the number of its names
+    executable: bool = False  # of a link: it led to a program that was run
+    target: str = ""  # where a link leads in the end
+    private: bool = False
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What another machine must have to run a user's cell, apart from its own system."""
+
+    folder: str  # in which the cell ran; empty if the lab made it
+    needs: dict[str, Need] = field(default_factory=dict)  # by path
+    incomplete: str = ""  # why it may lack something
+
+
+@dataclass(frozen=True)
 class Footprint:
     """What one untimed run of a cell was seen to do, on one target.
 
@@ -310,6 +338,7 @@ class Footprint:
     strays: list[str] = field(default_factory=list)  # what it ran in place of that build's files
     redirected: list[str] = field(default_factory=list)  # what the lab set to prevent that
     unaffected: str = ""  # why its target's environment did not take effect in it
+    inventory: Inventory | None = None
 
 
 @dataclass

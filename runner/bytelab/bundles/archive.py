@@ -71,7 +71,8 @@ def verify_unpacked(folder: Path) -> None:
 
 def _is_evidence(name: str) -> bool:
     """Whether the lab would read such a file. Notes and a file manager's droppings do no harm."""
-    read = name.startswith((f"{layout.RUN}/", "source/")) and "/." not in name
+    folders = (layout.RUN, "source", layout.FILES, layout.KERNELS, "gate")
+    read = name == layout.FILES_INDEX or (name.split("/")[0] in folders and "/." not in name)
     return read and not name.startswith(f"{layout.RUN}/report/")
 
 

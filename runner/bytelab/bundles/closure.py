@@ -5,7 +5,9 @@ import os
 import subprocess
 from pathlib import Path
 
+from bytelab.environments.catalogue import builtin_specs
 from bytelab.install import lab
+from bytelab.trust.consent import is_built_in
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.model import Plan
 from bytelab_analysis.target_kinds import KERNEL
@@ -16,7 +18,10 @@ def export_closure(plan: Plan, folder: Path) -> list[str]:
     flake = os.environ.get("BYTELAB_FLAKE") or str(lab.source_root())
     outputs = ["bytelab-full" if plan.tier == "full" else "bytelab"]
     # A kernel from a tagged source is not the flake's.
-    outputs += [f"kernel-{name}" for name in plan.targets_of(KERNEL) if "@" not in name]
+    kernels = [] if plan.compares_revisions else map(plan.kernel_of, plan.targets_of(KERNEL))
+    outputs += [f"kernel-{name}" for name in dict.fromkeys(kernels) if "@" not in name]
+    built_in = [each.name for each in plan.environments if is_built_in(each)]
+    outputs += [f"environment-{name}" for name in built_in if builtin_specs()[name].nix]
     built = json.loads(_nix("build", "--no-link", "--json", *(f"{flake}#{o}" for o in outputs)))
     paths = [result["outputs"]["out"] for result in built]
     cache = f"{folder.absolute().as_uri()}?compression=zstd"

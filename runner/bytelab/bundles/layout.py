@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-FORMAT = 1
+FORMAT = 2
 
 TOP = "bytelab-bundle"
 INDEX = "bundle.json"  # always first, so that a newer format is refused before anything is written
@@ -13,6 +13,9 @@ RUN = "run"
 REPORT = "report"
 LOCK = "source/flake.lock"
 PATCH = "source/uncommitted.patch"
+FILES = "files"  # a user's files, each named by its SHA-256
+FILES_INDEX = "files.json"
+KERNELS = "kernels"
 CLOSURE = "closure"  # always last: it is for Nix, and reading stops where it begins
 
 # The limits of a bundle, apart from its closure, and of a compressed run.

@@ -4,6 +4,7 @@ A run is written clean, but only of the secrets that were in the environment at 
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,9 +13,10 @@ from pathlib import Path
 from bytelab.privacy import clean_json, redactor
 from bytelab.privacy.planning import Concealer
 from bytelab_analysis.model import Plan
-from bytelab_analysis.rundir import PLAN, read_json, write_plan
+from bytelab_analysis.rundir import MANIFEST, PLAN, SAMPLES, read_json, write_plan
 
 _Redact = Callable[[str], str]
+_DIGEST = re.compile('"([0-9a-f]{64})"')
 
 
 def redact_run(folder: Path) -> None:
@@ -30,6 +32,14 @@ def redact_run(folder: Path) -> None:
         if (clean := "\n".join(each(part, redact) for part in parts)) != text:
             path.write_bytes(_encoded(clean))
         path.rename(path.with_name(redact(path.name)))  # a profile is named after its cell
+
+
+def withhold_digests(folder: Path, digests: set[str]) -> None:
+    """Takes the digests of private files out of a run, as a short secret can be guessed by one."""
+    for path in (folder / MANIFEST, folder / SAMPLES) if digests else ():
+        text = _decoded(path.read_bytes())
+        clean = _DIGEST.sub(lambda match: "null" if match[1] in digests else match[0], text)
+        path.write_bytes(_encoded(clean))
 
 
 def redact_patch(patch: bytes, as_text: bytes) -> bytes | None:
@@ -54,6 +64,7 @@ def _redact_plan(folder: Path) -> None:
         plan,
         cells=cells,
         experiments=[concealers[e.name].experiment(e) for e in plan.experiments],
+        environments=[Concealer().environment(each) for each in plan.environments],
         trials=[replace(trial, cell=ids.get(trial.cell, trial.cell)) for trial in plan.trials],
     )
     if clean != plan:

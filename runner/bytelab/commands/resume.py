@@ -17,6 +17,7 @@ def command(path: Path, allow_commands: bool) -> int:
     """
     from bytelab.bundles.reading import require_run_directory
     from bytelab.bundles.replay import is_replay, show_replay
+    from bytelab.bundles.replaying import resume_replay
     from bytelab.commands._publish import show_run, with_resume_hint
     from bytelab.driver import resume_run
     from bytelab.revisions.bisect.command import resume_bisection
@@ -27,6 +28,8 @@ def command(path: Path, allow_commands: bool) -> int:
     if is_unfinished(path):
         return resume_bisection(path)
     require_run_directory(path)
-    require_resumable(load_run(path), allow_commands)
-    run = with_resume_hint(path, lambda: resume_run(path))
-    return show_replay(run) if is_replay(path) else show_run(run)
+    run = load_run(path)
+    if is_replay(path):
+        return show_replay(with_resume_hint(path, lambda: resume_replay(run, allow_commands)))
+    require_resumable(run, allow_commands)
+    return show_run(with_resume_hint(path, lambda: resume_run(path)))

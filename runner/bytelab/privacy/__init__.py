@@ -81,6 +81,13 @@ def hide_home(text: str, stand_in: str = "~") -> str:
     return _replaced(text, HomeFinder().spans(text), lambda _: stand_in)
 
 
+def unmarked(text: str) -> str:
+    """A scrubbed text with this user's and this host's names in place of their marks."""
+    for name, mark in _names().items():
+        text = text.replace(mark, name)
+    return text
+
+
 def scrub_command_line(line: str) -> str:
     """The kernel's options without those that identify a disk or a host, and without init's."""
     words = line.partition(" -- ")[0].split()

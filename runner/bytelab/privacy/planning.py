@@ -9,7 +9,16 @@ from bytelab.privacy import home, redactor, tokens, variables
 from bytelab.privacy.finder import Finder, Span, finder
 from bytelab.privacy.spellings import WORD_BREAK, spell, variable_of
 from bytelab_analysis import model
-from bytelab_analysis.model import Cell, Experiment, Params, Pipeline, Scoring, Value
+from bytelab_analysis.model import (
+    Cell,
+    Environment,
+    Experiment,
+    Params,
+    Pipeline,
+    Plan,
+    Scoring,
+    Value,
+)
 
 
 def declare_secrets(cells: Iterable[Cell]) -> None:
@@ -50,6 +59,20 @@ class Concealer:
             env={key: self.tokenised(value) for key, value in cell.env.items()},
             cwd=self.tokenised(cell.cwd),
             score=cell.score and self._scoring(cell.score),
+        )
+
+    def environment(self, environment: Environment) -> Environment:
+        if not environment.source:
+            return environment
+        return replace(
+            environment,
+            description=self._redact(environment.description),
+            env={key: self.tokenised(value) for key, value in environment.env.items()},
+            preload=[self.tokenised(path) for path in environment.preload],
+            libc=self.tokenised(environment.libc),
+            cc=self.tokenised(environment.cc),
+            cflags=self.tokenised(environment.cflags),
+            python=self.tokenised(environment.python),
         )
 
     def experiment(self, experiment: Experiment) -> Experiment:
@@ -128,6 +151,16 @@ def secrets_read(cell: Cell) -> list[str]:
 
 def variables_read(cells: Iterable[Cell]) -> list[str]:
     return sorted({variable_of(label) for cell in cells for label in secrets_read(cell)})
+
+
+def as_cell(environment: Environment) -> Cell:
+    """An environment's texts in a cell, for whatever seeks the tokens in cells."""
+    words = [*environment.preload, environment.libc, environment.cc, environment.cflags]
+    return Cell("", environment.name, {}, [[*words, environment.python]], env=environment.env)
+
+
+def with_environments(plan: Plan) -> list[Cell]:
+    return [*plan.cells, *map(as_cell, plan.environments)]
 
 
 def missing_variables(cells: Iterable[Cell]) -> list[str]:

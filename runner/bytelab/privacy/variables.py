@@ -31,6 +31,7 @@ _SETTING = re.compile(
     r"|\b(?:bearer|basic) ([\w.~+/=-]{8,})",
     re.I,
 )
+_ASSIGNMENT = re.compile(r"""\b([\w.-]{1,60})["']?[ \t]*[=:][ \t]*(["']?)([^\s"',;]+)""")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _DEFAULTS = re.compile(
     r"password|postgres|changeme|disabled|required|optional|localhost|undefined|anonymous", re.I
@@ -79,6 +80,25 @@ def secret_parts(name: str, value: str) -> list[str]:
     parts += [part for part in found if is_distinctive(part) and not _is_path(part)]
     decoded = [plain for part in parts if is_distinctive(plain := unquote(part))]
     return [part for part in dict.fromkeys(parts + decoded) if part != value and part[0] != "$"]
+
+
+def holds_credential(text: str, with_settings: bool, is_code: bool) -> bool:
+    """Whether a file's text holds an issued token or, `with_settings`, sets a password.
+
+    In code only a quoted value counts, or one of a variable in capitals: others are expressions.
+    """
+    if _ISSUED.search(text):
+        return True
+    if not with_settings:
+        return False
+    values = [login[2] for login in _LOGIN.finditer(text) if login[0].startswith("://")]
+    values += [
+        value
+        for name, quote, value in _ASSIGNMENT.findall(text)
+        if _SURE_NAME.search(name) and is_secret(name, value)
+        if quote or name.isupper() or not is_code
+    ]
+    return any(is_distinctive(v) and not re.search(r"^[$%<]|[({\[]|^[\d.]+$", v) for v in values)
 
 
 def declare(name: str, value: str) -> None:

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 
 from bytelab.install import lab
-from bytelab.privacy.planning import variables_read
+from bytelab.privacy.planning import variables_read, with_environments
 from bytelab.privacy.variables import DECLARED
 from bytelab_analysis.rundir import Run
 
@@ -21,7 +21,9 @@ def remember(run: Run) -> None:
     The note holds the secrets that an experiment file spelt out, since the plan does not. Those of
     the environment are never written down.
     """
-    names = [name for name in variables_read(run.plan.cells) if name.startswith(DECLARED)]
+    names = [
+        name for name in variables_read(with_environments(run.plan)) if name.startswith(DECLARED)
+    ]
     with contextlib.suppress(OSError):
         note = _note(run)
         note.parent.mkdir(parents=True, exist_ok=True)
@@ -45,5 +47,5 @@ def started_here(run: Run) -> bool:
 
 
 def _note(run: Run) -> Path:
-    identity = ascii((run.path.resolve(), run.plan.cells))
+    identity = ascii((run.path.resolve(), run.plan.cells, *run.plan.environments))
     return lab.cache_dir() / "unfinished" / hashlib.sha256(identity.encode()).hexdigest()

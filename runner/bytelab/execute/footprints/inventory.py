@@ -79,7 +79,7 @@ class Stocktaking:
         needs, allowance = {}, MAX_HASHED
         for path in order[:MAX_NEEDS]:
             need = found[path]
-            private = need.role != "folder" and not is_machines(path) and bool(judge.by_name(path))
+            private = not is_machines(path) and bool(judge.by_name(path))
             if need.role == "link":
                 need = replace(need, target=spell(need.target))
             elif need.role not in ("folder", "seen"):
@@ -90,12 +90,13 @@ class Stocktaking:
                 elif need.role != "state" and need.size <= allowance:
                     allowance -= need.size
                     need = replace(need, sha256=digest(path))
-            if not (private and need.role == "seen"):
+            if not (private and need.role in ("folder", "seen")):
                 needs[spell(path)] = replace(need, private=private)
         gaps = sorted(self._command.unseen) + [f"set-up: {w}" for w in sorted(self._set_up.unseen)]
         if len(found) > MAX_NEEDS:
             gaps.append(f"it uses {len(found):,} files, and only {MAX_NEEDS:,} are recorded")
-        return Inventory(spell(self._cwd), dict(sorted(needs.items())), "; ".join(gaps))
+        folder = "" if f"{self._cwd}/".startswith(self._elsewhere) else spell(self._cwd)
+        return Inventory(folder, dict(sorted(needs.items())), "; ".join(gaps))
 
     def _found(self) -> Iterator[tuple[str, Need]]:
         trace, roles = self._all, self._roles()
@@ -127,7 +128,7 @@ class Stocktaking:
                         continue
                     role = "state"
                 elif self._set_up.unseen and status.st_ctime_ns > _LAB_STARTED_NS:
-                    role = role and "state"  # the part of the set-up that went unseen made it
+                    continue  # the part of the set-up that went unseen made it
                 executable = bool(status.st_mode & stat.S_IXUSR)
                 yield path, Need(role or "seen", None, status.st_size, executable)
 
@@ -145,7 +146,11 @@ class Stocktaking:
         preloads = {os.path.basename(entry) for entry in self._command.preloaded}
         asked = {os.path.realpath(p) for p in trace.needs if os.path.basename(p) in preloads}
         for path, programs in trace.mapped.items():
-            if path in kept or path in trace.executed or C_LIBRARY.fullmatch(os.path.basename(path)):
+            if (
+                path in kept
+                or path in trace.executed
+                or C_LIBRARY.fullmatch(os.path.basename(path))
+            ):
                 continue
             if path in asked or programs & measured:
                 kept[path] = "library"
