@@ -14,6 +14,7 @@ from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import differences
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Result, Summary, compare
+from bytelab_analysis.wording.environments import definitions
 from bytelab_analysis.wording.figures import command_line
 
 CAVEAT = (
@@ -83,7 +84,7 @@ def compare_summaries(
 
 def _environment(run: Run) -> dict[str, Any]:
     kept = {key: value for key, value in run.manifest.items() if key not in _NOT_ENVIRONMENT}
-    return kept | {"rounds": run.plan.rounds}
+    return kept | {"rounds": run.plan.rounds} | definitions(run.plan)
 
 
 def _loads(baseline: Run, candidate: Run) -> list[tuple[str, Any, Any]]:

@@ -93,8 +93,9 @@ class Comparison:
     @property
     def instructions(self) -> Metric:
         """Those that judge it, if it was counted. An environment changes user space's as well."""
-        is_alike = self.candidate.environment == self.baseline.environment
-        return KERNEL_INSTRUCTIONS if is_alike else ALL_INSTRUCTIONS
+        has_environment = self.candidate.environment or self.baseline.environment
+        may_differ = self.across_environments or (self.kind == "run" and has_environment)
+        return ALL_INSTRUCTIONS if may_differ else KERNEL_INSTRUCTIONS
 
     def by(self, metric: Metric) -> "Comparison | None":
         """The same two results, compared in another metric."""
@@ -294,8 +295,19 @@ class Summary:
             if target in (None, result.target) and matches(result.params, where or {})
         ]
 
+    @cached_property
+    def base_targets(self) -> dict[str, str]:
+        """For each later kernel or build, the first one's target in the same environment."""
+        plan = self.run.plan
+        return {
+            target: base
+            for target in plan.targets
+            for base, kind in plan.baselines_of(target)
+            if kind != ENVIRONMENT.comparison
+        }
+
     def changed_functions(self, target: str) -> list[str] | None:
-        """The kernel functions that differ from the first target's; None if that is not known."""
+        """The kernel functions that differ from the first kernel's; None if that is not known."""
         names = self.run.manifest.get("targets", {}).get(target, {}).get("changed_functions")
         return [*map(str, names)] if isinstance(names, list) else None
 
@@ -339,7 +351,7 @@ class Summary:
         if not self.experiments[experiment].search:
             return None
         finalists = [r for r in self.select(experiment) if r.status == "ok" and not r.mode.emulated]
-        finalists = [result for result in finalists if result.speeds]
+        finalists = [result for result in finalists if result.speeds and not result.unaffected]
         return max(finalists, key=lambda r: statistics.median(r.speeds.values()), default=None)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Which kernel functions gained and lost, in each count, from one kernel to another."""
+"""Which kernel functions gained and lost, in each count, from one target to another."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -54,24 +54,27 @@ class Changes:
 
 
 def changes(summary: Summary) -> list[Changes]:
-    """For each counted cell that two kernels ran, in the order of the plan.
+    """For each counted cell that two targets ran, in the order of the plan.
 
     A cell that spins or runs for a set time is left out, since its counts say nothing of its work.
     """
-    cells: dict[tuple[str, str, str], list[Comparison]] = defaultdict(list)
+    cells: dict[tuple[str, str, str, str], list[Comparison]] = defaultdict(list)
     for comparison in summary.comparisons:
         ours, sides = comparison.candidate, (comparison.candidate, comparison.baseline)
         spins = any(side.facts.get("spins") for side in sides)
         across = comparison.across_targets and not comparison.has_doubt(UNEQUAL_WORK)
-        if across and ours.mode.counted and ours.planned and not spins:
-            cells[ours.experiment, ours.planned.name, ours.target].append(comparison)
+        if across and ours.mode.counted and ours.planned and not (spins or comparison.unaffected):
+            key = ours.experiment, ours.planned.name, comparison.baseline.target, ours.target
+            cells[key].append(comparison)
     profiles = Profiles(summary.run) if cells else None
     found = []
-    for (experiment, cell, target), comparisons in cells.items():
-        baseline = comparisons[0].baseline.target
+    for (experiment, cell, baseline, target), comparisons in cells.items():
         old, new = (profiles and profiles.stage(experiment, cell, 0, t) for t in (baseline, target))
         if old and new:
-            patched = {*map(function_name, summary.changed_functions(target) or [])}
+            changed = (
+                [] if comparisons[0].across_environments else summary.changed_functions(target)
+            )
+            patched = {*map(function_name, changed or [])}
             found.append(_changes(old, new, comparisons, patched))
     return found
 

@@ -15,11 +15,10 @@ class Coverage:
 
 
 def coverage(summary: Summary, target: str = "") -> Coverage | None:
-    """Of `target`, or else the run's second, against its first. None unless a patch was traced."""
-    base, *others = summary.run.plan.targets
-    if not others:
+    """Of `target`, or else the second kernel, against the first. None unless a patch was traced."""
+    target = target or next(iter(summary.base_targets), "")
+    if not (base := summary.base_targets.get(target)):
         return None
-    target = target or others[0]
     changed = summary.changed_functions(target)
     # The target's results come last, so the base's figure remains only for code that was removed.
     results = [r for side in (base, target) for r in summary.results if r.target == side]

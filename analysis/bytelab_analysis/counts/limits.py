@@ -11,6 +11,10 @@ _BLIND_SPOTS = (
 )
 _BULK = "Bulk bytes are what string instructions copied or filled."
 _HIDDEN = "Locked operations, barriers, switches and misaligned copies are counted, but not priced."
+_ENVIRONMENTS = (
+    "Environments are judged by user and kernel instructions together. Functions, locked "
+    "operations and barriers are known only for the kernel."
+)
 _MOST_NAMED = 4
 
 
@@ -25,6 +29,8 @@ def caveats(summary: Summary) -> list[str]:
 
     hidden = [_HIDDEN] if any(LOCKED in result.metrics for result in counted) else []
     found = [" ".join([_BLIND_SPOTS, _BULK, *hidden])] if counted else []
+    if counted and summary.run.plan.environments[1:]:
+        found.append(_ENVIRONMENTS)
     if whole := cells(lambda result: result.facts.get("counted") == "whole processes"):
         found.append(f"Counted as whole processes, start-up and exit included: {whole}.")
     if spinning := cells(lambda result: result.facts.get("spins")):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +31,7 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[Entry] | str]  # a string is a heading for the rows after it
     prose: bool = False  # sentences rather than figures: set flush left
+    terse: bool = False  # a terminal drops its intervals sooner than split it
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ def without_empty_columns(table: Table) -> Table:
     rows = [row for row in table.rows if not isinstance(row, str)]
     blank = Entry()
     used = [i for i in range(len(table.headers)) if any(row[i] != blank for row in rows)]
-    return Table(
-        [table.headers[i] for i in used],
-        [row if isinstance(row, str) else [row[i] for i in used] for row in table.rows],
-        table.prose,
+    return replace(
+        table,
+        headers=[table.headers[i] for i in used],
+        rows=[row if isinstance(row, str) else [row[i] for i in used] for row in table.rows],
     )

@@ -3,6 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.cells import cell_len
@@ -106,12 +107,15 @@ def _write_figures(table: Table, out: Console) -> None:
     rows = [[Entry(row)] if isinstance(row, str) else row for row in table.rows]
     indent = "  " if any(isinstance(row, str) for row in table.rows) else ""
     names = [indent + _name(row[0]) if row[1:] else row[0].text for row in rows]
-    columns = [
-        _aligned(header, [row[index] if row[1:] else Entry() for row in rows])
+    entries = [
+        (header, [row[index] if row[1:] else Entry() for row in rows])
         for index, header in enumerate(table.headers)
         if index
     ]
+    columns = [_aligned(header, own) for header, own in entries]
     room = out.width - min(max(map(cell_len, [table.headers[0], *names])), _LEAST_FOR_NAMES)
+    if table.terse and [*_parts(columns, room)][1:]:
+        columns = [_aligned(h, [replace(e, detail="") for e in own]) for h, own in entries]
     for place, part in enumerate(_parts(columns, room)):
         if place:
             out.line()

@@ -30,7 +30,7 @@ def write(run: Run, out: TextIO) -> None:
     for name, experiment in summary.experiments.items():
         further = summary.further_metrics(experiment)
         for result in summary.select(name):
-            if result.status != "ok":
+            if result.status != "ok" or result.unaffected:
                 continue
             benchmarks[_name(result)] = {
                 _MEASURES.get(metric.name, metric.key): _values(estimate)

@@ -43,10 +43,12 @@ def _direction(metric: Metric, result: Result) -> str:
 def write(run: Run, out: TextIO) -> None:
     summary = Summary(run)
     place, declared = None, {""}
-    for result in summary.results:
+    for result in (result for result in summary.results if not result.unaffected):
         if place != (result.target, result.accel):
             place = result.target, result.accel
             out.write(f"target: {_word(result.target)}\naccel: {result.accel}\n")
+            if result.environment:
+                out.write(f"environment: {_word(result.environment.name)}\n")
         experiment = summary.experiments.get(result.experiment)
         further = summary.further_metrics(experiment) if experiment else []
         metrics = [summary.metric(result), *further]

@@ -3,6 +3,7 @@
 import csv
 from typing import TextIO
 
+from bytelab_analysis.grouping import group_samples
 from bytelab_analysis.model import Sample, Value, spell
 from bytelab_analysis.results.metrics import METRICS, metric_of_score
 from bytelab_analysis.rundir import Run
@@ -39,11 +40,17 @@ def write(run: Run, out: TextIO) -> None:
     rows = csv.writer(out)
     headers = [*_COLUMNS, *(f"param.{k}" for k in params), *(f"fact.{k}" for k in facts)]
     headers += [f"metric.{metric.key}" for metric in metrics]
-    rows.writerow([*headers, "score", "score_unit", "score_better"] if scored else headers)
+    headers += ["score", "score_unit", "score_better"] if scored else []
+    results = group_samples(run) if run.plan.environments else []
+    unaffected = {(r.experiment, r.name, r.target): r.unaffected for r in results}
+    rows.writerow([*headers, "environment", "unaffected"] if run.plan.environments else headers)
     for sample in run.samples:
         values = [getattr(sample, column) for column in _COLUMNS]
         values += [sample.params.get(key, "") for key in params]
         values += [sample.facts.get(key, "") for key in facts]
         values += ["" if (value := m.read(sample)) is None else value for m in metrics]
         values += _score(sample) if scored else []
+        if environment := run.plan.environment_of(sample.target):
+            cell = sample.experiment, sample.cell, sample.target
+            values += [environment.name, unaffected.get(cell, "")]
         rows.writerow(map(_field, values))

@@ -14,7 +14,7 @@ def write(run: Run, out: TextIO) -> None:
         why = "; ".join(profiles.missing()) or "none of its cells has `profile = true`"
         raise InputError(f"{run.path} holds no stacks: {why}")
     for profile in profiles.all:
-        target = profile.target if len(run.plan.targets) > 1 else ""
+        target = profile.target if run.plan.targets[1:] or run.plan.environments else ""
         names = (target, profile.experiment, profile.cell, profile.role)
         root = ";".join(clean_frame(name) for name in names if name)
         out.writelines(f"{root};{line}\n" for line in profile.stacks.folded())

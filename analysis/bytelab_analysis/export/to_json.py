@@ -13,6 +13,7 @@ from bytelab_analysis.report.patch import patches
 from bytelab_analysis.results.metrics import SPEED, metric_of_score
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.wording.environments import recorded
 from bytelab_analysis.wording.figures import how_far
 from bytelab_analysis.wording.floors import why_no_ratio
 from bytelab_analysis.wording.premises import premise_notes
@@ -23,12 +24,18 @@ _NO_SPEED = dict.fromkeys(("ratio", "low", "high")) | {
 }
 
 
+def _environment_of(result: Result) -> str | None:
+    return result.environment.name if result.environment else None
+
+
 def _cell(summary: Summary, result: Result) -> dict[str, Any]:
     ceiling = summary.ceiling(result)
     return {
         "experiment": result.experiment,
         "cell": result.name,
         "target": result.target,
+        "environment": _environment_of(result),
+        "unaffected": result.unaffected,
         "accel": result.accel,
         "params": result.params,
         "status": result.status,
@@ -64,6 +71,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     if scale and not scale.is_speed:
         speed = comparison.by(metric_of_score(scale))
     shared = [m for m in comparison.candidate.metrics if m in comparison.baseline.metrics]
+    shared += [comparison.instructions] if comparison.metric.counted else []
     return {
         "experiment": comparison.candidate.experiment,
         "kind": comparison.kind,
@@ -71,6 +79,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "target": comparison.candidate.target,
         "baseline": comparison.baseline.name,
         "baseline_target": comparison.baseline.target,
+        "environment": _environment_of(comparison.candidate),
+        "baseline_environment": _environment_of(comparison.baseline),
         **(_judged(speed) if speed else _NO_SPEED),
         "doubts": [doubt.name for doubt in comparison.doubts],
         "stalls": speed.stalls if speed else None,
@@ -90,6 +100,7 @@ def write(run: Run, out: TextIO) -> None:
         "partial": run.partial,
         "kind": run.plan.kind,
         "quality": judge_quality(summary),
+        "environments": [asdict(each) | recorded(run, each) for each in run.plan.environments],
         "notes": premise_notes(summary),
         "cells": [_cell(summary, result) for result in summary.results],
         "comparisons": [_comparison(comparison) for comparison in summary.comparisons],

@@ -22,6 +22,7 @@ from bytelab_analysis.revisions.gate import load_gate
 from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Result, Summary
+from bytelab_analysis.wording.environments import unaffected_lines, version_lines
 from bytelab_analysis.wording.figures import how_far, result_label
 from bytelab_analysis.wording.premises import premise_notes
 from bytelab_analysis.wording.ratios import how_to_read, with_metric
@@ -65,7 +66,7 @@ def _body(summary: Summary, comparisons: list[Comparison]) -> Iterator[Block]:
     clear = [c for c in comparisons if c.verdict in ("slower", "faster")]
     clear.sort(key=lambda c: (c.verdict != "slower", -abs(math.log(c.ratio.median))))
     undecided = [c for c in comparisons if c.verdict == "inconclusive"]
-    undecided = [c for c in undecided if not c.has_doubt(NOT_EXERCISED)]
+    undecided = [c for c in undecided if not (c.has_doubt(NOT_EXERCISED) or c.unaffected)]
     undecided.sort(key=lambda c: (not c.doubts, c.ratio.median))
     rows: list[Sequence[Entry] | str] = []
     for heading, group in (("changed", clear), ("could not be decided", undecided)):
@@ -75,7 +76,8 @@ def _body(summary: Summary, comparisons: list[Comparison]) -> Iterator[Block]:
     if not comparisons:
         alone = [[Entry(_label(r)), result_entry(r, summary.metric(r))] for r in summary.results]
         yield Table(["cell", "median (95% interval)"], alone)
-    yield Items([*problem_lines(summary.run), *premise_notes(summary)])
+    unaffected = unaffected_lines(summary.results)
+    yield Items([*problem_lines(summary.run), *unaffected, *premise_notes(summary)])
 
 
 def _row(comparison: Comparison) -> list[Entry]:
@@ -97,4 +99,5 @@ def _footnote(run: Run) -> Text:
     sentences = [f"Measured on {machine}."] if (machine := machine_in_words(run)) else []
     if is_busy(run.manifest.get("load", {})) and not run.plan.counted:
         sentences.append("The machine was busy.")
+    sentences += [f"In {name}: {text}." for name, text in version_lines(run)]
     return Text(" ".join(sentences))

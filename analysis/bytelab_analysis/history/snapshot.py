@@ -9,6 +9,7 @@ from bytelab_analysis.modes import MODES, Accel, Mode
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.wording.environments import definitions
 from bytelab_analysis.wording.figures import shown_metric
 
 _CIRCUMSTANCES = ("bytelab", "source", "machine", "cpus", "tools", "build", "programs", "targets")
@@ -40,12 +41,12 @@ class Snapshot:
 
 
 def take_snapshot(run: Run) -> Snapshot:
-    """Emulated timings mean nothing, and a cell that failed has no figure for this run."""
+    """Emulated timings mean nothing, nor does a cell that failed or ran without its environment."""
     summary, medians = Summary(run), {}
     for result in summary.results:
         metric = shown_metric(result, summary.metric(result))
         values = result.values(metric).values()
-        if values and result.status == "ok" and not result.mode.emulated:
+        if values and result.status == "ok" and not (result.mode.emulated or result.unaffected):
             place = (result.experiment, result.name, result.target, result.accel)
             key = SeriesKey(*place, metric.name, metric.unit_of(result.ok[0]))
             medians[key] = max(statistics.median(values), metric.floor)
@@ -55,7 +56,9 @@ def take_snapshot(run: Run) -> Snapshot:
         started=manifest.get("started", ""),
         machine=_machine(manifest),
         medians=medians,
-        circumstances=flatten({key: manifest.get(key) for key in _CIRCUMSTANCES}),
+        circumstances=flatten(
+            {key: manifest.get(key) for key in _CIRCUMSTANCES} | definitions(run.plan)
+        ),
         load=manifest.get("load", {}),
     )
 

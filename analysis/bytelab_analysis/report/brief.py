@@ -10,11 +10,16 @@ from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.cliffs import cliff_headlines
 from bytelab_analysis.report.sections.counts import brief_counts
+from bytelab_analysis.report.sections.environment_tables import (
+    against_baselines,
+    brief_across_environments,
+)
+from bytelab_analysis.report.sections.environments import brief_environments
 from bytelab_analysis.report.sections.patch import brief_patches
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
 from bytelab_analysis.report.sections.transports import transports_section
-from bytelab_analysis.report.subjects import Subject, load_subjects
+from bytelab_analysis.report.subjects import Subject, by_environment, load_subjects
 from bytelab_analysis.results.doubts import NOT_EXERCISED
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Summary
@@ -31,7 +36,7 @@ def brief_account(run: Run) -> list[Section]:
     only_headlines = run.plan.headlines_only
     room = _ROOM_FOR_HEADLINES if only_headlines else _ROOM
     sections = [
-        _untitled([*room.fit(_experiment(subject, experiment))])
+        _untitled([*room.fit(_experiment(subject, experiment, room.rows or 0))])
         for experiment in run.plan.experiments
         if experiment.headline or not only_headlines
     ]
@@ -40,7 +45,8 @@ def brief_account(run: Run) -> list[Section]:
     if subject.cliffs:
         sections.append(Section("", "Cliffs", [*cliff_headlines(subject.cliffs)]))
     sections += brief_patches(subject.summary)
-    sections += [transports_section([subject]), *brief_counts(subject.summary), _quality(subject)]
+    sections += [transports_section([subject]), *brief_counts(subject.summary)]
+    sections += [*brief_environments(subject), _quality(subject)]
     return [section for section in sections if section.blocks]
 
 
@@ -54,26 +60,33 @@ def _untitled(blocks: Sequence[Block]) -> Section:
     return Section("", "", blocks)
 
 
-def _experiment(subject: Subject, experiment: Experiment) -> Iterator[Block]:
+def _experiment(subject: Subject, experiment: Experiment, most_rows: int) -> Iterator[Block]:
     summary, name = subject.summary, experiment.name
     columns = [column for column in subject.columns if any(r.ok for r in column.results(name))]
     comparisons = [c for c in summary.comparisons if c.candidate.experiment == name]
-    if columns[1:]:
-        yield from side_by_side(experiment, columns, brief=True)
+    for group in by_environment(columns):
+        yield from side_by_side(experiment, group, brief=True)
     has_own_tables = experiment.show or any(c.kind == "baseline" for c in comparisons)
-    if not columns[1:] or (has_own_tables and not subject.run.plan.counted):
-        for column in columns:
-            yield from results_table(experiment, column, brief=True)
+    has_own_tables = has_own_tables and not subject.run.plan.counted
+    for group in subject.by_kernel:
+        present = [column for column in group if column in columns]
+        if present[1:]:
+            yield from brief_across_environments(experiment, present, most_rows)
+            yield from [against_baselines(experiment, present)] if has_own_tables else []
+        elif present and (has_own_tables or not columns[1:]):
+            yield from results_table(experiment, present[0], brief=True)
     if not (columns[1:] and subject.run.plan.counted):
         yield Items([*_noise_floor(comparisons)])
     if not all(comparison.paired for comparison in comparisons):
         yield Text("unpaired: the commands did not take turns, so drift looks like a difference")
     asked = [c for c in comparisons if not c.doubts or is_asked(summary, c)]
     notes = dict.fromkeys(c.note for c in asked if c.note and not c.doubts)
-    exercised = (c for c in asked if not c.has_doubt(NOT_EXERCISED))  # the rest are told once
-    yield Items([*notes, *doubt_lines(exercised)])
+    # The rest are told once for the whole run.
+    own = (c for c in asked if not (c.has_doubt(NOT_EXERCISED) or c.unaffected))
+    yield Items([*notes, *doubt_lines(own)])
     if (best := summary.winner(name)) and best.planned:
-        yield Text(f"fastest here: {command_line(best.planned)}")
+        where = f", in {best.target}" if best.environment else ""
+        yield Text(f"fastest here{where}: {command_line(best.planned)}")
 
 
 def _noise_floor(comparisons: Sequence[Comparison]) -> Iterator[str]:

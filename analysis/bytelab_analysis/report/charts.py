@@ -130,7 +130,10 @@ class _Drawing:
             for result in results:
                 if all(key in result.params for key in needed):
                     group = GROUPS[group_of(result)] if mixed else ""
-                    facets[" · ".join(filter(None, [side, group, _name(result, keys)]))] += [result]
+                    where = f"{side} (no effect)" if result.unaffected else side
+                    facets[" · ".join(filter(None, [where, group, _name(result, keys)]))] += [
+                        result
+                    ]
         return facets
 
     def _others(self, *taken: str) -> list[str]:
@@ -149,7 +152,12 @@ class _Drawing:
             by_line = by_line[:-1]
         facets = self._facets(others[len(by_line) :], [key])
         drawn = [result for results in facets.values() for result in results]
-        names = dict.fromkeys(_name(result, by_line) for result in drawn)
+        line_of = {id(result): _name(result, by_line) for result in drawn}
+        if not others and len(facets) <= COLOURS and all(result.environment for result in drawn):
+            # Each environment has a single line, so they share a panel.
+            line_of = {id(result): side for side, results in facets.items() for result in results}
+            facets = {"": drawn}
+        names = dict.fromkeys(line_of.values())
         paints = {name: colour(index) for index, name in enumerate(names)}
 
         ticks = self.values[key]
@@ -166,7 +174,7 @@ class _Drawing:
             points: dict[str, list[Point]] = defaultdict(list)
             for result in sorted(results, key=lambda r: places[spell(r.params[key])]):
                 at = places[spell(result.params[key])]
-                points[_name(result, by_line)].append(Point(at, *self._figures(result)))
+                points[line_of[id(result)]].append(Point(at, *self._figures(result)))
             series = [Series(paints[name], line) for name, line in points.items()]
             panels.append(model.Lines(title, series, axis, self.unit, reach, ticks * ordinal))
         caption = self._caption("higher", "lower")

@@ -10,6 +10,7 @@ from bytelab_analysis.revisions.machine import machine_in_words
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.target_kinds import KERNEL
+from bytelab_analysis.wording.environments import version_lines
 from bytelab_analysis.wording.words import counted, listed
 
 _OPTION = re.compile(r"^CONFIG_(\w+)=(.*)$", re.MULTILINE)
@@ -19,6 +20,7 @@ _COMPILER = "CC_VERSION_TEXT"
 def circumstances(run: Run) -> Iterator[str]:
     """Lines of the form `Topic: facts`."""
     yield from _kernels(run)
+    yield from (f"Environment {name}: {text}" for name, text in version_lines(run))
     modes, described = {s.mode for s in run.samples}, run.manifest.get("targets", {}).values()
     qemu = f"QEMU {listed(sorted({str(d['qemu']) for d in described if 'qemu' in d}))}".strip()
     if COUNTED in modes:
@@ -42,9 +44,14 @@ def circumstances(run: Run) -> Iterator[str]:
 
 
 def _kernels(run: Run) -> Iterator[str]:
-    targets = run.plan.targets_of(KERNEL)
-    options = {target: _options(run, target) for target in targets}
-    yield from _by_target("Kernel", {target: _kernel(run, target) for target in targets})
+    described = run.manifest.get("targets", {})
+    # The fullest description comes last and so wins: a missing environment's target has none.
+    kernels = dict.fromkeys(map(run.plan.kernel_of, run.plan.targets_of(KERNEL)), "")
+    for target in sorted(run.plan.targets_of(KERNEL), key=lambda t: len(described.get(t, {}))):
+        kernels[run.plan.kernel_of(target)] = target
+    targets = [*kernels]
+    options = {name: _options(run, name) or _options(run, t) for name, t in kernels.items()}
+    yield from _by_target("Kernel", {name: _kernel(run, t) for name, t in kernels.items()})
     yield from _by_target(
         "Compiler", {t: found.get(_COMPILER, "").strip('"') for t, found in options.items()}
     )

@@ -11,6 +11,7 @@ from itertools import groupby
 from bytelab_analysis.counts import Changes, changes, format_shift
 from bytelab_analysis.document.blocks import Block, Command, Entry, Items, Section, Table, Text
 from bytelab_analysis.document.shortening import Room
+from bytelab_analysis.model import Plan
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.report.circumstances import circumstances
 from bytelab_analysis.report.patch import patches
@@ -19,7 +20,14 @@ from bytelab_analysis.report.sections.patch import by_experiment, patch_lines, s
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.tally import tally_of
 from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
-from bytelab_analysis.results.metrics import KERNEL_INSTRUCTIONS, count_unit, from_and_to
+from bytelab_analysis.results.metrics import (
+    ALL_INSTRUCTIONS,
+    KERNEL_INSTRUCTIONS,
+    USER_INSTRUCTIONS,
+    Metric,
+    count_unit,
+    from_and_to,
+)
 from bytelab_analysis.revisions.bisection import load_bisection
 from bytelab_analysis.revisions.gate import CellOutcome, GateOutcome, cell_label, load_gate
 from bytelab_analysis.rundir import Run
@@ -27,10 +35,11 @@ from bytelab_analysis.rundir.command import run_command
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Comparison, Summary
 from bytelab_analysis.units import format_percent
-from bytelab_analysis.wording.figures import format_result, how_far
+from bytelab_analysis.wording.environments import unaffected_lines
+from bytelab_analysis.wording.figures import format_result, how_far, result_label
 from bytelab_analysis.wording.floors import why_no_ratio
 from bytelab_analysis.wording.premises import premise_notes
-from bytelab_analysis.wording.ratios import how_to_read, spell_ratio, with_metric
+from bytelab_analysis.wording.ratios import how_to_read, ratio_and_verdict, spell_ratio, with_metric
 from bytelab_analysis.wording.words import counted, listed
 
 _REGRESSION, _IMPROVEMENT, _OPEN = "(R)", "(I)", "(?)"
@@ -70,9 +79,9 @@ def mail_blocks(run: Run) -> Iterator[Block]:
         headline, sides, again = bisection.headline, [*bisection.account], bisection.reproduce
     else:
         rows = [*map(_row, compared)]
-        first, *later = run.plan.targets
-        sides = [f"Base: {first}", f"Against it: {listed(later)}"] if later else []
+        sides = [*_sides(run.plan)]
         headline, again = tally_of(summary, compared), run_command(run.plan, run.plan.experiments)
+    rows = [row for row in rows if not row.comparison.unaffected]
     shown = [row for row in rows if row.exercised]
     yield Text(headline)
     yield Items([*sides, *circumstances(run)])
@@ -92,6 +101,14 @@ def mail_blocks(run: Run) -> Iterator[Block]:
         yield Section("", "To repeat it:", [Command(again)])
     elif run.plan.kind == "measure":
         yield Section("", "To repeat it, from the run's folder:", [Command("bytelab replay .")])
+
+
+def _sides(plan: Plan) -> Iterator[str]:
+    kernels = [*dict.fromkeys(map(plan.kernel_of, plan.targets))]
+    environments = [each.name for each in plan.environments]
+    for base, names in (("Base", kernels), ("Base environment", environments)):
+        if names[1:]:
+            yield from (f"{base}: {names[0]}", f"Against it: {listed(names[1:])}")
 
 
 def _row(comparison: Comparison) -> _Row:
@@ -118,8 +135,19 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[Section]:
 
 
 def _label(summary: Summary, row: _Row) -> str:
-    target = f" on {row.comparison.candidate.target}" if summary.run.plan.targets[2:] else ""
-    return cell_label(*row.cell) + target
+    return f"{cell_label(*row.cell)} {_where(summary.run.plan, row.comparison)}".rstrip()
+
+
+def _where(plan: Plan, found: Comparison) -> str:
+    """Names the targets of a comparison, as far as the run has a choice of them."""
+    if not plan.targets[2:]:
+        return ""
+    against = f" against {found.baseline.target}" if _varies_both(plan) else ""
+    return f"on {found.candidate.target}{against}"
+
+
+def _varies_both(plan: Plan) -> bool:
+    return 1 < len(plan.environments) < len(plan.targets)
 
 
 def _comparisons(summary: Summary, rows: Sequence[_Row]) -> Iterator[Block]:
@@ -132,8 +160,10 @@ def _comparisons(summary: Summary, rows: Sequence[_Row]) -> Iterator[Block]:
         kept = [row for row in rows if id(row) in chosen]
     timed = not all(row.comparison.metric.counted for row in rows)
     table: list[Sequence[Entry] | str] = []
+    if _varies_both(summary.run.plan):
+        kept = sorted(kept, key=lambda row: row.comparison.across_environments)
     for heading, group in groupby(kept, lambda row: _heading(summary, row)):
-        table += [heading, *(_entries(row)[: 4 if timed else 3] for row in group)]
+        table += [heading, *(_entries(row, _usual(rows))[: 4 if timed else 3] for row in group)]
     yield Text(_legend(summary, rows, timed))
     yield Table(["Benchmark", "Base", "Ratio", "95% interval"][: 4 if timed else 3], table)
     if rest := len(rows) - len(kept):
@@ -146,15 +176,21 @@ def _heading(summary: Summary, row: _Row) -> str:
     ours, theirs = row.comparison.candidate, row.comparison.baseline
     if not row.comparison.across_targets:
         return f"{ours.experiment}, against {theirs.name}"
-    return ours.experiment + (f", on {ours.target}" if summary.run.plan.targets[2:] else "")
+    return ", ".join(filter(None, [ours.experiment, _where(summary.run.plan, row.comparison)]))
 
 
-def _entries(row: _Row) -> list[Entry]:
+def _usual(rows: Sequence[_Row]) -> Metric:
+    """The count that goes without saying."""
+    counts = {row.comparison.instructions for row in rows}
+    return counts.pop() if len(counts) == 1 else KERNEL_INSTRUCTIONS
+
+
+def _entries(row: _Row, usual: Metric) -> list[Entry]:
     found, name = row.comparison, row.comparison.candidate.name
     metric = found.metric
     figure, interval = spell_ratio(row.ratio, metric, found.rule.margin) if row.ratio else ("", "")
     return [
-        Entry(name if metric == KERNEL_INSTRUCTIONS else with_metric(name, metric)),
+        Entry(name if metric == usual else with_metric(name, metric)),
         Entry(format_result(found.baseline, metric)[0].removesuffix(" (emulated)")),
         Entry(figure or "no ratio", tag=row.mark),
         Entry(interval),
@@ -165,14 +201,14 @@ def _legend(summary: Summary, rows: Sequence[_Row], timed: bool) -> str:
     first, *later = summary.run.plan.targets
     sides = "each cell over its baseline"
     if rows[0].comparison.across_targets:
-        sides = f"{'each kernel' if later[1:] else later[0]} over {first}"
+        sides = f"{f'each {rows[0].comparison.kind}' if later[1:] else later[0]} over {first}"
+    if _varies_both(summary.run.plan):
+        sides = "each heading's first side over its second"
     metrics = [row.comparison.metric for row in rows]
     reading = how_to_read(metrics)
     if not timed:
-        other = (
-            ", unless a row names another count" if set(metrics) != {KERNEL_INSTRUCTIONS} else ""
-        )
-        reading = f"It is of kernel instructions{other}, and above 1x is more."
+        other = ", unless a row names another count" if set(metrics) != {_usual(rows)} else ""
+        reading = f"It is of {_usual(rows).label}{other}, and above 1x is more."
     extent = "its whole interval" if timed else "every round"
     margin = format_percent(summary.run.plan.margin)
     marks = f"(R)/(I) = regression/improvement, with {extent} beyond {margin}"
@@ -185,7 +221,10 @@ def _figures(summary: Summary) -> Iterator[Block]:
     results = [result for result in summary.results if result.ok]
     rows: list[Sequence[Entry] | str] = []
     for experiment, group in groupby(results[:_MOST_ROWS], lambda result: result.experiment):
-        figures = ([r.name, *format_result(r, summary.metric(r))] for r in group)
+        figures = (
+            [result_label(r) if r.environment else r.name, *format_result(r, summary.metric(r))]
+            for r in group
+        )
         rows += [experiment, *([*map(Entry, texts)] for texts in figures)]
     extent = "Spread" if summary.run.plan.counted else "95% interval"
     yield Table(["Benchmark", "Median", extent], rows)
@@ -211,10 +250,13 @@ def _behind(summary: Summary, rows: Sequence[_Row]) -> Iterator[str]:
 def _shifts(found: Changes, row: _Row) -> str:
     """Where the row's own count moved most, and the weightiest other counts that moved."""
     metric, sample = row.comparison.metric, row.comparison.candidate.ok[0]
-    shifts = found.functions if metric == KERNEL_INSTRUCTIONS else found.places.get(metric.name, [])
+    by_function = metric in (KERNEL_INSTRUCTIONS, ALL_INSTRUCTIONS)
+    shifts = found.functions if by_function else found.places.get(metric.name, [])
     unit, scale = count_unit(metric.unit_of(sample))
     told = [f"{shift.name} {format_shift(shift, scale)[2]}" for shift in shifts[:_FUNCTIONS_BEHIND]]
     parts = [f"{', '.join(told)} ({unit})"] if told else []
+    if metric == ALL_INSTRUCTIONS and (user := row.comparison.by(USER_INSTRUCTIONS)):
+        parts = [f"user instructions {ratio_and_verdict(user)}", *parts]
     others = [move for move in row.comparison.moves.values() if move.metric != metric]
     moved = [move for move in others if move.confirmed and move.is_material]
     for top in sorted(moved, key=lambda move: -move.worth)[:_OTHER_COUNTS]:
@@ -230,7 +272,8 @@ def _not_judged(
     struck: dict[str, list[str]] = {}
     for row in sorted((row for row in rows if row.why_open), key=lambda row: -row.size):
         struck.setdefault(row.why_open, []).append(_label(summary, row))
-    lines = [f"{listed(labels, 3)}: {why}" for why, labels in struck.items()]
+    lines = [*unaffected_lines(summary.results)]
+    lines += [f"{listed(labels, 3)}: {why}" for why, labels in struck.items()]
     yield from _NOTES.fit(_section("Cannot be judged:", lines))
     if gate and gate.time_it:
         yield Section("", "To time what counts cannot judge:", [Command(gate.time_it)])

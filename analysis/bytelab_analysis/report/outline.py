@@ -10,6 +10,7 @@ from bytelab_analysis.report.sections.causes import causes_section
 from bytelab_analysis.report.sections.claims import claims_section
 from bytelab_analysis.report.sections.cliffs import cliffs_section
 from bytelab_analysis.report.sections.counts import counts_section
+from bytelab_analysis.report.sections.environments import environments_section
 from bytelab_analysis.report.sections.experiments import family_sections
 from bytelab_analysis.report.sections.findings import findings_section
 from bytelab_analysis.report.sections.glossary import TERMS, glossary_section, with_definitions
@@ -20,7 +21,7 @@ from bytelab_analysis.report.sections.profiles import profiles_section
 from bytelab_analysis.report.sections.revisions import revisions_section
 from bytelab_analysis.report.sections.transports import transports_section
 from bytelab_analysis.report.sections.trust import method_section, noise_section, trust_section
-from bytelab_analysis.report.subjects import Subject, cpu_name, load_subjects
+from bytelab_analysis.report.subjects import Subject, cpu_name, load_subjects, machines
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.wording.words import counted, listed, prefixed
 
@@ -43,6 +44,7 @@ def build_document(
     body = [
         revisions_section(subjects),
         *([between, trust] if len(runs) > 1 else [trust, between]),
+        environments_section(subjects),
         patch_section(subjects),
         *([counts, findings] if is_between_kernels else [findings, counts]),
         causes_section(subjects),
@@ -71,6 +73,8 @@ def build_document(
 def _title(subjects: Sequence[Subject]) -> str:
     if len(subjects) > 1:
         return f"{len(subjects)} runs, side by side"
+    if subjects[0].run.plan.environments[1:] and not subjects[0].by_kernel[1:]:
+        return "Does the environment matter here?"
     usual = "How fast this machine moves bytes"
     if subjects[0].modes == {COUNTED}:
         usual = "How many instructions it takes to move bytes"
@@ -78,7 +82,7 @@ def _title(subjects: Sequence[Subject]) -> str:
 
 
 def _subtitle(subject: Subject) -> str:
-    facts = subject.columns[0].facts
+    facts = machines([subject])[0].facts
     kernels = {str(c.facts.get("kernel.release") or "") for c in subject.columns} - {""}
     rounds = sorted({len(r.samples) for r in subject.summary.results if r.ok})
     times = " to ".join(f"{count:,}" for count in dict.fromkeys(rounds[:1] + rounds[-1:]))

@@ -7,12 +7,13 @@ from bytelab_analysis.summary import Summary
 
 
 def patch_of(summary: Summary, target: str = "") -> Patch | None:
-    """Of `target`, or else the run's second, against its first. None unless a patch was traced."""
+    """Of `target`, or else the second kernel, against the first. None unless a patch was traced."""
     if not (found := coverage(summary, target)):
         return None
     run = summary.run
     described = run.manifest.get("targets", {})
-    sides = run.plan.targets[0], target or run.plan.targets[1]
+    target = target or next(iter(summary.base_targets))
+    sides = summary.base_targets[target], target
     before, after = (described.get(side, {}).get("image_sha256") for side in sides)
     most_run_first = sorted(found.by_function.items(), key=lambda each: -max(each[1].values()))
     executed = [
@@ -26,7 +27,7 @@ def patch_of(summary: Summary, target: str = "") -> Patch | None:
 
 def patches(summary: Summary) -> dict[str, Patch]:
     """By target. A gate stores its own, since a timed one learns it from a second run."""
-    later = summary.run.plan.targets[1:]
+    later = [*summary.base_targets]
     if gate := load_gate(summary.run):
         return {later[0]: gate.patch} if gate.patch else {}
     return {target: patch for target in later if (patch := patch_of(summary, target))}

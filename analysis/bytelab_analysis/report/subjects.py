@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,8 @@ from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import flatten
 from bytelab_analysis.summary import Comparison, Kind, Result, Summary
+from bytelab_analysis.target_kinds import ENVIRONMENT
+from bytelab_analysis.wording.environments import missing_environments
 
 
 class Subject:
@@ -95,6 +97,11 @@ class Subject:
     def columns(self) -> list["Column"]:
         return [Column(self, target) for target in self.run.plan.targets]
 
+    @cached_property
+    def by_kernel(self) -> list[list["Column"]]:
+        """The columns in groups, within which only the environment differs."""
+        return _grouped(self.columns, lambda column: self.run.plan.kernel_of(column.target))
+
 
 @dataclass(frozen=True)
 class Column:
@@ -108,11 +115,33 @@ class Column:
         alone = self.subject.run.plan.targets == [NATIVE]
         return ", ".join(filter(None, [self.subject.label, "" if alone else self.target]))
 
+    @property
+    def environment(self) -> str:
+        environment = self.subject.run.plan.environment_of(self.target)
+        return environment.name if environment else ""
+
+    @property
+    def kernel(self) -> str:
+        """The name of its kernel or build; empty on the host."""
+        plan = self.subject.run.plan
+        return "" if plan.targets == [NATIVE] else plan.kernel_of(self.target)
+
+    @property
+    def machine_label(self) -> str:
+        """Its label without the environment."""
+        return ", ".join(filter(None, [self.subject.label, self.kernel]))
+
+    @cached_property
+    def is_missing(self) -> bool:
+        """Whether its environment could not be had."""
+        return self.environment in missing_environments(self.subject.run)
+
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The manifest under dotted keys. A guest has its own machine, and an import has none."""
         manifest = flatten(self.subject.run.manifest)
         own = _under(manifest, f"targets.{self.target}.")
+        own = {key: value for key, value in own.items() if not key.startswith("environment.")}
         guest = own.get("accel", "native") != "native"
         rest = {k: v for k, v in manifest.items() if not k.startswith(("machine.", "targets."))}
         host = _under(manifest, "machine.")
@@ -128,11 +157,34 @@ class Column:
         return common_metric(results, self.subject.summary.metric(results[0]))
 
     def across(self, result: Result) -> Comparison | None:
-        """The result against itself on the run's first target, or else in the first run."""
-        if self.target != self.subject.run.plan.targets[0]:
+        """The result against itself on the first kernel or build, or else in the first run."""
+        if self.target in self.subject.summary.base_targets:
             return self.subject.against(result, self.subject.run.plan.comparison_of(self.target))
         change = self.subject.changes.get(id(result))
         return change if change and change.baseline.accel == result.accel else None
+
+    def against_first_environment(self, result: Result) -> Comparison | None:
+        return self.subject.against(result, ENVIRONMENT.comparison)
+
+
+def _grouped(columns: Iterable[Column], key: Callable[[Column], str]) -> list[list[Column]]:
+    groups = defaultdict(list)
+    for column in columns:
+        groups[key(column)].append(column)
+    return [*groups.values()]
+
+
+def by_environment(columns: Sequence[Column]) -> list[list[Column]]:
+    """The groups of columns that `across` compares: kernels or runs, in one environment."""
+    several = any(column.subject.run.plan.environments[1:] for column in columns)
+    groups = _grouped(columns, lambda column: column.environment if several else "")
+    return [group for group in groups if group[1:]]
+
+
+def machines(subjects: Sequence[Subject]) -> list[Column]:
+    """One column for each run and kernel. A missing environment's may lack the machine's facts."""
+    groups = (group for subject in subjects for group in subject.by_kernel)
+    return [min(group, key=lambda column: column.is_missing) for group in groups]
 
 
 def _under(flat: dict[str, Any], prefix: str) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def tally_of(summary: Summary, comparisons: Sequence[Comparison]) -> str:
         "doubted": "with a doubt",
         "inconclusive": "undecided",
         NOT_EXERCISED: "that ran no changed code",
+        "unaffected": "that an environment did not affect",
     }
     text = "Nothing to compare."
     if tally := listed([f"{seen[key]:,} {word}" for key, word in words.items() if seen[key]]):
@@ -32,6 +33,8 @@ def tally_of(summary: Summary, comparisons: Sequence[Comparison]) -> str:
 
 
 def _kind(comparison: Comparison) -> str:
+    if comparison.unaffected:
+        return "unaffected"
     if comparison.has_doubt(NOT_EXERCISED):
         return NOT_EXERCISED
     return "doubted" if comparison.doubts else comparison.verdict

@@ -7,7 +7,14 @@ The two that only counted kernels can have, `blind` and `not-exercised`, are tes
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bytelab_analysis.model import EARLIER_STATUS, EXIT_STATUS, NATIVE, Footprint, Sample
+from bytelab_analysis.model import (
+    EARLIER_STATUS,
+    EXIT_STATUS,
+    NATIVE,
+    Environment,
+    Footprint,
+    Sample,
+)
 from bytelab_analysis.results.result import Result
 from bytelab_analysis.units import format_number
 
@@ -126,22 +133,32 @@ _DEFINITIONS: list[tuple[str, Test, str]] = [
 ]
 
 
-def unaffected_doubt(result: Result) -> Doubt | None:
-    """The doubt that a cell ran as it does without its environment."""
+def unaffected_doubt(result: Result, others: int = 0) -> Doubt | None:
+    """The doubt that a cell ran without its environment. It may speak for `others` as well."""
     if not (result.unaffected and (environment := result.environment)):
         return None
-    is_users = result.planned and result.planned.is_users
-    remedies = []
-    if environment.preload or environment.libc:
-        remedies.append("run a program that is linked dynamically, for the same C library")
-    if environment.python:
-        remedies.append("run a script with python3, named without a folder")
-    if environment.rebuilds and is_users:
-        remedies.append("build your program in both ways, and compare the two commands")
-    elif environment.rebuilds:
-        remedies.append("judge it by the lab's C workloads")
-    sentence = f"{environment.name} had no effect on '{result.short_name}', as {result.unaffected}"
-    return Doubt(NOT_LOADED, sentence, ", or ".join(remedies) or "judge it by other cells")
+    cells = f"'{result.short_name}'"
+    cells = f"{others + 1:,} cells, such as {cells}" if others else cells
+    sentence = f"{environment.name} was not seen to take effect in {cells} ({result.unaffected})"
+    remedy = ", or ".join(_ways_to_take_effect(result, environment))
+    return Doubt(NOT_LOADED, sentence, remedy or "judge it by other cells")
+
+
+def _ways_to_take_effect(result: Result, environment: Environment) -> Iterator[str]:
+    cell, footprint = result.planned, result.footprint
+    if cell and (own := sorted(cell.env.keys() & environment.env)):
+        yield f"set {few(own)} in the cell or in the environment, and not in both"
+    elif footprint and footprint.unseen and not footprint.executed:
+        yield "run where the lab may use ptrace"
+    elif environment.preload or environment.libc:
+        yield "run a program that is linked dynamically, and start it directly"
+    else:
+        if environment.python:
+            yield "run a script with python3, named without a folder"
+        if environment.rebuilds and cell and cell.is_users:
+            yield "build your program in both ways, and compare the two commands"
+        elif environment.rebuilds:
+            yield "judge it by the lab's C workloads"
 
 
 def find_doubts(candidate: Result, baseline: Result) -> tuple[Doubt, ...]:

@@ -180,7 +180,7 @@ def _all_instructions(sample: Sample) -> float | None:
 ALL_INSTRUCTIONS = replace(
     KERNEL_INSTRUCTIONS,
     name="all_instructions_per_byte",
-    label="instructions",
+    label="total instructions",
     read=_all_instructions,
 )
 

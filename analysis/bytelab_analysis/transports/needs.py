@@ -42,7 +42,8 @@ def _nearest_size(results: Sequence[Result], wanted: int) -> tuple[str, list[Res
 
 def needs(summary: Summary, target: str) -> Iterator[Need]:
     def cells(experiment: str) -> list[Result]:
-        return [r for r in summary.select(experiment, target=target) if "via" in r.params]
+        results = summary.select(experiment, target=target)
+        return [r for r in results if "via" in r.params and not r.unaffected]
 
     streams = cells(STREAM)
     size, small = _nearest_size([r for r in streams if size_of(r) <= _LARGEST_SMALL], _SMALL)

@@ -111,6 +111,8 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
         unit, scale = size_unit(estimate.median)
         unit += "/s"
     mark = f" ({result.mode.label})" if result.mode.emulated else ""
+    if result.unaffected and result.environment:
+        mark += f" (without {result.environment.name})"
     spelt = format_count if metric.counted else format_number
     median = f"{spelt(estimate.median / scale)} {unit}".rstrip() + mark
     if metric.is_speed and CUT_SHORT in result.facts:

@@ -24,7 +24,8 @@ def premise_notes(summary: Summary) -> list[str]:
 
 
 def _unchecked(result: Result) -> Iterator[str]:
-    if result.footprint and result.footprint.unseen and not result.is_watched_command:
+    is_told = result.is_watched_command or result.unaffected
+    if result.footprint and result.footprint.unseen and not is_told:
         yield (
             f"not watched in full, as {result.footprint.unseen}. So the lab could not check that "
             "each environment took effect."

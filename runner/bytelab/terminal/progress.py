@@ -60,7 +60,8 @@ class Progress:
         self._stage = self._phase = ""
         self._open = 0
         self._logged = ""
-        self._guests = {target for target in plan.targets if not plan.kind_of(target).shares_host}
+        self._machines = {target: plan.machine_of(target) for target in plan.targets}
+        self._has_environments = bool(plan.environments)
         self._reported: set[tuple[str, str]] = set()
         self._began = self._last_log = self._last_draw = time.monotonic()
 
@@ -110,8 +111,8 @@ class Progress:
         else:
             phase = f"{self._stage}round {first.round + 1}"
             phase += f" of {self._rounds}" if self._rounds > 1 or self._budget_left <= 0 else ""
-        if first.target in self._guests:
-            phase += f" under {first.target}"
+        if (machine := self._machines[first.target]) != NATIVE:
+            phase += f" under {machine}"
         self._begin(phase, _LOG_EVERY if added or first.round >= _LOGGED_ROUNDS else 0)
 
     def counted(self, done: int, left: int, running: Sequence[str]) -> None:
@@ -138,11 +139,13 @@ class Progress:
         first, moment = samples[0], time.monotonic()
         cell = self._cell_of[first.trial]
         self._pending[cell] -= 1
-        self._cost[cell] = first.cost_ns / 1e9
-        self._budget_left -= self._cost[cell]
+        self._budget_left -= first.cost_ns / 1e9
+        if not (first.status == "skipped" and self._has_environments):  # it may run in the others
+            self._cost[cell] = first.cost_ns / 1e9
         if first.status in ("failed", "timeout") and (cell, first.reason) not in self._reported:
             self._reported.add((cell, first.reason))
-            self.say(f"{first.status}: {first.experiment} {first.cell}: {first.reason}")
+            where = f" in {first.target}" if self._has_environments else ""
+            self.say(f"{first.status}: {first.experiment} {first.cell}{where}: {first.reason}")
         if moment - self._last_draw > _REDRAW_EVERY:
             self._draw(first.experiment)
 

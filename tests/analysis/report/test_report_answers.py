@@ -257,7 +257,9 @@ def test_further_metrics_stand_side_by_side_each_with_its_verdict(tmp_path):
 
 
 def test_counts_are_never_shown_as_speed(tmp_path):
-    text = text_of(counted_run(tmp_path / "run")).partition("How it was measured")[0]
+    run = counted_run(tmp_path / "run")
+    run.plan.accel = "count"
+    text = text_of(run).partition("How it was measured")[0]
     assert "Against stock, patched does less work in 4 of 4 cells" in text
     assert "where patched has, in kernel instructions, 0.500x (0.500 to 0.500) less" in text
     assert "**0.250x less**" in text

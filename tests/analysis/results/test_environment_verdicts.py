@@ -36,8 +36,8 @@ def test_a_cell_that_its_environment_cannot_affect_gets_a_doubt_and_no_more_roun
     found = across(run, "rust")["musl", "system"]
     assert found.verdict == "inconclusive"
     assert [str(doubt) for doubt in found.doubts] == [
-        "not-loaded: musl had no effect on 'rust', as rust is not one of the C workloads that it "
-        "rebuilds; judge it by the lab's C workloads"
+        "not-loaded: musl was not seen to take effect in 'rust' (rust is not one of the C "
+        "workloads that it rebuilds); judge it by the lab's C workloads"
     ]
     assert not [*open_comparisons(Summary(run))]
 
@@ -68,11 +68,11 @@ def test_the_labs_cells_do_not_get_the_rules_for_users_commands_with_a_footprint
 @pytest.mark.parametrize(
     ("changed", "label", "verdict", "doubts"),
     [
-        ({}, "instructions", "same", []),
-        ({"user": 1500}, "instructions", "slower", []),
-        ({"kernel": 900, "user": 1500}, "instructions", "slower", []),
+        ({}, "total instructions", "same", []),
+        ({"user": 1500}, "total instructions", "slower", []),
+        ({"kernel": 900, "user": 1500}, "total instructions", "slower", []),
         ({"user": 990, "bulk": 40960}, "bulk bytes", "slower", []),
-        ({"locked": 5}, "instructions", "inconclusive", ["blind"]),
+        ({"locked": 5}, "total instructions", "inconclusive", ["blind"]),
     ],
 )
 def test_counted_environments_are_judged_by_user_instructions_too(

@@ -17,7 +17,7 @@ from bytelab_analysis.document.blocks import (
     Text,
     slug,
 )
-from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.subjects import Column, Subject, all_columns, machines
 from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.rundir.differences import spell_setting
@@ -52,7 +52,6 @@ _COULD_MATTER = {
 def between_section(subjects: Sequence[Subject]) -> Section:
     if subjects[0].run.plan.kind in ("gate", "bisect") or not (rivals := all_columns(subjects)[1:]):
         return Section("between", "", [])
-    first = subjects[0].columns[0]
     blocks: list[Block] = []
     if winners := [headline for column in rivals for headline in _families(column)]:
         note = "A figure is the middle ratio of the family's experiments, and has no interval."
@@ -66,7 +65,7 @@ def between_section(subjects: Sequence[Subject]) -> Section:
         blocks.append(Text("These runs have no measurement in common that can be judged."))
     if claims := _claims(subjects):
         blocks.append(Section("claims-differing", "Published claims that differ", [claims]))
-    if facts := _machines([first, *rivals]):
+    if facts := _machines(machines(subjects)):
         blocks.append(Section("differences", "Differences that could matter", [facts]))
     return Section("between", "Who wins", blocks)
 
@@ -77,8 +76,9 @@ def _families(column: Column) -> Iterator[Headline]:
     for experiment in subject.experiments:
         found = map(column.across, column.results(experiment.name))
         families[experiment.family] += [each for each in found if each and _is_told(each)]
-    other = subject.columns[0].label if column is not subject.columns[0] else ""
-    other = other or (subject.first.label if subject.first else "")
+    other = subject.first.label if subject.first else ""
+    if base := subject.summary.base_targets.get(column.target):
+        other = Column(subject, base).label
     for family, comparisons in families.items():
         if comparisons:
             tell = _counted_family if all(c.metric.counted for c in comparisons) else _family
@@ -87,7 +87,8 @@ def _families(column: Column) -> Iterator[Headline]:
 
 def _is_told(comparison: Comparison) -> bool:
     """A counted cell's doubt may be all that a patch has to show."""
-    return not comparison.note or bool(comparison.doubts and comparison.metric.counted)
+    has_own_doubt = bool(comparison.doubts) and not comparison.unaffected
+    return not comparison.note or (has_own_doubt and comparison.metric.counted)
 
 
 def _counted_family(
@@ -215,7 +216,7 @@ def _machines(columns: Sequence[Column]) -> Table | None:
     if len(set(loads)) > 1:
         texts["load"] = loads
     rows = [[Entry(title), *map(Entry, values)] for title, values in texts.items()]
-    return Table(["", *(column.label for column in columns)], rows, prose=True) if rows else None
+    return Table(["", *(c.machine_label for c in columns)], rows, prose=True) if rows else None
 
 
 def _is_mitigated(column: Column, key: str) -> bool:

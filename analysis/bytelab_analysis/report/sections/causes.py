@@ -14,7 +14,7 @@ from bytelab_analysis.causes.model import (
 )
 from bytelab_analysis.causes.time_split import cpu_time, cpus_busy
 from bytelab_analysis.document.blocks import Block, Fold, Items, Section, Text
-from bytelab_analysis.model import BENCHMARK
+from bytelab_analysis.model import BENCHMARK, Plan
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.results.metrics import stored_metric
 from bytelab_analysis.revisions.bisection import load_bisection
@@ -30,7 +30,11 @@ def cause_blocks(run: Run) -> list[Block]:
     """Returns a few lines for each cause, and then each remedy once."""
     causes = shown_causes(run)
     blocks: list[Block] = [
-        Section("", f"{_title(cause)}:", [Items([f"  {line}" for line in _lines(cause, SHOWN)])])
+        Section(
+            "",
+            f"{_title(cause, run.plan)}:",
+            [Items([f"  {line}" for line in _lines(cause, SHOWN)])],
+        )
         for cause in causes
     ]
     notes = [f"note: {note}" for note in _notes(causes)]
@@ -40,7 +44,9 @@ def cause_blocks(run: Run) -> list[Block]:
 def cause_sentences(run: Run) -> tuple[list[str], list[str]]:
     """Returns one line for each cause, and the notes."""
     causes = shown_causes(run)
-    lines = [f"{_title(cause)}: {'; '.join(_lines(cause, _IN_A_SUMMARY))}." for cause in causes]
+    lines = [
+        f"{_title(cause, run.plan)}: {'; '.join(_lines(cause, _IN_A_SUMMARY))}." for cause in causes
+    ]
     return lines, _notes(causes)
 
 
@@ -49,7 +55,7 @@ def causes_section(subjects: Sequence[Subject]) -> Section:
     for subject in subjects:
         causes, own = shown_causes(subject.run), list[Block]()
         for cause in causes:
-            own += [Text(f"{_title(cause)}:"), Items([*_lines(cause, None)])]
+            own += [Text(f"{_title(cause, subject.run.plan)}:"), Items([*_lines(cause, None)])]
         own += [Text(note, "note") for note in _notes(causes)]
         blocks += [Fold(subject.label, own, True)] if own and subject.label else own
     return Section("causes", "Likely causes", blocks)
@@ -70,15 +76,21 @@ def _notes(causes: Sequence[Cause]) -> list[str]:
     return list(dict.fromkeys(note for cause in causes for note in cause.notes))
 
 
-def _title(cause: Cause) -> str:
+def _title(cause: Cause, plan: Plan) -> str:
     metric, gained = stored_metric(cause.metric), cause.ratio > 1
     verdict = "faster" if gained else "slower"
     if not metric.is_speed:
         verdict = f"{'better' if gained else 'worse'} in {metric.label}"
+    where = f" in {cause.target}" if plan.environment_of(cause.target) else ""
     if cause.target != cause.baseline_target:
-        return f"Why {cell_label(cause.experiment, cause.cell)} got {verdict}"
+        cell = cell_label(cause.experiment, cause.cell)
+        if where:
+            return f"Why {cell} is {verdict}{where} than in {cause.baseline_target}"
+        return f"Why {cell} got {verdict}"
     point = "".join(cause.cell.partition(f",{BENCHMARK}=")[1:])
-    return f"Why '{cause.cell}' is {verdict} than '{cause.baseline_cell.removesuffix(point)}'"
+    return (
+        f"Why '{cause.cell}' is {verdict} than '{cause.baseline_cell.removesuffix(point)}'{where}"
+    )
 
 
 def _lines(cause: Cause, most: int | None) -> list[str]:

@@ -17,6 +17,7 @@ from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.report.entries import ratio_entry, ratio_notes
 from bytelab_analysis.report.subjects import Subject
 from bytelab_analysis.results.metrics import (
+    ALL_INSTRUCTIONS,
     BULK_BYTES,
     HIDDEN_COUNTS,
     KERNEL_INSTRUCTIONS,
@@ -71,6 +72,9 @@ def _ranked(summary: Summary) -> list[Changes]:
             c.moves[BULK_BYTES] for c in found.comparisons if c.metric == BULK_BYTES and c.moves
         )
         shares = [found.total.share, *(move.worth / found.total.before for move in bulk)]
+        shares += [
+            1 / c.ratio.median - 1 for c in found.comparisons if c.metric == ALL_INSTRUCTIONS
+        ]
         return all(c.verdict == "same" for c in found.comparisons), -max(map(abs, shares))
 
     return sorted(changes(summary), key=rank)
@@ -140,9 +144,7 @@ def _brief_tables(found: Changes) -> Iterator[Block]:
 
 
 def _cause_first(found: Changes, functions: list[Block], places: list[Block]) -> list[Block]:
-    by_instructions = all(
-        c.metric == KERNEL_INSTRUCTIONS and not c.doubts for c in found.comparisons
-    )
+    by_instructions = all(c.metric == c.instructions and not c.doubts for c in found.comparisons)
     return functions + places if by_instructions else places + functions
 
 

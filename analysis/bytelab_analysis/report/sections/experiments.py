@@ -19,6 +19,7 @@ from bytelab_analysis.document.blocks import (
 from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
+from bytelab_analysis.report.sections.environment_tables import across_environments
 from bytelab_analysis.report.sections.tables import (
     hidden_counts_table,
     leading_counts,
@@ -26,7 +27,7 @@ from bytelab_analysis.report.sections.tables import (
     side_by_side,
 )
 from bytelab_analysis.report.sections.trust import noise_sentence
-from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.subjects import Column, Subject, all_columns, by_environment
 from bytelab_analysis.rundir.command import run_command
 from bytelab_analysis.wording.figures import command_line
 from bytelab_analysis.wording.words import counted, prefixed
@@ -35,7 +36,7 @@ _MAX_OPEN_ROWS = 12
 
 
 def family_sections(subjects: Sequence[Subject]) -> list[Section]:
-    columns = all_columns(subjects)
+    columns = [column for column in all_columns(subjects) if not column.is_missing]
     colours = {column.label: index for index, column in enumerate(columns)}
     experiments: dict[str, Experiment] = {}
     for subject in subjects:
@@ -44,7 +45,7 @@ def family_sections(subjects: Sequence[Subject]) -> list[Section]:
     planned = {cell.experiment for subject in subjects for cell in subject.run.plan.cells}
     families: dict[str, list[Block]] = defaultdict(list)
     for name, experiment in experiments.items():
-        present = [column for column in columns if column.results(name)]
+        present = [column for column in columns or all_columns(subjects) if column.results(name)]
         if not present and name not in planned:
             continue  # an import of stacks alone
         blocks = list(_blocks(experiment, present, colours, alone=len(experiments) == 1))
@@ -84,15 +85,22 @@ def _blocks(
             if clash.row.experiment == experiment.name:
                 yield Text(prefixed(subject.label, clash.reason), "warning", [("Claims", "claims")])
         if (best := subject.summary.winner(experiment.name)) and best.planned:
-            yield Text(prefixed(subject.label, f"The fastest finalist is {best.name}:"))
+            where = f", in {best.target}" if best.environment else ""
+            yield Text(prefixed(subject.label, f"The fastest finalist is {best.name}{where}:"))
             yield Command(command_line(best.planned))
 
     count = max(map(len, sides.values()))
     room = _MAX_OPEN_ROWS if experiment.headline or alone else _MAX_OPEN_ROWS // 3
     shown = bool(chart and (experiment.headline or experiment.show or alone) and count <= room)
-    if len(columns) > 1:
-        summary = f"Side by side: {counted(count, 'cell')}"
-        yield Fold(summary, side_by_side(experiment, columns), shown)
+    for group in (group for subject in subjects for group in subject.by_kernel):
+        if (present := [column for column in group if column in columns])[1:] and chart:
+            summary = f"In each environment: {counted(count, 'cell')}"
+            blocks = [*across_environments(experiment, present)]
+            yield Fold(prefixed(present[0].machine_label, summary), blocks, shown and not alone)
+    for group in by_environment(columns):
+        where = f", in {group[0].environment}" if len(group) < len(columns) else ""
+        summary = f"Side by side{where}: {counted(count, 'cell')}"
+        yield Fold(summary, side_by_side(experiment, group), shown)
     for column in columns:
         summary = f"Table of {counted(len(sides[column.label]), 'cell')}"
         blocks = results_table(experiment, column)

@@ -20,7 +20,7 @@ from bytelab_analysis.report.grouping import group_of
 from bytelab_analysis.report.sections.claims import claims_tally
 from bytelab_analysis.report.sections.cliffs import slowdown_of
 from bytelab_analysis.report.sections.transports import transports_headlines
-from bytelab_analysis.report.subjects import Subject
+from bytelab_analysis.report.subjects import Subject, machines
 from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.summary import Comparison, Result, compare
 from bytelab_analysis.units import format_number, format_percent
@@ -78,8 +78,9 @@ class _Answer:
 
     @classmethod
     def of(cls, subject: Subject, experiment: Experiment) -> "_Answer | None":
-        results = subject.columns[0].results(experiment.name)
-        results = [r for r in results if r.status == "ok" and group_of(r) != "reference"]
+        results = machines([subject])[0].results(experiment.name)
+        results = [r for r in results if r.status == "ok" and not r.unaffected]
+        results = [r for r in results if group_of(r) != "reference"]
         if len({r.params.get(BENCHMARK) for r in results if r.scale}) > 1:
             # Benchmarks do different work, so only one that has a baseline can be a finding.
             results = [r for r in results if subject.against(r, "baseline")]
@@ -100,8 +101,8 @@ class _Answer:
     def _said(self, figure: str, text: str, tip: str = "", interval: str = "") -> Headline:
         topic = self.experiment.title or self.experiment.name
         topic += "" if self.metric.is_speed else f" · {self.metric.label}"
-        if self.subject.columns[1:]:
-            topic += f" · on {self.subject.columns[0].target}"
+        if self.subject.columns[1:] or self.ranked[0].environment:
+            topic += f" · on {self.ranked[0].target}"
         anchor = experiment_anchor(self.experiment.name)
         return Headline(figure, sentence(text), anchor, topic, tip, interval)
 
@@ -264,6 +265,7 @@ def _profile(subject: Subject) -> Iterator[Headline]:
 def _failures(subject: Subject) -> Iterator[Headline]:
     failed = [sample for sample in subject.run.samples if sample.status in ("failed", "timeout")]
     if cells := {(sample.experiment, sample.cell) for sample in failed}:
-        example = f"{failed[0].experiment} {failed[0].cell}: {failed[0].reason}"
+        where = f" in {failed[0].target}" if subject.run.plan.environments else ""
+        example = f"{failed[0].experiment} {failed[0].cell}{where}: {failed[0].reason}"
         text = f"{counted(len(cells), 'command')} failed or timed out. The first was {example}"
         yield Headline(f"{len(cells):,} failed", text, "problems")

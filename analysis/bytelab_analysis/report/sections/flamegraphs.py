@@ -82,7 +82,7 @@ def _changed_functions(before: Profile, after: Profile, name: str) -> Iterator[T
 
 
 def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Profile]]:
-    """The same stage of the step before, the baseline, the first kernel and the first run."""
+    """The same stage of the step before, the baseline, other targets and the first run."""
     results = subject.summary.select(profile.experiment, target=profile.target)
     if not results:  # imported stacks: each is set against the one before it
         alike = [p for p in subject.profiles.select(profile.experiment) if p.event == profile.event]
@@ -90,9 +90,9 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
     for result in results:
         if (result.planned.name if result.planned else result.name) != profile.cell:
             continue
-        across = subject.run.plan.comparison_of(result.target)
-        found = [(k, subject, subject.against(result, k)) for k in ("step", "baseline", across)]
-        others = [(str(kind), owner, c.baseline) for kind, owner, c in found if c]
+        across = {kind: target for target, kind in subject.run.plan.baselines_of(result.target)}
+        found = [(k, subject, subject.against(result, k)) for k in ("step", "baseline", *across)]
+        others = [(kind, owner, c.baseline) for kind, owner, c in found if c and not c.unaffected]
         change = subject.changes.get(id(result))
         if subject.first and change and change.baseline.accel == result.accel:
             others.append(("run", subject.first, change.baseline))
@@ -100,6 +100,6 @@ def _rivals(subject: Subject, profile: Profile) -> Iterator[tuple[str, str, Prof
             cell = other.planned.name if other.planned else other.name
             before = owner.profiles.stage(other.experiment, cell, profile.stage, other.target)
             if before and before is not profile and before.event == profile.event:
-                names = {across: other.target, "run": owner.label}
+                names = across | {"run": owner.label}
                 yield kind, names.get(kind, cell), before
         return

@@ -11,7 +11,7 @@ from bytelab_analysis.document.blocks import (
     Text,
     without_empty_columns,
 )
-from bytelab_analysis.report.subjects import Column, Subject, all_columns
+from bytelab_analysis.report.subjects import Column, Subject, machines
 from bytelab_analysis.rundir.differences import spell_setting
 from bytelab_analysis.units import format_size, size_or_none
 from bytelab_analysis.wording.words import prefixed
@@ -43,8 +43,8 @@ _ROWS = {
 
 
 def machine_section(subjects: Sequence[Subject]) -> Section:
-    columns = all_columns(subjects)
-    headers = ["", *(column.label for column in columns)]
+    columns = machines(subjects)
+    headers = ["", *(column.machine_label for column in columns)]
     blocks: list[Block] = []
     if any("cpu.model" in column.facts for column in columns):
         rows = [

@@ -71,11 +71,15 @@ def by_experiment(cells: Iterable[tuple[str, str]], others: Iterable[tuple[str, 
 
 def _profiled_lines(summary: Summary) -> list[str]:
     moved = [c for c in summary.comparisons if c.verdict in ("slower", "faster")]
+    moved = [c for c in moved if not c.across_environments]
     if summary.run.plan.counted or not moved:
         return []
     profiles = Profiles(summary.run)
     return [
-        f"{cell_label(c.candidate.experiment, c.candidate.name)}: {words}"
+        prefixed(
+            _sides(summary, c.candidate.target),
+            f"{cell_label(c.candidate.experiment, c.candidate.name)}: {words}",
+        )
         for c in sorted(moved, key=lambda c: c.ratio.median)
         if (words := shares_in_words(profiles, c))
     ]
@@ -83,8 +87,8 @@ def _profiled_lines(summary: Summary) -> list[str]:
 
 def _sides(summary: Summary, target: str) -> str:
     """With two targets it is plain which is meant."""
-    first, *later = summary.run.plan.targets
-    return f"{target} against {first}" if later[1:] else ""
+    several = summary.run.plan.targets[2:]
+    return f"{target} against {summary.base_targets[target]}" if several else ""
 
 
 def _by_function(patch: Patch) -> dict[str, list[Execution]]:

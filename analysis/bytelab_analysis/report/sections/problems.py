@@ -12,12 +12,17 @@ from bytelab_analysis.document.blocks import (
 )
 from bytelab_analysis.report.subjects import Subject, all_columns
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.wording.environments import missing_environments
 from bytelab_analysis.wording.words import by_reason, listed
 
 
 def problems_section(subjects: Sequence[Subject]) -> Section:
     rows = []
-    for column in all_columns(subjects):
+    for subject in subjects:
+        for name, reason in missing_environments(subject.run).items():
+            where = ", ".join(filter(None, [subject.label, name]))
+            rows.append([Entry(reason, tag="skipped"), Entry("every cell"), Entry(where)])
+    for column in (column for column in all_columns(subjects) if not column.is_missing):
         struck: dict[tuple[str, str], dict[tuple[str, str], None]] = defaultdict(dict)
         for sample in column.subject.run.samples:
             if sample.status != "ok" and sample.target == column.target:
@@ -33,7 +38,17 @@ def problems_section(subjects: Sequence[Subject]) -> Section:
 
 
 def problem_lines(run: Run) -> list[str]:
-    """A line for each reason, failures before skips."""
-    troubled = [sample for sample in run.samples if sample.status != "ok"]
+    """A line for each reason, failures before skips. It names the environments, unless all."""
+    missing = missing_environments(run)
+    names = {t: each.name for t in run.plan.targets if (each := run.plan.environment_of(t))}
+    troubled = [s for s in run.samples if s.status != "ok" and names.get(s.target) not in missing]
     troubled.sort(key=lambda sample: (sample.status == "skipped", sample.reason))
-    return by_reason((s.status, f"{s.experiment} {s.cell}", s.reason) for s in troubled)
+    struck: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    for s in troubled:
+        struck[s.status, f"{s.experiment} {s.cell}", s.reason][names.get(s.target, "")] = None
+    present = len(run.plan.environments) - len(missing)
+    lines = by_reason(
+        (status, f"{cell} (in {listed([*where])})" if len(where) < present else cell, reason)
+        for (status, cell, reason), where in struck.items()
+    )
+    return [*lines, *(f"skipped: the environment {name}: {why}" for name, why in missing.items())]

@@ -35,7 +35,12 @@ def profiles_section(subjects: Sequence[Subject], out: Path | None) -> Section:
         found = column.subject.profiles
         recorded = {cell.experiment for cell in found.cells if cell.target == column.target}
         for name in (e.name for e in column.subject.experiments if e.name in recorded):
-            profiles = found.select(name, target=column.target)
+            unaffected = {
+                r.planned.name for r in column.results(name) if r.planned and r.unaffected
+            }
+            profiles = [
+                p for p in found.select(name, target=column.target) if p.cell not in unaffected
+            ]
             blocks = list(_shares(profiles)) if profiles else []
             if blocks := [*blocks, *_counters(column, name, shown=not profiles)]:
                 parts[name] += [Fold(column.label, blocks, True)] if column.label else blocks

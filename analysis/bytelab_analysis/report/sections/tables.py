@@ -42,7 +42,9 @@ def results_table(experiment: Experiment, column: Column, brief: bool = False) -
     terms = {shown_metric(result, metric) for result in results if result.scale}
     title = "score" if len(terms) > 1 else metric.label  # a suite may mix times and rates
     further = _further_fields(experiment, column, against)
-    facts: list[Field] = [(key.replace("_", " "), partial(_fact, key)) for key in experiment.show]
+    facts: list[Field] = [
+        (key.replace("_", " "), partial(fact_entry, key)) for key in experiment.show
+    ]
     if brief:
         heading = f"{title} ({'spread' if metric.counted else '95% interval'})"
         main: list[Field] = [(heading, own), (ratio_heading(metric), to_baseline), *facts]
@@ -88,7 +90,7 @@ def side_by_side(
     shown: list[Comparison] = []
     for column, results in zip(columns, by_name, strict=True):
         across = [found for result in results.values() if (found := column.across(result))]
-        other = labels[id(across[0].baseline)] if across else ""
+        other = labels.get(id(across[0].baseline), "the first run") if across else ""
         figures, further = _column_fields(experiment, column, other, led_by, brief)
         main += [_among(results, field) for field in figures]
         fields += [*main[-len(figures) :], *(_among(results, field) for field in further)]
@@ -185,14 +187,17 @@ def _brief(
         return Entry(result.name)
 
     title = f"{experiment.name} on {where}" if where else experiment.name
-    terse = [(header, partial(_terse, read)) for header, read in further]
+
+    def terse_field(read: Callable[[Result], Entry], result: Result) -> Entry:
+        return terse_entry(read(result))
+
+    terse = [(header, partial(terse_field, read)) for header, read in further]
     tables = [_table([(title, name), *main], results), _table([("", name), *terse], results)]
     return [table for table in tables if table.headers[1:]]
 
 
-def _terse(read: Callable[[Result], Entry], result: Result) -> Entry:
+def terse_entry(entry: Entry) -> Entry:
     """A further metric's median and verdict, with the ratio only where the two sides differ."""
-    entry = read(result)
     if not entry.lead:
         return Entry(lead=entry.text)
     ratio = entry.text if entry.tag in ("more", "less", "faster", "slower") else ""
@@ -203,10 +208,10 @@ def _further_fields(experiment: Experiment, column: Column, compared: Compared) 
     """The hidden counts get a column only where the experiment asks for one."""
     metrics = column.subject.summary.further_metrics(experiment)
     metrics = [m for m in metrics if m not in HIDDEN_COUNTS or m.name in experiment.also]
-    return [(metric.label, partial(_further, metric, compared)) for metric in metrics]
+    return [(metric.label, partial(further_entry, metric, compared)) for metric in metrics]
 
 
-def _further(metric: Metric, compared: Compared, result: Result) -> Entry:
+def further_entry(metric: Metric, compared: Compared, result: Result) -> Entry:
     """The result's figure in a further metric, over its ratio in that metric."""
     if metric not in result.metrics:
         return Entry()
@@ -224,7 +229,7 @@ def _share(ceiling: Comparison | None) -> Entry:
     return Entry(percent(ceiling.ratio.median), share=min(ceiling.ratio.median, 1))
 
 
-def _fact(key: str, result: Result) -> Entry:
+def fact_entry(key: str, result: Result) -> Entry:
     if (value := result.facts.get(key)) is None:
         return Entry()
     return Entry(spell(value) if isinstance(value, bool | str) else f"{value:,}")

@@ -82,10 +82,12 @@ def _trust(subject: Subject) -> Iterator[str]:
         return
     summary = subject.summary
     doubted = [c for c in summary.comparisons if c.doubts and is_asked(summary, c)]
+    if count := sum(bool(result.unaffected) for result in summary.results):
+        yield f"{counted(count, 'result')} that the environment did not affect got no verdict."
     for name, sentence in _COUNTED_DOUBTS.items():
         if count := sum(c.has_doubt(name) for c in doubted):
             yield sentence.format(counted(count, "cell"))
-    if count := sum(c.doubts[0].name not in _COUNTED_DOUBTS for c in doubted):
+    if count := sum(not (c.doubts[0].name in _COUNTED_DOUBTS or c.unaffected) for c in doubted):
         yield f"A premise failed in {counted(count, 'comparison')}, which got no verdict."
     if quality.comparisons:
         decided = quality.comparisons - quality.inconclusive
