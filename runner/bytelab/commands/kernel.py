@@ -1,4 +1,4 @@
-"""`bytelab kernel`: list the kernel variants, and build one for `--kernel`."""
+"""`bytelab kernel`: list the kernel variants, build one for `--kernel`, or a run's again."""
 
 from pathlib import Path
 
@@ -21,6 +21,8 @@ def list_kernels() -> None:
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    if any("@" in row[0] for row in rows):
+        click.echo("\nA tag also works with each variant that differs only at boot.")
     click.echo(f"\nThis host's kernel matches {', '.join(matching_variants()) or 'no variant'}.")
 
 
@@ -61,3 +63,28 @@ def build(name: str, source: Path | None, config: Path | None, image: Path | Non
     )
     say(f"{kernel.name} is in {kernel.folder}")
     click.echo(kernel.name)
+
+
+@command.command()
+@click.argument("path", metavar="BUNDLE|RUN", type=click.Path(path_type=Path))
+@click.option(
+    "--source",
+    "sources",
+    metavar="TARBALL|CLONE",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Where this machine has a kernel's base.",
+)
+def rebuild(path: Path, sources: tuple[Path, ...]) -> int:
+    """Build a run's kernels from their recipes, and check that the images are the same.
+
+    A diff can change the makefiles, so its build runs the sender's code: read the diffs first. The
+    kernels get no name here, and `bytelab replay` finds them.
+    """
+    from functools import partial
+
+    from bytelab.bundles.kernels_rebuild import rebuild_kernels
+    from bytelab.bundles.reading import open_run
+
+    with open_run(path) as run:
+        return int(not rebuild_kernels(run, list(sources), partial(click.echo, err=True)))

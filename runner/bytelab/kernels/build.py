@@ -5,26 +5,29 @@ import hashlib
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bytelab.kernels import snapshot, sources, store
+from bytelab.kernels.bases import trace_source
 from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name, under_nix
-from bytelab.kernels.kbuild import BuildError, Kbuild, compiler
+from bytelab.kernels.kbuild import BuildError, Kbuild, compiler, tools, why_unrepeatable
 from bytelab.kernels.kconfig import format_options, lost_options, parse_options
 from bytelab.kernels.mirror import mirror
 from bytelab.kernels.needs import vet_own_config
 from bytelab.kernels.ready import config_of, read_config
+from bytelab.kernels.recipe import RECIPE, Recipe, as_files, read_recipe
 from bytelab.kernels.recovery import recovering
 from bytelab.kernels.snapshot import Snapshot
 from bytelab.kernels.variants import Variant, find_variant
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.files.digests import file_sha256
 
 Say = Callable[[str], None]
 
-_TOOLS = ("make", "gcc", "objcopy", "flex", "bison", "bc", "zstd", "tar", "setpriv")
+_TOOLS = ("make", "gcc", "objcopy", "flex", "bison", "bc", "zstd", "tar", "setpriv", "git")
 
 
 def build_kernel(name: str, source: Path | None, say: Say, config: Path | None = None) -> Kernel:
@@ -36,7 +39,7 @@ def build_kernel(name: str, source: Path | None, say: Say, config: Path | None =
     own = parse_options(read_config(config)) if config else None
     source = source or _packaged_source(name, variant.version)
     content = snapshot.of_tree(source) if source.is_dir() else source
-    kernel, digest = _Recipe(variant, content, own, say).build(tag, str(source))
+    kernel, digest = Build(variant, content, own, say).build(tag, str(source))
     if tag:
         store.tag_source(tag, digest)
     return kernel
@@ -44,14 +47,14 @@ def build_kernel(name: str, source: Path | None, say: Say, config: Path | None =
 
 def build_tree(variant_name: str, tree: Path, say: Say) -> Kernel:
     """Builds a tree as it is now, uncommitted changes included. No tag is left in the cache."""
-    recipe = _Recipe(find_variant(variant_name), snapshot.of_tree(tree), None, say)
-    return recipe.build("tree", str(tree))[0]
+    wanted = Build(find_variant(variant_name), snapshot.of_tree(tree), None, say)
+    return wanted.build("tree", str(tree))[0]
 
 
 def build_commit(variant_name: str, repository: Path, commit: str, say: Say) -> Kernel:
     """Builds a commit of a repository, which is only read. No tag is left in the cache."""
-    recipe = _Recipe(find_variant(variant_name), snapshot.of_commit(repository, commit), None, say)
-    return recipe.build(_as_tag(commit)[:12], str(repository))[0]
+    wanted = Build(find_variant(variant_name), snapshot.of_commit(repository, commit), None, say)
+    return wanted.build(_as_tag(commit)[:12], str(repository))[0]
 
 
 def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> Kernel:
@@ -70,11 +73,12 @@ def add_image(name: str, image: Path, say: Say, config: Path | None = None) -> K
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class Build:
     variant: Variant
     source: Snapshot | Path  # a tree or a tarball
     own: Mapping[str, str] | None  # the user's configuration, in place of the lab's fragments
     say: Say
+    traced: tuple[Recipe, bytes] | None = None  # the source's base and diff, if they are known
 
     @property
     def promised(self) -> Mapping[str, str]:
@@ -92,7 +96,9 @@ class _Recipe:
             digest = hashlib.sha256((digest + format_options(self.own)).encode()).hexdigest()
         folder = store.build_dir(digest, self.promised)
         kernel = Kernel(self.variant, tag, folder, own_config=self.own is not None)
-        if not self._is_built(folder):
+        if self._is_built(folder):
+            self._trace_again(folder)
+        else:
             _require_tools()
             with _exclusive(self.say) as lock:
                 if not self._is_built(folder):  # whoever held the lock may have built it
@@ -108,13 +114,48 @@ class _Recipe:
         return kernel, digest
 
     def _is_built(self, folder: Path) -> bool:
-        """A tree's build is compared with the next, so it needs its code and today's compiler."""
+        """A tree's build is compared with the next, so it needs its code and today's compiler.
+
+        One without a recipe is built again, too. A tarball's is not, since that takes minutes.
+        """
         if not isinstance(self.source, Snapshot):
             return folder.is_dir()
-        if not (folder / store.CODE).is_file():
+        if not ((folder / store.CODE).is_file() and (folder / RECIPE).is_file()):
             return False
         used = parse_options((folder / "config").read_text()).get("CONFIG_CC_VERSION_TEXT")
         return not used or compiler() in (used, None)
+
+    def _trace_again(self, folder: Path) -> None:
+        """The same content may have been built from a copy that did not show its base."""
+        known = read_recipe(folder / RECIPE)
+        if not known:
+            self.say(f"note: this build has no recipe for bundles; for one, delete {folder}")
+        elif isinstance(self.source, Snapshot) and not (known.base and known.base.is_public):
+            with suppress(OSError, InputError):  # the cache may be read-only
+                traced, diff = self.traced or trace_source(self.source)
+                final = parse_options((folder / "config").read_text())
+                files = self._recipe(traced, diff, final, known.tools) if traced.base else {}
+                for name, content in files.items():
+                    with replacing(folder / name) as draft:
+                        draft.write_bytes(content)
+
+    def _recipe(
+        self, traced: Recipe, diff: bytes, final: Mapping[str, str], used: dict[str, str]
+    ) -> dict[str, bytes]:
+        gaps = list(dict.fromkeys(traced.gaps + why_unrepeatable(final)))
+        return as_files(replace(traced, options=dict(self.options), tools=used, gaps=gaps), diff)
+
+    def _compile(self, kbuild: Kbuild) -> dict[str, bytes]:
+        """Returns the files of the build's folder."""
+        traced, diff = self.traced or trace_source(self.source)
+        # Kbuild notices another compiler, but would keep what another assembler or linker made.
+        used, stamp = tools(), kbuild.objects / "tools.txt"
+        if stamp.is_file() and stamp.read_text() not in ("", repr(used)):
+            shutil.rmtree(kbuild.objects)
+        final = kbuild.configure()
+        stamp.write_text(repr(used))
+        self._vet(final)
+        return kbuild.compile() | self._recipe(traced, diff, final, used)
 
     def _build_tarball(self, tarball: Path, folder: Path, lock: int) -> None:
         """Keep the objects until the build finishes. tar restores the times that make compares."""
@@ -124,9 +165,9 @@ class _Recipe:
         (work / "source").mkdir(parents=True)
         try:
             with recovering(work):
-                kbuild = Kbuild(sources.unpack(tarball, work / "source"), objects, _log(), lock)
-                self._vet(kbuild.configure(self.options))
-                store.publish(kbuild.compile(), folder)
+                tree = sources.unpack(tarball, work / "source")
+                kbuild = Kbuild(tree, objects, _log(), lock, self.options)
+                store.publish(self._compile(kbuild), folder)
         finally:
             shutil.rmtree(work if folder.is_dir() else work / "source", ignore_errors=True)
 
@@ -134,11 +175,10 @@ class _Recipe:
         """Keep the objects, so that a patch rebuilds in the time that it takes to link."""
         work = store.store_dir() / "incremental"
         objects = work / f"objects-{store.options_digest(self.options)}"
-        kbuild = Kbuild(work / "source", objects, _log(), lock)
+        kbuild = Kbuild(work / "source", objects, _log(), lock, self.options)
         mirror(tree, kbuild.tree)
         with recovering(work):
-            self._vet(kbuild.configure(self.options))
-            files = kbuild.compile()
+            files = self._compile(kbuild)
         files |= {store.CODE: kbuild.code(), store.WANTED: format_options(self.options).encode()}
         store.publish(files, folder, replace=True)
 

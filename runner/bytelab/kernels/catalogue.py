@@ -7,13 +7,15 @@ package. `stock@fix` is the same variant built from the source that was tagged `
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from bytelab.kernels import store
 from bytelab.kernels.kbuild import BuildError
 from bytelab.kernels.kconfig import parse_options
+from bytelab.kernels.recipe import DIFF, RECIPE, Recipe, read_recipe
 from bytelab.kernels.sources import packaged_source
 from bytelab.kernels.variants import Variant, find_variant, load_variants
 from bytelab_analysis.errors import InputError
@@ -32,6 +34,8 @@ class Kernel:
     tag: str
     folder: Path
     own_config: bool = False  # the user's, in place of the lab's fragments
+    # Only in a replay of counts: the original's guests that are at hand (targets/counted/roots.py).
+    roots: Mapping[str, Sequence[Path]] | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -55,6 +59,15 @@ class Kernel:
         """The options that were asked for. It is kept with `code`."""
         return self.folder / store.WANTED
 
+    @property
+    def recipe(self) -> tuple[Recipe, bytes] | None:
+        """With its diff. A ready image has none."""
+        if recipe := read_recipe(self.folder / RECIPE):
+            return recipe, (self.folder / DIFF).read_bytes() if recipe.diff_sha256 else b""
+        if not self.tag and comes_from_flake(self.name):
+            return Recipe(options=self.variant.guest_options, from_flake=True), b""
+        return None
+
     @cached_property
     def options(self) -> dict[str, str]:
         return parse_options(self.config.read_text())
@@ -73,19 +86,14 @@ class Listing:
 
 
 def list_kernels() -> list[Listing]:
-    """Every variant, then each one that is built from a tagged source."""
+    """Every variant, then each build of a tagged source."""
     variants = load_variants().values()
     packaged = {version: _packaged_digest(version) for version in {v.version for v in variants}}
     plain = [
         Listing(v.name, v.version, _state(v, packaged[v.version]), v.description) for v in variants
     ]
-    tagged = [
-        Listing(kernel.name, _built_version(kernel.folder), "built", _described(kernel))
-        for tag, digest in store.source_tags().items()
-        for variant in variants
-        if (kernel := _built(variant, tag, digest))
-    ]
-    return plain + tagged
+    tags = store.source_tags().items()
+    return plain + [row for tag, digest in tags for row in _tagged(tag, digest, variants)]
 
 
 def parse_name(name: str) -> tuple[Variant, str]:
@@ -99,11 +107,15 @@ def under_nix() -> bool:
     return bool(os.environ.get(_FLAKE_VARIABLE))
 
 
+def comes_from_flake(name: str) -> bool:
+    return under_nix() and "@" not in name and not _given_folder(name)
+
+
 def find_kernel(name: str) -> Kernel:
     """Nix builds what it lacks; the lab's own cache is filled by `bytelab kernel build` alone."""
     variant, tag = parse_name(name)
-    if (given := os.environ.get(_FOLDER_VARIABLE)) and Path(given, name, "bzImage").is_file():
-        return Kernel(variant, tag, Path(given, name).absolute())
+    if given := _given_folder(name):
+        return Kernel(variant, tag, given)
     if under_nix() and not tag:
         return Kernel(variant, tag, _nix_build(variant))
     digest = store.source_tags().get(tag) if tag else _packaged_digest(variant.version)
@@ -113,6 +125,24 @@ def find_kernel(name: str) -> Kernel:
     raise InputError(
         f"kernel '{name}' is not built; run `{command}`, or choose from `bytelab kernel list`"
     )
+
+
+def _given_folder(name: str) -> Path | None:
+    given = os.environ.get(_FOLDER_VARIABLE)
+    return (
+        Path(given, name).absolute() if given and Path(given, name, "bzImage").is_file() else None
+    )
+
+
+def _tagged(tag: str, digest: str, variants: Iterable[Variant]) -> list[Listing]:
+    """One row for each build. The variants that only boot it differently go without saying."""
+    builds: dict[Path, Kernel] = {}
+    for variant in variants:
+        if kernel := _built(variant, tag, digest):
+            builds.setdefault(kernel.folder, kernel)
+    return [
+        Listing(k.name, _built_version(k.folder), "built", _described(k)) for k in builds.values()
+    ]
 
 
 def _built(variant: Variant, tag: str, digest: str) -> Kernel | None:
@@ -125,8 +155,9 @@ def _built(variant: Variant, tag: str, digest: str) -> Kernel | None:
 
 
 def _described(kernel: Kernel) -> str:
+    """A variant's own description may name a series, which a tagged source need not be of."""
     if not kernel.own_config:
-        return kernel.variant.description
+        return f"Your source, with the options of {kernel.variant.name}"
     is_plain = not (kernel.variant.boot or kernel.variant.own_options)
     return "Your own configuration" + ("" if is_plain else f"; {kernel.variant.description}")
 

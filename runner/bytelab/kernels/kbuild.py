@@ -23,6 +23,21 @@ _BANNER = {
     "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
     "KBUILD_BUILD_VERSION": "1",
 }
+# Without a repository, the release has no "+" or commit in it.
+_NEUTRAL = {"LC_ALL": "C", "TZ": "UTC", "GIT_DIR": os.devnull}
+# Kconfig records the version of these tools if it finds them, and the image holds its
+# configuration. So each is hidden, unless the option that needs it is set.
+_OPTIONAL_TOOLS = {"RUSTC": "CONFIG_RUST", "PAHOLE": "CONFIG_DEBUG_INFO_BTF"}
+_SHAPING_TOOLS = ("gcc", "as", "ld", "zstd")
+# With these, two builds of one source differ.
+_UNREPEATABLE = {
+    "CONFIG_MODULE_SIG": "a new signing key",
+    "CONFIG_RANDSTRUCT": "a random seed",
+    "CONFIG_GCC_PLUGIN_LATENT_ENTROPY": "a random seed",
+    "CONFIG_INITRAMFS_SOURCE": "files from outside its source",
+    "CONFIG_EXTRA_FIRMWARE": "files from outside its source",
+    "CONFIG_SYSTEM_TRUSTED_KEYS": "keys from outside its source",
+}
 
 
 class BuildError(ChildProcessError):
@@ -35,18 +50,20 @@ class Kbuild:
     objects: Path
     log: Path  # gets everything that make prints
     lock: int  # a descriptor for make's jobs to inherit, so that no build starts beside stragglers
+    options: Mapping[str, str]
 
-    def configure(self, options: Mapping[str, str]) -> dict[str, str]:
+    def configure(self) -> dict[str, str]:
         """Returns the final options: Kconfig drops one whose dependencies are unmet, silently."""
         self.objects.mkdir(parents=True, exist_ok=True)
         wanted = self.objects / "wanted.config"
-        wanted.write_text(format_options(options))
+        wanted.write_text(format_options(self.options))
         self._make(f"KCONFIG_ALLCONFIG={wanted}", "alldefconfig")
         return parse_options((self.objects / ".config").read_text())
 
     def compile(self) -> dict[str, bytes]:
         """Returns the image and its configuration, by their names in the store."""
-        self._make(f"-j{len(os.sched_getaffinity(0))}", "--output-sync=target", "bzImage")
+        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        self._make(jobs, "--output-sync=target", *self._without_paths(), "bzImage")
         paths = {"bzImage": _IMAGE, "config": ".config"}
         return {name: (self.objects / path).read_bytes() for name, path in paths.items()}
 
@@ -63,6 +80,13 @@ class Kbuild:
         finally:
             stripped.unlink(missing_ok=True)
 
+    def _without_paths(self) -> list[str]:
+        """Debug information names the build's folders, and the image's build id covers it."""
+        if parse_options((self.objects / ".config").read_text()).get("CONFIG_DEBUG_INFO") != "y":
+            return []
+        maps = " ".join(f"-fdebug-prefix-map={p.resolve()}=." for p in (self.tree, self.objects))
+        return [f"KCFLAGS={maps}", f"KAFLAGS={maps}"]
+
     def _make(self, *arguments: str) -> None:
         # Variables such as KCFLAGS or MAKEFLAGS would change the kernel and not its cache key.
         inherited = {
@@ -71,15 +95,21 @@ class Kbuild:
             if name in ("PATH", "TMPDIR", "PKG_CONFIG_PATH") or name.startswith("NIX_")
         }
         where = ["-C", str(self.tree), f"O={self.objects}", "ARCH=x86_64"]
+        hidden = [
+            f"{t}=/nonexistent"
+            for t, use in _OPTIONAL_TOOLS.items()
+            if self.options.get(use) != "y"
+        ]
         with (
             self.log.open("ab") as output,
             progress(self.log) as show_progress,
             subprocess.Popen(
-                [*_TIED_TO_US, "make", *where, *arguments],
+                [*_TIED_TO_US, "make", *where, *hidden, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**inherited, **_BANNER, "LC_ALL": "C"},
+                env={**inherited, **_BANNER, **_NEUTRAL},
+                umask=0o022,
                 process_group=0,
                 pass_fds=[self.lock],
             ) as make,
@@ -103,8 +133,26 @@ class Kbuild:
 
 def compiler() -> str | None:
     """The compiler that a build would use now, as CONFIG_CC_VERSION_TEXT spells it."""
+    version = _version("gcc")
+    return '"' + version.replace("#", "") + '"' if version else None
+
+
+def tools() -> dict[str, str]:
+    """The version of each tool that shapes an image. It is empty for one that is missing."""
+    return {tool: _version(tool) for tool in _SHAPING_TOOLS}
+
+
+def why_unrepeatable(options: Mapping[str, str]) -> list[str]:
+    return [
+        f"{option} builds {what} into it"
+        for option, what in _UNREPEATABLE.items()
+        if options.get(option, "n") not in ("n", '""')
+    ]
+
+
+def _version(tool: str) -> str:
     with suppress(OSError, subprocess.CalledProcessError):
         env = {**os.environ, "LC_ALL": "C"}
-        version = subprocess.check_output(["gcc", "--version"], env=env, errors="replace")
-        return '"' + version.partition("\n")[0].replace("#", "") + '"'
-    return None
+        banner = subprocess.check_output([tool, "--version"], env=env, errors="replace")
+        return banner.partition("\n")[0]
+    return ""

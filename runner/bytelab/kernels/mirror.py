@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,10 +27,14 @@ def mirror(snapshot: Snapshot, copy: Path) -> None:
     for name, _ in present.items() - snapshot.files.items():
         (copy / name).unlink(missing_ok=True)
     missing = [name for name, entry in snapshot.files.items() if present.get(name) != entry]
-    for name, content in snapshot.read(missing):
-        _write(copy, name, snapshot.files[name].split()[0], content)
+    write_out(snapshot, missing, copy)
     listing = "\0".join(f"{entry}\t{name}" for name, entry in snapshot.files.items())
     (copy / _RECORD).write_bytes(msgspec.msgpack.encode((boot_id(), os.fsencode(listing))))
+
+
+def write_out(snapshot: Snapshot, names: Iterable[str], copy: Path) -> None:
+    for name, content in snapshot.read(names):
+        _write(copy, name, snapshot.files[name].split()[0], content)
 
 
 def _recorded(copy: Path) -> dict[str, str] | None:

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from bytelab.git import git, run_git
+from bytelab.kernels import store
 from bytelab.kernels.kbuild import BuildError
-from bytelab.kernels.sources import LANDMARKS
+from bytelab.kernels.sources import LANDMARKS, members
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import PLAN, SAMPLES
 
@@ -28,6 +31,7 @@ class Snapshot:
     files: Mapping[str, str]  # each path's "MODE ID", as git spells them
     on_disk: frozenset[str] = frozenset()  # the paths whose content git does not hold
     algorithm: str = "sha1"
+    commit: str = ""  # the one that it is, or that its uncommitted changes are on
 
     @cached_property
     def digest(self) -> str:
@@ -63,9 +67,11 @@ class Snapshot:
 
 
 def of_commit(repository: Path, commit: str) -> Snapshot:
-    files = _committed(repository, commit)
+    files = committed(repository, commit)
     _require_linux(repository, files.__contains__)
-    return Snapshot(repository, files, algorithm=_algorithm(repository))
+    return Snapshot(
+        repository, files, algorithm=_algorithm(repository), commit=commit_id(repository, commit)
+    )
 
 
 def of_tree(tree: Path) -> Snapshot:
@@ -74,14 +80,32 @@ def of_tree(tree: Path) -> Snapshot:
     if not (tree / ".git").exists():
         files = hash_folder(tree, "sha1")
         return Snapshot(tree, files, frozenset(files))
-    algorithm, head = _algorithm(tree), _head(tree)
-    files = _committed(tree, head) if head else {}
+    algorithm, head = _algorithm(tree), commit_id(tree, "HEAD")
+    files = committed(tree, head) if head else {}
     changed = _maybe_changed(tree)
-    if _head(tree) != head:
+    if commit_id(tree, "HEAD") != head:
         raise BuildError(f"{tree} changed while it was being read; build again")
     on_disk = {n: _read(tree / n, algorithm)[0] for n in changed if _is_file(tree, n)}
     files = {name: entry for name, entry in files.items() if name not in changed}
-    return Snapshot(tree, files | on_disk, frozenset(on_disk), algorithm)
+    return Snapshot(tree, files | on_disk, frozenset(on_disk), algorithm, head)
+
+
+def of_tarball(tarball: Path, sha256: str, algorithm: str) -> dict[str, str]:
+    """What `Snapshot.files` would hold for it. Finding out takes a while, so it is kept."""
+    kept = store.store_dir() / "listings" / f"{sha256}-{algorithm}"
+    if not kept.is_dir():
+        files = {
+            name: _entry(LINK if member.issym() else _mode(member.mode), content, algorithm)
+            for name, member, content in members(tarball)
+        }
+        store.publish({"files": msgspec.msgpack.encode(files)}, kept)
+    return msgspec.msgpack.decode((kept / "files").read_bytes(), type=dict[str, str])
+
+
+def commit_id(repository: Path, name: str) -> str:
+    """Empty if the repository has no such commit."""
+    words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return (git(repository, *words) or b"").decode().strip()
 
 
 def hash_folder(folder: Path, algorithm: str) -> dict[str, str]:
@@ -94,7 +118,7 @@ def hash_folder(folder: Path, algorithm: str) -> dict[str, str]:
     return {os.path.relpath(name, folder): _read(Path(name), algorithm)[0] for name in names}
 
 
-def _committed(repository: Path, commit: str) -> dict[str, str]:
+def committed(repository: Path, commit: str) -> dict[str, str]:
     listed = _listing(repository, "ls-tree", "-r", "--full-tree", "--end-of-options", commit)
     rows = (row.partition("\t") for row in listed)
     return {name: about.replace(" blob", "") for about, _, name in rows if " blob" in about}
@@ -125,19 +149,23 @@ def _read(path: Path, algorithm: str) -> tuple[str, bytes]:
     if path.is_symlink():
         mode, content = LINK, os.fsencode(os.readlink(path))
     else:
-        mode, content = PROGRAM if path.stat().st_mode & 0o100 else _FILE, path.read_bytes()
+        mode, content = _mode(path.stat().st_mode), path.read_bytes()
+    return _entry(mode, content, algorithm), content
+
+
+def _mode(permissions: int) -> str:
+    return PROGRAM if permissions & 0o100 else _FILE
+
+
+def _entry(mode: str, content: bytes, algorithm: str) -> str:
     blob = hashlib.new(algorithm, b"blob %d\0" % len(content))
     blob.update(content)
-    return f"{mode} {blob.hexdigest()}", content
+    return f"{mode} {blob.hexdigest()}"
 
 
 def _require_linux(root: Path, has: Callable[[str], bool]) -> None:
     if not all(map(has, LANDMARKS)):
         raise InputError(f"{root}: not the top of a Linux tree, which has {', '.join(LANDMARKS)}")
-
-
-def _head(tree: Path) -> str:
-    return (git(tree, "rev-parse", "--verify", "--quiet", "HEAD") or b"").decode().strip()
 
 
 def _algorithm(repository: Path) -> str:

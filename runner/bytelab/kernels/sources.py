@@ -1,9 +1,15 @@
 """Kernel sources that come as tarballs."""
 
+import os
 import subprocess
+import tarfile
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from bytelab.kernels.recipe import Base
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.files.digests import file_sha256
 
 LANDMARKS = ("Kconfig", "Makefile", "arch/x86/Kconfig")
 
@@ -11,6 +17,32 @@ LANDMARKS = ("Kconfig", "Makefile", "arch/x86/Kconfig")
 def packaged_source(version: str) -> Path:
     """Where Debian's linux-source package puts that series."""
     return Path(f"/usr/src/linux-source-{version}.tar.xz")
+
+
+def as_base(tarball: Path) -> Base:
+    package = version = ""
+    if tarball.resolve().parent == packaged_source("").parent:
+        with suppress(OSError, subprocess.CalledProcessError):
+            name = tarball.resolve().name.removesuffix(".tar.xz")
+            query = ["dpkg-query", "--show", "--showformat=${Version}", "--", name]
+            version = subprocess.check_output(query, stderr=subprocess.DEVNULL, text=True)
+            package = name if version else ""
+    return Base("", "", tarball.name, file_sha256(tarball), package, version)
+
+
+def members(
+    tarball: Path, wanted: Collection[str] | None = None
+) -> Iterator[tuple[str, tarfile.TarInfo, bytes]]:
+    """Each file and link of a packaged source, by its path in the tree, with its content."""
+    with tarfile.open(tarball) as archive:
+        for member in archive:
+            name = member.name.partition("/")[2]
+            if wanted is not None and name not in wanted:
+                continue
+            if member.issym():
+                yield name, member, os.fsencode(member.linkname)
+            elif file := archive.extractfile(member):
+                yield name, member, file.read()
 
 
 def unpack(tarball: Path, folder: Path) -> Path:

@@ -29,6 +29,22 @@ def build_dir(source_digest: str, options: Mapping[str, str]) -> Path:
     return store_dir() / "builds" / f"{source_digest[:16]}-{options_digest(options)}"
 
 
+def images() -> list[Path]:
+    return sorted(store_dir().glob("builds/*/bzImage"))
+
+
+def note_rebuilt(image_sha256: str, build: Path) -> None:
+    """Records which build came of the recipe of that image. It may have come out as another."""
+    (store_dir() / "rebuilt").mkdir(exist_ok=True)
+    (store_dir() / "rebuilt" / f"image-{image_sha256}").write_text(build.name)
+
+
+def rebuilt(image_sha256: str) -> Path | None:
+    note = store_dir() / "rebuilt" / f"image-{image_sha256}"
+    build = store_dir() / "builds" / note.read_text() if note.is_file() else None
+    return build if build and (build / "bzImage").is_file() else None
+
+
 def publish(files: Mapping[str, bytes], folder: Path, replace: bool = False) -> None:
     """Needs no lock unless it is to `replace`: if another process is first, its folder stays."""
     folder.parent.mkdir(parents=True, exist_ok=True)

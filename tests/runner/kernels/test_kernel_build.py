@@ -38,8 +38,8 @@ def test_a_patch_and_its_base_are_built_side_by_side(bytelab, tree):
     assert (fix.stdout, image(base), image(fix)) == ("stock@fix\n", BASE, FIXED)
     listed = [line.split()[:3] for line in bytelab("kernel", "list").stdout.splitlines()]
     assert ["stock@base", "6.12.7", "built"] in listed
-    assert ["no-mitigations@fix", "6.12.7", "built"] in listed
-    assert not any("quiet@fix" in row for row in listed)
+    assert [row[0] for row in listed if row and "@" in row[0]] == ["stock@base", "stock@fix"]
+    assert find_kernel("no-mitigations@fix").image.read_text() == FIXED
 
 
 def test_variants_that_differ_only_at_boot_share_a_build(bytelab, tree):

@@ -1,6 +1,5 @@
 """Which files a counted guest is given, as far as that shows without booting one."""
 
-import io
 import os
 import shutil
 import subprocess
@@ -21,7 +20,7 @@ from bytelab.targets.counted import files as choosing
 from bytelab.targets.counted import provisions as providing
 from bytelab.targets.counted.cells import by_set_up
 from bytelab.targets.counted.files import files_seen, used_folders
-from bytelab.targets.counted.initramfs import write_archive
+from bytelab.targets.counted.initramfs import members, write_members
 from bytelab.targets.counted.programs import PYTHON, agent_files, stage_files
 from bytelab.targets.counted.provisions import Provisions
 from bytelab.targets.guest.boot import GuestLost
@@ -41,9 +40,7 @@ def seen(*used, listed=()):
 
 
 def archive(files):
-    out = io.BytesIO()
-    write_archive(out, files, {})
-    return out.getvalue()
+    return write_members(members(files))
 
 
 def script(path, text):

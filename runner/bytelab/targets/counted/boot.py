@@ -1,9 +1,7 @@
 """Runs counted guests, as many at once as the host has room for: load cannot change a count."""
 
-import io
 import json
 import os
-import pickle
 import subprocess
 import tempfile
 import time
@@ -17,14 +15,11 @@ from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
 from bytelab.run.target import CountListener
-from bytelab.targets.counted import kept
+from bytelab.targets.counted import kept, roots
 from bytelab.targets.counted.counter import Part, read_parts
 from bytelab.targets.counted.files import Files
-from bytelab.targets.counted.initramfs import write_archive
-from bytelab.targets.counted.programs import PYTHON
 from bytelab.targets.guest.boot import GuestLost, console_tail, why_ended
-from bytelab.targets.guest.disks import agent_command
-from bytelab.targets.guest.protocol import ORDERS, CountCells, Reply
+from bytelab.targets.guest.protocol import CountCells, Reply
 from bytelab.targets.guest.qemu import Machine, counted_command, qemu_version
 
 _POLL_S = 0.05
@@ -55,6 +50,7 @@ class Boots:
         self._waiting: list[Boot] = []
         self._running: list[_Emulator] = []
         self._on_end: dict[Boot, Callable[[Boot], None]] = {}
+        self._unrecorded: dict[str, roots.Root] = {}
         self._cells_done = 0  # by the boots that have ended
         self.on_progress: CountListener = lambda *_: None
 
@@ -80,6 +76,12 @@ class Boots:
             self.close()
             raise
 
+    def record_roots(self, run: Path) -> None:
+        """Those of the boots that have started since the last call."""
+        if self._unrecorded:
+            roots.record_roots(run, self._unrecorded)
+            self._unrecorded = {}
+
     def close(self) -> None:
         for emulator in self._running:
             emulator.close()
@@ -88,6 +90,7 @@ class Boots:
         while self._waiting and len(self._running) < self._at_once:
             boot = self._waiting.pop(0)
             self._running.append(_Emulator(boot, self.machine, self._plugin, self._session))
+            self._unrecorded[roots.key_of(boot.orders)] = self._running[-1].root
 
     def _finish(self, emulator: "_Emulator") -> None:
         boot = emulator.boot
@@ -105,6 +108,17 @@ class Boots:
         )
 
 
+def _write_root(boot: Boot, out: IO[bytes]) -> roots.Root:
+    """A replay boots the original's, if it has that."""
+    if carried := (boot.kernel.roots or {}).get(roots.key_of(boot.orders)):
+        pieces, private = [path.read_bytes() for path in carried], ""
+    else:
+        pieces, private = roots.make_root(boot.files, boot.orders)
+    out.writelines(pieces)
+    out.flush()
+    return roots.keep_root(pieces, private)
+
+
 class _Emulator:
     """QEMU writes to files, since a pipe that was full would make the guest wait on the host."""
 
@@ -118,15 +132,14 @@ class _Emulator:
                 return owner.enter_context(tempfile.TemporaryFile(dir=session.scratch))
 
             root = temporary(theirs)
-            agent = agent_command(str(PYTHON), "counting")
-            init = f"#!/bin/sh\n{agent}\n".encode(errors="surrogateescape")
-            write_archive(root, boot.files, {"init": init, ORDERS: _pickled(boot.orders)})
+            self.root = _write_root(boot, root)
             image, counter = (
                 theirs.enter_context(p.open("rb")) for p in (boot.kernel.image, plugin)
             )
             command = counted_command(boot.kernel, machine, 0, 0, 0, 0, 0)
             self._key = kept.key_of([qemu_version(), *command], (image, root, counter))
-            if earlier := kept.recall(self._key):
+            is_replay = boot.kernel.roots is not None  # which shows nothing unless it counts
+            if not is_replay and (earlier := kept.recall(self._key)):
                 replies, self.counts = earlier
                 self._take_replies(replies)
                 boot.recalled = True
@@ -192,11 +205,3 @@ class _Emulator:
     def _allow(self, busy_s: float) -> None:
         self._limit_s = _BOOT_S + busy_s * _SLOWDOWN
         self._deadline = time.monotonic() + self._limit_s
-
-
-def _pickled(orders: CountCells) -> bytes:
-    """Equal orders give equal bytes, whichever of their parts happen to be one object."""
-    pickler = pickle.Pickler(stream := io.BytesIO())
-    pickler.fast = True
-    pickler.dump(orders)
-    return stream.getvalue()

@@ -2,9 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from bytelab.targets.counted.files import Files
 
@@ -13,8 +13,29 @@ _DEVICES = {"/dev/console": (5, 1), "/dev/null": (1, 3), "/dev/urandom": (1, 9)}
 _MAX_LINKS = 40
 
 
-def write_archive(out: IO[bytes], files: Files, made: Mapping[str, bytes]) -> None:
-    """`files` keep their places on the host. `made` are in /."""
+@dataclass(frozen=True)
+class Member:
+    name: str
+    mode: int
+    content: bytes = b""
+    mtime: int = 0
+    device: tuple[int, int] = (0, 0)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_program(self) -> bool:
+        return bool(self.mode & 0o111) and self.content.startswith(b"\x7fELF")
+
+
+def members(files: Files) -> Iterator[Member]:
+    """The files at their places on the host, each after its folder."""
     whole = {Path("/dev"), *(step for path in files.whole for step in _steps_to(path))}
     for place in sorted(whole | files.names):
         try:
@@ -22,22 +43,37 @@ def write_archive(out: IO[bytes], files: Files, made: Mapping[str, bytes]) -> No
         except FileNotFoundError:  # a folder that was listed may be one that others work in
             continue
         if stat.S_ISLNK(status.st_mode):
-            _add(out, str(place), stat.S_IFLNK | 0o777, os.fsencode(place.readlink()))
+            yield Member(str(place), stat.S_IFLNK | 0o777, os.fsencode(place.readlink()))
         elif stat.S_ISDIR(status.st_mode):
-            _add(out, str(place), stat.S_IFDIR | 0o755)
+            yield Member(str(place), stat.S_IFDIR | 0o755)
         elif place not in whole:
-            _add(out, str(place), stat.S_IFREG | 0o644)
+            yield Member(str(place), stat.S_IFREG | 0o644)
         else:
             # Python takes a module's cached bytecode only if the source has the time it had.
             mtime = int(status.st_mtime) if place.suffix == ".py" else 0
             mode = 0o755 if status.st_mode & 0o111 else 0o644
-            _add(out, str(place), stat.S_IFREG | mode, place.read_bytes(), mtime)
-    for name, device in _DEVICES.items():
-        _add(out, name, stat.S_IFCHR | 0o666, device=device)
-    for name, content in made.items():
-        _add(out, name, stat.S_IFREG | 0o755, content)
-    _add(out, "TRAILER!!!", 0)
-    out.flush()
+            yield Member(str(place), stat.S_IFREG | mode, place.read_bytes(), mtime)
+
+
+def ending(made: Mapping[str, bytes]) -> list[Member]:
+    """The last members of an archive: the devices, and `made` in /."""
+    return [
+        *(Member(name, stat.S_IFCHR | 0o666, device=device) for name, device in _DEVICES.items()),
+        *(Member(name, stat.S_IFREG | 0o755, content) for name, content in made.items()),
+        Member("TRAILER!!!", 0),
+    ]
+
+
+def write_members(some: Iterable[Member]) -> bytes:
+    """In the `newc` format, owned by root."""
+    parts = []
+    for each in some:
+        path, size = os.fsencode(each.name.lstrip("/")) + b"\0", len(each.content)
+        mtime = each.mtime & 0xFFFFFFFF
+        fields = (0, each.mode, 0, 0, 1, mtime, size, 0, 0, *each.device, len(path), 0)
+        header = b"070701" + b"".join(b"%08x" % field for field in fields) + path
+        parts += [header, bytes(-len(header) % 4), each.content, bytes(-size % 4)]
+    return b"".join(parts)
 
 
 def _steps_to(path: Path, links: int = 0) -> Iterator[Path]:
@@ -54,20 +90,3 @@ def _steps_to(path: Path, links: int = 0) -> Iterator[Path]:
                 rest = path.parts[depth:]
                 yield from _steps_to(here.parent.joinpath(here.readlink(), *rest), links + 1)
             return
-
-
-def _add(
-    out: IO[bytes],
-    name: str,
-    mode: int,
-    content: bytes = b"",
-    mtime: int = 0,
-    device: tuple[int, int] = (0, 0),
-) -> None:
-    """One member in the `newc` format, owned by root."""
-    path = os.fsencode(name.lstrip("/")) + b"\0"
-    fields = (0, mode, 0, 0, 1, mtime & 0xFFFFFFFF, len(content), 0, 0, *device, len(path), 0)
-    header = b"070701" + b"".join(b"%08x" % field for field in fields) + path
-    for part in (header, content):
-        out.write(part)
-        out.write(bytes(-len(part) % 4))

@@ -11,7 +11,7 @@ from typing import IO
 from bytelab.install.lab import cache_dir
 from bytelab_analysis.files.atomic import replacing
 
-_MOST_BYTES = 1 << 30  # beyond it, the counts that were used longest ago go
+_MOST_BYTES = 1 << 30  # beyond it, the files that were used longest ago go
 
 
 def key_of(command: Sequence[str], inputs: Sequence[IO[bytes]]) -> str:
@@ -41,10 +41,10 @@ def keep(key: str, replies: bytes, counts: bytes) -> None:
         folder.mkdir(exist_ok=True)
         with replacing(_path(key)) as draft:
             draft.write_bytes(gzip.compress(replies + b"\0" + counts, 1))
-        _evict(folder)
+        evict(folder)
 
 
-def _evict(folder: Path) -> None:
+def evict(folder: Path) -> None:
     size = 0
     for path in sorted(folder.iterdir(), key=lambda path: -path.stat().st_mtime_ns):
         size += path.stat().st_size

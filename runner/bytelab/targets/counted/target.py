@@ -107,6 +107,7 @@ class CountedTarget:
     def _samples(self, cell: Cell, trial: Trial, run: Path) -> list[Sample]:
         while isinstance(counted := self._outcomes[cell.id], Boot):
             self._boots.wait_for(counted)
+        self._boots.record_roots(run)
         if counted.profile:
             save_profile(counted.profile, cell, self.name, run / FOLDER)
             counted.profile = None

@@ -8,11 +8,13 @@ from typing import Any
 
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.matching import guest_differences, preemption, settings
+from bytelab.kernels.recipe import keep_recipe
 from bytelab.kernels.running import RunningKernel
 from bytelab.privacy import redact
 from bytelab.targets.guest.boot import GuestLost
 from bytelab.targets.guest.qemu import Machine
 from bytelab_analysis.files.digests import file_sha256
+from bytelab_analysis.rundir import MANIFEST, read_json
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,9 @@ def require_as_asked(kernel: Kernel, facts: Facts) -> None:
 def describe_guest(
     facts: Facts, kernel: Kernel, machine: Machine, name: str, run: Path
 ) -> dict[str, Any]:
-    """The manifest's entry for the target `name`. Also saves its configuration in the run."""
-    (run / "kernels").mkdir(exist_ok=True)
-    config = redact(os.fsdecode(kernel.config.read_bytes()))  # it names keys and files by path
-    (run / "kernels" / f"{name}.config").write_bytes(os.fsencode(config))
+    """The manifest's entry for the target `name`. Also saves its configuration and recipe."""
+    if "targets" not in read_json(run / MANIFEST, dict):  # a resumed run keeps what it began with
+        _save_build(kernel, run / "kernels" / name)
     return {
         **facts.machine,
         "accel": machine.mode.name,
@@ -46,6 +47,14 @@ def describe_guest(
         # What the guest counts varies a little from boot to boot.
         "memory_mib": machine.memory_mib,
     }
+
+
+def _save_build(kernel: Kernel, prefix: Path) -> None:
+    prefix.parent.mkdir(exist_ok=True)
+    config = redact(os.fsdecode(kernel.config.read_bytes()))  # it names keys and files by path
+    Path(f"{prefix}.config").write_bytes(os.fsencode(config))
+    if recipe := kernel.recipe:
+        keep_recipe(*recipe, prefix)
 
 
 def explain_loss(lost: GuestLost, name: str, run: Path) -> str:
