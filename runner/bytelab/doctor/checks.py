@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from bytelab.environments.catalogue import builtin, builtin_specs
+from bytelab.environments.finding import Missing, find
 from bytelab.explain.tracing.tracer import can_trace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import format_cpu_list, read, read_fields
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.install import lab
+from bytelab.install.flake import under_nix
 from bytelab.perf.access import probe_perf
 
 _PIPE_WANTED = 1 << 20
@@ -37,6 +40,7 @@ def abilities() -> Iterator[Check]:
     yield from _cpus()
     yield from _pipes_and_memory(machine)
     yield from _perf()
+    yield from _environments()
     yield _guests()
 
 
@@ -142,6 +146,19 @@ def _perf() -> Iterator[Check]:
         "out of reach: no system-call latencies",
         "run as root, or make /sys/kernel/tracing readable and set kernel.perf_event_paranoid=-1",
     )
+
+
+def _environments() -> Iterator[Check]:
+    for name, environment in builtin().items():
+        if not builtin_specs()[name].debian:
+            continue
+        try:
+            if not under_nix():
+                find(environment)
+            yield Check(f"environment {name}", "from Nix" if under_nix() else "installed")
+        except Missing as missing:
+            state, _, remedy = str(missing).partition("; ")
+            yield Check(f"environment {name}", state, remedy)
 
 
 def _guests() -> Check:

@@ -86,7 +86,7 @@ def _loader(folder: Path) -> str:
     """In an unpacked package, a link to a full path leads to the host's own loader."""
     if not folder.is_dir():
         raise Missing(f"{folder} is no folder; libc names a store path or an unpacked package")
-    for pattern in (f"{inner}{name}" for inner in _LIBRARY_FOLDERS for name in _LOADERS):
+    for pattern in (f"{inner}{name}" for name in _LOADERS for inner in _LIBRARY_FOLDERS):
         for loader in sorted(folder.glob(pattern)):
             real = loader.resolve()
             inside = real.is_relative_to(folder.resolve()) or real.is_relative_to("/nix/store")

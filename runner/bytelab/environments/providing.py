@@ -14,12 +14,14 @@ from bytelab.environments.catalogue import builtin_specs
 from bytelab.environments.finding import Found, Missing, find
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
-from bytelab.execute.processes.user_space import UserSpace
+from bytelab.execute.processes.user_space import Loader, UserSpace
 from bytelab.install import first_use, flake, lab
 from bytelab.install.programs import named_in, recipes
 from bytelab.privacy import redact
 from bytelab_analysis.errors import InputError, writing
-from bytelab_analysis.model import Cell, Environment, digest
+from bytelab_analysis.model import Cell, Environment, Plan, digest
+
+_LOADER_LIBRARY = "bytelab-loader.so"
 
 
 @dataclass(frozen=True)
@@ -28,21 +30,22 @@ class Provided:
     described: dict[str, Any] = field(default_factory=dict)  # for its target's manifest entry
 
 
-def provide(environment: Environment, cells: Sequence[Cell]) -> Provided:
+def provide(environment: Environment, plan: Plan) -> Provided:
     """One that cannot be had is provided too, as the reason for which its cells are skipped."""
     try:
         pinned = _from_flake(environment)
         found = _in_output(environment, pinned) if pinned else find(environment)
-        space = _space(environment, found, pinned, _c_workloads(cells))
-        own_loader = versions.loader_of(space, any(not cell.is_users for cell in cells))
-        _require_known_tunables(space.variables.get("GLIBC_TUNABLES", ""), own_loader)
-        known = versions.of(environment, space, own_loader, pinned)
-        libc = (
-            [found.loader, str(Path(found.loader).with_name("libc.so.6"))] if found.loader else []
-        )
-        files = [*found.preload, *libc, space.python]
+        space = _space(environment, found, pinned, _c_workloads(plan.cells))
+        for_workloads = not all(cell.is_users for cell in plan.cells)
+        loader = found.loader or versions.loader_of(space, for_workloads)
+        if loader and any(each.libc for each in plan.environments):
+            space = replace(space, loader=_through(loader, is_other=bool(found.loader)))
+        _require_known_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
+        known, files = versions.of(environment, space, loader, pinned), [*found.preload]
+        files += [found.loader, str(Path(loader).with_name("libc.so.6"))] if found.loader else []
+        files.append(space.python)
     except Missing as missing:
-        reason = redact(f"the environment {environment.name} cannot be had: {missing}")
+        reason = redact(f"the environment {environment.name} is missing: {missing}")
         space, known, files = UserSpace(environment.name, missing=reason), {}, []
     shown = Places("", "").shown
     entry = {
@@ -66,16 +69,17 @@ def _in_output(environment: Environment, output: Path) -> Found:
 
 
 def _c_workloads(cells: Sequence[Cell]) -> list[str]:
+    """Without any, one is built all the same, to show the compiler and its libc."""
     words = (w for c in cells for stages in c.pipelines.values() for stage in stages for w in stage)
-    known = recipes(lab.source_root())
-    return [name for name in named_in(words, lab.source_root()) if known[name].kind == "c"]
+    in_c = sorted(name for name, each in recipes(lab.source_root()).items() if each.kind == "c")
+    return [name for name in named_in(words, lab.source_root()) if name in in_c] or in_c[:1]
 
 
 def _space(
     environment: Environment, found: Found, pinned: Path | None, workloads: list[str]
 ) -> UserSpace:
     preload = [_without_separators(path) for path in found.preload]
-    space = UserSpace(environment.name, "", found.variables, preload, found.loader)
+    space = UserSpace(environment.name, "", found.variables, preload)
     if found.python:
         python = _real_python(found.python)
         in_venv = (python.parents[1] / "pyvenv.cfg").exists()
@@ -92,12 +96,26 @@ def _space(
     return space
 
 
+def _through(loader: str, is_other: bool) -> Loader:
+    """Starting through a loader takes some 0.1 ms longer, so the other sides get their own."""
+    library = _without_separators(str(lab.provide(_LOADER_LIBRARY) / _LOADER_LIBRARY))
+    if not os.path.exists(library):
+        raise Missing(f"{_LOADER_LIBRARY} is not built; run `make workloads`")
+    if not is_other:  # its whole folder would come before a program's own RUNPATH
+        libc = _links(Path(loader).resolve().with_name("libc.so.6"), "libc.so.6")
+        return Loader(loader, str(libc), loader, library, is_other)
+    folders = [os.path.dirname(loader)]
+    if loader.startswith("/nix/store/"):  # Nix's loader ignores the host's library cache
+        folders.append(os.path.dirname(os.path.realpath(versions.loader_of(UserSpace(), False))))
+    return Loader(loader, ":".join(folders), f"/{os.path.basename(loader)}", library, is_other)
+
+
 def _rebuild(found: Found, workloads: list[str]) -> tuple[Path, str]:
     """Returns the folder of programs, and where to read why any is not there."""
     cflags = f"{os.environ.get('CFLAGS', '-O2 -g')} {found.cflags}".strip()
     cc = shlex.join(found.cc) or os.environ.get("CC") or "cc"
     programs, log = first_use.build_with(lab.source_root(), lab.cache_dir(), workloads, cc, cflags)
-    if workloads and not any((programs / name).exists() for name in workloads):
+    if not any((programs / name).exists() for name in workloads):
         said = (line for line in log.read_text().splitlines() if "error" in line.lower())
         raise Missing(f"none of the workloads builds: {next(said, 'make failed')}; see {log}")
     return programs, f"; see {log}"

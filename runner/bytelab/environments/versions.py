@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from bytelab.environments.catalogue import builtin_specs
+from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import _libc_version
 from bytelab.execute.keeper import keeper_path
 from bytelab.execute.processes.user_space import UserSpace
@@ -37,7 +38,7 @@ def loader_of(space: UserSpace, for_workloads: bool) -> str:
     rebuilt = sorted(Path(space.rebuilt).glob("*")) if space.rebuilt else []
     programs = [*rebuilt, keeper_path() if for_workloads else Path("/bin/sh")]
     binaries = (str(path) for path in programs if os.access(path, os.X_OK))
-    return space.loader or (interpreter(next(binaries, "")) or [""])[0]
+    return (interpreter(next(binaries, "")) or [""])[0]
 
 
 def of(
@@ -46,12 +47,18 @@ def of(
     known = {"libc": _libc(loader)}
     packaged = _packaged(environment, pinned) if space.preload else ""
     for name, path in zip(environment.preload, space.preload, strict=True):
-        known[os.path.basename(name)] = packaged or os.path.basename(os.path.realpath(path))
+        known[os.path.basename(name)] = packaged or _from_file(path)
     if flags := space.rebuilt and next(Path(space.rebuilt).glob("*.flags"), None):
         known["cc"] = flags.read_text().partition("\n")[0]
     if space.python:
         known["python"] = said(space.python, "--version").strip().removeprefix("Python ")
     return known
+
+
+def _from_file(library: str) -> str:
+    """The numbers in its real name, or else the start of its digest."""
+    numbers = re.search(r"\.so\.(\d+\.[\d.]+)$", os.path.realpath(library))
+    return numbers[1] if numbers else f"with SHA-256 {(sha256(library) or '')[:12]}"
 
 
 def _libc(loader: str) -> str:

@@ -66,8 +66,10 @@ def build_with(
 ) -> tuple[Path, Path]:
     """Builds what it can of these C workloads. Returns their folder, and the log of failures."""
     files = _files(source, BUILD_INPUTS)
-    version = subprocess.run(f"{cc} --version", shell=True, capture_output=True).stdout
-    folder = cache / "workloads" / _fingerprint(source, files, cc, cflags, version)
+    # The compiler's macros have its version, and what -march=native means on this machine.
+    asked = f"{cc} {cflags} -dM -E -x c /dev/null"
+    macros = sorted(subprocess.run(asked, shell=True, capture_output=True).stdout.splitlines())
+    folder = cache / "workloads" / _fingerprint(source, files, cc, cflags, macros)
     known, log = recipes(source), folder / "make.log"
     wanted = (f"{_BIN}/{file}" for name in names for file in known[name].files)
     if goals := [goal for goal in dict.fromkeys(wanted) if not (folder / goal).exists()]:

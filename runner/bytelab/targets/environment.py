@@ -18,7 +18,7 @@ def open_environments(names: Iterable[str], plan: Plan, session: Session) -> lis
 
 def provide_all(plan: Plan) -> dict[str, Provided]:
     """Returns each target's environment. Without any in the plan, that changes nothing."""
-    known = {each.name: provide(each, plan.cells) for each in plan.environments}
+    known = {each.name: provide(each, plan) for each in plan.environments}
     named = ((target, plan.environment_of(target)) for target in plan.targets)
     return {target: known[each.name] if each else Provided() for target, each in named}
 

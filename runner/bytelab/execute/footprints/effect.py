@@ -19,35 +19,35 @@ def why_unaffected(space: UserSpace, trace: Trace, own: Mapping[str, str]) -> st
     """
     if replaced := space.overridden(own):
         return f"it sets {' and '.join(replaced)} itself"
-    if not (space.preload or space.loader or space.python or space.rebuilt):
+    other_libc = space.loader.path if space.loader and space.loader.is_other else ""
+    if not (space.preload or other_libc or space.python or space.rebuilt):
         return ""
     binaries = set(filter(is_binary, trace.executed))
     if not binaries:
         return f"that could not be checked, as {'; '.join(sorted(trace.unseen)) or 'nothing ran'}"
     meant = {p for p in binaries if not LAUNCHER.fullmatch(os.path.basename(p))} or binaries
-    if space.preload or space.loader:
-        return next(_unreached(space, trace, meant), "")
+    if space.preload or other_libc:
+        return next(_unreached(space, other_libc, trace, meant), "")
     reasons = [_why_not_rebuilt(space.rebuilt, trace)] if space.rebuilt else []
     if space.python:
-        used = os.path.realpath(space.python) in trace.executed
+        used = os.path.realpath(space.python) in trace.code
         reasons.append("" if used else "it does not run that Python")
     return ", and ".join(reasons) if all(reasons) and not space.variables else ""
 
 
-def _unreached(space: UserSpace, trace: Trace, meant: set[str]) -> Iterator[str]:
-    loader = space.loader and os.path.realpath(space.loader)
-    for program in sorted(meant):
-        name = os.path.basename(program)
-        if program != loader and not interpreter(program):
-            yield f"{name} is linked statically, so it loads no library"
-        elif loader and program != loader:
-            yield f"{name} ran on the libc that it was linked for"
+def _unreached(space: UserSpace, other_libc: str, trace: Trace, meant: set[str]) -> Iterator[str]:
+    loader = space.loader and os.path.realpath(space.loader.path)
+    for program in sorted(meant - {loader}):
+        if not interpreter(program):
+            yield f"{_names([program])} is linked statically, so it loads no library"
+        elif other_libc:
+            yield f"{_names([program])} ran on the libc that it was linked for"
     for library in space.preload:
         if lacking := meant - trace.mapped.get(os.path.realpath(library), set()):
             yield f"{_names(lacking)} did not load {os.path.basename(library)}"
-    libcs = (path for path, by in trace.mapped.items() if loader in by and "/libc.so" in path)
-    for path in sorted(libcs):
-        if not is_under(path, os.path.dirname(loader)):
+    ours = os.path.realpath(os.path.join(os.path.dirname(other_libc), "libc.so.6"))
+    for path, programs in sorted(trace.mapped.items()) if other_libc else ():
+        if path.endswith("/libc.so.6") and path != ours and loader in programs:
             yield f"it loaded another libc, from {os.path.dirname(path)}"
 
 
@@ -56,7 +56,7 @@ def _why_not_rebuilt(folder: str, trace: Trace) -> str:
     others = [p for p in trace.code if kinds.get(os.path.basename(p)) in ("rust", "python")]
     if others:
         return f"{_names(others)} is not one of the C workloads that it rebuilds"
-    if any(is_under(path, os.path.realpath(folder)) for path in trace.executed):
+    if any(is_under(path, os.path.realpath(folder)) for path in trace.code):
         return ""
     return "it runs none of the lab's C workloads, and nothing else is rebuilt"
 

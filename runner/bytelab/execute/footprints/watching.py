@@ -207,6 +207,7 @@ class Watcher:
         missing = not_loaded(
             replace(cell, env=space.variables | cell.env), command, stderr, inherited
         )
+        missing = [name for name in missing if not (space.loader and name == space.loader.library)]
         footprint, sighting.hashes = footprint_of(
             command, set_up, sighting.places, typed, self.digest
         )

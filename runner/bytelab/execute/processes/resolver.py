@@ -77,7 +77,8 @@ class Resolver:
         for words, cpus in zip(pipeline, self._cpus(pipeline, placer), strict=True):
             name, *arguments = WORD_BREAK.join(map(fill, words)).split(WORD_BREAK)
             program = self._program(name, env["PATH"], cwd, strict)
-            argv = self.space.on_its_libc(program + arguments, env)
+            argv, loader = program + arguments, self.space.loader
+            argv = loader.command(argv, env) if loader else argv
             stages.append(Stage(os.path.basename(name), argv, cpus))
         return Launch(stages, env, cwd, cell.timeout_s)
 

@@ -1,14 +1,36 @@
 """What an environment changes in a pipeline that is about to start."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bytelab.symbols.interpreters import interpreter
 
 _JOINED = ("LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES")  # lists, to which both may add
-_MAX_INTERPRETERS = 4  # as many scripts as Linux follows to a binary
+
+
+@dataclass(frozen=True)
+class Loader:
+    """A libc's dynamic loader, through which every program is started (tools/loader/loader.c)."""
+
+    path: str
+    libraries: str  # its --library-path
+    ending: str  # it takes the place of the loaders whose paths end in this
+    library: str  # the preload that does the same for the programs that those start
+    is_other: bool  # if not, it is their own, and only there for both sides to start alike
+
+    def variables(self) -> dict[str, str]:
+        names = "BYTELAB_LOADER", "BYTELAB_LIBC", "BYTELAB_LOADER_FOR"
+        return dict(zip(names, (self.path, self.libraries, self.ending), strict=True))
+
+    def command(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
+        """A loader takes only binaries, so it gets a script's interpreter."""
+        script = interpreter(argv[0], scripts_only=True)
+        words = [*script[:1], *([" ".join(script[1:])] if script[1:] else []), *argv]
+        if not "".join(interpreter(words[0])).endswith(self.ending):
+            return argv
+        folders = _joined(self.libraries, env.get("LD_LIBRARY_PATH", ""))
+        return [self.path, "--library-path", folders, *words]
 
 
 @dataclass(frozen=True)
@@ -19,7 +41,7 @@ class UserSpace:
     missing: str = ""  # why it cannot be had here, in which case every cell is skipped
     variables: dict[str, str] = field(default_factory=dict)
     preload: list[str] = field(default_factory=list)
-    loader: str = ""  # of another libc, whose libraries are beside it
+    loader: Loader | None = None
     python: str = ""
     python_folder: str = ""  # where `python` and `python3` lead to it
     rebuilt: str = ""  # the folder of the C workloads that its compiler built
@@ -36,8 +58,9 @@ class UserSpace:
         env = {**inherited, **self.variables, **own}
         for name in self.variables.keys() & own.keys() & set(_JOINED):
             env[name] = _joined(self.variables[name], own[name])
-        if self.preload:
-            env["LD_PRELOAD"] = _joined(*self.preload, env.get("LD_PRELOAD", ""))
+        if preload := [*self.preload, *([self.loader.library] if self.loader else [])]:
+            env["LD_PRELOAD"] = _joined(*preload, env.get("LD_PRELOAD", ""))
+        env |= self.loader.variables() if self.loader else {}
         folders = env["PATH"].split(os.pathsep)
         if self.rebuilt and workloads in folders:
             folders.insert(folders.index(workloads), self.rebuilt)
@@ -50,31 +73,6 @@ class UserSpace:
         replaced = (name for name, value in self.variables.items() if own.get(name, value) != value)
         return [name for name in replaced if name not in _JOINED]
 
-    def on_its_libc(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
-        """Starts a program through the other libc's loader, if it was linked for such a one."""
-        if not self.loader:
-            return argv
-        binary = _through_interpreters(argv, env["PATH"])
-        [own_loader] = interpreter(binary[0])[:1] or [""]
-        if os.path.basename(own_loader) != os.path.basename(self.loader):
-            return argv
-        folders = [os.path.dirname(self.loader), env.get("LD_LIBRARY_PATH", "")]
-        if self.loader.startswith("/nix/store/"):  # Nix's loader ignores the host's library cache
-            folders.append(os.path.dirname(os.path.realpath(own_loader)))
-        return [self.loader, "--library-path", _joined(*folders), *binary]
-
 
 def _joined(*parts: str) -> str:
     return ":".join(filter(None, parts))
-
-
-def _through_interpreters(argv: list[str], path: str) -> list[str]:
-    """Does what the kernel and `env` would do with a script, since a loader takes only binaries."""
-    for _ in range(_MAX_INTERPRETERS):
-        words = interpreter(argv[0], scripts_only=True)
-        if len(words) == 2 and os.path.basename(words[0]) == "env":
-            words = [shutil.which(words[1], path=path) or ""]
-        if not (words and words[0]):
-            break
-        argv = [words[0], *([" ".join(words[1:])] if words[1:] else []), *argv]
-    return argv
