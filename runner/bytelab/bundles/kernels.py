@@ -1,5 +1,7 @@
 """The kernels of a run: what a bundle holds of them, and how a replay gets the same ones."""
 
+import gzip
+import re
 import shlex
 import shutil
 import sys
@@ -51,16 +53,16 @@ def check_kernels(run: Run, bundle: Path | None, named: Path | None = None) -> F
     """`named` is the bundle or the run as the user gave it, for the commands that are printed."""
     findings, absent = Findings(), []
     for kernel in recorded_kernels(run):
-        if _own_copy(kernel):
+        if _own_copy(kernel, bundle):
             continue
         if _carried(kernel, bundle):
-            findings.foreign.append(f"boot the sender's image of kernel {kernel.name}")
+            findings.foreign.append(f"the sender's image of kernel {kernel.name}, to boot")
         elif _rebuilt(kernel):
-            findings.foreign.append(f"boot kernel {kernel.name}, as rebuilt from the sender's diff")
+            findings.foreign.append(f"kernel {kernel.name} as rebuilt from the sender's recipe")
         elif _is_left_to_flake(kernel):
             findings.notes.append(f"Nix builds kernel {kernel.name}; its image is then checked.")
         elif _nix_rebuilds(kernel):
-            findings.foreign.append(f"build and boot kernel {kernel.name}, {_source_of(kernel)}")
+            findings.foreign.append(f"a build of kernel {kernel.name} {_source_of(kernel)}")
         else:
             absent.append(kernel)
     findings.differences += [_difference(kernel) for kernel in absent]
@@ -71,9 +73,7 @@ def check_kernels(run: Run, bundle: Path | None, named: Path | None = None) -> F
         )
         findings.differences[-1] += "\n  ".join([f"\n{advice} rebuild:", *commands])
     if carried_roots(run, bundle):
-        findings.foreign.append(
-            "count in guests that hold the sender's programs, in place of this machine's"
-        )
+        findings.foreign.append("the sender's counted guests, with its workloads and lab in them")
     return findings
 
 
@@ -102,24 +102,27 @@ def _pack_recipe(kernel: Recorded) -> Packing:
 
 
 def _pack_image(kernel: Recorded, earlier: Path | None) -> Packing:
-    named = kernel.under_its_name() if not _is_foreign_to_flake(kernel) else None
     folder = _carried(kernel, earlier) or kernel.in_cache()
-    if not folder and named and kernel.is_image(named.image):
-        folder = named.folder
+    if not folder and not _is_foreign_to_flake(kernel) and (named := kernel.under_its_name()):
+        folder = named.folder if kernel.is_image(named.image) else None
     if not folder:
         return Packing(gaps=[f"The image of kernel {kernel.name} was no longer at hand."])
-    config = (folder / "config").read_text(errors="replace") if (folder / "config").exists() else ""
-    if redact(config) != config:
-        why = "the configuration in it holds a secret or the home path"
+    if _may_be_private(kernel, folder):
+        why = "it may hold a secret or the home path"
         return Packing(gaps=[f"The image of kernel {kernel.name} is left out, as {why}."])
-    if kernel.recipe and any(gap.startswith("its diff") for gap in kernel.recipe.gaps):
-        print(
-            f"warning: the image of kernel {kernel.name} may hold what its diff leaves out",
-            file=sys.stderr,
-        )
     files = [path for path in (folder / "bzImage", folder / store.CODE) if path.is_file()]
     carried = {f"{kernel.carried}/{path.name}": path for path in files}
     return Packing(carried, [f"the image of kernel {kernel.name}"])
+
+
+def _may_be_private(kernel: Recorded, folder: Path) -> bool:
+    """An image is compressed, so its configuration and its code are searched in its place."""
+    config, code = folder / "config", folder / store.CODE
+    text = config.read_text(errors="replace") if config.is_file() else ""
+    gaps = kernel.recipe.gaps if kernel.recipe else []
+    if code.is_file() and (kernel.why_no_rebuild or gaps):
+        text += b"\n".join(re.findall(rb"[ -~]{6,}", gzip.decompress(code.read_bytes()))).decode()
+    return redact(text) != text or "PRIVATE KEY-----" in text
 
 
 def _source_of(kernel: Recorded) -> str:
@@ -130,13 +133,19 @@ def _source_of(kernel: Recorded) -> str:
     return printable(f"from {recipe.base}{diff}")
 
 
-def _own_copy(kernel: Recorded) -> Kernel | None:
+def _own_copy(kernel: Recorded, bundle: Path | None) -> Kernel | None:
     """One that this machine's user built or chose. A name decides, wherever it is taken."""
     would_be_built = kernel.is_named and comes_from_flake(kernel.name)
-    if not would_be_built and (named := kernel.under_its_name()):
-        return named if not kernel.sha256 or kernel.is_image(named.image) else None
-    folder = kernel.in_cache()
-    return kernel.as_kernel(folder) if folder and not _rebuilt(kernel) else None
+    if not would_be_built and (own := kernel.under_its_name()):
+        if kernel.sha256 and not kernel.is_image(own.image):
+            return None
+    elif (folder := kernel.in_cache()) and not _rebuilt(kernel):
+        own = kernel.as_kernel(folder)
+    else:
+        return None
+    other = _carried(kernel, bundle) or _rebuilt(kernel)
+    # Without its code, as when it is from a tarball, the changed functions would be unknown.
+    return None if other and (other / store.CODE).is_file() and not own.code.is_file() else own
 
 
 def _carried(kernel: Recorded, bundle: Path | None) -> Path | None:
@@ -180,7 +189,7 @@ def _difference(kernel: Recorded) -> str:
 def _provide(
     recorded: Recorded, bundle: Path | None, private: Path, allow_differences: bool
 ) -> Kernel:
-    if kernel := _own_copy(recorded):
+    if kernel := _own_copy(recorded, bundle):
         return kernel
     if folder := _carried(recorded, bundle):
         return recorded.as_kernel(_unpacked(recorded, folder, private))

@@ -12,6 +12,7 @@ from bytelab.kernels.diff import Files, ignored, make_diff
 from bytelab.kernels.recipe import UPSTREAM, Base, Recipe
 from bytelab.kernels.snapshot import Snapshot
 from bytelab.privacy import redactor
+from bytelab.privacy.files import private_by_name
 from bytelab_analysis.errors import InputError
 
 _RELEASE = re.compile(r"refs/tags/v\d+(\.\d+){1,2}(-rc\d+)?")
@@ -42,7 +43,8 @@ def trace_source(source: Snapshot | Path) -> tuple[Recipe, bytes]:
         ):  # an import leaves such files out, and a build in place adds some
             added_or_gone = candidate.files.keys() ^ source.files.keys()
             committed = source.files.keys() - source.on_disk
-            changed -= ignored(source.root, added_or_gone - committed)
+            rules = source.read(n for n in source.files if f"/{n}".endswith("/.gitignore"))
+            changed -= ignored(rules, added_or_gone - committed)
         if len(changed) <= candidate.most_files:
             try:
                 return _from(candidate, source, sorted(changed))
@@ -71,7 +73,7 @@ def _unfit_to_share(files: Files, untracked: frozenset[str]) -> Iterator[str]:
     """A diff has a binary file in compressed form, in which nothing can be replaced later."""
     redact = redactor()
     for name, (_, content) in files.items():
-        is_hidden = any(part.startswith(".") for part in name.split("/"))
+        is_hidden = "/." in f"/{name}" or bool(private_by_name(f"/{name}"))
         is_stray = name in untracked and (is_hidden or len(content) > _MOST_UNCOMMITTED_BYTES)
         binary = os.fsdecode(content) if b"\0" in content and not is_stray else ""
         if is_stray or _KEY.search(content) or redact(binary) != binary:

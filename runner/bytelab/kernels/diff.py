@@ -9,6 +9,8 @@ from pathlib import Path
 from bytelab.git import run_git
 from bytelab_analysis.errors import InputError
 
+_DEBIANS_RULE = b"\n/*\n"  # its source ignores everything, for the sake of its packaging
+
 Files = Mapping[str, tuple[str, bytes]]  # each path's mode, as git spells it, and content
 
 
@@ -26,10 +28,15 @@ def apply_diff(diff: bytes, tree: Path) -> None:
         _git(tree, *_over(repository), "apply", "--whitespace=nowarn", stdin=diff)
 
 
-def ignored(tree: Path, names: Iterable[str]) -> set[str]:
-    """Those of the names that the tree's .gitignore files match. It need not be a repository."""
+def ignored(rules: Iterable[tuple[str, bytes]], names: Iterable[str]) -> set[str]:
+    """Those of the names that `rules`, a tree's .gitignore files, match."""
     asked = b"".join(os.fsencode(f"./{name}\0") for name in names)
     with _empty_repository() as repository:
+        (tree := repository / "tree").mkdir()
+        for name, content in rules:
+            if ".." not in Path(name).parts:
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree / name).write_bytes(content.replace(_DEBIANS_RULE, b"\n"))
         words = (*_over(repository), "check-ignore", "--no-index", "-z", "--stdin")
         found = run_git(tree, *words, stdin=asked, env=_unconfigured()).stdout
     return {name.removeprefix("./") for name in os.fsdecode(found).split("\0")[:-1]}

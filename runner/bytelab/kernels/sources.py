@@ -5,6 +5,7 @@ import subprocess
 import tarfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bytelab.kernels.recipe import Base
@@ -20,14 +21,16 @@ def packaged_source(version: str) -> Path:
 
 
 def as_base(tarball: Path) -> Base:
-    package = version = ""
-    if tarball.resolve().parent == packaged_source("").parent:
-        with suppress(OSError, subprocess.CalledProcessError):
-            name = tarball.resolve().name.removesuffix(".tar.xz")
-            query = ["dpkg-query", "--show", "--showformat=${Version}", "--", name]
+    """It names a Debian package if it is that package's file, or a copy of it."""
+    base = Base(tarball=tarball.name, sha256=file_sha256(tarball))
+    package = tarball.name.removesuffix(".tar.xz")
+    packaged = packaged_source(package.removeprefix("linux-source-"))
+    with suppress(OSError, subprocess.CalledProcessError):
+        if packaged == tarball or file_sha256(packaged) == base.sha256:
+            query = ["dpkg-query", "--show", "--showformat=${Version}", "--", package]
             version = subprocess.check_output(query, stderr=subprocess.DEVNULL, text=True)
-            package = name if version else ""
-    return Base("", "", tarball.name, file_sha256(tarball), package, version)
+            return replace(base, package=package, package_version=version) if version else base
+    return base
 
 
 def members(

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -172,6 +173,16 @@ def test_without_init_on_alloc_a_written_byte_is_filled_once_less(bytelab, tmp_p
         for each in (run, load_run(tmp_path / "again"))
     ]
     assert counts[0] == counts[1]
+
+
+def test_a_bundle_gives_identical_counts_to_a_lab_in_another_folder(bytelab, tmp_path, bin_dir):
+    cell = ("kernel-futex", "--where", "name=wake", "--rounds", 1)
+    bytelab("run", *cell, *COUNTED, "--out", "run")
+    bytelab("bundle", "run", "--files", "--out", "sent.tar.gz")
+    moved = shutil.copytree(bin_dir, tmp_path / "programs/at/a/longer/path")
+    env = {"XDG_CACHE_HOME": str(tmp_path / "empty"), "BYTELAB_BIN": str(moved)}
+    done = bytelab("replay", "sent.tar.gz", "--allow-commands", "--out", "again", env=env)
+    assert "The counts are identical" in done.stdout
 
 
 def test_a_command_that_runs_for_a_set_time_is_judged_only_by_its_score(bytelab, tmp_path):

@@ -31,7 +31,9 @@ class Member:
 
     @property
     def is_program(self) -> bool:
-        return bool(self.mode & 0o111) and self.content.startswith(b"\x7fELF")
+        """Whether it is compiled code, which may name the folder that it was built in."""
+        is_loaded = bool(self.mode & 0o111) or ".so" in self.name
+        return self.name.endswith(".pyc") or (is_loaded and self.content.startswith(b"\x7fELF"))
 
 
 def members(files: Files) -> Iterator[Member]:

@@ -12,9 +12,9 @@ import pickle
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -32,7 +32,11 @@ from bytelab_analysis.rundir import read_json, write_json
 
 _RECORD = "kernels/guests.json"  # in a run
 _PACKAGED = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/share/", "/nix/store/")
+_ACCOUNTS = ("/etc/passwd", "/etc/group")
+_OF_A_PERSON = re.compile(rb"^[^:\n]*:[^:\n]*:([1-9]\d{3}|[1-5]\d{4}|\d{6,}):.*\n?", re.MULTILINE)
 _OF_THE_SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)(/|$)")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -57,15 +61,16 @@ def make_root(files: Files, orders: CountCells) -> tuple[list[bytes], str]:
     init = os.fsencode(f"#!/bin/sh\n{agent_command(str(PYTHON), 'counting')}\n")
     agent = list(members(Files(agent_files())))
     packed = {member.name for member in agent}
-    rest = [member for member in members(files) if member.name not in packed]
-    made = ending({"init": init, ORDERS: _pickled(orders)})
+    rest = [_without_people(member) for member in members(files) if member.name not in packed]
     is_users = any(cell.is_users for cell in orders.cells)
     mask = _HomeMask()
     if mask.would_break(orders, agent + rest, rest if is_users else []):
         private = "one of them names the home folder"
     else:
-        private = next(_why_private(rest, is_users, mask.text(repr(orders))), "")
-        agent, rest, made = ([*map(mask.member, some)] for some in (agent, rest, made))
+        orders, init = mask.value(orders), mask.value(init)
+        private = next(_why_private(rest, is_users, repr(orders)), "")
+        agent, rest = mask.value((agent, rest))
+    made = ending({"init": init, ORDERS: _pickled(orders)})
     return [write_members(agent), write_members(rest + made)], private
 
 
@@ -110,15 +115,26 @@ class _HomeMask:
             re.compile(re.escape(os.fsencode(p)) + rb"(?![\w.-])") for p in self._homes
         ]
 
-    def text(self, text: str) -> str:
-        return os.fsdecode(self._bytes(os.fsencode(text)))
-
-    def member(self, member: Member) -> Member:
-        return replace(member, name=self.text(member.name), content=self._bytes(member.content))
+    def value(self, value: T) -> T:
+        """A copy in which every text is masked, however deep it lies."""
+        masked: Any = value
+        if isinstance(value, str):
+            masked = os.fsdecode(self._bytes(os.fsencode(value)))
+        elif isinstance(value, bytes):
+            masked = self._bytes(value)
+        elif isinstance(value, list | tuple):
+            masked = type(value)(map(self.value, value))
+        elif isinstance(value, dict):
+            masked = dict(map(self.value, value.items()))
+        elif is_dataclass(masked) and not isinstance(masked, type):
+            masked = replace(
+                masked, **{f.name: self.value(getattr(masked, f.name)) for f in fields(masked)}
+            )
+        return cast(T, masked)
 
     def would_break(self, orders: CountCells, packed: list[Member], users: list[Member]) -> bool:
         """A user's data is never changed, and a path may lead there by another way."""
-        data = (member.content for member in users if not (member.is_link or member.is_program))
+        data = (m.content for m in users if not (m.is_link or m.is_program or m.name in _ACCOUNTS))
         links = [os.fsdecode(member.content) for member in packed if member.is_link]
         names = {os.path.basename(path) for path in self._homes}
         relative = (link.split("/") for link in links if not link.startswith("/"))
@@ -129,7 +145,7 @@ class _HomeMask:
         )
         return (
             any(self._bytes(content) != content for content in data)
-            or any(self.text(text) != text for text in (repr(orders.cells), *elsewhere))
+            or any(self.value(text) != text for text in (repr(orders.cells), *elsewhere))
             or any(names.intersection(parts) for parts in relative)
         )
 
@@ -141,6 +157,16 @@ class _HomeMask:
         for pattern in self._patterns:
             content = pattern.sub(masked, content)
         return content
+
+
+def _without_people(member: Member) -> Member:
+    """bash and others look up their user, who is root here, so the system's accounts do."""
+    if member.name not in _ACCOUNTS or member.is_link:
+        return member
+    accounts = _OF_A_PERSON.sub(b"", member.content)
+    if member.name == "/etc/group":  # whose last field lists its members
+        accounts = re.sub(rb"[^:\n]*$", b"", accounts, flags=re.MULTILINE)
+    return replace(member, content=accounts)
 
 
 def _why_private(packed: list[Member], is_users: bool, orders: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ def describe_guest(
 ) -> dict[str, Any]:
     """The manifest's entry for the target `name`. Also saves its configuration and recipe."""
     if "targets" not in read_json(run / MANIFEST, dict):  # a resumed run keeps what it began with
-        _save_build(kernel, run / "kernels" / name)
+        save_build(kernel, run / "kernels" / name)
     return {
         **facts.machine,
         "accel": machine.mode.name,
@@ -49,7 +49,7 @@ def describe_guest(
     }
 
 
-def _save_build(kernel: Kernel, prefix: Path) -> None:
+def save_build(kernel: Kernel, prefix: Path) -> None:
     prefix.parent.mkdir(exist_ok=True)
     config = redact(os.fsdecode(kernel.config.read_bytes()))  # it names keys and files by path
     Path(f"{prefix}.config").write_bytes(os.fsencode(config))
