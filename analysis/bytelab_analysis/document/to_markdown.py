@@ -120,7 +120,7 @@ def _blocks(blocks: Iterable[Block], level: int, omitted: Container[int]) -> Ite
                     label = _REFERENCE.sub(_NO_WIDTH, escape(_one_line(block.summary)))
                     summary = f"<summary>{_anchor(block)}{label}</summary>"
                     folded = [f"<details>{summary}", *inside, "</details>"]
-                    yield from inside if block.open else folded
+                    yield from [f"**{plain(block.summary)}**", *inside] if block.open else folded
             case Table():
                 yield "\n".join(_table(block))
 

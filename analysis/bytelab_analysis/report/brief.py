@@ -10,10 +10,7 @@ from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.cliffs import cliff_headlines
 from bytelab_analysis.report.sections.counts import brief_counts
-from bytelab_analysis.report.sections.environment_tables import (
-    against_baselines,
-    brief_across_environments,
-)
+from bytelab_analysis.report.sections.environment_tables import brief_across_environments
 from bytelab_analysis.report.sections.environments import brief_environments
 from bytelab_analysis.report.sections.patch import brief_patches
 from bytelab_analysis.report.sections.problems import problem_lines
@@ -72,7 +69,6 @@ def _experiment(subject: Subject, experiment: Experiment, most_rows: int) -> Ite
         present = [column for column in group if column in columns]
         if present[1:]:
             yield from brief_across_environments(experiment, present, most_rows)
-            yield from [against_baselines(experiment, present)] if has_own_tables else []
         elif present and (has_own_tables or not columns[1:]):
             yield from results_table(experiment, present[0], brief=True)
     if not (columns[1:] and subject.run.plan.counted):

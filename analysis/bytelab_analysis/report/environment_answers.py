@@ -8,7 +8,7 @@ from bytelab_analysis.document.blocks import Headline, experiment_anchor
 from bytelab_analysis.report.subjects import Column, Subject
 from bytelab_analysis.results.metrics import METRICS
 from bytelab_analysis.revisions.gate import cell_label
-from bytelab_analysis.summary import Comparison
+from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import format_percent
 from bytelab_analysis.wording.figures import how_far
 from bytelab_analysis.wording.ratios import ratio_and_verdict, ratio_of, verdict_of
@@ -64,8 +64,19 @@ def environment_headlines(subject: Subject) -> Iterator[Headline]:
 def _headline(subject: Subject, column: Column, first: Column) -> Headline:
     topic = f"{column.environment} against {first.environment}"
     topic += f", on {column.kernel}" if column.kernel else ""
-    results = (r for r in subject.summary.results if r.target == column.target)
+    results = [r for r in subject.summary.results if r.target == column.target]
     found = [*filter(None, map(column.against_first_environment, results))]
+    healthy = {
+        (r.experiment, r.name)
+        for r in subject.summary.results
+        if r.target == first.target and r.status == "ok"
+    }
+    failed = (r for r in results if r.status in ("failed", "timeout"))
+    if broken := [_name(subject, r) for r in failed if (r.experiment, r.name) in healthy]:
+        text = " ".join(
+            [f"Failed only here: {listed(broken, _NAMED)}.", *_sentences(subject, found)]
+        )
+        return Headline(f"{len(broken):,} failed", text, "problems", topic)
     if not found:
         text = "No cell was measured in both."
         if first.is_missing:
@@ -98,10 +109,7 @@ def _figure(found: Sequence[Comparison]) -> tuple[str, str]:
 
 def _sentences(subject: Subject, found: Sequence[Comparison]) -> Iterator[str]:
     if not found[1:]:
-        [only] = found
-        told = [f"{ratio_and_verdict(only)}{_in_metric(only)}", how_far(only)]
-        told = [_NO_EFFECT] if only.unaffected else told
-        yield f"{'; '.join(filter(None, told))}, for {_name(subject, only)}."
+        yield from (_alone(subject, only) for only in found)
         return
     yield f"{listed(tally(found), 8)}, of {counted(len(found), 'cell')}."
     sides: dict[str, list[Comparison]] = defaultdict(list)
@@ -111,12 +119,19 @@ def _sentences(subject: Subject, found: Sequence[Comparison]) -> Iterator[str]:
         yield sentence(f"{word}: {_places(subject, moved)}")
 
 
+def _alone(subject: Subject, found: Comparison) -> str:
+    name = _name(subject, found.candidate)
+    if found.unaffected:
+        return f"{name} is {_NO_EFFECT}."
+    answer = f"{ratio_and_verdict(found)}{_in_metric(found)} for {name}"
+    return f"{answer}; {more}." if (more := how_far(found)) else f"{answer}."
+
+
 def _in_metric(found: Comparison) -> str:
     return "" if found.metric.is_speed else f" {found.metric.label}"
 
 
-def _name(subject: Subject, found: Comparison) -> str:
-    result = found.candidate
+def _name(subject: Subject, result: Result) -> str:
     if subject.experiments[1:]:
         return cell_label(result.experiment, result.name)
     return f"“{result.short_name}”"
@@ -131,7 +146,7 @@ def _places(subject: Subject, moved: Sequence[Comparison]) -> str:
         ranks[id(each)] = seen[each.candidate.experiment]
     named = sorted(moved, key=lambda each: ranks[id(each)])[:_NAMED]
     parts = [
-        _name(subject, each) + (f" ({ratio.figure})" if (ratio := ratio_of(each)) else "")
+        _name(subject, each.candidate) + (f" ({ratio.figure})" if (ratio := ratio_of(each)) else "")
         for each in sorted(named, key=gap, reverse=True)
     ]
     return listed([*parts, *([f"{rest:,} more"] if (rest := len(moved[_NAMED:])) else [])])

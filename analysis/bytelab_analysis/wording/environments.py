@@ -27,13 +27,18 @@ def versions(run: Run, environment: Environment) -> dict[str, str]:
     return {k: str(v) for k, v in recorded(run, environment).get("versions", {}).items()}
 
 
+def version_of(what: str, version: str) -> str:
+    """`libjemalloc.so 5.3.0`, or the version alone where it names its subject."""
+    return version if what == "libc" or version.startswith(what) else f"{what} {version}"
+
+
 def version_lines(run: Run) -> Iterator[tuple[str, str]]:
     """Each environment's name and versions. The later ones leave out what the first has too."""
     first: dict[str, str] = {}
     missing = missing_environments(run)
     for environment in (each for each in run.plan.environments if each.name not in missing):
         own = versions(run, environment)
-        parts = (v if k == "libc" else f"{k} {v}" for k, v in own.items() if first.get(k) != v)
+        parts = (version_of(what, v) for what, v in own.items() if first.get(what) != v)
         if text := ", ".join(parts) or (own and definition(environment)):
             yield environment.name, text
         first = first or own

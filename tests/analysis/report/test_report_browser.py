@@ -13,6 +13,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from bytelab.cli import cli
 from bytelab_analysis.report import render_report
+from environment_runs import in_environments
 from nightly import nightly_runs
 from report_runs import (
     SPEEDS,
@@ -62,6 +63,7 @@ RUNS = {
     "a bisection": [bisected],
     "transports": [transports],
     "a counted run": [counted_run],
+    "environments": [in_environments],
 }
 
 

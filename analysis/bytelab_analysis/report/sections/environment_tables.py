@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bytelab_analysis.document.blocks import Block, Entry, Table, without_empty_columns
+from bytelab_analysis.document.blocks import Block, Entry, Items, Table, without_empty_columns
 from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.cell_words import label
 from bytelab_analysis.report.entries import ratio_entry, ratio_notes, result_entry
@@ -19,6 +19,7 @@ from bytelab_analysis.wording.words import counted
 
 Row = Sequence[Entry] | str
 _MOST_STACKED = 4  # cells, each of which then has a line for every environment
+_MOST_AGAINST_BASELINES = 12  # cells; the ratios within a sweep are left to the report
 
 
 class _Grid:
@@ -39,7 +40,7 @@ class _Grid:
 
     def comparison(self, cell: Result, column: Column) -> Comparison | None:
         result = self.result(cell, column)
-        return result and column.against_first_environment(result)
+        return column.against_first_environment(result) if result else None
 
     def comparisons(self, cells: Sequence[Result], *columns: Column) -> list[Comparison]:
         found = (self.comparison(c, column) for c in cells for column in columns or self.columns)
@@ -51,26 +52,31 @@ class _Grid:
         assert self._shown
         return max(judging, key=judging.count, default=self._shown)
 
-    def ratio(self, cell: Result, column: Column) -> Entry:
-        """The ratio of a cell that was not affected would be read as the environment's."""
+    def ratio(self, cell: Result, column: Column, brief: bool = False) -> Entry:
+        """A cell that was not affected gets no ratio, which would be read as the environment's.
+
+        A `brief` one has a remark only where that explains its verdict.
+        """
         if not (found := self.comparison(cell, column)):
             return Entry()
         if found.unaffected:
             return Entry(tag=verdict_of(found))
         entry = ratio_entry(found)
+        if brief and entry.text and not found.stalls:
+            entry = replace(entry, remark="")
         if found.metric.counted and found.metric != self.metric(cell):
             remark = "; ".join(filter(None, [f"in {found.metric.label}", entry.remark]))
             entry = replace(entry, remark=remark)
         return entry
 
-    def entry(self, cell: Result, column: Column) -> Entry:
+    def entry(self, cell: Result, column: Column, brief: bool = False) -> Entry:
         """The cell's figure, over its ratio to the first environment if it has one."""
         result = self.result(cell, column)
         figure = result_entry(result, self.metric(cell))
         if not (result and self.comparison(cell, column)):
             return figure
         lead = f"{figure.text}, {figure.tag} in some rounds" if figure.tag else figure.text
-        return replace(self.ratio(cell, column), lead=lead)
+        return replace(self.ratio(cell, column, brief), lead=lead)
 
     def name(self, cell: Result, labelled: bool = True) -> Entry:
         metric = self.metric(cell)
@@ -93,11 +99,11 @@ class _Grid:
             c for c in self.cells if c.name not in kept
         ]
 
-    def tally_row(self, cells: Sequence[Result], brief: bool = False) -> list[Entry]:
+    def tally_row(self, cells: Sequence[Result]) -> list[Entry]:
         is_all = len(cells) == len(self.cells)
         name = f"all {len(cells):,} cells" if is_all else counted(len(cells), "other cell")
         found = (self.comparisons(cells, column) for column in self.columns)
-        entries = (Entry(", ".join(tally(own)), "" if brief else span(own)) for own in found)
+        entries = (Entry(", ".join(tally(own)), span(own)) for own in found)
         return [Entry(name), *entries]
 
     def further_metrics(self) -> list[Metric]:
@@ -119,7 +125,7 @@ def overview_rows(experiment: Experiment, columns: Sequence[Column], most: int) 
     """At most `most` rows, with an entry for each environment."""
     grid = _Grid(experiment, columns)
     shown, rest = grid.widest(most)
-    rows: list[Row] = [[grid.name(c), *(grid.entry(c, each) for each in columns)] for c in shown]
+    rows: list[Row] = [[grid.name(c), *(grid.entry(c, k, True) for k in columns)] for c in shown]
     return [*rows, grid.tally_row(rest)] if rest else rows
 
 
@@ -145,12 +151,21 @@ def across_environments(experiment: Experiment, columns: Sequence[Column]) -> It
 
 def brief_across_environments(
     experiment: Experiment, columns: Sequence[Column], most: int
-) -> Iterator[Table]:
+) -> Iterator[Block]:
     """A few cells get a line for each environment, since three columns would not fit a terminal."""
     grid = _Grid(experiment, columns)
     title = f"{experiment.name} on {columns[0].kernel}" if columns[0].kernel else experiment.name
-    tables = _stacked(grid, title) if len(grid.cells) <= _MOST_STACKED else _wide(grid, title, most)
+    is_few = len(grid.cells) <= _MOST_STACKED
+    shown, rest = grid.widest(_MOST_STACKED if is_few else most)
+    tables = _stacked(grid, title) if is_few else _wide(grid, title, shown)
     yield from (table for table in map(without_empty_columns, tables) if table.headers[1:])
+    if rest:
+        name, *tallies = grid.tally_row(rest)
+        told = zip(columns, tallies, strict=True)
+        lines = [f"  {column.environment}: {each.text}" for column, each in told if each.text]
+        yield Items([f"{title}, {name.text}:", *lines])
+    if len(grid.cells) <= _MOST_AGAINST_BASELINES and not grid.cells[0].mode.counted:
+        yield _against_baselines(grid)
 
 
 def _stacked(grid: _Grid, title: str) -> Iterator[Table]:
@@ -186,23 +201,18 @@ def _stacked(grid: _Grid, title: str) -> Iterator[Table]:
     )
 
 
-def _wide(grid: _Grid, title: str, most: int) -> Iterator[Table]:
+def _wide(grid: _Grid, title: str, shown: Sequence[Result]) -> Iterator[Table]:
     """The first environment's figure, and the others' ratios to it."""
-    shown, rest = grid.widest(most)
 
     def entry(cell: Result, column: Column) -> Entry:
-        if found := grid.comparison(cell, column):
-            ratio = grid.ratio(cell, column)
-            return ratio if found.stalls or found.metric.counted else replace(ratio, remark="")
+        if grid.comparison(cell, column):
+            return grid.ratio(cell, column, brief=True)
         return replace(grid.entry(cell, column), detail="")
 
     rows: list[Row] = [
         c if isinstance(c, str) else [grid.name(c, False), *(entry(c, k) for k in grid.columns)]
         for c in grouped(shown)
     ]
-    if rest:
-        name, *tallies = grid.tally_row(rest, brief=True)
-        rows.append([name, *(Entry(tag=each.text) for each in tallies)])
     first, *others = (column.environment for column in grid.columns)
     yield Table([title, first, *(f"ratio of {name}" for name in others)], rows, terse=True)
     yield from _differing_facts(grid, shown)
@@ -221,13 +231,13 @@ def _differing_facts(grid: _Grid, cells: Sequence[Result]) -> Iterator[Table]:
             yield Table([key.replace("_", " "), *(c.environment for c in grid.columns)], rows)
 
 
-def against_baselines(experiment: Experiment, columns: Sequence[Column]) -> Table:
+def _against_baselines(grid: _Grid) -> Table:
     """Each cell's ratio to its experiment's baseline, within each environment."""
-    grid, subject = _Grid(experiment, columns), columns[0].subject
+    columns, subject = grid.columns, grid.columns[0].subject
     rows, baselines = [], set()
     for cell in grid.cells:
         results = (grid.result(cell, column) for column in columns)
-        found = [result and subject.against(result, "baseline") for result in results]
+        found = [subject.against(result, "baseline") if result else None for result in results]
         baselines |= {c.baseline.name for c in found if c}
         if any(found):
             entries = (Entry() if c and c.unaffected else ratio_entry(c) for c in found)

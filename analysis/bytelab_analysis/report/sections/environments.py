@@ -25,6 +25,7 @@ from bytelab_analysis.wording.environments import (
     recorded,
     unaffected_lines,
     version_lines,
+    version_of,
     versions,
 )
 from bytelab_analysis.wording.ratios import how_to_read
@@ -94,7 +95,7 @@ def _versions(run: Run) -> Table:
     rows = []
     for each in run.plan.environments:
         own = known[each.name]
-        rest = ", ".join(f"{what} {version}" for what, version in own.items() if what not in shared)
+        rest = ", ".join(version_of(what, v) for what, v in own.items() if what not in shared)
         name = Entry(each.name, each.description)
         rows.append(
             [

@@ -96,7 +96,7 @@ def _blocks(
         if (present := [column for column in group if column in columns])[1:] and chart:
             summary = f"In each environment: {counted(count, 'cell')}"
             blocks = [*across_environments(experiment, present)]
-            yield Fold(prefixed(present[0].machine_label, summary), blocks, shown and not alone)
+            yield Fold(prefixed(present[0].machine_label, summary), blocks, shown)
     for group in by_environment(columns):
         where = f", in {group[0].environment}" if len(group) < len(columns) else ""
         summary = f"Side by side{where}: {counted(count, 'cell')}"

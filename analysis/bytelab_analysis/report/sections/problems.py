@@ -51,4 +51,4 @@ def problem_lines(run: Run) -> list[str]:
         (status, f"{cell} (in {listed([*where])})" if len(where) < present else cell, reason)
         for (status, cell, reason), where in struck.items()
     )
-    return [*lines, *(f"skipped: the environment {name}: {why}" for name, why in missing.items())]
+    return [*lines, *(f"skipped: every cell in {name}: {why}" for name, why in missing.items())]
