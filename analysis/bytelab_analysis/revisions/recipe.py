@@ -29,3 +29,6 @@ class Recipe:
     changes: dict[str, str] = field(default_factory=dict)
     submodules: dict[str, str] = field(default_factory=dict)  # the path of each commit
     redirects: dict[str, dict[str, Redirect]] = field(default_factory=dict)  # by side and cell id
+    filters: list[str] = field(
+        default_factory=list
+    )  # of git's, such as lfs, that changed its files

@@ -8,6 +8,7 @@ For the replay that calls them:
   cells of builds keep their `@{tree}` folder. Paths under `<tree>` in a footprint come from the
   commits, and are neither checked nor carried as files.
 - A gate cannot be resumed, so its replay gets no hint to do so.
+- Without `--out` the replay belongs in the cache, as a gate's run does: results/ is in the clone.
 - `show_gate_replay` comes after the comparison of the two runs. Its status is the replay's.
 """
 
@@ -18,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bytelab.bundles.gates_packing import pack_builds
-from bytelab.bundles.gates_sources import CHANGES, PACK, Sources
+from bytelab.bundles.gates_sources import PACK, Sources, carried_name
 from bytelab.bundles.parts import Findings, Packing
 from bytelab.execute.workspace import open_workspace
 from bytelab.kernels.catalogue import Kernel
@@ -60,6 +61,11 @@ def check_gate(run: Run, bundle: Path | None, repository: Path) -> Findings:
     sources, notes = Sources(gate, recipe, bundle, repository), []
     if run.manifest["format"] < 3:
         notes.append("This gate did not record variables such as CFLAGS, so yours are used.")
+    if sources.carried:
+        notes.append(
+            "The bundle's commits come without history or tags. To read them, unpack the bundle "
+            f"and run `git unpack-objects <{PACK}` in a clone."
+        )
     differences = [*sources.differences(), *_missing_inputs(recipe)]
     return Findings(differences, [*_foreign(gate, recipe, sources)], notes)
 
@@ -175,7 +181,7 @@ def _foreign(gate: GateOutcome, recipe: Recipe, sources: Sources) -> Iterator[st
     for path, entry in recipe.changes.items():
         kind, _, rest = entry.partition(" ")
         without_file = {"": "deleted", "link": f"a link to {rest}", PRIVATE: "your own"}
-        what = without_file.get(kind, f"your own or the bundle's {CHANGES}/{rest}")
+        what = without_file.get(kind, f"your own or the bundle's {carried_name(path, entry)}")
         yield f"head: uncommitted {shlex.quote(path)}, {what}"
     yield f"build: {'make workloads' if recipe.command is None else recipe.command}"
     for name, value in recipe.variables.items():

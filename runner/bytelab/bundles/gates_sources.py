@@ -1,6 +1,7 @@
 """Finds a gate's two revisions again: in the reviewer's clone, or else in the bundle."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -38,18 +39,23 @@ def carried_pack(bundle: Path | None) -> Pack | None:
     return Pack(bundle.absolute() / PACK, contents)
 
 
-def carried_name(entry: str) -> str:
-    """Where a bundle has an uncommitted file. A link or a deletion needs no file."""
+def sha256_in(entry: str) -> str:
+    """The digest of an uncommitted file. A link, a deletion and a private file have none."""
     kind, _, sha256 = entry.partition(" ")
-    return f"{CHANGES}/{sha256}" if kind in ("file", "program") else ""
+    return sha256 if kind in ("file", "program") else ""
+
+
+def carried_name(path: str, entry: str) -> str:
+    """Where a bundle has an uncommitted file. The name tells its sender which one it is."""
+    return f"{CHANGES}/{sha256_in(entry)[:12]}-{re.sub(r'[^A-Za-z0-9.-]', '_', path)[-100:]}"
 
 
 def find_change(path: str, entry: str, bundle: Path | None, roots: Sequence[Path]) -> Path | None:
     """Finds a file with the content that was measured, in the bundle or in a work tree."""
-    name, in_tree = carried_name(entry), revealed(path)
-    files = [bundle / name] if bundle else []
+    in_tree = revealed(path)
+    files = [bundle / carried_name(path, entry)] if bundle else []
     files += [root / in_tree for root in roots if not is_behind_link(root, in_tree)]
-    return next((file for file in files if carried_name(entry_of(file)) == name), None)
+    return next((file for file in files if sha256_in(entry_of(file)) == sha256_in(entry)), None)
 
 
 class Sources:
@@ -70,7 +76,7 @@ class Sources:
         needs = [c for c in contents.needs if self.carried and not self._has(c)]
         self._missing = list(dict.fromkeys([c for c in absent if c not in self.carried] + needs))
         if self.carried == list(dict.fromkeys(gate.commit_ids)) and not (
-            contents.needs or recipe.submodules
+            contents.needs or recipe.submodules or recipe.filters
         ):
             self._clone = None  # it may be any repository, whose tags and filters must not count
 
@@ -100,6 +106,8 @@ class Sources:
                     f"the submodule {path} lacks the commit {commit}; run `git submodule update "
                     "--init --recursive`, and `git fetch` in the submodule"
                 )
+        for name in set(self._recipe.filters) - set(self._clone.filters() if self._clone else []):
+            yield f"the sender's files went through git's filter {name}; set it up in your clone"
         if lost := [path for path, file in self._files.items() if not file]:
             yield (
                 f"head was a work tree whose uncommitted {listed(lost)} cannot be found as "
@@ -117,7 +125,7 @@ class Sources:
         return {
             path: find_change(path, entry, self._bundle, roots)
             for path, entry in self._recipe.changes.items()
-            if carried_name(entry)
+            if sha256_in(entry)
         }
 
     def open(self, private: Path) -> tuple[Repository, Revision, Revision]:
@@ -148,7 +156,7 @@ class Sources:
         own = self._clone.work_tree().changes if self._clone and not is_whole else ()
         for planned, entry in self._recipe.changes.items():
             path, file = revealed(planned), self._files.get(planned)
-            is_lost = entry == PRIVATE or (carried_name(entry) and not file)
+            is_lost = entry == PRIVATE or (sha256_in(entry) and not file)
             if self._clone and is_lost and path in own and (self._clone.root / path).is_file():
                 file, entry = self._clone.root / path, entry_of(self._clone.root / path)
             if (is_lost and not file) or is_behind_link(folder, path):

@@ -126,7 +126,8 @@ class BuildTarget(HostTarget):
                 relocation = provenance.redirection(strays, self.environment(cell))
                 sighting, redirected = self._redirected(sighting, relocation, provenance)
                 if redirected:
-                    found = as_redirect(relocation, strays, self._build.tree)
+                    named = strays if _PATHS in redirected else {}
+                    found = as_redirect(relocation, named, self._build.tree)
                     self._revision.redirects.setdefault(cell.id, found)
                 strays = _strays(sighting, provenance)
             shown, trace = sighting.places.shown, sighting.whole

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bytelab.execute.processes.trace import is_under
+from bytelab.git import git
 from bytelab.install import lab
 from bytelab.privacy import redact, scrub
 from bytelab.privacy.files import FileJudge
@@ -48,6 +49,7 @@ def recipe_of(builder: Builder, command: str | None, built: Mapping[str, BuiltRe
         changes_of(builder, built[HEAD]),
         {commit: _saved(path) for each in modules for commit, path in each.items()},
         {name: side.redirects for name, side in built.items() if side.redirects},
+        [name for name in repository.filters() if any(_filtered(b.tree, name) for b in builds)],
     )
 
 
@@ -84,6 +86,10 @@ def _note(gate: GateOutcome) -> Path:
 def _saved(text: str) -> str:
     """A piece of a secret has no token, and is taken out for good."""
     return redact(concealed(text))
+
+
+def _filtered(tree: Path, name: str) -> bool:
+    return bool(git(tree, "ls-files", "--", f":(attr:filter={name})"))
 
 
 def _digest(judge: FileJudge, path: str) -> str:

@@ -94,6 +94,13 @@ class Repository:
         committed = listing(self.root, "ls-tree", "-r", "--name-only", commit)
         return {*committed, *(entry.partition("\t")[2] for entry in index_entries(self.root))}
 
+    def filters(self) -> list[str]:
+        """The names of the filters that are set up to change files as they are checked out."""
+        keys = git(self.root, "config", "--name-only", "--get-regexp", r"^filter\.") or b""
+        return sorted(
+            {*re.findall(r"(?m)^filter\.([\w-]+)\.(?:smudge|process)$", os.fsdecode(keys))}
+        )
+
     def submodules(self, revision: Revision) -> dict[str, str]:
         """The path of each submodule of a revision that can be checked out, by its commit."""
         rows = (row.partition("\t") for row in listing(self.root, "ls-tree", "-r", revision.commit))
