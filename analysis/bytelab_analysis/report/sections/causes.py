@@ -83,10 +83,9 @@ def _title(cause: Cause, plan: Plan) -> str:
         verdict = f"{'better' if gained else 'worse'} in {metric.label}"
     where = f" in {cause.target}" if plan.environment_of(cause.target) else ""
     if cause.target != cause.baseline_target:
-        cell = cell_label(cause.experiment, cause.cell)
         if where:
-            return f"Why {cell} is {verdict}{where} than in {cause.baseline_target}"
-        return f"Why {cell} got {verdict}"
+            return f"Why '{cause.cell}' is {verdict}{where} than in {cause.baseline_target}"
+        return f"Why {cell_label(cause.experiment, cause.cell)} got {verdict}"
     point = "".join(cause.cell.partition(f",{BENCHMARK}=")[1:])
     return (
         f"Why '{cause.cell}' is {verdict} than '{cause.baseline_cell.removesuffix(point)}'{where}"
