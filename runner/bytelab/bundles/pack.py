@@ -9,7 +9,7 @@ from pathlib import Path
 from bytelab.bundles import layout
 from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
-from bytelab.bundles.files.packing import FilePacking
+from bytelab.bundles.files.packing import TOO_MUCH, FilePacking
 from bytelab.bundles.gates import pack_gate
 from bytelab.bundles.kernels import pack_kernels
 from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
@@ -130,11 +130,7 @@ def _carry(packing: Packing, own: FilePacking, folder: Path) -> None:
             tally.admit(name, sizes[shown])
     except Refused as refusal:
         raise InputError(
-            printable(
-                f"--files: replay would refuse a bundle that {refusal}. The largest file is "
-                f"{redact(max(sizes, key=sizes.__getitem__))}; leave --files out and send the "
-                "files in another way, or make the inputs with `prepare`"
-            )
+            f"--files: replay would refuse a bundle that {refusal}; {TOO_MUCH}"
         ) from None
     for name, file in packing.carried.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -106,6 +106,8 @@ def show_replay(again: Run) -> int:
     notices = [original.source_notice.partition("\n")[0]] if original.source_notice else []
     if counts := counts_identical(original.run, again):
         print(f"\n{counts}")
+    if note.rewritten:
+        print("Carried scripts that spell out full paths ran with those of the private folder.")
     if unseen := unobserved(original.run, again):
         print(printable(f"Not watched whole, so other files may have been used: {listed(unseen)}"))
     if other := note.differences + departures(original.run, again, note.rewritten):

@@ -54,7 +54,8 @@ def test_a_replay_repeats_the_plan_and_compares_cell_by_cell(original, bytelab, 
 
     write_project(tmp_path / "mine", changing_ns=2000)
     words = ["sent.tar.gz", "--cwd", "mine", "--out", "again", "--allow-commands"]
-    output = bytelab("replay", *words).stdout
+    output = bytelab("replay", *words, "--allow-differences").stdout
+    assert "This is no reproduction" in output
 
     again = load_run(tmp_path / "again")
     assert (again.plan.seed, again.plan.trials) == (original.plan.seed, original.plan.trials)

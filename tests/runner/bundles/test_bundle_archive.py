@@ -108,8 +108,8 @@ def test_a_bundle_that_replay_would_refuse_is_not_written(tmp_path):
 
 
 def test_a_newer_format_is_refused_before_anything_else_is_read(tmp_path):
-    tar = member(f"{TOP}/bundle.json", b'{"format": 2, "gaps": 7}') + member("../x")
-    assert "has bundle format 2, and this bytelab reads up to 1; upgrade" in refusal(tmp_path, tar)
+    tar = member(f"{TOP}/bundle.json", b'{"format": 3, "gaps": 7}') + member("../x")
+    assert "has bundle format 3, and this bytelab reads up to 2; upgrade" in refusal(tmp_path, tar)
 
 
 def test_a_changed_byte_is_noticed(sound, tmp_path):

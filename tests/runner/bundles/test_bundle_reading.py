@@ -111,7 +111,7 @@ def test_a_killed_replay_is_resumed_to_its_comparison(bundle, bytelab, tmp_path)
     script.write_text(killer + script.read_text())
     noting_pid = ["sh", "-c", 'echo $$ >pid; exec "$@"', "sh"]
     words = ["replay", bundle, "--cwd", project, "--allow-commands", "--out", "again"]
-    bytelab(*words, prefix=noting_pid, status=-9)
+    bytelab(*words, "--allow-differences", prefix=noting_pid, status=-9)
     assert load_run(tmp_path / "again").partial
 
     resumed = bytelab("resume", "again").stdout

@@ -41,6 +41,7 @@ def test_a_bundle_from_a_changed_clone_replays_from_an_installed_copy(bytelab, b
     shutil.rmtree(sender)
 
     words = ["replay", reviewer / "b.tgz", "--cwd", reviewer, "--allow-commands"]
+    words.append("--allow-differences")
     done = bytelab(*words, cwd=reviewer, env=lab_in(site))
     assert "pipe-solo" not in done.stderr
     assert row(done.stdout, "delivered")

@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bytelab.bundles.files.packing import is_near
-from bytelab.bundles.files.subject import CONTENT, Part, environment_entry, unplanned
+from bytelab.bundles.files.subject import (
+    CONTENT,
+    Part,
+    environment_entry,
+    on_this_machine,
+    unplanned,
+)
 from bytelab.bundles.files.supply import SHARED, Supply, library_called
 from bytelab.bundles.parts import Findings
 from bytelab.environments.catalogue import builtin_specs
@@ -25,6 +31,7 @@ from bytelab_analysis.wording.words import listed
 
 _NOUNS = {"spare": "library", "state": "input"}
 _NAMES_SHOWN = 8
+_FULL_PATH = re.compile(rb"\0(/[ -~]{3,1000})(?=\0)")
 
 
 def check_files(supply: Supply) -> Findings:
@@ -37,6 +44,8 @@ class _Check:
         self._unchecked: dict[str, list[str]] = defaultdict(list)  # paths, by the reason
         self._carried: set[str] = set()
         self._known = {path for part in supply.parts for path in part.needs} | {*supply.unmeasured}
+        needs = (pair for part in supply.parts for pair in part.needs.items())
+        self._inputs = {path for path, need in needs if need.role in ("input", "state", "script")}
         self._names = Counter(map(os.path.dirname, self._known))
         seen = footprints(supply.run).values()
         self._written_to = {os.path.dirname(path) for each in seen for path in each.written}
@@ -69,6 +78,10 @@ class _Check:
             self._carried.add(path)
             size = format_size(copy.stat().st_size)
             self._found.foreign.append(f"the sender's {noun} {path} ({size})")
+            if need.role in ("program", "library") and not is_machines(path):
+                why = f"{path} spells out these paths, so it may seek them outside the bundle"
+                if fixed := self._spelt_out(copy.read_bytes()):
+                    self._unchecked[why] += fixed
             return
         here = supply.local(part, path)
         what = f"the {noun} {path}" + ("" if here == path else f" (here {here})")
@@ -89,6 +102,14 @@ class _Check:
                 yield f"{what} is missing{left_out}"
         else:
             yield from self._content(need, here, what)
+
+    def _spelt_out(self, binary: bytes) -> list[str]:
+        """Finds the full paths of inputs in a binary. Unlike a script's, they cannot be moved."""
+        found = []
+        for path in map(os.fsdecode, _FULL_PATH.findall(binary)):
+            spellings = (path, *("~/" + path.split("/", n)[-1] for n in (2, 3, 4)))
+            found += [each for each in spellings if each in self._inputs]
+        return found
 
     def _content(self, need: Need, here: str, what: str) -> Iterator[str]:
         if self._supply.carries and not is_machines(here):
@@ -118,6 +139,12 @@ class _Check:
         folder = part.folder and supply.local(part, part.folder)
         if folder and not supply.carries and not os.path.isdir(folder):
             yield f"the folder {part.folder} is missing; --cwd names the one that stands for it"
+        stdin = os.path.join(folder, on_this_machine(unplanned(cell.stdin)))
+        is_checked = not (supply.carries or supply.cwd or part.incomplete)
+        if is_checked and cell.stdin and os.path.islink(stdin) and not is_machines(stdin):
+            known = {supply.local(part, path) for path in part.needs}
+            if (real := os.path.realpath(stdin)) not in known and not is_machines(real):
+                yield f"the input {unplanned(cell.stdin)} leads to another file, {real}"
         covered = {os.path.basename(path) for path in part.needs}
         covered.update(named_in([part.text], lab.source_root()))
         if cell.prepare or cell.before_each or "PATH" in cell.env or not folder:

@@ -1,5 +1,6 @@
 """Tells from a replay's own footprints whether it ran on the bytes that the original measured."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -25,7 +26,7 @@ def departures(old: Run, new: Run, rewritten: Mapping[str, str]) -> list[str]:
         if environment := new.plan.environment_of(target):
             used[f"the environment {environment.name}"].append(footprint)
     again = {part.label: part for part in parts_of(new)}
-    found = []
+    found: list[str] = []
     for part in parts_of(old):
         if part.label in again and (seen := used[part.label]):
             found += _other_files(part, again[part.label], seen, rewritten)
@@ -49,9 +50,11 @@ def _other_files(
     measured = {rewritten.get(str(need.sha256), need.sha256) for need in old.needs.values()}
     # An earlier release guessed its programs from the words, so not all of those need run.
     is_known = not (new.incomplete or any(each.unseen for each in seen) or old.guessed)
+    namesakes = {os.path.basename(path) for path, need in new.needs.items() if need.sha256}
     for path, need in old.needs.items():
         wanted = need.role in _SUBJECT and need.sha256
-        if is_known and wanted and rewritten.get(wanted, wanted) not in digests:
+        is_told = is_known or (not old.guessed and os.path.basename(path) in namesakes)
+        if is_told and wanted and rewritten.get(wanted, wanted) not in digests:
             yield f"{old.label} did not use the {need.role} {path} that was measured"
     if old.incomplete or not isinstance(old.owner, Cell):
         return

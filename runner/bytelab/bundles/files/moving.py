@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from bytelab.bundles.files.subject import with_folders
 from bytelab.bundles.files.supply import SHARED
 from bytelab.execute.footprints.inventory import is_machines
 
@@ -14,7 +15,7 @@ _START = re.compile(
 _STEP_END = re.compile(r"""[/\s'"`:;,|&<>()]|\Z""")
 _PLAIN_PATH = re.compile(r"""[^\s'"`:;,|&<>()]*""")
 _LONGEST = 1000
-_DEEPEST_HOME = 4
+_DEEPEST_HOME = 8
 
 
 class Mover:
@@ -22,7 +23,7 @@ class Mover:
 
     def __init__(self, root: str, placed: Iterable[str], staying: Iterable[str]) -> None:
         self._root, self._placed = root, set(placed)
-        self._known = {folder for path in self._placed for folder in _with_folders(path)}
+        self._known = with_folders(self._placed)
         self._staying = set(staying) - self._known
         self._senders_home = ""
 
@@ -34,15 +35,18 @@ class Mover:
 
     def learn_home(self, script: str) -> None:
         """A run does not say where the home folder was, but a script may spell it out."""
-        for start in _START.finditer(script) if not self._senders_home else ():
-            steps = _plain_path(script, start.start()).split("/")
-            for depth in range(2, min(len(steps), _DEEPEST_HOME + 2)):
-                home, rest = "/".join(steps[:depth]), "/".join(["~", *steps[depth:]])
-                is_likely = re.search("home|^/root$|^/[uU]sers/", home) or rest.count("/") > 1
-                is_new = "/".join(steps) not in self._known and not is_machines(home)
-                if rest in self._known and is_likely and is_new:
-                    self._senders_home = home
-                    return
+        for start in _START.finditer(script):
+            line = script[start.start() : start.start() + _LONGEST].partition("\n")[0]
+            paths = [line[: end.start()] for end in _STEP_END.finditer(line)]
+            for home in paths[1 : _DEEPEST_HOME + 1]:
+                known = [
+                    p for p in paths if f"~{p.removeprefix(home)}" in self._known and p != home
+                ]
+                if not known or known[-1] in self._known or is_machines(home) or " " in home:
+                    continue
+                is_likely = re.search("/home|^/root$|^/[uU]sers/", home)
+                if is_likely or known[-1].count("/") > home.count("/") + 1:
+                    self._senders_home = self._senders_home or home
 
     def text(self, text: str) -> str:
         """The root needs no quotes, and is only put before a path, so a shell's quoting holds."""
@@ -82,8 +86,3 @@ class Mover:
 def _plain_path(text: str, at: int) -> str:
     match = _PLAIN_PATH.match(text, at, at + _LONGEST)
     return match[0] if match else ""
-
-
-def _with_folders(path: str) -> list[str]:
-    steps = path.split("/")
-    return [folder for n in range(len(steps)) if (folder := "/".join(steps[: n + 1]))]

@@ -1,17 +1,17 @@
 """Lays a bundle's files out in a private folder, and makes a plan that uses them there."""
 
+import contextlib
 import hashlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bytelab.bundles import layout
 from bytelab.bundles.files.moving import Mover
-from bytelab.bundles.files.subject import CONTENT, Part, on_this_machine, unplanned
+from bytelab.bundles.files.subject import CONTENT, Part, beyond_limits, on_this_machine, unplanned
 from bytelab.bundles.files.supply import SHARED, Supply, blob
 from bytelab.execute.footprints.inventory import C_LIBRARY, is_machines
 from bytelab.execute.processes.resolver import which
@@ -20,7 +20,6 @@ from bytelab.privacy import tokens
 from bytelab.privacy.planning import Concealer
 from bytelab_analysis.errors import InputError, writing
 from bytelab_analysis.model import Cell, Environment, Need, Plan
-from bytelab_analysis.units import format_size
 
 _SETTINGS = re.compile(r"/pyvenv\.cfg$|\.(pth|egg-link)$")  # these hold paths, as scripts do
 _LIBRARY = re.compile(r"lib.*\.so[\d.]*")
@@ -46,6 +45,8 @@ class Placement:
         for path, need in supply.unmeasured.items():
             if need.role == "folder":
                 self._folders.add(path)
+            elif need.role == "link":
+                self._links[path] = need.target
             elif path not in self._borrowed:
                 self._files.setdefault(path, (need, blob(supply.bundle, need)))
         self._links = {
@@ -56,9 +57,8 @@ class Placement:
         placed = {*self._files, *self._links, *self._borrowed, *self._folders}
         self._mover = Mover(str(root), placed, self._staying)
         size = sum(copy.stat().st_size for _, copy in self._files.values() if copy)
-        if size > layout.MAX_BYTES or len(placed) > layout.MAX_FILES:
-            limits = f"{format_size(layout.MAX_BYTES)} and {layout.MAX_FILES:,} files"
-            raise InputError(f"the bundle's files unpack to more than the limit of {limits}")
+        if excess := beyond_limits(placed, size):
+            raise InputError(f"the bundle's files unpack to {excess}")
 
     def _add(self, part: Part) -> None:
         supply = self._supply
@@ -90,7 +90,7 @@ class Placement:
             self._mover.learn_home(text)
             self._asks_for_home |= bool(_ASKS_FOR_HOME.search(text))
         links = {path: self._target(path) for path in self._links} | self._borrowed
-        with writing(self._root):
+        with _refusing_clashes(), writing(self._root):
             for folder in {*map(os.path.dirname, (*self._files, *links)), *self._folders}:
                 os.makedirs(place(folder), 0o700, exist_ok=True)
             for path, (need, copy) in self._files.items():
@@ -166,7 +166,8 @@ class Placement:
         if folders := self._folders_of(programs, env.get("PATH", "")):
             env["PATH"] = f"{folders}:{env.get('PATH') or _planned(self._supply.search_path)}"
         at_home = [p for p in part.needs if p.startswith("~/") and self._mover.holds(p)]
-        elsewhere = any(not is_under(p, part.folder) and "/." in p for p in at_home)
+        unnamed = (p for p in at_home if not (is_under(p, part.folder or "\0") or part.names(p)))
+        elsewhere = any(part.needs[p].role in ("input", "state") or "/." in p for p in unnamed)
         if at_home and (elsewhere or self._asks_for_home or _asks_for_home(cell)):
             env.setdefault("HOME", _planned(self._mover.place("~")))
         cwd = _planned(self._mover.place(part.folder)) if part.folder else cell.cwd
@@ -215,6 +216,14 @@ class Placement:
     def _word(self, planned: str) -> str:
         root = str(self._root)
         return self._mover.text(planned).replace(root, _planned(root))
+
+
+@contextlib.contextmanager
+def _refusing_clashes() -> Iterator[None]:
+    try:
+        yield
+    except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        raise InputError(f"the run is damaged: {error.filename!r} is a file and a folder") from None
 
 
 def _asks_for_home(cell: Cell) -> bool:

@@ -6,10 +6,12 @@ A path here is a full one, or begins with `~` for the sender's home folder.
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from bytelab.bundles import layout
 from bytelab.execute.footprints.inventory import is_machines, labs_folders, only_runs_others
 from bytelab.install import lab
 from bytelab.privacy import tokens, unmarked
@@ -18,9 +20,11 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.grouping import footprints
 from bytelab_analysis.model import Cell, Environment, Footprint, Need, Role
 from bytelab_analysis.rundir import Run
+from bytelab_analysis.units import format_size
 
 CONTENT: tuple[Role, ...] = ("program", "library", "script", "input", "spare", "state")
 _UNRECORDED = "the run records only the programs that its words name, and no input or library"
+_MOST_STEPS = 100
 _MARKED = re.compile(r".*<(?:user|host)>[^/]*")
 
 
@@ -84,10 +88,25 @@ def parts_of(run: Run) -> list[Part]:
 def checked_path(path: str) -> str:
     """A stranger's path, which is about to become part of one here."""
     top, *steps = path.split("/")
-    odd = "\0" in path or any(step in ("", ".", "..") for step in steps)
+    odd = "\0" in path or len(steps) > _MOST_STEPS or any(step in ("", ".", "..") for step in steps)
     if path != "/" and (top not in ("", "~") or odd or not path):
         raise InputError(f"the run is damaged: a footprint holds the path {path[:200]!r}")
     return path
+
+
+def with_folders(paths: Iterable[str]) -> set[str]:
+    """The paths, and all the folders above them."""
+    split = (path.split("/") for path in paths)
+    return {"/".join(steps[: n + 1]) for steps in split for n in range(len(steps))} - {""}
+
+
+def beyond_limits(paths: Iterable[str], size: int) -> str:
+    """The limits on unpacking hold for the files as laid out, where one may be under many names."""
+    if size > layout.MAX_BYTES:
+        return f"{format_size(size)}, and the limit is {format_size(layout.MAX_BYTES)}"
+    if (count := len(with_folders(paths))) > layout.MAX_FILES:
+        return f"{count:,} files and folders, and the limit is {layout.MAX_FILES:,}"
+    return ""
 
 
 class _Gatherer:
@@ -159,7 +178,8 @@ class _Gatherer:
                     and (given or not everywhere)
                     and need.role in ("library", "spare", "link")
                 ):
-                    space.needs.setdefault(path, need)
+                    is_spare = need.role == "library" and is_machines(path) and not given
+                    space.needs.setdefault(path, replace(need, role="spare") if is_spare else need)
                 else:
                     part.needs.setdefault(path, need)
         return part

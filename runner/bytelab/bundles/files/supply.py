@@ -3,11 +3,18 @@
 import contextlib
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bytelab.bundles import layout
-from bytelab.bundles.files.subject import Part, checked_path, on_this_machine, parts_of, unplanned
+from bytelab.bundles.files.subject import (
+    CONTENT,
+    Part,
+    checked_path,
+    on_this_machine,
+    parts_of,
+    unplanned,
+)
 from bytelab.environments.finding import Missing, find
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.inventory import is_machines
@@ -15,7 +22,7 @@ from bytelab.execute.processes.resolver import which
 from bytelab.execute.processes.trace import is_under
 from bytelab.install import lab
 from bytelab_analysis.errors import InputError
-from bytelab_analysis.model import Cell, Environment, Need
+from bytelab_analysis.model import Environment, Need
 from bytelab_analysis.rundir import Run, read_json
 
 # Everybody's folders, which are never moved or counted.
@@ -27,7 +34,8 @@ class Unmeasured:
     """The content of files.json: what a replay needs, though the run has no digest of it.
 
     These are the files that a cell changes or that only its check and its clean-up name, as they
-    were when the bundle was made, and the other names in the folders that a cell lists.
+    were when the bundle was made; the links to those and to a cell's stdin; and the other names in
+    the folders that a cell lists.
     """
 
     needs: dict[str, Need] = field(default_factory=dict)
@@ -50,7 +58,12 @@ def unmeasured_in(bundle: Path | None) -> dict[str, Need] | None:
     if not (bundle and (bundle / layout.FILES_INDEX).is_file()):
         return None
     needs = read_json(bundle / layout.FILES_INDEX, Unmeasured).needs
-    return {checked_path(unplanned(path)): need for path, need in needs.items()}
+    return {
+        checked_path(unplanned(path)): replace(
+            need, target=need.target and checked_path(unplanned(need.target))
+        )
+        for path, need in needs.items()
+    }
 
 
 def library_called(name: str) -> str | None:
@@ -72,8 +85,9 @@ class Supply:
     def carried(self, part: Part, path: str) -> Path | None:
         """The bundle's copy, unless the distribution's own file will do."""
         need = self.unmeasured.get(path, part.needs[path])
-        copy = blob(self.bundle, need)
-        if copy and is_machines(path) and isinstance(part.owner, Cell) and need.role != "input":
+        copy = blob(self.bundle, need) if need.role in CONTENT else None
+        is_defined = isinstance(part.owner, Environment) and need.role != "spare"
+        if copy and is_machines(path) and not is_defined and need.role != "input":
             here = sha256(self.local(part, path))
             if here == need.sha256 or (here and need.role == "spare"):
                 return None

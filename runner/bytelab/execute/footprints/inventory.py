@@ -83,7 +83,7 @@ class Stocktaking:
             if need.role == "link":
                 need = replace(need, target=spell(need.target))
             elif need.role not in ("folder", "seen"):
-                if not private and need.size <= _SEARCHED_BYTES:
+                if not (private or is_machines(path)) and need.size <= _SEARCHED_BYTES:
                     private = bool(judge.by_content(path))
                 if private and need.size <= GUESSABLE_BYTES:
                     need = replace(need, size=0)
@@ -164,7 +164,8 @@ class Stocktaking:
         programs = {p for p in command.executed if is_machines(p) and not only_runs_others(p)}
         only_shells = all(LAUNCHER.fullmatch(os.path.basename(path)) for path in self._typed)
         interprets = any(_RUNS_OTHERS.fullmatch(os.path.basename(p)) for p in command.executed)
-        if not only_shells or interprets or not all(map(is_machines, command.code)):
+        own = command.executed | command.scripts
+        if not only_shells or interprets or not all(map(is_machines, own)):
             programs &= self._typed
         return {path for path in programs if "/shims/" not in path}
 
