@@ -26,6 +26,7 @@
       packages = perSystem (
         pkgs: lab:
         lab.workloads.families
+        // import ./environments { inherit pkgs; }
         // import ./kernels { inherit pkgs lab; }
         // {
           inherit (lab) report tools;

@@ -4,11 +4,13 @@ pkgs:
   goal,
   sources,
   inputs ? { },
+  name ? "bytelab-${goal}",
+  stdenv ? pkgs.stdenv,
 }:
-pkgs.stdenv.mkDerivation (
+stdenv.mkDerivation (
   inputs
   // {
-    name = "bytelab-${goal}";
+    inherit name;
     src = import ./source.nix ([ "Makefile" ] ++ sources);
     buildFlags = [ goal ];
     enableParallelBuilding = true;

@@ -12,6 +12,15 @@ let
       );
     makeBinPath = packages: builtins.concatStringsSep ":" (map (package: "${package}/bin") packages);
     licenses = genAttrs [ "mit" ] (name: name);
+    filterAttrs =
+      keep: set:
+      builtins.removeAttrs set (builtins.filter (name: !keep name set.${name}) (builtins.attrNames set));
+    getAttrFromPath = path: set: builtins.foldl' (outer: name: outer.${name}) set path;
+    getLib = package: package;
+    mapAttrs' = pair: set: builtins.listToAttrs (builtins.attrValues (builtins.mapAttrs pair set));
+    nameValuePair = name: value: { inherit name value; };
+    optional = condition: value: if condition then [ value ] else [ ];
+    splitString = mark: text: builtins.filter builtins.isString (builtins.split "[${mark}]" text);
     # The kernels are never built from the stand-in.
     optionalAttrs = condition: attributes: if condition then attributes else { };
   };
@@ -38,6 +47,25 @@ let
       }
       // host.environment
     );
+
+  # As in nixpkgs, a stdenv names its compiler in CC.
+  stdenvWith = package: CC: libc: {
+    mkDerivation =
+      attributes:
+      mkDerivation (
+        attributes
+        // {
+          inherit CC;
+          nativeBuildInputs = [ package ];
+        }
+      );
+    hostPlatform = { inherit libc; };
+  };
+
+  allocator = name: {
+    outPath = hosted.${name};
+    version = "0-hosted";
+  };
 
   runCommand =
     name: attributes: buildCommand:
@@ -84,6 +112,11 @@ hosted
     inherit mkDerivation;
     hostPlatform.isx86_64 = false;
   };
+
+  clangStdenv = stdenvWith hosted.clang "clang" "glibc";
+  pkgsMusl.stdenv = stdenvWith hosted.musl "musl-gcc" "musl";
+  jemalloc = allocator "jemalloc";
+  mimalloc = allocator "mimalloc";
 
   # Crates come from the host's cargo cache; builder.sh has the functions of the two hooks.
   rustPlatform = {
