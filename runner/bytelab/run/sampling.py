@@ -152,11 +152,15 @@ def _suite_round(plan: Plan, samples: list[Sample], ask: Ask) -> list[Trial]:
 
 
 def _repeatable(plan: Plan, samples: list[Sample]) -> dict[Slot, float]:
-    """The cost of each slot that is worth another trial: it has results, and has never failed."""
+    """The cost of each slot that is worth another trial.
+
+    Such a slot has results, has never failed, and is not out of its environment's reach.
+    """
     slot_of = {trial.id: (trial.cell, trial.target) for trial in plan.trials if not trial.screen}
     statuses: dict[Slot | None, set[str]] = defaultdict(set)
     for sample in samples:
-        statuses[slot_of.get(sample.trial)].add(sample.status)
+        unaffected = sample.footprint and sample.footprint.unaffected
+        statuses[slot_of.get(sample.trial)].add("unaffected" if unaffected else sample.status)
     return {
         slot: cost
         for slot, cost in typical_costs(plan, samples).items()

@@ -1,4 +1,4 @@
-"""Finds an ELF file's sections with the standard library, for the perf pass, which guests run.
+"""Finds an ELF file's sections with the standard library, for the code that guests run.
 
 `elf.py` reads more, and more kinds of file, but needs pyelftools.
 """
@@ -6,11 +6,13 @@
 import contextlib
 import os
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _LITTLE_64 = b"\x7fELF\x02\x01"
 _HEADER = struct.Struct("<6s34xQ12xHH")  # of Elf64_Ehdr: the magic, e_shoff, e_shnum, e_shstrndx
 _SECTION = struct.Struct("<I12xQQQ24x")  # of Elf64_Shdr: sh_name, sh_addr, sh_offset, sh_size
+_SYMBOL = struct.Struct("<I2xH16x")  # of Elf64_Sym: st_name, st_shndx
 
 
 class SectionHeader(NamedTuple):
@@ -31,6 +33,21 @@ def section_headers(path: str) -> dict[str, SectionHeader]:
                 for at, *rest in rows
             }
     return {}
+
+
+def dynamic_symbols(path: str, names: Iterable[str]) -> dict[str, bool]:
+    """Whether the file defines it, for each of these names that it exports or imports."""
+    sections = section_headers(path)
+    if not {".dynsym", ".dynstr"} <= sections.keys():
+        return {}
+    table, strings = (read_part(path, *sections[name][1:]) for name in (".dynsym", ".dynstr"))
+    wanted = {name.encode() + b"\0": name for name in names}
+    return {
+        name: bool(section)
+        for at, section in _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size])
+        for text, name in wanted.items()
+        if strings.startswith(text, at)
+    }
 
 
 def read_part(path: str, offset: int, size: int) -> bytes:

@@ -21,6 +21,9 @@ from bytelab_analysis.summary import Summary
 from watched import compiled, script, without_ptrace
 
 EMPTY = "int main(void) { return 0; }"
+OWN_MALLOC = """void *__libc_malloc(unsigned long);
+void *malloc(unsigned long size) { return __libc_malloc(size); }
+int main(void) { return 0; }"""
 SPAWNS = """#include <spawn.h>
 #include <sys/wait.h>
 extern char **environ;
@@ -55,6 +58,8 @@ def test_allocators_are_preloaded_and_a_cell_that_escapes_one_gets_no_verdict(tm
     compiled(tmp_path / "static", EMPTY, "-static")
     script(tmp_path / "wrapper", "dirname . >/dev/null; exec ./static")
     commands = {"plain": "./dynamic", "wrapped": "./wrapper", "scrubbed": "env -i ./dynamic"}
+    compiled(tmp_path / "own", OWN_MALLOC)
+    commands["own"] = "./own"
     names = ["system", "jemalloc", "mimalloc"]
     run = carried_out(tmp_path, "", names, cells(tmp_path, commands))
     for name in names:
@@ -62,12 +67,13 @@ def test_allocators_are_preloaded_and_a_cell_that_escapes_one_gets_no_verdict(tm
         assert [each for each in names if f"lib{each}" in mapped] == [name][name == "system" :]
     assert {cell: f.unaffected for cell, f in seen(run, "jemalloc").items()} == {
         "plain": "",
+        "own": "own has an allocator of its own, which a preload cannot replace",
         "wrapped": "static is linked statically, so it loads no library",
         "scrubbed": "dynamic did not load libjemalloc.so.2",
     }
     across = [c for c in Summary(run).comparisons if c.kind == "environment"]
     doubted = {c.candidate.name for c in across if c.has_doubt("not-loaded")}
-    assert (len(across), doubted) == (6, {"wrapped", "scrubbed"})
+    assert (len(across), doubted) == (8, {"wrapped", "scrubbed", "own"})
     assert (
         run.manifest["targets"]["jemalloc"]["environment"]["versions"]["libjemalloc.so"][0] == "5"
     )

@@ -10,6 +10,7 @@ from bytelab.execute.processes.user_space import UserSpace
 from bytelab.install import lab
 from bytelab.install.programs import recipes
 from bytelab.symbols.interpreters import interpreter
+from bytelab.symbols.plain_elf import dynamic_symbols
 
 
 def why_unaffected(space: UserSpace, trace: Trace, own: Mapping[str, str]) -> str:
@@ -45,10 +46,19 @@ def _unreached(space: UserSpace, other_libc: str, trace: Trace, meant: set[str])
     for library in space.preload:
         if lacking := meant - trace.mapped.get(os.path.realpath(library), set()):
             yield f"{_names(lacking)} did not load {os.path.basename(library)}"
+        if own := [program for program in meant if _has_own_allocator(program, library)]:
+            yield f"{_names(own)} has an allocator of its own, which a preload cannot replace"
     ours = os.path.realpath(os.path.join(os.path.dirname(other_libc), "libc.so.6"))
     for path, programs in sorted(trace.mapped.items()) if other_libc else ():
         if path.endswith("/libc.so.6") and path != ours and loader in programs:
             yield f"it loaded another libc, from {os.path.dirname(path)}"
+
+
+def _has_own_allocator(program: str, preload: str) -> bool:
+    """A program's own malloc comes before any library's, and only jemalloc has mallocx."""
+    offered = dynamic_symbols(preload, ("malloc", "mallocx"))
+    used = dynamic_symbols(program, ("malloc", "mallocx")) if offered.get("malloc") else {}
+    return any(used.values()) or ("mallocx" in used and "mallocx" not in offered)
 
 
 def _why_not_rebuilt(folder: str, trace: Trace) -> str:
