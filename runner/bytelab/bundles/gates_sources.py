@@ -104,7 +104,7 @@ class Sources:
             if not self._has(commit, in_submodules=True):
                 yield (
                     f"the submodule {path} lacks the commit {commit}; run `git submodule update "
-                    "--init --recursive`, and `git fetch` in the submodule"
+                    "--init --recursive`, and `git fetch` in it once the sender has pushed"
                 )
         for name in set(self._recipe.filters) - set(self._clone.filters() if self._clone else []):
             yield f"the sender's files went through git's filter {name}; set it up in your clone"
