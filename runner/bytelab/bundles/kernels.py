@@ -122,6 +122,7 @@ def _may_be_private(kernel: Recorded, folder: Path) -> bool:
     gaps = kernel.recipe.gaps if kernel.recipe else []
     if code.is_file() and (kernel.why_no_rebuild or gaps):
         text += b"\n".join(re.findall(rb"[ -~]{6,}", gzip.decompress(code.read_bytes()))).decode()
+    text = text.replace("/root/initrd", "")  # Linux's own, and no file of a user called root
     return redact(text) != text or "PRIVATE KEY-----" in text
 
 

@@ -67,13 +67,17 @@ def counts_identical(old: Run, new: Run) -> str:
     if not differing:
         total = sum(map(len, before.values()))
         return f"The counts are identical: all {total:,} samples, to the instruction."
-    shown = [f"{cell[1]}/{cell[2]} on {cell[0]} {gaps[cell][1]}" for cell in differing]
+    shown = [f"{_label(*cell)} {gaps[cell][1]}" for cell in differing]
     more = [f"and {len(shown) - _CELLS_SHOWN} more"] if shown[_CELLS_SHOWN:] else []
     causes = "; ".join(_what_differed(old, new)) or "nothing that the lab records"
     return printable(
         f"The counts are not identical in {len(differing)} of {len(gaps)} cells: "
         f"{'; '.join(shown[:_CELLS_SHOWN] + more)}. What differed: {causes}."
     )
+
+
+def _label(target: str, experiment: str, name: str, is_control: bool) -> str:
+    return f"{experiment}/{name}{' (control)' if is_control else ''} on {target}"
 
 
 def _name(piece: str) -> str:
@@ -126,7 +130,7 @@ def _what_differed(old: Run, new: Run) -> list[str]:
             causes.append(f"the release, configuration or command line of {target}")
     before, after = read_roots(old.path), read_roots(new.path)
     if not before or any(root.private for root in before.values()):
-        causes.append("perhaps the guests' files, which the original did not keep")
+        causes.append("perhaps the workloads or the lab in the guests, which were not kept")
     elif any(after.get(key) != root for key, root in before.items()):
         programs = [run.manifest.get("programs", {}) for run in (old, new)]
         other = sorted(name for name, sha in programs[0].items() if programs[1].get(name) != sha)

@@ -80,7 +80,10 @@ def keep_recipe(recipe: Recipe, diff: bytes, prefix: Path) -> None:
     """Writes both for a run, as PREFIX.NAME, without secrets or the home path."""
     redact = redactor()
     lines = os.fsdecode(diff).split("\n")
-    shared = os.fsencode("\n".join(line[:1] + redact(line[1:]) for line in lines))
+    # The other lines are the base's. A public one has no secrets, though it may mention /root.
+    ours = "+" if recipe.base and recipe.base.is_public else ""
+    clean = (line[:1] + redact(line[1:]) if line.startswith(ours) else line for line in lines)
+    shared = os.fsencode("\n".join(clean))
     options = clean_json(recipe.options, redact)
     gaps = [
         f"its {what} held a secret or the home path, which is replaced"

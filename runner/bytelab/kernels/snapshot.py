@@ -105,7 +105,7 @@ def of_tarball(tarball: Path, sha256: str, algorithm: str) -> dict[str, str]:
 def commit_id(repository: Path, name: str) -> str:
     """Empty if the repository has no such commit."""
     words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    return (git(repository, *words) or b"").decode().strip()
+    return run_git(repository, *words, env={**os.environ, **_NO_FETCHING}).stdout.decode().strip()
 
 
 def hash_folder(folder: Path, algorithm: str) -> dict[str, str]:

@@ -142,6 +142,15 @@ def test_a_kernel_without_a_recipe_is_carried_and_says_what_it_lacks(run, tmp_pa
     ]
 
 
+def test_an_image_that_was_compiled_with_a_secret_is_not_carried(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", secret := "s3cr3t-9f8e7d6c5b4a")
+    (tree := tmp_path / "upstream").joinpath("pipe.c").write_text(f'char key[] = "{secret}";\n')
+    build_kernel("stock@leak", tree, print)
+    packing = pack_kernels(run_on(tmp_path / "leak", "stock@leak"), tmp_path, None)
+    assert not packing.carried
+    assert "is left out" in packing.gaps[-1]
+
+
 def test_a_recipes_words_cannot_steer_a_command_or_a_path(run):
     path = run.path / f"kernels/{HEAD}.recipe.json"
     recipe = json.loads(path.read_text())
