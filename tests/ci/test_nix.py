@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -12,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from bytelab.install.first_use import KEEPER
+from bytelab_analysis.rundir import load_run
+from bytelab_analysis.summary import Summary
 from scratch import ROOT, clone, git, programs, run
 
 pytestmark = pytest.mark.nix
@@ -26,6 +29,7 @@ PACKAGES = {
     "bash": "bash sh",
     "binutils-unwrapped": "addr2line c++filt objdump",
     "cargo": "cargo",
+    "clang": "clang",
     "coreutils": COREUTILS,
     "e2fsprogs": "",
     "gitMinimal": "git",
@@ -33,6 +37,8 @@ PACKAGES = {
     "inferno": "inferno-collapse-perf inferno-diff-folded inferno-flamegraph",
     "jemalloc": "",
     "liburing": "",
+    "mimalloc": "",
+    "musl": f"musl-gcc {platform.machine()}-linux-gnu-gcc",
     "perf": "perf",
     "pv": "pv",
     "python3": "",
@@ -48,6 +54,11 @@ def make_stand_in(folder: Path) -> Path:
     for package, names in PACKAGES.items():
         programs(folder / "host" / package / "bin", names.split())
     programs(folder / "host/stdenv/bin", fake={"cc": (STAND_IN / "cc.sh").read_text()})
+    installed = run("/sbin/ldconfig", "--print-cache").stdout
+    for allocator in ("jemalloc", "mimalloc"):
+        library = folder / "host" / allocator / f"lib/lib{allocator}.so"
+        library.parent.mkdir()
+        library.symlink_to(re.findall(rf"=> (\S+/lib{allocator}\.so\.\d+)", installed)[0])
     (folder / "host/python3/bin/python3").symlink_to(os.path.realpath(sys.executable))
     libraries = Path(sys.prefix, "libraries-nixpkgs")
     assert libraries.is_dir(), "run `make test-nix`, which provides nixpkgs' Python libraries"
@@ -95,6 +106,11 @@ def nix(tmp_path_factory, checkout):
     run("nix", "flake", "lock", *override, "--output-lock-file", lock, cwd=checkout, env=env)
     options = ["--offline", "--reference-lock-file", lock, "--no-update-lock-file"]
 
+    # The lab calls `nix build` for an environment, and must get the stand-in too.
+    wrapper = f"""[[ " $* " == *" {lock} "* ]] || set -- "$@" {shlex.join(map(str, options))}
+        exec {shlex.quote(shutil.which("nix"))} "$@" """
+    programs(folder / "bin", fake={"nix": wrapper})
+
     def call(verb, *words, cwd, extra_env=None, check=True):
         given = env | (extra_env or {})
         return run("nix", verb, *options, *words, cwd=cwd, env=given, check=check)
@@ -137,6 +153,7 @@ def test_the_packages_closure_holds_no_run_and_its_flake_still_builds(nix, check
     closure = nix("path-info", "--recursive", package, cwd=checkout).stdout.split()
     (flake,) = re.findall(r"path:([^'\s]+)", Path(package, "bin/bytelab").read_text())
     assert flake in closure
+    assert not [path for path in closure if "environment" in Path(path).name]
     runs = {path.name for path in checkout.glob("results/*")}
     assert runs
     assert not [file for path in closure for file in Path(path).rglob("*") if file.name in runs]
@@ -219,11 +236,23 @@ def test_a_bad_experiment_file_gets_a_message(nix, checkout, tmp_path):
     assert "bad.toml: Expected `str`" in done.stderr
 
 
-def test_bench_all_runs_by_url_from_outside_the_checkout(nix, checkout, tmp_path):
-    nix("run", f"git+file://{checkout}#bench-all", "--", *SHORT, cwd=tmp_path)
+def test_bench_all_runs_by_url_from_elsewhere_in_environments_that_the_flake_builds(
+    nix, checkout, tmp_path
+):
+    environments = ["--environment", "mimalloc", "--environment", "musl"]
+    nix("run", f"git+file://{checkout}#bench-all", "--", *SHORT, *environments, cwd=tmp_path)
     (samples,) = tmp_path.rglob("samples.jsonl")
-    assert '"status":"ok"' in samples.read_text()
     assert git(checkout, "rev-parse", "HEAD") in samples.with_name("manifest.json").read_text()
+
+    made = load_run(samples.parent)
+    known = {name: each["environment"] for name, each in made.manifest["targets"].items()}
+    assert known["mimalloc"]["versions"]["libmimalloc.so"] == "0-hosted"
+    assert known["musl"]["versions"]["libc"].startswith("musl")
+    results = Summary(made).select("pipe-ladder", {"name": "write-read"})
+    assert {(r.target, r.status, r.unaffected) for r in results} == {(n, "ok", "") for n in known}
+    (preloaded, rebuilt) = (result.footprint for result in results)
+    assert [path for path in preloaded.mapped if "libmimalloc" in path]
+    assert [path for path in rebuilt.executed if "bytelab-environment-musl" in path]
 
 
 def test_the_default_app_is_the_command_line(nix, checkout):
