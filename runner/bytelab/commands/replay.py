@@ -70,7 +70,8 @@ def command(
             consent.show_all_foreign(plan, found.foreign)
             return 0
         consent.require_consent(plan, allow_commands, found.foreign)
-        lab.bin_dir(full=plan.tier == "full")  # an installed copy builds its workloads here
+        if not all(cell.is_users for cell in plan.cells):
+            lab.bin_dir(full=plan.tier == "full")  # an installed copy builds its workloads here
         start = partial(replay.start, target, allow_differences)
         again = start() if replay.is_gate else with_resume_hint(target, start)
     return show_replay(again)

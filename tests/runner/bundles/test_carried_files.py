@@ -244,6 +244,16 @@ def test_private_files_and_their_digests_stay_out(tmp_path, monkeypatch, capsys)
     assert all(f"~/{name}\n" in said for name in (*private, ".ssh/k", "p/hard"))
 
 
+def test_a_module_in_the_machines_python_is_named_and_checked(tmp_path):
+    module = ".pyenv/lib/site-packages/mine/__init__.py"
+    write(tmp_path, {"e.toml": f'[[experiment]]\nname = "e"\ncommand = "sh {module}"', module: ":"})
+    run = measured(tmp_path / "e.toml", tmp_path / "run")
+    assert "at your versions: mine." in write_bundle(run, tmp_path / "sent", closure=False)
+    (tmp_path / module).write_text("true")
+    (difference,) = findings(run.path).differences
+    assert module in difference
+
+
 def test_a_list_that_was_cut_does_not_look_complete(tmp_path, monkeypatch):
     write(tmp_path, {"e.toml": '[[experiment]]\nname = "e"\ncommand = "cat a b c"'})
     write(tmp_path, dict.fromkeys("abc", ""))

@@ -55,6 +55,11 @@ class _Check:
         for part in supply.parts:
             for path, need in part.needs.items():
                 found.differences += self._need(part, path, need)
+            found.differences += [
+                f"the module {path} differs from the one measured"
+                for path, digest in part.modules.values()
+                if digest and sha256(on_this_machine(path)) not in (digest, None)
+            ]
             if isinstance(part.owner, Cell):
                 found.differences += self._cell(part, part.owner)
         for environment in supply.run.plan.environments:

@@ -56,6 +56,9 @@ def _other_files(
         is_told = is_known or (not old.guessed and os.path.basename(path) in namesakes)
         if is_told and wanted and rewritten.get(wanted, wanted) not in digests:
             yield f"{old.label} did not use the {need.role} {path} that was measured"
+    for name in sorted(old.modules.keys() & new.modules.keys()):
+        if old.modules[name][1] != new.modules[name][1]:
+            yield f"{old.label} used another version of the module {name}"
     if old.incomplete or not isinstance(old.owner, Cell):
         return
     unhashed = {

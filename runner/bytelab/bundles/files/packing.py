@@ -78,6 +78,11 @@ class FilePacking:
             "Carried as they are now, since the run has no digest of them": unmeasured,
         }
         gaps = [f"{what}: {listed(each, _NAMES_SHOWN)}." for what, each in sorts.items() if each]
+        if packages := {name.split("/")[0] for part in self._parts for name in part.modules}:
+            names = listed(sorted(packages), _NAMES_SHOWN)
+            gaps.append(
+                f"A reviewer must install these Python packages, at your versions: {names}."
+            )
         for why in dict.fromkeys(part.incomplete for part in self._parts if part.incomplete):
             labels = listed([part.label for part in self._parts if part.incomplete == why], 3)
             gaps.append(f"The list of files may be incomplete for {labels}: {why}.")

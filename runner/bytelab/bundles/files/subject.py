@@ -12,7 +12,12 @@ from functools import cached_property
 from typing import Any
 
 from bytelab.bundles import layout
-from bytelab.execute.footprints.inventory import is_machines, labs_folders, only_runs_others
+from bytelab.execute.footprints.inventory import (
+    PIP_MODULE,
+    is_machines,
+    labs_folders,
+    only_runs_others,
+)
 from bytelab.install import lab
 from bytelab.privacy import tokens, unmarked
 from bytelab.privacy.home import real_home
@@ -38,6 +43,8 @@ class Part:
     incomplete: str = ""
     optional: set[str] = field(default_factory=set)  # what the run itself may make
     preloads: list[str] = field(default_factory=list)  # an environment's, in their order
+    # The path and digest of each module that pip put into the machine's Python, by its name there.
+    modules: dict[str, tuple[str, str | None]] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -163,6 +170,9 @@ class _Gatherer:
                 everywhere = all(spelt in each.needs for each in known.values())
                 if need.role == "link":
                     need = replace(need, target=self._path(need.target))
+                elif need.role == "installed" and (module := PIP_MODULE.fullmatch(path)):
+                    part.modules[module[1]] = path, need.sha256
+                    continue
                 elif need.role == "installed":
                     steps = path.split("/")
                     if not any(part.names("/".join(steps[:n])) for n in range(3, len(steps) + 1)):

@@ -20,18 +20,23 @@ MAX_HASHED = 4 << 30  # of one cell's files, the smallest first
 _SEARCHED_BYTES = 1024  # a file up to this size may be little but a secret
 _LAB_STARTED_NS = time.time_ns()
 
-# The distribution's files, and the toolchains of version managers.
+# The distribution's files, the toolchains of version managers, and their caches.
 _MACHINES = re.compile(
     r"^/(usr(?!/local(/|$))|s?bin|lib\w*|etc|nix|gnu|snap|run(?!/(media|secrets|user))|var/cache)"
     r"(/|$)|/\.(pyenv|rbenv|nvm|rustup|asdf|sdkman|nix-profile|local/share/(mise|uv/python))(/|$)"
+    r"|/\.(cache/(go-build|ccache|pip)|ccache|npm|m2|gradle|cargo/(registry|git))(/|$)"
+    r"|/go/pkg/mod/|/\.cargo/bin/(cargo|rustc|rustup)$"
     r"|^/usr/local/(lib/python[\d.]+|bin/python[\d.]*|lib/libpython[^/]*|go|rustup)(/|$)"
 )
 _INSTALLED_DATA = re.compile(r"/usr/(src|include|share(?!/(locale|zoneinfo|terminfo|perl)))/")
+# What pip put into the machine's Python. Names with an underscore are its start-up hooks.
+PIP_MODULE = re.compile(r"(?!/usr/lib|/nix/).*/(?:site|dist)-packages/([^_].*\.(?:py|so))")
 C_LIBRARY = re.compile(
     r"ld-.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|nsl|anl|nss_\w+)(-[\d.]+)?\.so[\d.]*"
 )
 _RUNS_OTHERS = re.compile(
     r"(busybox|python|pypy|perl|ruby|php|lua(jit)?|node|java|julia|R|tclsh|fish|xargs)[\d.]*"
+    r"|make|cargo|rustup"
 )
 _MODULE_FOLDER = re.compile(r"/(site-packages|dist-packages|__pycache__)(/|$)")
 _ORDER: list[Role] = ["program", "library", "spare", "script", "link", "input", "state", "folder"]
@@ -141,6 +146,7 @@ class Stocktaking:
         roles |= dict.fromkeys(trace.executed, "program")
         kept = {path: role for path, role in roles.items() if not is_machines(path)}
         kept |= {path: "installed" for path in self._command.read if _INSTALLED_DATA.match(path)}
+        kept |= {p: "installed" for p in roles if p not in kept and PIP_MODULE.fullmatch(p)}
         measured = self._measured()
         kept |= dict.fromkeys(measured, "program")
         preloads = {os.path.basename(entry) for entry in self._command.preloaded}
