@@ -103,18 +103,22 @@ def _counts(run: Run) -> dict[_Cell, dict[tuple[int, int], Sample]]:
 def _gap(
     before: dict[tuple[int, int], Sample], after: dict[tuple[int, int], Sample]
 ) -> tuple[float, str]:
-    """The largest relative difference in one cell, with its words. It is 0 if there is none."""
+    """The largest relative difference in one cell, with its words. It is 0 if there is none.
+
+    The kernel's instructions speak for the cell if they differ, since a small count moves easily.
+    """
     if not before.keys() <= after.keys():
         return float("inf"), "was not counted again"
-    gaps = [(0.0, "")]
+    gaps = [(False, 0.0, "")]
     for place, sample in before.items():
         old, new = (s.metrics | {"bytes": s.bytes, "ops": s.ops} for s in (sample, after[place]))
         for name in old.keys() & new.keys():
             if old[name] != new[name]:
                 share = abs(new[name] - old[name]) / max(abs(old[name]), 1)
                 figures = f"{name.replace('_', ' ')} {old[name]:,} and then {new[name]:,}"
-                gaps.append((share, f"by up to {100 * share:.2g}% ({figures})"))
-    return max(gaps)
+                words = f"by up to {100 * share:.2g}% ({figures})"
+                gaps.append((name == "kernel_instructions", share, words))
+    return max(gaps)[1:]
 
 
 def _what_differed(old: Run, new: Run) -> list[str]:

@@ -264,4 +264,4 @@ def test_a_ready_image_is_taken_with_the_configuration_inside_it(bytelab, tmp_pa
     done = bytelab("kernel", "build", "stock@mine", "--image", stock.image, env=env)
     folder = Path(done.stderr.rpartition(" is in ")[2].strip())
     assert (folder / "config").read_text() == stock.config.read_text()
-    assert "no-smap@mine" in bytelab("kernel", "list", env=env).stdout
+    assert "stock@mine" in bytelab("kernel", "list", env=env).stdout

@@ -176,7 +176,8 @@ def _why_private(packed: list[Member], is_users: bool, orders: str) -> Iterator[
     judge = FileJudge(member.name for member in packed if member.is_link and is_users)
     public = (*_PACKAGED, f"{programs_dir()}/", f"{sys.base_prefix}/lib/")
     for member in packed:
-        if member.is_folder or member.is_link or member.name.startswith(public):
+        is_public = member.name.startswith(public) or member.name in _ACCOUNTS
+        if member.is_folder or member.is_link or is_public:
             continue
         by_name = is_users and judge.by_name(member.name)
         if by_name or (member.content and judge.by_content(member.name)):
