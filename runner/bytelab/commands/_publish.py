@@ -1,5 +1,6 @@
 """What every measuring command does around a run: name it, then render and show it."""
 
+import os
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -28,6 +29,11 @@ def default_run_path(label: str) -> Path:
     name = f"{datetime.now(UTC):%Y-%m-%d-%H%M%S}-{label}"
     candidates = (results / (f"{name}-{n}" if n > 1 else name) for n in count(1))
     return next(path for path in candidates if not path.exists())
+
+
+def cached_run_path(label: str) -> Path:
+    """A new name in the cache, for a gate's run, since results/ may be in the user's tree."""
+    return lab.cache_dir() / "runs" / f"{default_run_path(label).name}-{os.getpid()}"
 
 
 def with_resume_hint(path: Path, work: Callable[[], Run]) -> Run:

@@ -1,6 +1,5 @@
 """`bytelab gate`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +62,8 @@ def command(
     With --kernel it judges a patch to Linux in guests, and says which cells executed the patch.
     If none did, it exits 3.
     """
-    from bytelab.commands._publish import default_run_path
+    from bytelab.commands._publish import cached_run_path, default_run_path
     from bytelab.host.placement import Placer
-    from bytelab.install import lab
     from bytelab.revisions.gate.running import run_gate
     from bytelab.revisions.gate.showing import print_gate
     from bytelab.revisions.planning import RunOptions
@@ -74,9 +72,8 @@ def command(
 
     setup = Setup([*only], [*where], build, kernel, source, RunOptions(**options))
     _revisions.require_one_way_to_build(build, kernel, setup.settings.accel)
-    path = out or default_run_path("gate")
-    if not out and (build is not None or kernel or source):  # results/ may be in the user's tree
-        path = lab.cache_dir() / "runs" / f"{path.name}-{os.getpid()}"
+    is_foreign = build is not None or kernel or source
+    path = out or (cached_run_path if is_foreign else default_run_path)("gate")
     require_unused(path)
     Placer.for_this_process(setup.settings.cpus)  # refuses a CPU that cannot be had
     if kernel:

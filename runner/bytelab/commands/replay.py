@@ -42,18 +42,18 @@ def command(
     """
     from bytelab.bundles.replay import open_original, show_replay
     from bytelab.bundles.replaying import Replay, listed_differences
-    from bytelab.commands._publish import default_run_path, with_resume_hint
+    from bytelab.commands._publish import cached_run_path, default_run_path, with_resume_hint
     from bytelab.host.placement import Placer
     from bytelab.install import lab
     from bytelab.trust import consent
     from bytelab_analysis.files.text import printable
     from bytelab_analysis.rundir import require_unused
 
-    target = out or default_run_path("replay")
-    require_unused(target)
     with open_original(path) as original:
         replay = Replay(original, path, cwd, cpus)
         plan, found = replay.plan, replay.findings
+        target = out or (cached_run_path if replay.is_gate else default_run_path)("replay")
+        require_unused(target)
         Placer.for_this_process(plan.cpus)  # refuses a CPU that cannot be had
         if original.source_notice:
             print(original.source_notice, file=sys.stderr)

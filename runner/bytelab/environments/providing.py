@@ -11,13 +11,15 @@ from typing import Any
 
 from bytelab.environments import versions
 from bytelab.environments.catalogue import builtin_specs
-from bytelab.environments.finding import Found, Missing, find
+from bytelab.environments.finding import Found, Missing, filled_path, find
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
+from bytelab.execute.processes.resolver import which
 from bytelab.execute.processes.user_space import Loader, UserSpace
 from bytelab.install import first_use, flake, lab
 from bytelab.install.programs import named_in, recipes
 from bytelab.privacy import redact
+from bytelab.symbols.interpreters import interpreters
 from bytelab_analysis.errors import InputError, writing
 from bytelab_analysis.model import Cell, Environment, Plan, digest
 
@@ -33,7 +35,7 @@ class Provided:
 def provide(environment: Environment, plan: Plan) -> Provided:
     """One that cannot be had is provided too, as the reason for which its cells are skipped."""
     try:
-        pinned = _from_flake(environment)
+        pinned = _from_flake(environment, plan.cells)
         found = _in_output(environment, pinned) if pinned else find(environment)
         space = _space(environment, found, pinned, _c_workloads(plan.cells))
         for_workloads = not all(cell.is_users for cell in plan.cells)
@@ -57,10 +59,21 @@ def provide(environment: Environment, plan: Plan) -> Provided:
     return Provided(space, {"environment": entry})
 
 
-def _from_flake(environment: Environment) -> Path | None:
+def _from_flake(environment: Environment, cells: Sequence[Cell]) -> Path | None:
+    """A library from Nix needs Nix's glibc, so the host's own programs get the host's."""
     if environment.source or not (flake.under_nix() and builtin_specs()[environment.name].nix):
         return None
+    if environment.preload and all(map(_runs_only_the_hosts, cells)):
+        return None
     return flake.build(f"environment-{environment.name}")
+
+
+def _runs_only_the_hosts(cell: Cell) -> bool:
+    """A program that a set-up is still to make is taken to be of the compiler's kind."""
+    path, cwd = lab.user_environment()["PATH"], filled_path(cell.cwd)
+    found = (which(filled_path(s[0]), path, cwd) or which("cc", path) for s in cell.command)
+    chains = (interpreters(program) for program in found if program)
+    return cell.is_users and not any(p.startswith("/nix/store/") for ps in chains for p in ps)
 
 
 def _in_output(environment: Environment, output: Path) -> Found:
