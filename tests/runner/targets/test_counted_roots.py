@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +52,8 @@ def test_a_root_with_a_key_or_a_secret_is_not_shared(home, monkeypatch):
     assert "secret" in root_with(home, API_TOKEN=os.environ["API_TOKEN"])[1]
 
 
-def test_a_guest_knows_the_systems_accounts_and_no_persons():
+def test_a_guest_knows_the_systems_accounts_and_no_persons(home):
+    assert not root_with(Path("/etc/passwd"))[1]
     accounts = (
         b"root:x:0:0::/root:/bin/sh\nalice:x:1000:100:Alice:/a:/bin/sh\nnobody:x:65534:1:::\n"
     )
