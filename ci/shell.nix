@@ -1,4 +1,5 @@
-# `nix develop`: the pinned toolchains and tools, and a `bytelab` that runs the working tree.
+# `nix develop`: the pinned toolchains and tools, those that build Linux from a tree among them,
+# and a `bytelab` that runs the working tree.
 { pkgs, lab }:
 let
   inherit ((builtins.fromTOML (builtins.readFile ../pyproject.toml)).project) name version;
@@ -21,10 +22,15 @@ pkgs.mkShell {
     ))
     (pkgs.writeShellScriptBin "bytelab" ''exec python -m bytelab "$@"'')
     pkgs.actionlint
+    pkgs.bc
+    pkgs.bison
     pkgs.cargo
     pkgs.clang-tools
     pkgs.clippy
     pkgs.deadnix
+    pkgs.flex
+    pkgs.perl
+    pkgs.pkg-config
     pkgs.ruff
     pkgs.rustc
     pkgs.rustfmt
@@ -32,10 +38,13 @@ pkgs.mkShell {
     pkgs.statix
     pkgs.strace
     pkgs.zizmor
+    pkgs.zstd
   ];
   buildInputs = [
+    pkgs.elfutils
     pkgs.jemalloc
     pkgs.liburing
+    pkgs.zlib
   ];
   hardeningDisable = [ "all" ];
   shellHook = ''

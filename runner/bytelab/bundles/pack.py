@@ -10,8 +10,8 @@ from bytelab.bundles import layout
 from bytelab.bundles.archive import write_archive
 from bytelab.bundles.closure import export_closure
 from bytelab.bundles.files.packing import TOO_MUCH, FilePacking
-from bytelab.bundles.gates import pack_gate
-from bytelab.bundles.kernels import pack_kernels
+from bytelab.bundles.gates.replay import pack_gate
+from bytelab.bundles.kernels.images import pack_kernels
 from bytelab.bundles.origin import Origin, checkouts_near, patch_printer, untracked_files
 from bytelab.bundles.parts import Packing
 from bytelab.bundles.redacting import redact_patch, redact_run, withhold_digests
@@ -41,7 +41,7 @@ _RUN_ENTRIES = (
     "profiles",
 )
 # The lab's own, but not this run's evidence: the runs behind a verdict, and a replay's origin.
-_NOT_SENT = ("report", "steps", "layouts", "original", "replay.json")
+_NOT_SENT = ("report", "steps", "layouts", "counts", "original", "replay.json")
 _NAMES_SHOWN = 8
 _LACKING_SHOWN = 20
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bytelab.bundles import layout
 from bytelab.bundles.files.departures import departures, unobserved
-from bytelab.bundles.gates import refuse_bisection, show_gate_replay
-from bytelab.bundles.kernels import counts_identical
+from bytelab.bundles.gates.replay import refuse_bisection, show_gate_replay
+from bytelab.bundles.kernels.counts import counts_identical
 from bytelab.bundles.origin import Origin, patch_printer
 from bytelab.bundles.pack import copy_run
 from bytelab.bundles.reading import open_run_or_bundle

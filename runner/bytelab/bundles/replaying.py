@@ -11,8 +11,8 @@ from bytelab.bundles import layout
 from bytelab.bundles.files.checking import check_files
 from bytelab.bundles.files.placing import Placement
 from bytelab.bundles.files.supply import Supply
-from bytelab.bundles.gates import check_gate, replay_gate
-from bytelab.bundles.kernels import check_kernels, provide_kernels
+from bytelab.bundles.gates.replay import check_gate, replay_gate
+from bytelab.bundles.kernels.images import check_kernels, provide_kernels
 from bytelab.bundles.parts import Findings
 from bytelab.bundles.private import find_private_folder, make_private_folder
 from bytelab.bundles.replay import Note, Original, keep_original, kept_original, read_note

@@ -83,7 +83,7 @@ def rebuild(path: Path, sources: tuple[Path, ...]) -> int:
     """
     from functools import partial
 
-    from bytelab.bundles.kernels_rebuild import rebuild_kernels
+    from bytelab.bundles.kernels.rebuild import rebuild_kernels
     from bytelab.bundles.reading import open_run
 
     with open_run(path) as run:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bytelab.environments.catalogue import builtin_specs
 from bytelab.execute.digests import sha256
-from bytelab.execute.footprints.footprint import _libc_version
+from bytelab.execute.footprints.footprint import libc_version
 from bytelab.execute.keeper import keeper_path
 from bytelab.execute.processes.user_space import UserSpace
 from bytelab.install import lab
@@ -66,7 +66,7 @@ def _libc(loader: str) -> str:
         return "no shared libc"
     if "musl" in os.path.basename(loader):
         return " ".join(["musl", *re.findall(r"Version (\S+)", said(loader))])
-    return _libc_version(str(Path(loader).resolve().with_name("libc.so.6")))
+    return libc_version(str(Path(loader).resolve().with_name("libc.so.6")))
 
 
 def _packaged(environment: Environment, pinned: Path | None) -> str:

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bytelab.install.flake import under_nix
 from bytelab.kernels import snapshot, sources, store
 from bytelab.kernels.bases import trace_source
-from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name, under_nix
+from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name
 from bytelab.kernels.kbuild import BuildError, Kbuild, compiler, tools, why_unrepeatable
 from bytelab.kernels.kconfig import format_options, lost_options, parse_options
 from bytelab.kernels.mirror import mirror

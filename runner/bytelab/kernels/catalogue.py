@@ -6,14 +6,14 @@ package. `stock@fix` is the same variant built from the source that was tagged `
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from bytelab.install import flake
+from bytelab.install.flake import under_nix
 from bytelab.kernels import store
-from bytelab.kernels.kbuild import BuildError
 from bytelab.kernels.kconfig import parse_options
 from bytelab.kernels.recipe import DIFF, RECIPE, Recipe, read_recipe
 from bytelab.kernels.sources import packaged_source
@@ -21,8 +21,6 @@ from bytelab.kernels.variants import Variant, find_variant, load_variants
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 
-# Set by the flake's wrapper to the flake that it came from.
-_FLAKE_VARIABLE = "BYTELAB_FLAKE"
 # A folder that holds NAME/bzImage and NAME/config, for where Nix cannot be called, as in a build.
 _FOLDER_VARIABLE = "BYTELAB_KERNELS"
 _TAG = re.compile(r"\w[\w.-]{0,39}", re.ASCII)
@@ -103,10 +101,6 @@ def parse_name(name: str) -> tuple[Variant, str]:
     return find_variant(variant), tag
 
 
-def under_nix() -> bool:
-    return bool(os.environ.get(_FLAKE_VARIABLE))
-
-
 def comes_from_flake(name: str) -> bool:
     return under_nix() and "@" not in name and not _given_folder(name)
 
@@ -117,7 +111,7 @@ def find_kernel(name: str) -> Kernel:
     if given := _given_folder(name):
         return Kernel(variant, tag, given)
     if under_nix() and not tag:
-        return Kernel(variant, tag, _nix_build(variant))
+        return Kernel(variant, tag, flake.build(f"kernel-{variant.name}"))
     digest = store.source_tags().get(tag) if tag else _packaged_digest(variant.version)
     if digest and (kernel := _built(variant, tag, digest)):
         return kernel
@@ -178,19 +172,3 @@ def _state(variant: Variant, digest: str | None) -> str:
 def _built_version(folder: Path) -> str:
     header = re.search(r"^# Linux/\S+ (\S+)", (folder / "config").read_text(), re.MULTILINE)
     return header[1] if header else "unknown"
-
-
-def _nix_build(variant: Variant) -> Path:
-    output = f"{os.environ[_FLAKE_VARIABLE]}#kernel-{variant.name}"
-    features = ["--extra-experimental-features", "nix-command flakes"]
-    try:
-        nix = subprocess.run(
-            ["nix", *features, "build", "--no-link", "--print-out-paths", output],
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-    except FileNotFoundError as error:
-        raise InputError(f"{_FLAKE_VARIABLE} is set, but nix is not on PATH; add it") from error
-    if nix.returncode != 0:
-        raise BuildError(f"`nix build {output}` failed")
-    return Path(nix.stdout.strip())

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from authoring import define
-from bytelab.bundles import kernels_recorded
-from bytelab.bundles.kernels import check_kernels, counts_identical, pack_kernels, provide_kernels
+from bytelab.bundles.kernels.counts import counts_identical
+from bytelab.bundles.kernels.images import check_kernels, pack_kernels, provide_kernels
+from bytelab.bundles.kernels.recorded import recorded_kernels
 from bytelab.kernels import store
 from bytelab.kernels.build import build_kernel
 from bytelab.kernels.catalogue import find_kernel
@@ -160,7 +161,7 @@ def test_a_recipes_words_cannot_steer_a_command_or_a_path(run):
             check_kernels(run, None)
     run.manifest["targets"][BASE]["image_sha256"] = "../../x"
     with pytest.raises(InputError, match="digest"):
-        kernels_recorded.recorded_kernels(run)
+        recorded_kernels(run)
 
 
 def test_a_replay_says_which_counts_differ_by_how_much_and_why(tmp_path):

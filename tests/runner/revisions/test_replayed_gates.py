@@ -13,7 +13,7 @@ from made_up_kernels import MadeUpKernels
 
 from authoring import write_experiment
 from bytelab import cli
-from bytelab.bundles.gates import check_gate, replay_gate, show_gate_replay
+from bytelab.bundles.gates.replay import check_gate, replay_gate, show_gate_replay
 from bytelab.revisions.git.packs import Unpushed
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.rundir import load_run

@@ -101,6 +101,18 @@ def test_boot_options_take_effect(bytelab, tmp_path):
     assert {s.target for s in run.samples if s.status == "skipped"} == {"thp-never"}
 
 
+@pytest.mark.parametrize("accel", ["tcg", "count"])
+def test_an_environment_takes_effect_in_a_guest(bytelab, tmp_path, accel):
+    chosen = ("fsread-languages", "--where", "name=c", "--rounds", 1, "--no-profile")
+    environments = ("--environment", "system", "--environment", "mimalloc")
+    bytelab("run", *chosen, "--kernel", "stock", *environments, "--accel", accel, "--out", "run")
+    samples = load_run(tmp_path / "run").samples
+    offsets = {(s.target, s.facts["buffer_offset"] == 16) for s in samples}
+    assert offsets == {("stock+system", True), ("stock+mimalloc", False)}
+    checked = {(s.target, s.footprint.unaffected) for s in samples if s.footprint}
+    assert checked == {("stock+mimalloc", "")}
+
+
 def test_a_guest_profile_has_kernel_symbols_and_sees_psi(bytelab, tmp_path):
     bytelab("run", "kernel-wakeup", *EMULATED, "--rounds", 1)
     stacks = "".join(path.read_text() for path in tmp_path.glob("run/profiles/**/*.folded"))

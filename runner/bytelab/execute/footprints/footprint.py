@@ -121,7 +121,7 @@ def _libc(trace: Trace) -> str:
     images = {path for path in trace.executed if is_binary(path)}
     meant = {path for path in images if not LAUNCHER.fullmatch(os.path.basename(path))} or images
     found = [
-        _libc_version(path)
+        libc_version(path)
         for path, programs in sorted(trace.mapped.items())
         if programs & meant and _LIBC.fullmatch(os.path.basename(path))
     ]
@@ -141,7 +141,7 @@ def _read(path: str | Path, size: int = -1) -> bytes:
 
 
 @functools.cache
-def _libc_version(path: str) -> str:
+def libc_version(path: str) -> str:
     image = _read(path)
     if glibc := re.search(rb"GNU C Library [^\n\0]* version (\d+\.\d+)", image):
         return f"glibc {glibc[1].decode()}"

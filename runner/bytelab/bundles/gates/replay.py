@@ -1,15 +1,7 @@
-"""What a gate adds to a bundle, and its replay. These are for any plan whose kind is `gate`.
+"""What a gate adds to a bundle, and its replay.
 
-For the replay that calls them:
-
-- `check_gate` raises an InputError for a run that no option can replay, such as a gate without a
-  verdict. `refuse_bisection` does so for a bisection.
-- The targets are `base` and `head`, both builds or both kernels. `--cwd` names the clone, so the
-  cells of builds keep their `@{tree}` folder. Paths under `<tree>` in a footprint come from the
-  commits, and are neither checked nor carried as files.
-- A gate cannot be resumed, so its replay gets no hint to do so.
-- Without `--out` the replay belongs in the cache, as a gate's run does: results/ is in the clone.
-- `show_gate_replay` comes after the comparison of the two runs. Its status is the replay's.
+Its targets are `base` and `head`, both builds or both kernels. Paths under `<tree>` in a footprint
+come from the commits, so they are neither checked nor carried as files.
 """
 
 import os
@@ -18,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bytelab.bundles.gates_packing import pack_builds
-from bytelab.bundles.gates_sources import PACK, Sources, carried_name
+from bytelab.bundles.gates.packing import pack_builds
+from bytelab.bundles.gates.sources import PACK, Sources, carried_name
 from bytelab.bundles.parts import Findings, Packing
 from bytelab.execute.workspace import open_workspace
 from bytelab.kernels.catalogue import Kernel

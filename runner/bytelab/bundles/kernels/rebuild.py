@@ -3,10 +3,11 @@
 import shlex
 from pathlib import Path
 
-from bytelab.bundles.kernels_recorded import Recorded, recorded_kernels
+from bytelab.bundles.kernels.recorded import Recorded, recorded_kernels
+from bytelab.install.flake import under_nix
 from bytelab.kernels import store
 from bytelab.kernels.build import Say
-from bytelab.kernels.catalogue import Kernel, under_nix
+from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.kbuild import tools
 from bytelab.kernels.kconfig import lost_options, parse_options
 from bytelab.kernels.rebuild import local_source, rebuild

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bytelab.bundles import layout
-from bytelab.bundles.gates_sources import (
+from bytelab.bundles.gates.sources import (
     CONTENTS,
     PACK,
     carried_name,

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from bytelab.bundles.kernels_recorded import FOLDER
+from bytelab.bundles.kernels.recorded import FOLDER
 from bytelab.bundles.parts import Packing
 from bytelab.targets.counted.roots import kept_piece, read_roots
 from bytelab_analysis.files.digests import file_sha256

@@ -10,18 +10,19 @@ from functools import partial
 from pathlib import Path
 
 from bytelab.bundles import layout
-from bytelab.bundles.kernels_counts import carried_roots, counts_identical, pack_roots
-from bytelab.bundles.kernels_rebuild import (
+from bytelab.bundles.kernels.counts import carried_roots, pack_roots
+from bytelab.bundles.kernels.rebuild import (
     build_again,
     other_tools,
     rebuild_commands,
     why_another_image,
     why_not_rebuilt_here,
 )
-from bytelab.bundles.kernels_recorded import FOLDER, Recorded, recorded_kernels
+from bytelab.bundles.kernels.recorded import FOLDER, Recorded, recorded_kernels
 from bytelab.bundles.parts import Findings, Packing
+from bytelab.install.flake import under_nix
 from bytelab.kernels import store
-from bytelab.kernels.catalogue import Kernel, comes_from_flake, find_kernel, under_nix
+from bytelab.kernels.catalogue import Kernel, comes_from_flake, find_kernel
 from bytelab.kernels.kconfig import format_options
 from bytelab.kernels.rebuild import local_source
 from bytelab.kernels.recipe import DIFF, RECIPE, Recipe
@@ -30,8 +31,6 @@ from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.rundir import Run
-
-__all__ = ["check_kernels", "counts_identical", "pack_kernels", "provide_kernels"]
 
 _BUNDLE = Path("BUNDLE")
 
@@ -184,7 +183,9 @@ def _difference(kernel: Recorded) -> str:
         is_plain = kernel.is_named and "@" not in kernel.name and not (named or kernel.recipe)
         build = f", or try `bytelab kernel build {shlex.quote(kernel.name)}`" if is_plain else ""
         return f"{sentence}, and {why}; ask for a bundle made with --files{build}"
-    return "; ".join([f"{sentence}. It is {_source_of(kernel)}", *other_tools(kernel)])
+    tools = other_tools(kernel)
+    tools += ["`nix develop` has the pin's tools"] if tools and under_nix() else []
+    return "; ".join([f"{sentence}. It is {_source_of(kernel)}", *tools])
 
 
 def _provide(

@@ -1,0 +1,1 @@
+"""A run's kernels in a bundle: their recipes and images, and the guests that counted them."""
