@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -99,6 +100,7 @@ def test_another_libc_reaches_scripts_and_children_and_every_side_starts_alike(t
     assert os.path.realpath(shutil.which("cat")) in ours["nested"].mapped
     assert not ours["nested"].unaffected
     assert ours["scrubbed"].unaffected == "cat ran on the libc that it was linked for"
+    assert str(folder / "libc.so.6") in Path("/proc/self/maps").read_text()
     assert os.path.realpath(loader) in theirs["nested"].executed
     assert not any(f.unaffected or f.not_loaded for f in theirs.values())
 

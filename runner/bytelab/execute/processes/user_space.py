@@ -1,5 +1,7 @@
 """What an environment changes in a pipeline that is about to start."""
 
+import functools
+import mmap
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -29,6 +31,7 @@ class Loader:
         words = [*script[:1], *([" ".join(script[1:])] if script[1:] else []), *argv]
         if not "".join(interpreter(words[0])).endswith(self.ending):
             return argv
+        _keep_mapped(self.path, self.libraries.partition(":")[0])
         folders = _joined(self.libraries, env.get("LD_LIBRARY_PATH", ""))
         return [self.path, "--library-path", folders, *words]
 
@@ -72,6 +75,20 @@ class UserSpace:
         """The variables of the environment that a cell's own replace."""
         replaced = (name for name, value in self.variables.items() if own.get(name, value) != value)
         return [name for name in replaced if name not in _JOINED]
+
+
+@functools.cache
+def _keep_mapped(loader: str, folder: str) -> list[mmap.mmap]:
+    """Mapping a page costs more if no other process has it mapped, as all have the system's libc.
+
+    Without this, `true` runs 13% slower on a mere copy of that libc.
+    """
+    mappings = []
+    for path in filter(os.path.isfile, (loader, f"{folder}/libc.so.6", f"{folder}/libm.so.6")):
+        with open(path, "rb") as file:
+            flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+            mappings.append(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))
+    return mappings
 
 
 def _joined(*parts: str) -> str:
