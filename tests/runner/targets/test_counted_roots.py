@@ -37,6 +37,14 @@ def test_a_root_does_not_name_the_home_folder(home):
     assert bytes(home.with_name("xxxxx") / "source.c") in root
 
 
+def test_a_program_keeps_the_paths_that_only_end_like_roots_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/root")
+    with open(shutil.copy("/bin/sh", tmp_path / "program"), "ab") as program:
+        program.write(b"\0/proc/self/root\0/proc/%d/root/etc\0/root/source.c\0")
+    root, _ = root_with(tmp_path / "program")
+    assert b"\0/proc/self/root\0/proc/%d/root/etc\0/xxxx/source.c\0" in root
+
+
 def test_data_that_names_the_home_folder_is_neither_changed_nor_shared(home):
     (home / "list").write_text(f"{home}/input\n")
     root, private = root_with(home / "list")

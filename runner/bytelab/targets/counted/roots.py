@@ -111,9 +111,14 @@ class _HomeMask:
             for path in sorted({home.home(), home.real_home()}, key=len, reverse=True)
             if path[:1] == "/" and Path(path) not in ALWAYS_EMPTY and not _OF_THE_SYSTEM.match(path)
         ]
-        self._patterns = [
-            re.compile(re.escape(os.fsencode(p)) + rb"(?![\w.-])") for p in self._homes
-        ]
+        self._patterns = [self._pattern(os.fsencode(path)) for path in self._homes]
+
+    @staticmethod
+    def _pattern(path: bytes) -> re.Pattern[bytes]:
+        """A home such as /root is also the end of other paths, such as /proc/self/root."""
+        literal = re.escape(path)
+        begins = rb"(?<![\w.-]%s)" % literal if path.count(b"/") == 1 else b""
+        return re.compile(literal + begins + rb"(?![\w.-])")
 
     def value(self, value: T) -> T:
         """A copy in which every text is masked, however deep it lies."""
