@@ -52,7 +52,7 @@ def test_a_preload_that_was_not_mapped_leaves_its_cell_unaffected(tmp_path):
     run = with_footprint(run, Footprint(not_loaded=["/usr/lib/libjemalloc.so.2"]))
     [found] = across(run, "c").values()
     assert found.unaffected == [found.candidate]
-    assert "linked dynamically" in found.note
+    assert "from shared libraries" in found.note
 
 
 def test_the_labs_cells_do_not_get_the_rules_for_users_commands_with_a_footprint(tmp_path):
