@@ -36,7 +36,17 @@ Better = Literal["higher", "lower"]
 Delivery = Literal["", "delivered", "discarded"]
 State = Literal["none", "own", "shared"]  # `own` is in its tree or its scratch folder
 Role = Literal[
-    "program", "library", "script", "input", "spare", "installed", "state", "seen", "link", "folder"
+    "program",
+    "library",
+    "script",
+    "input",
+    "spare",
+    "installed",
+    "state",
+    "seen",
+    "link",
+    "folder",
+    "made",
 ]
 
 
@@ -293,6 +303,7 @@ class Need:
 
     They changed a `state` after reading it, and only asked about one that is `seen`. A `spare` is
     a distribution's library, for which another version will do, and `installed` is its data.
+    Only a bundle names one that they `made`, and only to count the names in its folder.
     """
 
     role: Role
@@ -310,6 +321,9 @@ class Inventory:
     folder: str  # in which the cell ran; empty if the lab made it
     needs: dict[str, Need] = field(default_factory=dict)  # by path
     incomplete: str = ""  # why it may lack something
+    made: list[str] = field(default_factory=list)  # by it or its set-up, in folders that it lists
+    # By name, the size of each file that the set-up made for the command; of a binary, its code's.
+    products: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -427,3 +441,4 @@ class Manifest(TypedDict, total=False):
     timing: Timing
     load: Load
     imported: list[Any]
+    exported: dict[str, str]  # the caller's variables that change what a program loads

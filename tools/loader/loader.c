@@ -8,6 +8,7 @@
  * It does so if the path of the program's own loader ends in $BYTELAB_LOADER_FOR. What it misses
  * shows in the cell's footprint. It may be called after vfork, so it allocates nothing.
  */
+#undef _FORTIFY_SOURCE /* whose readlink is inline */
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
@@ -57,7 +58,7 @@ static bool has_loader(const char *program, const char *ending)
     }
     close(fd);
     size_t length = strlen(loader), wanted = strlen(ending);
-    return wanted && length >= wanted && !strcmp(loader + length - wanted, ending);
+    return length && length >= wanted && !strcmp(loader + length - wanted, ending);
 }
 
 /* Adds a script's interpreter and its one argument to `words`, and returns their new end. */
@@ -91,7 +92,7 @@ static int start(const char *path, char *const argv[], char *const envp[], struc
 
     const char *words[count + 7];
     words[0] = variable(envp, "BYTELAB_LOADER"), words[1] = "--library-path", words[2] = folders;
-    if (count && strchr(path, '/') && !access(path, X_OK)) {
+    if (words[0][0] && count && strchr(path, '/') && !access(path, X_OK)) {
         const char **end = add_interpreter(path, line, words + 3);
         *end++ = path;
         memcpy(end, argv + 1, count * sizeof(*argv));
@@ -118,6 +119,19 @@ static const char *on_path(const char *name, char found[PATH_MAX])
         if (!*(folder += length))
             return ""; /* for which Linux says ENOENT */
     }
+}
+
+/* Java finds its files through /proc/self/exe, and Node starts itself by it, but it is the loader.
+ */
+ssize_t readlink(const char *path, char *target, size_t size)
+{
+    char program[PATH_MAX];
+    bool is_program = !strcmp(path, "/proc/self/exe") && !has_loader(path, "");
+    if (!is_program || !realpath(program_invocation_name, program))
+        return syscall(SYS_readlinkat, AT_FDCWD, path, target, size);
+    size = strnlen(program, size);
+    memcpy(target, program, size);
+    return size;
 }
 
 int execve(const char *path, char *const argv[], char *const envp[])

@@ -40,7 +40,7 @@ def two_runs(comparison: RunComparison, old: Run, new: Run, margin: float) -> It
             headers = [name, "A", "B", f"{metric.label} of B over A"]
             yield Table(headers, [_row(c, shown) for c in changes if c.metric == metric])
 
-    tally = f"{comparison.tally} (margin {format_percent(margin)})"
+    tally = f"{comparison.tally or 'nothing compared'} (margin {format_percent(margin)})"
     yield Section("", "", [Items([*_notes(comparison), CAVEAT, tally])])
 
 

@@ -151,7 +151,10 @@ def _ways_to_take_effect(result: Result, environment: Environment) -> Iterator[s
     elif footprint and footprint.unseen and not footprint.executed:
         yield "run where the lab may use ptrace"
     elif environment.preload or environment.libc:
-        yield "run a program that takes its libc and its allocator from shared libraries"
+        yield (
+            "run a program that takes its libc and its allocator from shared libraries, "
+            "and leave LD_PRELOAD to the environment"
+        )
     else:
         if environment.python:
             yield "run a script with python3, named without a folder"

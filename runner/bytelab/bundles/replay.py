@@ -1,6 +1,7 @@
 """Opens the run that is to be replayed, keeps it with its replay, and sets the two side by side."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from bytelab_analysis.wording.words import listed
 _ORIGINAL = "original"
 _NOTE = "replay.json"
 _DEPARTURES_SHOWN = 20
+_IDLE = re.compile(r"build\.|exported\.LD_PRELOAD")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ def read_note(replay: Path) -> Note:
     return read_json(replay / _NOTE, Note)
 
 
+def add_differences(replay: Path, found: list[str]) -> None:
+    note = read_note(replay)
+    write_json(replay / _NOTE, replace(note, differences=[*note.differences, *map(redact, found)]))
+
+
 def kept_original(replay: Path) -> Run:
     return load_run(replay / _ORIGINAL)
 
@@ -97,6 +104,9 @@ def show_replay(again: Run) -> int:
     original, label = Original(kept_original(again.path), notice), Path(note.label)
     old, new = Summary(original.run), Summary(again)
     comparison = _without_moves(compare_summaries(old, new, again.plan.margin))
+    if all(cell.is_users for cell in again.plan.cells):  # one side alone having these is no matter
+        rows = [row for row in comparison.differences if not _IDLE.match(row[0]) or all(row)]
+        comparison = replace(comparison, differences=rows)
     show(two_runs(comparison, replace(original.run, path=label), again, again.plan.margin))
     if not comparison.changes:
         print("No cell was measured in both runs, so nothing has been reproduced.")

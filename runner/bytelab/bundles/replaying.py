@@ -8,14 +8,23 @@ from functools import partial
 from pathlib import Path
 
 from bytelab.bundles import layout
+from bytelab.bundles.exported import other_preload, with_exported
 from bytelab.bundles.files.checking import check_files
-from bytelab.bundles.files.placing import Placement
+from bytelab.bundles.files.placing import Placement, stand_ins_read
 from bytelab.bundles.files.supply import Supply
 from bytelab.bundles.gates.replay import check_gate, replay_gate
 from bytelab.bundles.kernels.images import check_kernels, provide_kernels
 from bytelab.bundles.parts import Findings
 from bytelab.bundles.private import find_private_folder, make_private_folder
-from bytelab.bundles.replay import Note, Original, keep_original, kept_original, read_note
+from bytelab.bundles.replay import (
+    Note,
+    Original,
+    add_differences,
+    is_replay,
+    keep_original,
+    kept_original,
+    read_note,
+)
 from bytelab.driver import resume_run, start_run
 from bytelab.execute.processes.guard import remove_tree
 from bytelab.execute.workspace import open_workspace
@@ -43,9 +52,11 @@ class Replay:
         run, bundle = original.run, original.bundle
         self.is_gate, self._repository = run.plan.kind == "gate", cwd or Path.cwd()
         folder = None if self.is_gate else cwd
-        self.plan = _plan_again(run.plan, cpus, folder)
         self._supply = Supply(run, bundle, folder)
+        self._senders = with_exported(run, self._supply.carries)
+        self.plan = _plan_again(self._senders, cpus, folder)
         self.findings: Findings = check_files(self._supply) + check_kernels(run, bundle, label)
+        self.findings.differences += other_preload(run)
         if self.is_gate:
             self.findings += check_gate(run, bundle, self._repository)
         if self._supply.carries:
@@ -53,11 +64,11 @@ class Replay:
 
     def refuse_differences(self) -> None:
         if differences := self.findings.differences:
+            ask = "" if self._supply.carries else "A bundle made with --files carries them. "
             raise InputError(
                 "nothing was run, since the subject is not the one that was measured:"
                 f"{listed_differences(differences)}\n"
-                "A bundle made with --files carries the sender's files, and --cwd says where your "
-                "copy is. --allow-differences replays it as it is."
+                f"{ask}--cwd says where your copy is, and --allow-differences replays it as it is."
             )
 
     def start(self, out: Path, allow_differences: bool) -> Run:
@@ -68,12 +79,12 @@ class Replay:
             kernels = {}
             if self._supply.carries or plan.targets_of(KERNEL):
                 private = make_private_folder()
-                stack.enter_context(_until_finished(private, None if self.is_gate else out))
+                stack.enter_context(_until_finished(private, out, not self.is_gate))
                 note = replace(note, private=private.name)
             if self._supply.carries:
                 placement = Placement(self._supply, private / _ROOT)
                 placement.lay_out()
-                plan = placement.plan(_plan_again(run.plan, plan.cpus, None))
+                plan = placement.plan(_plan_again(self._senders, plan.cpus, None))
                 note = replace(note, rewritten=placement.rewritten)
             if plan.targets_of(KERNEL):
                 kernels = provide_kernels(run, bundle, private, allow_differences)
@@ -98,7 +109,7 @@ def resume_replay(run: Run, consent_given: bool) -> Run:
     with contextlib.ExitStack() as stack:
         kernels = {}
         if private:
-            stack.enter_context(_until_finished(private, run.path))
+            stack.enter_context(_until_finished(private, run.path, resumable=True))
         if run.plan.targets_of(KERNEL):
             folder = private or stack.enter_context(open_workspace()).path
             kernels = provide_kernels(original, kept, folder, note.allow_differences)
@@ -144,10 +155,12 @@ def _keep_for_resuming(bundle: Path | None, folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _until_finished(private: Path, run: Path | None) -> Iterator[None]:
+def _until_finished(private: Path, run: Path, resumable: bool) -> Iterator[None]:
     """Removes the folder, unless the run that uses it can still be resumed."""
     try:
         yield
     finally:
-        if not (run and (run / MANIFEST).exists() and load_run(run).partial):
+        if not (resumable and (run / MANIFEST).exists() and load_run(run).partial):
+            if is_replay(run) and (read := stand_ins_read(private / _ROOT)):
+                add_differences(run, read)
             remove_tree(str(private))

@@ -1,5 +1,6 @@
 """What `run` and `bench-all` share: from chosen experiments and options to a shown run."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from bytelab.commands._publish import default_run_path, with_resume_hint
 from bytelab.driver import start_run
 from bytelab.environments import catalogue
-from bytelab.environments.providing import require_users_own
+from bytelab.environments.providing import require_users_own, why_missing
 from bytelab.experiments.expand import Definition
 from bytelab.host.placement import Placer
 from bytelab.install import lab
@@ -56,6 +57,9 @@ class Request:
     def carry_out(self, plan: Plan, label: str) -> Run | None:
         """Runs the plan, or for a dry run prints it and returns None."""
         if self.dry_run:
+            for environment in plan.environments:
+                if why := why_missing(environment):
+                    print(f"warning: {environment.name} will be skipped: {why}", file=sys.stderr)
             _print_plan(plan)
             return None
         path = self.out or default_run_path(label)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bytelab.environments.catalogue import builtin, builtin_specs
-from bytelab.environments.finding import Missing, find
+from bytelab.environments.providing import why_missing
 from bytelab.explain.tracing.tracer import can_trace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
@@ -150,15 +150,10 @@ def _perf() -> Iterator[Check]:
 
 def _environments() -> Iterator[Check]:
     for name, environment in builtin().items():
-        if not builtin_specs()[name].debian:
-            continue
-        try:
-            if not under_nix():
-                find(environment)
-            yield Check(f"environment {name}", "from Nix" if under_nix() else "installed")
-        except Missing as missing:
-            state, _, remedy = str(missing).partition("; ")
-            yield Check(f"environment {name}", state, remedy)
+        if builtin_specs()[name].debian:
+            state, _, remedy = why_missing(environment).partition("; ")
+            found = "from Nix" if under_nix() else "installed"
+            yield Check(f"environment {name}", state or found, remedy)
 
 
 def _guests() -> Check:

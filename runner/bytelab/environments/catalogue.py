@@ -71,11 +71,14 @@ def _named(name: str, tables: list[dict[str, Environment]], where: str) -> list[
 
 
 def _environment(name: str, spec: EnvironmentSpec) -> Environment:
+    env = {key: spell(value) for key, value in spec.env.items()}
+    preload = [spec.preload] if isinstance(spec.preload, str) else spec.preload
+    preload = [*preload, *re.split("[: ]", env.pop("LD_PRELOAD", ""))]  # so that it is checked too
     return Environment(
         name,
         " ".join(spec.description.split()),
-        {key: spell(value) for key, value in spec.env.items()},
-        list(filter(None, [spec.preload] if isinstance(spec.preload, str) else spec.preload)),
+        env,
+        list(filter(None, preload)),
         spec.libc,
         spec.cc.strip(),
         spec.cflags.strip(),
@@ -103,6 +106,9 @@ def _checked(given: Environment) -> Environment:
         raise ValueError("a NUL character cannot be passed to a program")
     if odd := [name for name in given.env if not name or "=" in name]:
         raise ValueError(f"env: no variable can be called '{odd[0]}'")
+    for name, value in given.env.items():
+        if re.search(rf"\$\{{?{re.escape(name)}\b", value):
+            raise ValueError(f"env: no shell expands ${name} here; write the whole value out")
     return given
 
 
@@ -119,13 +125,16 @@ def _planned(given: Environment, path: Path) -> Environment:
     def planned(text: str) -> str:
         return Concealer().tokenised(tokens.literal(text))
 
-    env = {name: tokens.literal(value) for name, value in given.env.items()}
-    declare_secrets([Cell("", "", {}, [], env=env, cwd=str(folder))])
+    home = os.path.expanduser("~").rstrip("/")
+    env = {name: re.sub("(?<![^:])~(?=/)", lambda _: home, v) for name, v in given.env.items()}
+    texts = {"CC": given.cc, "CFLAGS": given.cflags} | env
+    literal = {name: tokens.literal(text) for name, text in texts.items()}
+    declare_secrets([Cell("", "", {}, [], env=literal, cwd=str(folder))])
     compiler = shlex.split(given.cc)
     return replace(
         given,
         description=redact(given.description),
-        env={name: planned(value) for name, value in given.env.items()},
+        env={name: planned(value) for name, value in env.items()},
         preload=[planned(full(p) if (folder / p).exists() else program(p)) for p in given.preload],
         libc=given.libc and planned(full(given.libc)),
         cc=planned(shlex.join([*map(program, compiler[:1]), *compiler[1:]])),

@@ -19,7 +19,7 @@ from bytelab.execute.processes.user_space import Loader, UserSpace
 from bytelab.install import first_use, flake, lab
 from bytelab.install.programs import named_in, recipes
 from bytelab.privacy import redact
-from bytelab.symbols.interpreters import interpreters
+from bytelab.symbols.interpreters import interpreter, interpreters
 from bytelab_analysis.errors import InputError, writing
 from bytelab_analysis.model import Cell, Environment, Plan, digest
 
@@ -42,8 +42,12 @@ def provide(environment: Environment, plan: Plan) -> Provided:
         loader = found.loader or versions.loader_of(space, for_workloads)
         if loader and any(each.libc for each in plan.environments):
             space = replace(space, loader=_through(loader, is_other=bool(found.loader)))
-        _require_known_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
+        if any(each.python for each in plan.environments) and not space.python:
+            space = _past_any_shim(space) if any(cell.is_users for cell in plan.cells) else space
+        _require_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
         known, files = versions.of(environment, space, loader, pinned), [*found.preload]
+        if any(each.python for each in plan.environments):
+            known["python"] = versions.python(space, for_workloads)
         files += [found.loader, str(Path(loader).with_name("libc.so.6"))] if found.loader else []
         files.append(space.python)
     except Missing as missing:
@@ -95,9 +99,7 @@ def _space(
     space = UserSpace(environment.name, "", found.variables, preload)
     if found.python:
         python = _real_python(found.python)
-        in_venv = (python.parents[1] / "pyvenv.cfg").exists()
-        folder = python.parent if in_venv else _links(python, "python", "python3")
-        space = replace(space, python=str(python), python_folder=str(folder))
+        space = replace(space, python=str(python), python_folder=_folder_of(python))
     if environment.rebuilds:
         programs, log = (pinned / "bin", "") if pinned else _rebuild(found, workloads)
         unbuilt = {
@@ -134,6 +136,19 @@ def _rebuild(found: Found, workloads: list[str]) -> tuple[Path, str]:
     return programs, f"; see {log}"
 
 
+def _past_any_shim(space: UserSpace) -> UserSpace:
+    """Where another side runs its Python directly, this one must not pay for a shim."""
+    usual = which("python3", lab.user_environment()["PATH"])
+    if not (usual and interpreter(usual, scripts_only=True)):
+        return space
+    return replace(space, python_folder=_folder_of(_real_python(usual)))
+
+
+def _folder_of(python: Path) -> str:
+    in_venv = (python.parents[1] / "pyvenv.cfg").exists()
+    return str(python.parent if in_venv else _links(python, "python", "python3"))
+
+
 def _real_python(python: str) -> Path:
     """Asks the interpreter, as a version manager's shim would be timed too."""
     answer = versions.said(python, "-c", "import sys; print(sys.executable)").strip()
@@ -160,21 +175,36 @@ def _links(target: Path, *names: str) -> Path:
     return folder
 
 
-def _require_known_tunables(tunables: str, loader: str) -> None:
-    """glibc ignores a tunable that it does not know. Before 2.33 it cannot list them."""
-    listing = versions.said(loader, "--list-tunables") if tunables else ""
-    if known := re.findall(r"^(glibc\.\S+):", listing, re.MULTILINE):
-        for name in (part.partition("=")[0] for part in tunables.split(":") if part):
-            if name not in known:
-                raise Missing(f"its libc has no tunable {name}; see `{loader} --list-tunables`")
+def _require_tunables(tunables: str, loader: str) -> None:
+    """glibc ignores a name or a value that it does not know. Before 2.33 it cannot list them."""
+    listing = tunables and versions.said(loader, "--list-tunables", GLIBC_TUNABLES=tunables)
+    known = dict(re.findall(r"^(glibc\.\S+): ?(\S*)", listing, re.MULTILINE))
+    given = dict(part.partition("=")[::2] for part in tunables.split(":") if part and known)
+    for name, value in given.items():
+        if name not in known:
+            raise Missing(f"its libc has no tunable {name}; see `{loader} --list-tunables`")
+        if _number(known[name]) not in (None, _number(value)):
+            raise Missing(f"its libc ignores {name}={value}, and keeps {known[name]}")
+
+
+def _number(text: str) -> int | None:
+    with contextlib.suppress(ValueError):
+        return int(text, 8 if re.fullmatch(r"0\d+", text) else 0)
+    return None
+
+
+def why_missing(environment: Environment) -> str:
+    """Only looks. What comes from the flake can always be built."""
+    try:
+        if environment.source or not flake.under_nix():
+            find(environment)
+    except Missing as missing:
+        return str(missing)
+    return ""
 
 
 def require_users_own(environments: Sequence[Environment]) -> None:
     """A built-in one that is missing is a skip. In a user's own, that is more likely a mistake."""
-    for environment in environments:
-        try:
-            if environment.source:
-                find(environment)
-        except Missing as missing:
-            where = f"{environment.source}: environment '{environment.name}'"
-            raise InputError(f"{where}: {missing}") from None
+    for each in environments:
+        if each.source and (why := why_missing(each)):
+            raise InputError(f"{each.source}: environment '{each.name}': {why}")

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from bytelab.environments.catalogue import builtin_specs
@@ -17,7 +18,7 @@ from bytelab_analysis.model import Environment
 _PATIENCE_S = 20
 
 
-def said(*command: str) -> str:
+def said(*command: str, **variables: str) -> str:
     """What a program prints, or nothing if it cannot be run."""
     try:
         return subprocess.run(
@@ -25,7 +26,7 @@ def said(*command: str) -> str:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=lab.user_environment(),
+            env=lab.user_environment() | variables,
             errors="surrogateescape",
             timeout=_PATIENCE_S,
         ).stdout
@@ -50,9 +51,14 @@ def of(
         known[os.path.basename(name)] = packaged or _from_file(path)
     if flags := space.rebuilt and next(Path(space.rebuilt).glob("*.flags"), None):
         known["cc"] = flags.read_text().partition("\n")[0]
-    if space.python:
-        known["python"] = said(space.python, "--version").strip().removeprefix("Python ")
+    if inherited := os.environ.get("LD_PRELOAD"):
+        known["your shell's LD_PRELOAD"] = inherited
     return known
+
+
+def python(space: UserSpace, for_workloads: bool) -> str:
+    usual = sys.executable if for_workloads else "python3"
+    return said(space.python or usual, "--version").strip().removeprefix("Python ") or "none"
 
 
 def _from_file(library: str) -> str:

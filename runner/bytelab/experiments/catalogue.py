@@ -14,7 +14,7 @@ from bytelab_analysis.files.tomlfile import load_toml
 def read_file(path: Path) -> ExperimentFile:
     file = load_toml(path, ExperimentFile)
     if not (file.experiment or file.environment):
-        raise InputError(f"{path} defines no experiment; head each [[experiment]]")
+        raise InputError(f"{path} has no [[experiment]] and no [environment.NAME]")
     return file
 
 

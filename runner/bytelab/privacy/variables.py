@@ -32,6 +32,7 @@ _SETTING = re.compile(
     re.I,
 )
 _ASSIGNMENT = re.compile(r"""\b([\w.-]{1,60})["']?[ \t]*[=:][ \t]*(["']?)([^\s"',;]+)""")
+_ELEMENT = re.compile(r"<([\w.:-]{1,60})>\s*([^\s<]+)\s*</")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _DEFAULTS = re.compile(
     r"password|postgres|changeme|disabled|required|optional|localhost|undefined|anonymous", re.I
@@ -98,6 +99,7 @@ def holds_credential(text: str, with_settings: bool, is_code: bool) -> bool:
         if _SURE_NAME.search(name) and is_secret(name, value)
         if quote or name.isupper() or not is_code
     ]
+    values += [value for name, value in _ELEMENT.findall(text) if _SURE_NAME.search(name)]
     return any(is_distinctive(v) and not re.search(r"^[$%<]|[({\[]|^[\d.]+$", v) for v in values)
 
 

@@ -10,8 +10,9 @@ from bytelab.execute.executor import Executor, stage_programs
 from bytelab.host.probe import describe_machine
 from bytelab.host.tools import tool_version
 from bytelab.install import lab
+from bytelab.install.caller import caller_environment
 from bytelab.install.fingerprint import source_fingerprint
-from bytelab.privacy import redact
+from bytelab.privacy import redact, tokens
 from bytelab.run.needs import tools_of
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
@@ -19,6 +20,13 @@ from bytelab_analysis.grouping import footprints
 from bytelab_analysis.model import Footprint, Manifest, Plan
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.rundir.differences import differences
+
+EXPORTED = ("LD_PRELOAD", "GLIBC_TUNABLES", "MALLOC_CONF", "PYTHONPATH")
+
+
+def exported_now() -> dict[str, str]:
+    own = caller_environment()
+    return {name: tokens.literal(redact(own[name])) for name in EXPORTED if own.get(name)}
 
 
 def now() -> str:
@@ -40,6 +48,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
             "fingerprint": source_fingerprint(),
         },
         "machine": describe_machine(),
+        "exported": exported_now(),
         "cpus": executor.placer.pool[:16],
         "tools": {name: tool_version(name) for name in tools_of(plan)}
         | {"python": platform.python_version()},

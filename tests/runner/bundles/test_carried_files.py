@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import tarfile
+import venv
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from bytelab.driver import start_run
 from bytelab.environments import catalogue as environments
 from bytelab.execute.footprints import inventory
 from bytelab.experiments import catalogue
+from bytelab.install import lab
 from bytelab.plan import build_plan
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.grouping import footprints
@@ -207,6 +209,54 @@ def test_a_replay_that_used_other_bytes_after_all_does_not_pass(tmp_path, monkey
     assert f"did not use the input {tmp_path}/a" in capsys.readouterr().out
 
 
+def sent_and_replayed(tmp_path, files, names=(), between=lambda: None):
+    write(tmp_path / "p", files)
+    run = measured(tmp_path / "p/e.toml", tmp_path / "run", names)
+    account = write_bundle(run, tmp_path / "b.tgz", closure=False, files=True)
+    shutil.rmtree(tmp_path / "p")
+    between()
+    again, departed = replayed(tmp_path / "b.tgz", tmp_path / "again")
+    assert {(sample.status, sample.reason) for sample in again.samples} == {("ok", "")}
+    return account, departed + read_note(again.path).differences
+
+
+def test_a_set_up_makes_its_files_again_and_other_ones_are_no_reproduction(tmp_path, monkeypatch):
+    files = dict.fromkeys("abcdefghijkl", "") | {
+        "e.toml": '[[experiment]]\nname = "e"\nprepare = "make -s"\ncommand = "cat same other"',
+        "Makefile": "all: same other\nsame:\n\tseq 999 >same\nother:\n\tseq $$N >other\n",
+    }
+    monkeypatch.setenv("N", "1")
+    account, found = sent_and_replayed(tmp_path, files, (), lambda: monkeypatch.setenv("N", "999"))
+    assert found == ["the set-up of e default made other with 3,888 bytes, and not 2"]
+    assert f"names without content, since a cell lists their folder: {tmp_path}/p/a" in account
+
+
+def test_a_trial_that_reads_a_file_without_content_is_no_reproduction(tmp_path):
+    if os.statvfs(lab.cache_dir()).f_flag & os.ST_NOATIME:
+        pytest.skip("such a file cannot be read here at all")
+    pick = "set -- d/*; test -e ran && shift; : >ran; cat $1"
+    files = {"e.toml": '[[experiment]]\nname = "e"\ncommand = "sh s"', "s": pick}
+    _, found = sent_and_replayed(tmp_path, files | {"d/one": "1", "d/two": "2"})
+    assert found == ["a cell read two, which the bundle has only the name of"]
+
+
+def test_the_senders_preload_travels_and_the_reviewers_own_is_refused(tmp_path, monkeypatch):
+    files = {"e.toml": '[[experiment]]\nname = "e"\ncommand = "grep -q jemalloc /proc/self/maps"'}
+    plain = tmp_path / "plain"
+    write(plain, {"e.toml": '[[experiment]]\nname = "e"\ncommand = "true"'})
+    measured(plain / "e.toml", plain / "run")
+    monkeypatch.setenv("LD_PRELOAD", "libjemalloc.so.2")
+    assert "unset LD_PRELOAD" in findings(plain / "run").differences[0]
+    assert not sent_and_replayed(tmp_path, files, (), lambda: monkeypatch.delenv("LD_PRELOAD"))[1]
+
+
+def test_a_virtual_environment_that_is_an_environments_python_travels(tmp_path):
+    venv.create(tmp_path / "p/venv", symlinks=True)
+    text = "environment.v.python = 'venv/bin/python'\n[[experiment]]\nname = 'e'\n"
+    files = {"e.toml": text + "command = 'python3 s.py'", "s.py": "import sys"}
+    assert not sent_and_replayed(tmp_path, files, ["v"])[1]
+
+
 def test_private_files_and_their_digests_stay_out(tmp_path, monkeypatch, capsys):
     key = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEowIBAAKCAQEA" + "x" * 2000
     private = {
@@ -215,9 +265,10 @@ def test_private_files_and_their_digests_stay_out(tmp_path, monkeypatch, capsys)
         "p/.env": "third",
         "p/plain.txt": key,
         "p/db.ini": "password = hunter2hunter",
+        "p/s.xml": "<password>Sw0rdfish92</password>",
         "p/log": "x" * 2000 + "q7Zk29xLm4Pw",
     }
-    words = "../.toolrc ../.linked .env plain.txt db.ini log alias hard public changed"
+    words = "../.toolrc ../.linked .env plain.txt db.ini s.xml log alias hard public changed"
     write(home := tmp_path / "home", private | {".ssh/k": "fourth", ".hard": "fifth"})
     write(home / "p", {"e.toml": f'[[experiment]]\nname = "e"\ncommand = "cat {words}"'})
     write(home / "p", {"public": "for all", "changed": "before"})

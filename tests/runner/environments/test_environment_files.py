@@ -34,6 +34,7 @@ def test_a_file_gives_all_its_environments_or_one_and_makes_their_names_known(tm
         ("[environment.'../a']", "e.toml", "a name is up to 40 letters"),
         ("[environment.'a+b']", "e.toml", "a name is up to 40 letters"),
         ("[environment.a]\nenv.'A=B' = 1", "a", "no variable can be called 'A=B'"),
+        ("[environment.a]\nenv.PATH = '/x:$PATH'", "a", "no shell expands .PATH"),
         ('[environment.a]\ncflags = "\\u0000"', "a", "a NUL character"),
         ('[environment.a]\ncc = "\'cc"', "a", "environment 'a': No closing quotation"),
         ("[environment.a]\npreload = './no.so'", "a", "no.so was not found"),

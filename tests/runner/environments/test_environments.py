@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import venv
 from dataclasses import replace
 from pathlib import Path
 
@@ -92,9 +93,17 @@ def test_another_libc_reaches_scripts_and_children_and_every_side_starts_alike(t
     compiled(tmp_path / "spawns", SPAWNS)
     script(tmp_path / "inner", 'test "$1" = "two words" && cat /dev/null')
     script(tmp_path / "outer", "timeout 9 ./inner 'two words' && ./spawns ./inner 'two words'")
-    commands = {"nested": "./outer", "scrubbed": "env -i cat /dev/null"}
+    script(tmp_path / "self", 'test "$(readlink /proc/self/exe)" = "$1"')
+    readlink = os.path.realpath(shutil.which("readlink"))
+    commands = {
+        "self": f"./self {readlink}",
+        "nested": "./outer",
+        "scrubbed": "env -i cat /dev/null",
+    }
     own = "[environment.copy]\nlibc = 'a package'"
-    run = carried_out(tmp_path, own, ["system", "copy"], cells(tmp_path, commands))
+    definitions = cells(tmp_path, commands)
+    definitions += define(tmp_path, name="piped", command="yes | pv", timer="pv", bytes="1M")
+    run = carried_out(tmp_path, own, ["system", "copy"], definitions)
     theirs, ours = seen(run, "system"), seen(run, "copy")
     assert [p for p in ours["nested"].mapped if "libc.so" in p] == [str(folder / "libc.so.6")]
     assert os.path.realpath(shutil.which("cat")) in ours["nested"].mapped
@@ -162,6 +171,28 @@ def test_a_tunable_that_glibc_would_ignore_is_named(tmp_path):
     [environment] = catalogue.resolve([str(tmp_path / "own.toml")])
     plan = build_plan(define(tmp_path, "", command="true"), 1, environments=[environment])
     assert "no tunable glibc.malloc.typo" in provide(environment, plan).space.missing
+    for value, missing in (("many", True), ("0x10", False), ("16", False)):
+        tuned = replace(environment, env={"GLIBC_TUNABLES": f"glibc.malloc.arena_max={value}"})
+        assert ("ignores" in provide(tuned, plan).space.missing) == missing
+
+
+def test_what_only_looks_like_the_environment_is_told_from_it(tmp_path, monkeypatch):
+    venv.create(tmp_path / "venv", symlinks=True)
+    script(tmp_path / "shims/python3", f'echo >>{tmp_path}/shimmed; exec {sys.executable} "$@"')
+    monkeypatch.setenv("PATH", f"{tmp_path}/shims:{os.environ['PATH']}")
+    own = """[environment.mine]
+        python = 'venv/bin/python'
+        env = { LD_PRELOAD = 'libjemalloc.so', MODE = 1 }"""
+    commands = {
+        "plain": "python3 -c pass",
+        "outside": f"{os.path.realpath(sys.executable)} -c pass",
+        "rival": "sh -c 'LD_PRELOAD=libmimalloc.so:$LD_PRELOAD cat /dev/null'",
+    }
+    run = carried_out(tmp_path, own, ["system", "mine"], cells(tmp_path, commands))
+    reasons = {cell: f.unaffected for cell, f in seen(run, "mine").items()}
+    assert reasons.pop("rival").startswith("it preloads another allocator itself, libmimalloc")
+    assert reasons == {"plain": "", "outside": "it runs Python outside that virtual environment"}
+    assert not any("shims" in path for path in seen(run, "system")["plain"].executed)
 
 
 def test_measure_passes_nothing_that_it_could_not_check_and_saves_no_secret(bytelab, tmp_path):
@@ -169,6 +200,7 @@ def test_measure_passes_nothing_that_it_could_not_check_and_saves_no_secret(byte
     library.parent.mkdir()
     compiled(library, "int unused;", "-shared", "-fPIC")
     own = "[environment.mine]\npreload = 'own lib.so'\nenv.API_TOKEN = 'hunter2-hunter2'"
+    own += "\n[environment.built]\ncflags = '-DURL=https://me:hunter3-hunter3@host/'"
     (tmp_path / "my libs/own.toml").write_text(own)
     words = ["measure", "--environment", "system", "--environment", "my libs/own.toml:mine"]
     words += ["--rounds", 6, "--fail-on-regression", "--margin", 1000, "true"]
@@ -177,5 +209,6 @@ def test_measure_passes_nothing_that_it_could_not_check_and_saves_no_secret(byte
     assert str(library) in seen(load_run(tmp_path / "seen"), "mine")["true"].mapped
     saved = [path.read_bytes() for path in (tmp_path / "seen").rglob("*") if path.is_file()]
     assert not any(b"hunter2" in content for content in saved)
+    assert "hunter3" not in repr(catalogue.resolve([f"{tmp_path}/my libs/own.toml:built"]))
     done = bytelab(*words, "--out", "unseen", prefix=without_ptrace(tmp_path), status=3)
     assert "could not be checked" in done.stdout

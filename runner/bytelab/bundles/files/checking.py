@@ -19,7 +19,8 @@ from bytelab.bundles.parts import Findings
 from bytelab.environments.catalogue import builtin_specs
 from bytelab.environments.finding import Missing, find
 from bytelab.execute.digests import sha256
-from bytelab.execute.footprints.inventory import is_machines, names_in
+from bytelab.execute.footprints.inventory import is_machines, names_in, only_runs_others
+from bytelab.execute.footprints.libraries import LAUNCHER
 from bytelab.execute.processes.resolver import which
 from bytelab.install import flake, lab
 from bytelab.install.programs import named_in
@@ -70,7 +71,8 @@ class _Check:
             if need.sha256 and path not in self._carried
         ]
         for why, paths in self._unchecked.items():
-            found.notes.append(f"{why}: {listed([*dict.fromkeys(paths)], _NAMES_SHOWN)}")
+            if paths:
+                found.notes.append(f"{why}: {listed([*dict.fromkeys(paths)], _NAMES_SHOWN)}")
         for why in dict.fromkeys(part.incomplete for part in supply.parts if part.incomplete):
             labels = listed([part.label for part in supply.parts if part.incomplete == why], 3)
             found.notes.append(f"Not every file of {labels} can be checked: {why}")
@@ -103,7 +105,9 @@ class _Check:
                 self._unchecked["Missing here, though a cell only asked about them"].append(path)
         elif not os.path.isfile(here):
             if path not in part.optional:
-                left_out = "; it looked private, so put your own there" if need.private else ""
+                left_out = "; the bundle's README says why" if supply.carries else ""
+                if need.private:
+                    left_out = "; it looked private, so put your own there"
                 yield f"{what} is missing{left_out}"
         else:
             yield from self._content(need, here, what)
@@ -152,6 +156,7 @@ class _Check:
                 yield f"the input {unplanned(cell.stdin)} leads to another file, {real}"
         covered = {os.path.basename(path) for path in part.needs}
         covered.update(named_in([part.text], lab.source_root()))
+        self._unchecked["This machine has another version of"] += self._other_interpreters(cell)
         if cell.prepare or cell.before_each or "PATH" in cell.env or not folder:
             return
         for name in (unplanned(words[0]) for words in cell.command):
@@ -165,6 +170,14 @@ class _Check:
                 here = os.path.join(folder, os.path.expanduser(name))
                 if not (os.path.isfile(here) or library_called(name)):
                     yield f"the preload {name} is missing"
+
+    def _other_interpreters(self, cell: Cell) -> Iterator[str]:
+        """An interpreter is the machine's, so another one is no refusal, but it decides much."""
+        programs = self._supply.run.manifest.get("programs") or {}
+        for name in (words[0] for words in cell.command if not LAUNCHER.fullmatch(words[0])):
+            here = only_runs_others(name) and which(name, self._supply.search_path)
+            if here and is_machines(here) and programs.get(name) not in (None, sha256(here)):
+                yield name
 
     def _environment(self, environment: Environment) -> Iterator[str]:
         name, entry = environment.name, environment_entry(self._supply.run, environment.name)

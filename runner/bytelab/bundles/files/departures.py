@@ -14,6 +14,7 @@ from bytelab_analysis.model import Cell, Footprint
 from bytelab_analysis.rundir import Run
 
 _SUBJECT = ("program", "library", "script", "input")
+_LEEWAY = 0.05  # compressed or random data differs a little each time that it is made
 _LACKED = re.compile("was not found|is not on this machine|cannot be had")
 
 
@@ -59,16 +60,30 @@ def _other_files(
     for name in sorted(old.modules.keys() & new.modules.keys()):
         if old.modules[name][1] != new.modules[name][1]:
             yield f"{old.label} used another version of the module {name}"
+    for key, size in old.products.items():
+        now = new.products.get(key, size)
+        if abs(now - size) > (0 if key[0].startswith("the code of") else _LEEWAY * size + 512):
+            yield f"the set-up of {old.label} made {key[0]} with {now:,} bytes, and not {size:,}"
     if old.incomplete or not isinstance(old.owner, Cell):
         return
+    names = set(map(os.path.basename, {*old.needs, *old.made}))
+    lists = any(need.role == "folder" and need.size for need in old.needs.values())
     unhashed = {
         p.rpartition("/")[2] for p, n in old.needs.items() if n.role != "seen" and not n.sha256
     }
     for path, need in new.needs.items():
         is_own = is_under(path, new.folder or "\0") or (REPLAYS in path and not is_machines(path))
         is_new = need.sha256 and need.sha256 not in measured and need.role in _SUBJECT
-        if is_own and is_new and path.rpartition("/")[2] not in unhashed:
+        name = os.path.basename(path)
+        if is_own and is_new and name not in unhashed and not _was_measured_as(name, old):
             yield f"{old.label} used the {need.role} {path}, which was not measured"
+        elif is_own and need.role == "seen" and name not in names and not lists:
+            yield f"{old.label} found {path}, which was not there when it was measured"
+
+
+def _was_measured_as(name: str, old: Part) -> bool:
+    """Whether a file of that name was measured, so that its other bytes have been told of."""
+    return any(os.path.basename(p) == name and n.role in _SUBJECT for p, n in old.needs.items())
 
 
 def _without_effect(key: tuple[str, str, str], old: Footprint, new: Footprint) -> Iterator[str]:

@@ -23,7 +23,7 @@ from bytelab.privacy import redact, tokens
 from bytelab.privacy.files import GUESSABLE_BYTES, FileJudge
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.text import printable
-from bytelab_analysis.model import Cell, Need
+from bytelab_analysis.model import Cell, Need, Role
 from bytelab_analysis.rundir import Run, write_json
 from bytelab_analysis.wording.words import listed
 
@@ -71,7 +71,9 @@ class FilePacking:
             spelt = {_spelt(path): replace(n, target=_spelt(n.target)) for path, n in kept.items()}
             write_json(folder / layout.FILES_INDEX, Unmeasured(spelt))
         unmeasured = [path for path in self.chosen if path in kept] if self._carry else []
+        named = [path for path, need in kept.items() if need.role == "seen"] if self._carry else []
         sorts = {
+            "Carried as names without content, since a cell lists their folder": named,
             "Left out, as they look private": [*self.private],
             "Left out, as they have changed or gone since they were measured": self._lost,
             "Left out, as the run has no digest of them": self._unhashed,
@@ -134,7 +136,8 @@ def _unmeasured(part: Part) -> Iterator[tuple[str, Need]]:
             names = names_in(on_this_machine(path))
             for name in names if is_near(len(names), need.size) else []:
                 if redact(inner := f"{path}/{name}") == inner:
-                    yield inner, Need("folder" if os.path.isdir(on_this_machine(inner)) else "seen")
+                    role: Role = "folder" if os.path.isdir(on_this_machine(inner)) else "seen"
+                    yield inner, Need("made" if inner in part.made else role)
     for named in _named_unwatched(part):
         changed.append(redact(os.path.realpath(named)))
         for link in filter(Path.is_symlink, (named, *named.parents)):

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ _LIBRARY = re.compile(r"lib.*\.so[\d.]*")
 _MAX_SCRIPT = 1 << 20
 _ASKS_FOR_HOME = re.compile(r"~/|\bHOME\b|\bhome\(")
 _ONE_MOMENT = (1e9, 1e9)  # for every file, so that make takes none for out of date
+_STAND_IN = stat.S_IRGRP  # marks a file without content; nobody else can enter its folder
 
 
 class Placement:
@@ -47,7 +49,7 @@ class Placement:
                 self._folders.add(path)
             elif need.role == "link":
                 self._links[path] = need.target
-            elif path not in self._borrowed:
+            elif path not in self._borrowed and need.role != "made":
                 self._files.setdefault(path, (need, blob(supply.bundle, need)))
         self._links = {
             path: target
@@ -122,7 +124,10 @@ class Placement:
             else:
                 file.truncate(min(max(need.size, 0), 1 << 40))  # a hole takes no room
             file.flush()
-            os.fchmod(file.fileno(), 0o700 if need.executable else 0o600)
+            mode = (0o700 if need.executable else 0o600) | (0 if copy else _STAND_IN)
+            if not copy and os.fstatvfs(file.fileno()).f_flag & os.ST_NOATIME:
+                mode &= ~stat.S_IRUSR  # nothing would show that it was read
+            os.fchmod(file.fileno(), mode)
             os.utime(file.fileno(), _ONE_MOMENT)
 
     def _moved_script(self, path: str, script: str) -> str:
@@ -216,6 +221,17 @@ class Placement:
     def _word(self, planned: str) -> str:
         root = str(self._root)
         return self._mover.text(planned).replace(root, _planned(root))
+
+
+def stand_ins_read(root: Path) -> list[str]:
+    """Names the files without content that some trial read, which their access times show."""
+    files = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+    return [
+        f"a cell read {path.name}, which the bundle has only the name of"
+        for path in sorted(files)
+        if (seen := path.lstat()).st_mode & _STAND_IN and not path.is_symlink()
+        if seen.st_mtime == _ONE_MOMENT[1] and seen.st_atime != _ONE_MOMENT[0]
+    ]
 
 
 @contextlib.contextmanager

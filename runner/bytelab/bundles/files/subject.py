@@ -29,7 +29,7 @@ from bytelab_analysis.units import format_size
 
 CONTENT: tuple[Role, ...] = ("program", "library", "script", "input", "spare", "state")
 _UNRECORDED = "the run records only the programs that its words name, and no input or library"
-_MOST_STEPS = 100
+_MOST_STEPS, _LONGEST_NAME = 100, 255
 _MARKED = re.compile(r".*<(?:user|host)>[^/]*")
 
 
@@ -42,6 +42,8 @@ class Part:
     needs: dict[str, Need] = field(default_factory=dict)
     incomplete: str = ""
     optional: set[str] = field(default_factory=set)  # what the run itself may make
+    made: set[str] = field(default_factory=set)  # as in Inventory
+    products: dict[tuple[str, str], int] = field(default_factory=dict)  # by name and target
     preloads: list[str] = field(default_factory=list)  # an environment's, in their order
     # The path and digest of each module that pip put into the machine's Python, by its name there.
     modules: dict[str, tuple[str, str | None]] = field(default_factory=dict)
@@ -96,6 +98,7 @@ def checked_path(path: str) -> str:
     """A stranger's path, which is about to become part of one here."""
     top, *steps = path.split("/")
     odd = "\0" in path or len(steps) > _MOST_STEPS or any(step in ("", ".", "..") for step in steps)
+    odd |= any(len(os.fsencode(step)) > _LONGEST_NAME for step in steps)
     if path != "/" and (top not in ("", "~") or odd or not path):
         raise InputError(f"the run is damaged: a footprint holds the path {path[:200]!r}")
     return path
@@ -164,6 +167,8 @@ class _Gatherer:
         part = Part(cell, first.folder and self._path(first.folder), incomplete="; ".join(gaps))
         for target, inventory in known.items():
             space = self._space(target)
+            part.made.update(map(self._path, inventory.made))
+            part.products |= {(name, target): size for name, size in inventory.products.items()}
             for spelt, need in inventory.needs.items():
                 if not (path := self._path(spelt)):
                     continue
@@ -192,6 +197,8 @@ class _Gatherer:
                     space.needs.setdefault(path, replace(need, role="spare") if is_spare else need)
                 else:
                     part.needs.setdefault(path, need)
+                if space and need.role == "link" and (python := _python_beside(space, path)):
+                    space.needs.setdefault(python, need)
         return part
 
     def _space(self, target: str) -> Part | None:
@@ -246,6 +253,14 @@ class _Gatherer:
             part.needs[path] = Need("state") if is_made else Need("program", digest, 0, True)
             part.optional.update([path] if is_made else [])
         return part
+
+
+def _python_beside(environment: Part, link: str) -> str:
+    """Returns an environment's Python, if a cell ran it by this other name in the same folder."""
+    python = unplanned(getattr(environment.owner, "python", ""))
+    folder, name = os.path.split(link)
+    is_twin = folder == os.path.dirname(python) and name.startswith("python")
+    return checked_path(python) if is_twin and not is_machines(link) else ""
 
 
 def _digests(environment: Part) -> set[str | None]:

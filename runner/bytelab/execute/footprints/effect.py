@@ -1,6 +1,7 @@
 """Checks from a cell's trace that its environment took effect."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from bytelab.execute.footprints.footprint import is_binary
@@ -10,34 +11,70 @@ from bytelab.execute.processes.user_space import UserSpace
 from bytelab.install import lab
 from bytelab.install.programs import recipes
 from bytelab.symbols.interpreters import interpreter
-from bytelab.symbols.plain_elf import dynamic_symbols
+from bytelab.symbols.plain_elf import dynamic_symbols, read_part
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 
 
-def why_unaffected(space: UserSpace, trace: Trace, own: Mapping[str, str]) -> str:
-    """Returns a clause, or nothing if all is well. `own` has the cell's own variables.
+def why_unaffected(
+    space: UserSpace, command: Trace, own: Mapping[str, str], server: Trace | None = None
+) -> str:
+    """Returns a clause, or nothing if all is well.
 
+    `own` has the cell's own variables, and `server` is the trace of a set-up that starts one.
     A preload and a libc must reach every program. A compiler or a Python concerns only some cells.
     """
     if replaced := space.overridden(own):
         return f"it sets {' and '.join(replaced)} itself"
-    other_libc = space.loader.path if space.loader and space.loader.is_other else ""
-    if not (space.preload or other_libc or space.python or space.rebuilt):
-        return ""
-    binaries = set(filter(is_binary, trace.executed))
-    if not binaries:
-        return f"that could not be checked, as {'; '.join(sorted(trace.unseen)) or 'nothing ran'}"
-    meant = {p for p in binaries if not LAUNCHER.fullmatch(os.path.basename(p))} or binaries
-    if space.preload or other_libc:
-        return next(_unreached(space, other_libc, trace, meant), "")
-    reasons = [_why_not_rebuilt(space.rebuilt, trace)] if space.rebuilt else []
+    reaches_all = space.preload or (space.loader and space.loader.is_other)
+    traces, whole = [command, *([server] if server else [])], Trace()
+    for trace in traces:
+        whole.add(trace)
+    if not (reaches_all or space.python or space.rebuilt):
+        return _why_untuned(whole) if [*space.variables] == ["GLIBC_TUNABLES"] else ""
+    if not _meant(command):
+        why = "; ".join(sorted(command.unseen)) or "nothing ran"
+        return f"that could not be checked, as {why}"
+    if space.python and (other := _other_python(space.python, whole)):
+        return other
+    if reaches_all:
+        return next((reason for trace in traces for reason in _unreached(space, trace)), "")
+    reasons = [_why_not_rebuilt(space.rebuilt, whole)] if space.rebuilt else []
     if space.python:
-        used = os.path.realpath(space.python) in trace.code
-        reasons.append("" if used else "it does not run that Python")
+        reasons.append("" if os.path.realpath(space.python) in whole.code else "it runs no Python")
     return ", and ".join(reasons) if all(reasons) and not space.variables else ""
 
 
-def _unreached(space: UserSpace, other_libc: str, trace: Trace, meant: set[str]) -> Iterator[str]:
-    loader = space.loader and os.path.realpath(space.loader.path)
+def _meant(trace: Trace) -> set[str]:
+    binaries = set(filter(is_binary, trace.executed))
+    return {p for p in binaries if not LAUNCHER.fullmatch(os.path.basename(p))} or binaries
+
+
+def _why_untuned(trace: Trace) -> str:
+    """A static program reads tunables only if it holds glibc, which names their variable."""
+    meant = _meant(trace)
+    dynamic = any(path.endswith("/libc.so.6") and by & meant for path, by in trace.mapped.items())
+    images = (read_part(path, 0, os.path.getsize(path)) for path in meant)
+    if not meant or dynamic or any(b"GLIBC_TUNABLES" in image for image in images):
+        return ""
+    return f"{_names(meant)} does not use glibc, so it reads no tunable"
+
+
+def _other_python(python: str, trace: Trace) -> str:
+    """A virtual environment shares its interpreter with others, and is known by its settings."""
+    pythons = {path for path in trace.code if _PYTHON.fullmatch(os.path.basename(path))}
+    pythons = set(filter(is_binary, pythons))
+    if pythons and os.path.realpath(python) not in pythons:
+        return f"it runs another Python, {min(pythons)}"
+    settings = os.path.realpath(os.path.join(os.path.dirname(python), "../pyvenv.cfg"))
+    if pythons and os.path.exists(settings) and settings not in trace.needs:
+        return "it runs Python outside that virtual environment"
+    return ""
+
+
+def _unreached(space: UserSpace, trace: Trace) -> Iterator[str]:
+    meant, loader = _meant(trace), space.loader and os.path.realpath(space.loader.path)
+    other_libc = space.loader.path if space.loader and space.loader.is_other else ""
     for program in sorted(meant - {loader}):
         if not interpreter(program):
             yield f"{_names([program])} is linked statically, so it loads no library"
@@ -48,10 +85,32 @@ def _unreached(space: UserSpace, other_libc: str, trace: Trace, meant: set[str])
             yield f"{_names(lacking)} did not load {os.path.basename(library)}"
         if own := [program for program in meant if _has_own_allocator(program, library)]:
             yield f"{_names(own)} has an allocator of its own, which a preload cannot replace"
+    yield from _rival_preloads(space.preload, trace)
     ours = os.path.realpath(os.path.join(os.path.dirname(other_libc), "libc.so.6"))
     for path, programs in sorted(trace.mapped.items()) if other_libc else ():
         if path.endswith("/libc.so.6") and path != ours and loader in programs:
             yield f"it loaded another libc, from {os.path.dirname(path)}"
+
+
+def _rival_preloads(preload: list[str], trace: Trace) -> Iterator[str]:
+    """Only the first preloaded malloc is used. That of the caller's shell comes after ours."""
+    ours = set(map(os.path.realpath, preload))
+    inherited = _preloaded(re.split("[: ]", os.environ.get("LD_PRELOAD", "")), trace)
+    if twice := ours & inherited:
+        yield f"your shell preloads {_names(twice)} already, on every side"
+    rivals = _preloaded(trace.preloaded, trace) - ours - inherited
+    if any(map(_is_allocator, ours)) and (others := [*filter(_is_allocator, rivals)]):
+        yield f"it preloads another allocator itself, {_names(others)}"
+
+
+def _preloaded(entries: Iterable[str], trace: Trace) -> set[str]:
+    names = set(map(os.path.basename, entries))
+    found = (os.path.realpath(path) for path in trace.needs if os.path.basename(path) in names)
+    return trace.mapped.keys() & found
+
+
+def _is_allocator(library: str) -> bool:
+    return any(dynamic_symbols(library, ["malloc"]).values())
 
 
 def _has_own_allocator(program: str, preload: str) -> bool:

@@ -13,6 +13,7 @@ from bytelab.execute.footprints.libraries import LAUNCHER
 from bytelab.execute.processes.trace import Trace
 from bytelab.install import lab
 from bytelab.privacy.files import GUESSABLE_BYTES, REPLAYS, FileJudge, private_by_name
+from bytelab.symbols.plain_elf import section_headers
 from bytelab_analysis.model import Inventory, Need, Role
 
 MAX_NEEDS = 10_000
@@ -101,7 +102,20 @@ class Stocktaking:
         if len(found) > MAX_NEEDS:
             gaps.append(f"it uses {len(found):,} files, and only {MAX_NEEDS:,} are recorded")
         folder = "" if f"{self._cwd}/".startswith(self._elsewhere) else spell(self._cwd)
-        return Inventory(folder, dict(sorted(needs.items())), "; ".join(gaps))
+        trace, needs = self._all, dict(sorted(needs.items()))
+        made = (p for p in trace.made | trace.changed if os.path.dirname(p) in trace.listed)
+        kept = [spell(path) for path in sorted(made) if not judge.by_name(path)][:MAX_NEEDS]
+        return Inventory(folder, needs, "; ".join(gaps), kept, dict(self._products(spell)))
+
+    def _products(self, spell: Callable[[str], str]) -> Iterator[tuple[str, int]]:
+        """A digest would differ with random data, and with the folder in a program's debug data."""
+        command = self._command
+        used = (command.read | command.code) - command.changed
+        for path in sorted(used & (self._set_up.made | self._set_up.changed))[:MAX_NEEDS]:
+            if os.path.isfile(path) and "/__pycache__/" not in path and not private_by_name(path):
+                code = section_headers(path).get(".text")
+                name = spell(os.path.basename(path))
+                yield (f"the code of {name}", code.size) if code else (name, os.path.getsize(path))
 
     def _found(self) -> Iterator[tuple[str, Need]]:
         trace, roles = self._all, self._roles()

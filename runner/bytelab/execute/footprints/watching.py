@@ -199,8 +199,8 @@ class Watcher:
     def _describe(self, sighting: Sighting) -> None:
         cell, command, set_up = sighting.cell, sighting.command, sighting.set_up
         typed = self.staging.typed_programs(cell)
-        space, served = self._spawner.user_space, sighting.whole if set_up.bound else command
-        unaffected = why_unaffected(space, served, self.staging.resolver(cell).variables)
+        space, own = self._spawner.user_space, self.staging.resolver(cell).variables
+        unaffected = why_unaffected(space, command, own, set_up if set_up.bound else None)
         command.executed.update(map(os.path.realpath, typed.values()))  # known even if unwatched
         stderr = b"".join(stage.stderr for stage in sighting.outcome.exits)
         inherited = lab.user_environment(self._spawner.search_path)

@@ -16,6 +16,7 @@ class Stage:
     argv: list[str]
     cpus: list[int]  # the stage starts on the first of these
     env: dict[str, str] = field(default_factory=dict)  # beyond the launch's
+    lead: int = 0  # how many words of `argv` precede its program: a loader or an interpreter
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ class Resolver:
             program = self._program(name, env["PATH"], cwd, strict)
             argv, loader = program + arguments, self.space.loader
             argv = loader.command(argv, env) if loader else argv
-            stages.append(Stage(os.path.basename(name), argv, cpus))
+            lead = len(argv) - len(arguments) - 1
+            stages.append(Stage(os.path.basename(name), argv, cpus, lead=lead))
         return Launch(stages, env, cwd, cell.timeout_s)
 
     def _cpus(self, pipeline: Pipeline, placer: Placer) -> list[list[int]]:

@@ -52,7 +52,7 @@ class UserSpace:
 
     @property
     def changes_something(self) -> bool:
-        return bool(self.variables or self.preload or self.loader or self.python or self.rebuilt)
+        return any((self.variables, self.preload, self.loader, self.python_folder, self.rebuilt))
 
     def variables_for(
         self, inherited: Mapping[str, str], own: Mapping[str, str], workloads: str

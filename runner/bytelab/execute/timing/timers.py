@@ -58,10 +58,11 @@ def _read_hyperfine(outcome: Outcome, timing: Timing) -> list[Record]:
 
 
 def _adjust_pv(launch: Launch, timing: Timing) -> Launch:
-    pv, *options = launch.stages[-1].argv
+    stage = launch.stages[-1]
+    pv, options = stage.argv[: stage.lead + 1], stage.argv[stage.lead + 1 :]
     counting = ["--numeric", "--bytes", "--force", "--interval=600"]
     limit = ["--stop-at-size", f"--size={timing.bytes}"]
-    return _in_c_locale(_with_last_argv(launch, [pv, *counting, *limit, *options]))
+    return _in_c_locale(_with_last_argv(launch, [*pv, *counting, *limit, *options]))
 
 
 def _read_pv(outcome: Outcome, timing: Timing) -> list[Record]:
