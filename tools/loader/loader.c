@@ -90,19 +90,24 @@ static int start(const char *path, char *const argv[], char *const envp[], struc
     char line[FIRST_LINE], folders[strlen(libc) + strlen(own) + 2];
     snprintf(folders, sizeof(folders), "%s%s%s", libc, own[0] ? ":" : "", own);
 
-    const char *words[count + 7];
-    words[0] = variable(envp, "BYTELAB_LOADER"), words[1] = "--library-path", words[2] = folders;
-    if (words[0][0] && count && strchr(path, '/') && !access(path, X_OK)) {
-        const char **end = add_interpreter(path, line, words + 3);
+    /* The program's words are put in first, and the loader's before them. */
+    const char *loader = variable(envp, "BYTELAB_LOADER"), *room[count + 10], **words = room + 5;
+    char real[PATH_MAX];
+    if (loader[0] && count && strchr(path, '/') && !access(path, X_OK)) {
+        const char **end = add_interpreter(path, line, words), *program;
         *end++ = path;
         memcpy(end, argv + 1, count * sizeof(*argv));
-        if (has_loader(words[3], variable(envp, "BYTELAB_LOADER_FOR")))
-            path = words[0], argv = (char *const *)words;
+        if (has_loader(program = words[0], variable(envp, "BYTELAB_LOADER_FOR"))) {
+            if (variable(envp, "BYTELAB_LOADER_ARGV0")[0] && realpath(program, real))
+                words[0] = real, *--words = program, *--words = "--argv0";
+            *--words = folders, *--words = "--library-path", *--words = loader;
+            path = loader, argv = (char *const *)words;
+        }
     }
     if (!spawn)
         return syscall(SYS_execve, path, argv, envp);
-    __typeof__(posix_spawn) *real = dlsym ? dlsym(RTLD_NEXT, "posix_spawn") : NULL;
-    return real ? real(spawn->pid, path, spawn->actions, spawn->attributes, argv, envp) : ENOSYS;
+    __typeof__(posix_spawn) *next = dlsym ? dlsym(RTLD_NEXT, "posix_spawn") : NULL;
+    return next ? next(spawn->pid, path, spawn->actions, spawn->attributes, argv, envp) : ENOSYS;
 }
 
 static const char *on_path(const char *name, char found[PATH_MAX])

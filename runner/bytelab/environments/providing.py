@@ -116,13 +116,15 @@ def _through(loader: str, is_other: bool) -> Loader:
     library = _without_separators(str(lab.provide(_LOADER_LIBRARY) / _LOADER_LIBRARY))
     if not os.path.exists(library):
         raise Missing(f"{_LOADER_LIBRARY} is not built; run `make workloads`")
+    has_argv0 = b"argv0" in Path(loader).read_bytes()
     if not is_other:  # its whole folder would come before a program's own RUNPATH
         libc = _links(Path(loader).resolve().with_name("libc.so.6"), "libc.so.6")
-        return Loader(loader, str(libc), loader, library, is_other)
+        return Loader(loader, str(libc), loader, library, is_other, has_argv0)
     folders = [os.path.dirname(loader)]
     if loader.startswith("/nix/store/"):  # Nix's loader ignores the host's library cache
         folders.append(os.path.dirname(os.path.realpath(versions.loader_of(UserSpace(), False))))
-    return Loader(loader, ":".join(folders), f"/{os.path.basename(loader)}", library, is_other)
+    ending = f"/{os.path.basename(loader)}"
+    return Loader(loader, ":".join(folders), ending, library, is_other, has_argv0)
 
 
 def _rebuild(found: Found, workloads: list[str]) -> tuple[Path, str]:

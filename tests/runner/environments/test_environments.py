@@ -93,10 +93,14 @@ def test_another_libc_reaches_scripts_and_children_and_every_side_starts_alike(t
     compiled(tmp_path / "spawns", SPAWNS)
     script(tmp_path / "inner", 'test "$1" = "two words" && cat /dev/null')
     script(tmp_path / "outer", "timeout 9 ./inner 'two words' && ./spawns ./inner 'two words'")
-    script(tmp_path / "self", 'test "$(readlink /proc/self/exe)" = "$1"')
+    script(tmp_path / "self", './linked && test "$(readlink /proc/self/exe)" = "$1"')
+    beside = compiled(folder.parent / "libbeside.so", "int unused;", "-shared", "-fPIC")
+    needing = ("-Wl,--no-as-needed,-rpath,$ORIGIN", f"-L{beside.parent}", "-lbeside")
+    (tmp_path / "linked").symlink_to(compiled(beside.with_name("program"), EMPTY, *needing))
     readlink = os.path.realpath(shutil.which("readlink"))
     commands = {
         "self": f"./self {readlink}",
+        "linked": "./linked",
         "nested": "./outer",
         "scrubbed": "env -i cat /dev/null",
     }

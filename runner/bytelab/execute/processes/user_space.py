@@ -20,10 +20,15 @@ class Loader:
     ending: str  # it takes the place of the loaders whose paths end in this
     library: str  # the preload that does the same for the programs that those start
     is_other: bool  # if not, it is their own, and only there for both sides to start alike
+    has_argv0: bool  # glibc 2.33 added --argv0, without which $ORIGIN is the folder of a link
 
     def variables(self) -> dict[str, str]:
-        names = "BYTELAB_LOADER", "BYTELAB_LIBC", "BYTELAB_LOADER_FOR"
-        return dict(zip(names, (self.path, self.libraries, self.ending), strict=True))
+        return {
+            "BYTELAB_LOADER": self.path,
+            "BYTELAB_LIBC": self.libraries,
+            "BYTELAB_LOADER_FOR": self.ending,
+            "BYTELAB_LOADER_ARGV0": "1" if self.has_argv0 else "",
+        }
 
     def command(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
         """A loader takes only binaries, so it gets a script's interpreter."""
@@ -33,6 +38,8 @@ class Loader:
             return argv
         _keep_mapped(self.path, self.libraries.partition(":")[0])
         folders = _joined(self.libraries, env.get("LD_LIBRARY_PATH", ""))
+        if self.has_argv0:
+            words[:1] = "--argv0", words[0], os.path.realpath(words[0])
         return [self.path, "--library-path", folders, *words]
 
 
