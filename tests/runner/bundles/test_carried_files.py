@@ -257,6 +257,16 @@ def test_a_virtual_environment_that_is_an_environments_python_travels(tmp_path):
     assert not sent_and_replayed(tmp_path, files, ["v"])[1]
 
 
+def test_a_cache_that_cannot_be_entered_does_not_stop_the_inventory(monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    expected = f"{os.path.realpath(lab.programs_dir())}/"
+    for name in ("glob", "iterdir"):
+        monkeypatch.setattr(type(lab.cache_dir()), name, refuse)
+    assert expected in inventory.labs_folders()
+
+
 def test_private_files_and_their_digests_stay_out(tmp_path, monkeypatch, capsys):
     key = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEowIBAAKCAQEA" + "x" * 2000
     private = {

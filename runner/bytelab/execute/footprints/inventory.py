@@ -1,5 +1,6 @@
 """Lists what a user's cell needs that is neither the machine's nor the lab's, with its digests."""
 
+import contextlib
 import functools
 import os
 import re
@@ -211,5 +212,7 @@ def _labs_python() -> tuple[str, ...]:
 def labs_folders() -> tuple[str, ...]:
     """A user's project may lie in the lab's checkout, so only the lab's own folders count."""
     own = [lab.source_root() / name for name in ("build", ".venv", "runner", "analysis")]
-    own += [lab.programs_dir(), *lab.cache_dir().glob("*")]
+    own.append(lab.programs_dir())
+    with contextlib.suppress(OSError):  # a guest's HOME may be one that its user cannot enter
+        own += lab.cache_dir().iterdir()
     return tuple(f"{os.path.realpath(each)}/" for each in own if not each.name.startswith(REPLAYS))
