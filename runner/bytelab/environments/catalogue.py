@@ -14,7 +14,8 @@ from bytelab.experiments.catalogue import is_file, read_file
 from bytelab.experiments.schema import EnvironmentSpec
 from bytelab.install import lab
 from bytelab.privacy import redact, tokens
-from bytelab.privacy.planning import Concealer, declare_secrets
+from bytelab.privacy.home import home
+from bytelab.privacy.planning import Concealer, as_cell, declare_secrets
 from bytelab_analysis.errors import InputError, suggest
 from bytelab_analysis.files.tomlfile import load_toml
 from bytelab_analysis.model import NATIVE, Cell, Environment, spell
@@ -96,16 +97,27 @@ def _load_file(path: Path) -> dict[str, Environment]:
     return loaded
 
 
-def _checked(given: Environment) -> Environment:
+def flaw(given: Environment) -> str:
+    """Says what keeps a definition from being used, whether it is from a file or from a plan."""
     if not _NAME.fullmatch(given.name):
-        raise ValueError("a name is up to 40 letters, digits, '.', '-' and '_'")
+        return "a name is up to 40 letters, digits, '.', '-' and '_'"
+    texts = [*given.env, *given.env.values(), *as_cell(given).command[0]]
+    if any("\0" in text for text in texts):
+        return "a NUL character cannot be passed to a program"
+    if odd := [name for name in given.env if not name or "=" in name]:
+        return f"env: no variable can be called '{odd[0]}'"
+    try:
+        shlex.split(given.cc)
+    except ValueError as error:
+        return str(error)
+    return "" if all(given.preload) else "a preload has no name"
+
+
+def _checked(given: Environment) -> Environment:
     if given.name in (NATIVE, *builtin_specs()):
         raise ValueError("that name is the lab's own; choose another")
-    texts = [*given.env, *given.env.values(), *given.preload]
-    if any("\0" in text for text in (*texts, given.libc, given.cc, given.cflags, given.python)):
-        raise ValueError("a NUL character cannot be passed to a program")
-    if odd := [name for name in given.env if not name or "=" in name]:
-        raise ValueError(f"env: no variable can be called '{odd[0]}'")
+    if why := flaw(given):
+        raise ValueError(why)
     for name, value in given.env.items():
         if re.search(rf"\$\{{?{re.escape(name)}\b", value):
             raise ValueError(f"env: no shell expands ${name} here; write the whole value out")
@@ -125,8 +137,7 @@ def _planned(given: Environment, path: Path) -> Environment:
     def planned(text: str) -> str:
         return Concealer().tokenised(tokens.literal(text))
 
-    home = os.path.expanduser("~").rstrip("/")
-    env = {name: re.sub("(?<![^:])~(?=/)", lambda _: home, v) for name, v in given.env.items()}
+    env = {name: re.sub("(?<![^:])~(?=/)", lambda _: home(), v) for name, v in given.env.items()}
     texts = {"CC": given.cc, "CFLAGS": given.cflags} | env
     literal = {name: tokens.literal(text) for name, text in texts.items()}
     declare_secrets([Cell("", "", {}, [], env=literal, cwd=str(folder))])

@@ -59,11 +59,7 @@ def _filled(planned: str) -> str:
     for label in tokens.secret_labels(planned):
         if spell(label) is None:
             raise Missing(f"it needs the secret in {variable_of(label)}; export it")
-    return filled_path(planned)
-
-
-def filled_path(planned: str) -> str:
-    return tokens.fill(planned, {"home": os.path.expanduser("~").rstrip("/")})
+    return tokens.at_home(planned)
 
 
 def _library(name: str) -> str | None:

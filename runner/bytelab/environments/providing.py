@@ -11,14 +11,15 @@ from typing import Any
 
 from bytelab.environments import versions
 from bytelab.environments.catalogue import builtin_specs
-from bytelab.environments.finding import Found, Missing, filled_path, find
+from bytelab.environments.finding import Found, Missing, find
+from bytelab.environments.tunables import require_tunables
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
 from bytelab.execute.processes.resolver import which
 from bytelab.execute.processes.user_space import Loader, UserSpace
 from bytelab.install import first_use, flake, lab
 from bytelab.install.programs import named_in, recipes
-from bytelab.privacy import redact
+from bytelab.privacy import redact, tokens
 from bytelab.symbols.interpreters import interpreter, interpreters
 from bytelab_analysis.errors import InputError, writing
 from bytelab_analysis.model import Cell, Environment, Plan, digest
@@ -44,7 +45,7 @@ def provide(environment: Environment, plan: Plan) -> Provided:
             space = replace(space, loader=_through(loader, is_other=bool(found.loader)))
         if any(each.python for each in plan.environments) and not space.python:
             space = _past_any_shim(space) if any(cell.is_users for cell in plan.cells) else space
-        _require_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
+        require_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
         known, files = versions.of(environment, space, loader, pinned), [*found.preload]
         if any(each.python for each in plan.environments):
             known["python"] = versions.python(space, for_workloads)
@@ -74,8 +75,8 @@ def _from_flake(environment: Environment, cells: Sequence[Cell]) -> Path | None:
 
 def _runs_only_the_hosts(cell: Cell) -> bool:
     """A program that a set-up is still to make is taken to be of the compiler's kind."""
-    path, cwd = lab.user_environment()["PATH"], filled_path(cell.cwd)
-    found = (which(filled_path(s[0]), path, cwd) or which("cc", path) for s in cell.command)
+    path, cwd = lab.user_environment()["PATH"], tokens.at_home(cell.cwd)
+    found = (which(tokens.at_home(s[0]), path, cwd) or which("cc", path) for s in cell.command)
     chains = (interpreters(program) for program in found if program)
     return cell.is_users and not any(p.startswith("/nix/store/") for ps in chains for p in ps)
 
@@ -175,24 +176,6 @@ def _links(target: Path, *names: str) -> Path:
             with contextlib.suppress(FileExistsError):
                 (folder / name).symlink_to(target)
     return folder
-
-
-def _require_tunables(tunables: str, loader: str) -> None:
-    """glibc ignores a name or a value that it does not know. Before 2.33 it cannot list them."""
-    listing = tunables and versions.said(loader, "--list-tunables", GLIBC_TUNABLES=tunables)
-    known = dict(re.findall(r"^(glibc\.\S+): ?(\S*)", listing, re.MULTILINE))
-    given = dict(part.partition("=")[::2] for part in tunables.split(":") if part and known)
-    for name, value in given.items():
-        if name not in known:
-            raise Missing(f"its libc has no tunable {name}; see `{loader} --list-tunables`")
-        if _number(known[name]) not in (None, _number(value)):
-            raise Missing(f"its libc ignores {name}={value}, and keeps {known[name]}")
-
-
-def _number(text: str) -> int | None:
-    with contextlib.suppress(ValueError):
-        return int(text, 8 if re.fullmatch(r"0\d+", text) else 0)
-    return None
 
 
 def why_missing(environment: Environment) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from bytelab.privacy.home import real_home
+from bytelab.privacy.home import home, real_home
 from bytelab.privacy.spellings import LABEL, spell
 
 _VALUES = rf"scratch|home|realhome|tree|ms|bytes|seed|secret:{LABEL}"
@@ -34,6 +34,11 @@ def fill(text: str, values: Mapping[str, str]) -> str:
         return "@" if name == "at" else values.get(name, match[0])
 
     return _TOKEN.sub(value, text) if "@{" in text else text
+
+
+def at_home(text: str) -> str:
+    """Fills a text that needs no value of a trial's: only the home folder, and any secret."""
+    return fill(text, {"home": home()})
 
 
 def map_text(planned: str, change: Callable[[str], str]) -> str:

@@ -1,19 +1,18 @@
 """Refuses a run that the lab cannot have written, before its names reach a path or a terminal."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator
 
 import msgspec
 
+from bytelab.environments.catalogue import flaw
 from bytelab.experiments.schema import MAX_WARMUP, Name
 from bytelab.host.placement import PLACEMENTS
 from bytelab.kernels.catalogue import parse_name
 from bytelab.plan import MAX_ROUNDS, MAX_TRIALS
-from bytelab.privacy.planning import as_cell
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.harnesses.scores import HARNESSES
-from bytelab_analysis.model import NATIVE, WITH, Cell, Environment, Plan
+from bytelab_analysis.model import NATIVE, WITH, Cell, Plan
 from bytelab_analysis.modes import GUEST_ACCELS
 from bytelab_analysis.revisions.gate import BASE, HEAD
 from bytelab_analysis.rundir import Run
@@ -22,7 +21,6 @@ from bytelab_analysis.target_kinds import BUILD, ENVIRONMENT, HOST, KERNEL, Targ
 _MAX_SECONDS = 86_400
 _MAX_TURN_MS = 60_000
 _TARGET_NAME = re.compile(r"\w[\w.+@-]{0,127}", re.ASCII)  # it becomes part of a file's name
-_ENVIRONMENT_NAME = re.compile(r"\w[\w.-]{0,39}", re.ASCII)
 # A kind that has a catalogue refuses a name that is not in it, with an InputError.
 _CATALOGUES: dict[TargetKind, Callable[[str], object]] = {KERNEL: parse_name}
 
@@ -79,7 +77,7 @@ def _is_name(text: str) -> bool:
 def _target_faults(plan: Plan) -> Iterator[str]:
     environments = [environment.name for environment in plan.environments]
     for environment in plan.environments:
-        if environments.count(environment.name) > 1 or not _can_be_provided(environment):
+        if [NATIVE, *environments].count(environment.name) > 1 or flaw(environment):
             yield f"the environment {environment.name!r} is malformed"
     if plan.compares_revisions:
         kinds = {plan.target_kinds.get(name) for name in plan.targets}
@@ -99,21 +97,6 @@ def _target_faults(plan: Plan) -> Iterator[str]:
             is_known = _names_one(name, kind)
         if not is_known:
             yield f"no {kind.name} is called {name!r}"
-
-
-def _can_be_provided(environment: Environment) -> bool:
-    texts = [*as_cell(environment).command[0], *environment.env, *environment.env.values()]
-    try:
-        shlex.split(environment.cc)
-    except ValueError:
-        return False
-    return (
-        bool(_ENVIRONMENT_NAME.fullmatch(environment.name))
-        and environment.name != NATIVE
-        and all(environment.preload)
-        and all(name and "=" not in name for name in environment.env)
-        and not any("\0" in text for text in texts)
-    )
 
 
 def _names_one(name: str, kind: TargetKind) -> bool:

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from bytelab.execute.footprints.footprint import is_binary
-from bytelab.execute.footprints.libraries import LAUNCHER
+from bytelab.execute.footprints.footprint import is_binary, meant_binaries
+from bytelab.execute.footprints.libraries import files_called
 from bytelab.execute.processes.trace import Trace, is_under
 from bytelab.execute.processes.user_space import UserSpace
 from bytelab.install import lab
@@ -24,6 +24,8 @@ def why_unaffected(
     `own` has the cell's own variables, and `server` is the trace of a set-up that starts one.
     A preload and a libc must reach every program. A compiler or a Python concerns only some cells.
     """
+    if not space.changes_something:
+        return ""
     if replaced := space.overridden(own):
         return f"it sets {' and '.join(replaced)} itself"
     reaches_all = space.preload or (space.loader and space.loader.is_other)
@@ -32,7 +34,7 @@ def why_unaffected(
         whole.add(trace)
     if not (reaches_all or space.python or space.rebuilt):
         return _why_untuned(whole) if [*space.variables] == ["GLIBC_TUNABLES"] else ""
-    if not _meant(command):
+    if not meant_binaries(command):
         why = "; ".join(sorted(command.unseen)) or "nothing ran"
         return f"that could not be checked, as {why}"
     if space.python and (other := _other_python(space.python, whole)):
@@ -45,14 +47,9 @@ def why_unaffected(
     return ", and ".join(reasons) if all(reasons) and not space.variables else ""
 
 
-def _meant(trace: Trace) -> set[str]:
-    binaries = set(filter(is_binary, trace.executed))
-    return {p for p in binaries if not LAUNCHER.fullmatch(os.path.basename(p))} or binaries
-
-
 def _why_untuned(trace: Trace) -> str:
     """A static program reads tunables only if it holds glibc, which names their variable."""
-    meant = _meant(trace)
+    meant = meant_binaries(trace)
     dynamic = any(path.endswith("/libc.so.6") and by & meant for path, by in trace.mapped.items())
     images = (read_part(path, 0, os.path.getsize(path)) for path in meant)
     if not meant or dynamic or any(b"GLIBC_TUNABLES" in image for image in images):
@@ -73,7 +70,7 @@ def _other_python(python: str, trace: Trace) -> str:
 
 
 def _unreached(space: UserSpace, trace: Trace) -> Iterator[str]:
-    meant, loader = _meant(trace), space.loader and os.path.realpath(space.loader.path)
+    meant, loader = meant_binaries(trace), space.loader and os.path.realpath(space.loader.path)
     other_libc = space.loader.path if space.loader and space.loader.is_other else ""
     for program in sorted(meant - {loader}):
         if not interpreter(program):
@@ -104,9 +101,7 @@ def _rival_preloads(preload: list[str], trace: Trace) -> Iterator[str]:
 
 
 def _preloaded(entries: Iterable[str], trace: Trace) -> set[str]:
-    names = set(map(os.path.basename, entries))
-    found = (os.path.realpath(path) for path in trace.needs if os.path.basename(path) in names)
-    return trace.mapped.keys() & found
+    return trace.mapped.keys() & files_called(entries, trace)
 
 
 def _is_allocator(library: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.inventory import Stocktaking
-from bytelab.execute.footprints.libraries import LAUNCHER
+from bytelab.execute.footprints.libraries import without_launchers
 from bytelab.execute.processes.trace import Trace, is_under
 from bytelab.install import lab
 from bytelab.privacy import scrubber, tokens
@@ -118,14 +118,17 @@ def _named(
 
 def _libc(trace: Trace) -> str:
     """Names the command's C library. That of a shell which only starts it does not count."""
-    images = {path for path in trace.executed if is_binary(path)}
-    meant = {path for path in images if not LAUNCHER.fullmatch(os.path.basename(path))} or images
+    meant = meant_binaries(trace)
     found = [
         libc_version(path)
         for path, programs in sorted(trace.mapped.items())
         if programs & meant and _LIBC.fullmatch(os.path.basename(path))
     ]
     return ", ".join(dict.fromkeys(found)) or ("no shared libc" if meant else "")
+
+
+def meant_binaries(trace: Trace) -> set[str]:
+    return without_launchers(set(filter(is_binary, trace.executed)))
 
 
 def is_binary(path: str | Path) -> bool:

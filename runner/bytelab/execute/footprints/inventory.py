@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bytelab.execute.footprints.libraries import LAUNCHER
+from bytelab.execute.footprints.libraries import LAUNCHER, files_called
 from bytelab.execute.processes.trace import Trace
 from bytelab.install import lab
 from bytelab.privacy.files import GUESSABLE_BYTES, REPLAYS, FileJudge, private_by_name
@@ -164,8 +164,7 @@ class Stocktaking:
         kept |= {p: "installed" for p in roles if p not in kept and PIP_MODULE.fullmatch(p)}
         measured = self._measured()
         kept |= dict.fromkeys(measured, "program")
-        preloads = {os.path.basename(entry) for entry in self._command.preloaded}
-        asked = {os.path.realpath(p) for p in trace.needs if os.path.basename(p) in preloads}
+        asked = files_called(self._command.preloaded, trace)
         for path, programs in trace.mapped.items():
             if (
                 path in kept

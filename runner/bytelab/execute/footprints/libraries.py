@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from bytelab.execute.processes.trace import Trace, is_under
 from bytelab_analysis.model import Cell
@@ -10,6 +10,17 @@ from bytelab_analysis.model import Cell
 # These only start the program that is meant, so a library in them alone has done nothing.
 LAUNCHER = re.compile(r"(ba|da|z|k)?sh|env|nice|time|timeout|taskset|numactl|chrt|setarch|stdbuf")
 _COMPLAINT = re.compile(rb"ld\.so: object '(.*?)' from \S+ cannot be (?:preloaded|loaded)")
+
+
+def without_launchers(programs: set[str]) -> set[str]:
+    """The programs that are meant. Launchers count only if nothing else ran."""
+    return {p for p in programs if not LAUNCHER.fullmatch(os.path.basename(p))} or programs
+
+
+def files_called(entries: Iterable[str], trace: Trace) -> set[str]:
+    """The files that these entries of LD_PRELOAD may have led to."""
+    names = set(map(os.path.basename, entries))
+    return {os.path.realpath(path) for path in trace.needs if os.path.basename(path) in names}
 
 
 def not_loaded(cell: Cell, trace: Trace, stderr: bytes, inherited: Mapping[str, str]) -> list[str]:
@@ -26,11 +37,9 @@ def _preloads(trace: Trace, inherited: set[str]) -> Iterator[str]:
     for entry, programs in sorted(trace.preloaded.items()):
         if entry in inherited:
             continue
-        name = os.path.basename(entry)
-        files = {os.path.realpath(p) for p in trace.needs if os.path.basename(p) == name}
+        files = files_called([entry], trace)
         loaded_by = {program for file in files for program in trace.mapped.get(file, ())}
-        meant = {p for p in programs if not LAUNCHER.fullmatch(os.path.basename(p))} or programs
-        if not meant & loaded_by:
+        if not without_launchers(programs) & loaded_by:
             yield entry
 
 

@@ -18,6 +18,7 @@ from bytelab.execute.processes.user_space import UserSpace
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.install import lab
 from bytelab.privacy import tokens
+from bytelab.privacy.home import home
 from bytelab.privacy.planning import missing_variables
 from bytelab.privacy.spellings import WORD_BREAK
 from bytelab_analysis.model import Cell, Pipeline
@@ -46,7 +47,7 @@ class Resolver:
     def fill(self) -> Callable[[str], str]:
         values = {
             "scratch": str(self.scratch),
-            "home": os.path.expanduser("~").rstrip("/"),
+            "home": home(),
             "ms": str(self.cell.duration_ms),
             "bytes": str(self.bytes),
             "seed": str(self.seed),

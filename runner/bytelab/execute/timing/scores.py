@@ -1,6 +1,5 @@
 """Makes records of the scores that a command printed: one for each benchmark."""
 
-import os
 import re
 from dataclasses import replace
 
@@ -20,7 +19,7 @@ _SHOWN_LINES, _SHOWN_CHARACTERS = 6, 400
 
 
 def score_records(outcome: Outcome, scoring: Scoring) -> list[Record]:
-    pattern = tokens.fill(scoring.pattern, {"home": os.path.expanduser("~").rstrip("/")})
+    pattern = tokens.at_home(scoring.pattern)
     benchmarks = printed_scores(outcome, replace(scoring, pattern=pattern))
     kept = {name: own for name, own in benchmarks.items() if _is_wanted(name, scoring.only)}
     if not kept:

@@ -52,11 +52,10 @@ def files_seen(watched: Watched) -> Files:
 
 def with_likely_files(files: Files, cell: Cell, search_path: str) -> Files:
     """For a cell that was not seen in full: its programs, the usual tools and its folder."""
-    values = {"home": os.path.expanduser("~").rstrip("/")}
-    cwd = Path(tokens.fill(cell.cwd, values))
+    cwd = Path(tokens.at_home(cell.cwd))
     tools = (which(name, search_path) for name in _USUAL_TOOLS.split())
     likely = stage_files(cell, search_path) | files_to_start(Path(t) for t in tools if t)
-    likely |= {cwd, *(cwd / tokens.fill(name, values) for name in (cell.stdin, *cell.cold))}
+    likely |= {cwd, *(cwd / tokens.at_home(name) for name in (cell.stdin, *cell.cold))}
     files |= Files(frozenset(filter(_can_be_packed, likely)))
     own = _folder_within(cwd, MAX_BYTES - sum(_sizes(files.whole).values()))
     programs = (path for path in own if path.is_file() and os.access(path, os.X_OK))

@@ -55,9 +55,8 @@ def agent_files() -> frozenset[Path]:
 
 def stage_files(cell: Cell, search_path: str) -> set[Path]:
     """For the program of each stage of each pipeline. The lab's own cells need nothing else."""
-    fill = functools.partial(tokens.fill, values={"home": os.path.expanduser("~").rstrip("/")})
-    names = {fill(stage[0]) for pipeline in cell.pipelines.values() for stage in pipeline}
-    found = (which(name, search_path, fill(cell.cwd)) for name in names)
+    names = {tokens.at_home(stage[0]) for pipeline in cell.pipelines.values() for stage in pipeline}
+    found = (which(name, search_path, tokens.at_home(cell.cwd)) for name in names)
     programs = [Path(path) for path in found if path]
     files = files_to_start(programs, search_path)
     if any(path.suffix == ".py" and path.parent == lab.bin_dir() for path in programs):
