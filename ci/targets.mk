@@ -2,7 +2,7 @@
 # goes to the command that it ends with: make bench-all ARGS=--quick, make test ARGS='-k pipe'.
 
 .PHONY: setup setup-tools setup-test setup-vm bench-all bench-peers report lint eval-nix \
-	test test-slow test-nix test-vm test-fleet test-versions
+	test test-slow test-nix test-vm test-kvm test-machines test-fleet test-versions
 MAKEFLAGS += --no-print-directory
 
 # Nothing is written to a read-only checkout: the virtual environment then lives in the user's
@@ -73,6 +73,14 @@ test-nix: setup-test
 
 test-vm: setup-test setup-vm
 	$(PYTEST) -m vm --numprocesses 2 $(ARGS)
+
+test-kvm: setup-test setup-vm
+	@ci/setup/machines.sh
+	$(PYTEST) -m kvm $(ARGS)
+
+test-machines: setup-test setup-vm
+	@ci/setup/machines.sh
+	$(PYTEST) -m machines --numprocesses 2 --dist loadfile $(ARGS)
 
 test-fleet: setup-test
 	@ci/setup/packages.sh fleet
