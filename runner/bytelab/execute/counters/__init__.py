@@ -1,0 +1,1 @@
+"""Reads the CPU's counters of instructions and cycles for timed trials."""
