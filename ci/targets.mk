@@ -80,6 +80,7 @@ test-kvm: setup-test setup-vm
 
 test-machines: setup-test setup-vm
 	@ci/setup/machines.sh
+	@ci/setup/aarch64.sh
 	$(PYTEST) -m machines --numprocesses 2 --dist loadfile $(ARGS)
 
 test-fleet: setup-test

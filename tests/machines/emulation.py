@@ -149,7 +149,7 @@ def _initramfs(hardware, packages, folder):
     (tree / "modules").mkdir()
     shutil.copy(packages / "usr/bin/busybox", tree / "bin")
     shutil.copy(Path(__file__).with_name("init.sh"), tree / "init")
-    (tree / "checkout").write_text("\n" if hardware.root == Path("/") else f"{ROOT}\n")
+    (tree / "checkout.txt").write_text("\n" if hardware.root == Path("/") else f"{ROOT}\n")
     files = {
         path.name.removesuffix(".ko.xz").replace("-", "_"): path
         for path in packages.glob("usr/lib/modules/*/kernel/**/*.ko.xz")

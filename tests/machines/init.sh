@@ -17,7 +17,7 @@ overlay() {
 until [ -b /dev/vda ] && [ -c /dev/vport0p1 ]; do sleep 0.1; done
 mount -t ext4 -o noinit_itable /dev/vda /disk
 overlay root /new
-read -r checkout </checkout
+read -r checkout </checkout.txt
 [ -z "$checkout" ] || overlay checkout "/new$checkout"
 
 mkdir -p /new/dev /new/proc /new/sys /new/tmp /new/lab /new/exchange /disk/lab
