@@ -11,6 +11,7 @@ from bytelab.execute.processes import tree
 from bytelab.execute.processes.failures import NoResult, require_success
 from bytelab.execute.processes.launch import Outcome
 from bytelab.execute.processes.running import Running
+from bytelab.execute.throttling import Held
 from bytelab.execute.timing.records import Record, measurements, middle_turns
 from bytelab.execute.timing.samples import with_usage
 from bytelab_analysis.model import Cell, Params, Sample, Trial
@@ -34,6 +35,7 @@ class TurnProcess:
         self._cpu_before: dict[int, int] = {}
         self._in_turns_ns = 0
         self._busy_cpus = 0.0
+        self._held = Held()
         self.waiting = False
         self.cost_ns = 0
         self.turn_cost_ns = 0
@@ -44,12 +46,15 @@ class TurnProcess:
         try:
             launch, self._facts = self._executor.stage(self._cell, self._trial)
             self._stack.enter_context(launch.setting())
-            self._running = self._executor.start(replace(launch, turns=True))
-            self._stack.callback(self._running.close)
+            with self._executor.throttling.timing(self._cell.experiment, self._held):
+                self._running = self._executor.start(replace(launch, turns=True))
+                self._stack.callback(self._running.close)
+                self._wait()
         except NoResult as problem:
             self._problem = problem
         else:
-            if self._wait():
+            if self.waiting:
+                self._held = Held()  # its start is timed only if it takes no turns
                 settle_ns = round(self._cell.settle_ms * 1e6)
                 self.turn_cost_ns = max(self._turn(self._warm_ns + settle_ns) - settle_ns, 0)
             if self.waiting:
@@ -60,7 +65,8 @@ class TurnProcess:
         if self.waiting:
             if not self._in_turns_ns:
                 self._cpu_before = tree.cpu_ns(self._pids)
-            spent = self._turn(self._warm_ns)
+            with self._executor.throttling.timing(self._cell.experiment, self._held):
+                spent = self._turn(self._warm_ns)
             self._in_turns_ns += spent
             self.cost_ns += spent
 
@@ -88,7 +94,7 @@ class TurnProcess:
         samples = self._executor.samples(self._cell, self._trial, result, self.cost_ns)
         for sample in samples:
             sample.turns = max(len(self._marks) - 2, 0) if sample.status == "ok" else 0
-        return samples
+        return self._executor.throttling.judged(samples, self._held)
 
     def close(self) -> None:
         self._stack.close()
