@@ -1,5 +1,5 @@
 /*
- * count-stage [--rival] START_NS PROGRAM [ARGUMENT...]
+ * count-stage [--rival] START_NS [LD_NAME=VALUE...] PROGRAM [ARGUMENT...]
  *
  * Runs one stage of a pipeline in a counted guest. The counter sees the whole machine, so nothing
  * else may run meanwhile: the stage starts at a set time, when the agent has gone to sleep, and its
@@ -7,6 +7,8 @@
  *
  * With --rival it takes half of the time in which anything could run, and is not counted meanwhile.
  * A command that runs for a set time then does less, and one with set work does the same.
+ *
+ * The loader's variables are for PROGRAM alone, whose libc may not be count-stage's.
  */
 #include "clock.h"
 #include "fail.h"
@@ -66,6 +68,8 @@ int main(int argc, char **argv)
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &start, NULL);
 
     char **words = argv + 2 + rival;
+    while (words[1] && !strncmp(*words, "LD_", strlen("LD_")))
+        putenv(*words++);
     MARK(MARK_PROCESS_START);
     pid_t child = vfork();
     if (!child) {

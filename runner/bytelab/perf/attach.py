@@ -37,7 +37,7 @@ def attached(
                 stdout=subprocess.PIPE,
                 stderr=stderr,
                 bufsize=0,
-                env={**env, **PLAIN_ENV},
+                env=_for_perf(env),
                 pass_fds=give,
                 start_new_session=True,
             )
@@ -58,6 +58,13 @@ def attached(
         if perf.returncode or not measuring:
             stderr.seek(0)
             raise PerfError(complaint(stderr.read()))
+
+
+def _for_perf(env: Mapping[str, str]) -> dict[str, str]:
+    """A cell's libraries may be for another libc than perf's, so it keeps the lab's LD_*."""
+    cells = {name: value for name, value in env.items() if not name.startswith("LD_")}
+    labs = {name: value for name, value in os.environ.items() if name.startswith("LD_")}
+    return cells | labs | PLAIN_ENV
 
 
 def _echoes(perf: subprocess.Popen[bytes]) -> bool:
