@@ -22,7 +22,7 @@ _OVERHANG, _OVERHANG_STEPS = 1.1, 2000
 
 
 def why_not_counted(cell: Cell, has_scratch_disk: bool) -> str:
-    if cell.placement not in _ON_ONE_CPU:
+    if cell.placement not in _ON_ONE_CPU and not cell.placement.startswith("best-"):
         return f"a counted guest has one CPU, so it cannot count the placement {cell.placement}"
     if "@{scratch}" in repr(cell) and not has_scratch_disk:
         return "its scratch files need a kernel with CONFIG_BLK_DEV_RAM=y and CONFIG_EXT4_FS=y"
