@@ -23,13 +23,13 @@ ALWAYS_EMPTY = frozenset(map(Path, ("/", "/tmp", "/var/tmp", "/run")))
 _LOADER = re.compile(r"ld-(linux|musl).*")
 _RUN_AGENT = "import bytelab.targets.guest.inside.counting, bytelab.execute.set_up.cold"
 # Asking for help takes a workload through its imports, and does none of its work.
-_RUN_WORKLOADS = """import contextlib, io, runpy, site
+# Python looks for a script's modules beside the real file, and Nix joins packages by links.
+_RUN_WORKLOAD = """import contextlib, io, runpy, site
 sys.dont_write_bytecode = True
 sys.path.insert(0, {folder!a})
-for script in {scripts!a}:
-    sys.argv = [script, "--help"]
-    with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
-        runpy.run_path(script, run_name="__main__")"""
+sys.argv = [{script!a}, "--help"]
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
+    runpy.run_path({script!a}, run_name="__main__")"""
 # The loader has each library's name as it was opened, where /proc/self/maps has lost the links.
 _LIST_LOADED = """
 import ctypes, os
@@ -83,10 +83,13 @@ def files_to_start(programs: Iterable[Path], search_path: str = "") -> set[Path]
 
 @functools.cache
 def _python_workload_files() -> frozenset[Path]:
-    scripts = sorted(map(str, lab.bin_dir().glob("*.py")))
-    code = _RUN_WORKLOADS.format(folder=str(lab.bin_dir()), scripts=scripts)
-    bytecode = lab.bin_dir() / "__pycache__"  # it comes and goes with runs on the host
-    return frozenset(path for path in _loaded_by(code) if path.parent != bytecode)
+    found: set[Path] = set()
+    for script in lab.bin_dir().glob("*.py"):
+        folder = script.resolve().parent
+        loaded = _loaded_by(_RUN_WORKLOAD.format(folder=str(folder), script=str(script)))
+        bytecode = folder / "__pycache__"  # it comes and goes with runs on the host
+        found |= {path for path in loaded if path.parent != bytecode}
+    return frozenset(found)
 
 
 def _loaded_by(code: str) -> set[Path]:
