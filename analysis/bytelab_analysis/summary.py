@@ -35,6 +35,7 @@ from bytelab_analysis.stats import MARGIN, Estimate, Rule, Verdict, unpaired
 from bytelab_analysis.stats.drift import SETTLED_BY
 from bytelab_analysis.stats.stalls import Stalls, find_stalls, pairs_needed
 from bytelab_analysis.target_kinds import BUILD, ENVIRONMENT, TARGET_KINDS
+from bytelab_analysis.throttled import THROTTLED, lost_to_quota
 from bytelab_analysis.units import canonical
 
 # What a candidate is compared with: "baseline", "step" or "control" on its own target, itself in
@@ -201,11 +202,21 @@ def compare(
         note = rule.too_few
     verdict = "inconclusive" if note else rule.verdict(ratio)
     found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
+    if doubt := _throttled(candidate) or _throttled(baseline):
+        return _doubted(found, doubt)
     if not (candidate.footprint or baseline.footprint):
         return found
     if metric is SPEED and not note and any(s.is_watched_command for s in (candidate, baseline)):
         found = _with_stalls(found)
     return _with_doubts(found)
+
+
+def _throttled(side: Result) -> Doubt | None:
+    if not (lost := lost_to_quota(side.samples)):
+        return None
+    how, _, remedy = lost[0].reason.partition("; ")
+    runs = f"{len(lost):,} of {len(side.samples):,} runs of '{side.short_name}'"
+    return Doubt(THROTTLED, f"{runs} went untimed, being {how}", remedy)
 
 
 def _with_stalls(found: Comparison) -> Comparison:

@@ -14,6 +14,7 @@ from bytelab.causes.differences import differences_of
 from bytelab.causes.stage import add_causes
 from bytelab.cliffs.stage import add_cliffs
 from bytelab.execute.executor import stage_programs
+from bytelab.execute.throttling import Throttling
 from bytelab.host.load import TrialWatch, combine
 from bytelab.run.manifest import (
     add_footprints,
@@ -101,9 +102,10 @@ def _carry_out(
         if not plan.counted:
             _warn_if_busy(plan, glance)
         session.executor.pinning.expect(plan, footprints(run))
+        session.executor.throttling.expect(plan)
 
         before = stage_programs(plan, session.executor)
-        _sample(run, targets, follow_up, progress)
+        _sample(run, targets, follow_up, progress, session.executor.throttling)
         after = stage_programs(plan, session.executor)
         replaced = {p.path for name, p in before.items() if after.get(name, p) != p}
         for target in targets:
@@ -150,10 +152,16 @@ class _Recorder(Listener):
         self._watch.note_the_lab()
 
 
-def _sample(run: Run, targets: Sequence[Target], follow_up: FollowUp, progress: Progress) -> None:
+def _sample(
+    run: Run,
+    targets: Sequence[Target],
+    follow_up: FollowUp,
+    progress: Progress,
+    throttling: Throttling,
+) -> None:
     watch = TrialWatch(run.plan)
     named = {target.name: target for target in targets}
-    on_targets = partial(run_batch, named, run.path)
+    on_targets = partial(run_batch, named, run.path, throttling)
     with contextlib.closing(SampleLog(run.path)) as log:
         try:
             if seen := preview(run, named):

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from bytelab_analysis.model import Footprint
 from bytelab_analysis.results.doubts import few
 from bytelab_analysis.summary import Result, Summary
+from bytelab_analysis.throttled import THROTTLED
 from bytelab_analysis.wording.benchmarks import unmatched_benchmarks
+
+_HELD_BACK = "held back by a CPU quota, which adds to wall times but not to the judged metric."
 
 
 def premise_notes(summary: Summary) -> list[str]:
@@ -19,6 +22,8 @@ def premise_notes(summary: Summary) -> list[str]:
             notes = _notes(result.footprint, is_build) if result.is_watched_command else []
             for note in [*notes, *_unchecked(result)]:
                 concerned[note][f"'{name}'"] = None
+        if any(THROTTLED in sample.facts for sample in result.ok):
+            concerned[_HELD_BACK][f"'{result.short_name}'"] = None
     said = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
     return [*unmatched_benchmarks(summary), *said, *_pinning(summary)]
 

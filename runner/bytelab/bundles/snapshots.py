@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bytelab.bundles.foreign import open_run_or_file
 from bytelab.privacy import redact
+from bytelab.restrictions.cgroups import cpus_at_once
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.history.snapshot import Snapshot, take_snapshot
 
@@ -22,7 +23,7 @@ _RUNS_A_WORKER = 8
 
 def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
     """One damaged night does not cost the year its history, and a copy of a run counts once."""
-    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS, 1 + len(paths) // _RUNS_A_WORKER)
+    workers = min(cpus_at_once(), _MOST_WORKERS, 1 + len(paths) // _RUNS_A_WORKER)
     with ProcessPoolExecutor(workers, initializer=_end_with_parent) as pool:
         try:
             read = list(pool.map(_read, paths))

@@ -12,11 +12,6 @@ from bytelab_analysis.causes.model import Work
 from bytelab_analysis.causes.tallies import Tally
 from bytelab_analysis.model import Cell
 
-NO_PTRACE = (
-    "No system calls: counting them needs ptrace, so kernel.yama.ptrace_scope of at most 1, and in "
-    "a container --cap-add SYS_PTRACE."
-)
-
 _LEAST_MS, _MOST_MS = 300, 2000  # of the keeper's CPU time in one run
 _QUICK_S = 0.1  # a run that is shorter is counted twice, to show which counts vary by themselves
 

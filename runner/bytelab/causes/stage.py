@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from bytelab.causes.counting import NO_PTRACE, take_tallies
+from bytelab.causes.counting import take_tallies
 from bytelab.causes.stacks import Key, add_stacks
 from bytelab.execute.processes.failures import NoResult
 from bytelab.perf.record import Job
 from bytelab.privacy import scrub
+from bytelab.restrictions.refusals import of_ptrace
 from bytelab.run.target import SharesHost, Target
 from bytelab_analysis.causes import finding
 from bytelab_analysis.causes.finding import Evidence
@@ -106,7 +107,7 @@ def _add_totals(result: Result, job: Job, evidence: Evidence) -> None:
     try:
         evidence.tallies = take_tallies(*job, finding.unit_of_work(result), _run_s(result))
         if not evidence.tallies[0].calls:
-            evidence.notes.append(NO_PTRACE)
+            evidence.notes.append(f"No system calls, as ptrace is refused ({of_ptrace()}).")
         if CUT_SHORT in result.facts and not finding.timed_splits(result):
             whole = executor.execute(executor.command_launch(cell))
             evidence.whole_runs = [split_of_run(whole.wall_ns, whole.user_ns, whole.system_ns)]

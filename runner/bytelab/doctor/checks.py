@@ -3,24 +3,39 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from bytelab.environments.catalogue import builtin, builtin_specs
 from bytelab.environments.providing import why_missing
-from bytelab.explain.tracing.tracer import can_trace
+from bytelab.execute.counters.access import counter_access
+from bytelab.execute.processes.failures import EXIT_SKIP
+from bytelab.execute.processes.running import why_unwatchable
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
-from bytelab.host.sysfs import format_cpu_list, read, read_fields
+from bytelab.host.sysfs import format_cpu_list, read
 from bytelab.host.tools import PURPOSES, tool_version
 from bytelab.install import lab
 from bytelab.install.flake import under_nix
 from bytelab.perf.access import probe_perf
+from bytelab.restrictions import cgroups, refusals
+from bytelab.targets.guest.machine import counting_machine, why_kvm_is_closed
+from bytelab_analysis.errors import InputError
 
-_PIPE_WANTED = 1 << 20
 _MEMORY_WANTED_MIB = 1024
 _BUSY_LOAD = 0.5
+_WRITE = "pipe-write --bytes 4K {} | pipe-read"
+_COPY = "transport-file --file data --make 4K && transport-file --file data --verify"
+# What to ask of the workloads: a subject, a command, and what is lost if that skips.
+_TRIES = (
+    ("vmsplice", _WRITE.format("--via vmsplice") + " --via splice", "most pipe experiments"),
+    ("pipe size", _WRITE.format("--pipe-size 1M"), "cells with large pipes"),
+    ("huge pages", _WRITE.format("--huge"), "their cells"),
+    ("locked memory", _WRITE.format("--lock --buffer 4M"), "cells that lock or register buffers"),
+    ("io_uring", f"{_COPY} --via io-uring --buffer 4K", "its cells"),
+    ("tracepoints", "fsread-trace --least 1 -- head -c1 /dev/zero", "system-call latencies"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,40 +49,62 @@ def _check(subject: str, fine: object, good: str, bad: str, remedy: str) -> Chec
     return Check(subject, good) if fine else Check(subject, bad, remedy)
 
 
+def _problem(subject: str, message: str, loss: str = "") -> Check:
+    """Makes a check of a command's own skip or refusal, so that the two cannot disagree."""
+    cause, _, remedy = message.partition("; ")
+    return Check(subject, f"{cause}, so {loss}" if loss else cause, remedy or "see the manual")
+
+
 def abilities() -> Iterator[Check]:
-    machine = describe_machine()
-    yield from _programs()
+    yield _cache()
+    yield (workloads := _workloads())
+    yield from _tools()
+    yield from _ptrace()
     yield from _cpus()
-    yield from _pipes_and_memory(machine)
+    yield from _rations()
+    if not workloads.remedy:
+        yield from _tries()
     yield from _perf()
     yield from _environments()
     yield _guests()
 
 
-def _succeeds(*command: str) -> bool:
-    env = os.environ | {"PATH": lab.search_path()}
+def _cache() -> Check:
+    remedy = "set XDG_CACHE_HOME to a folder that you can write to, and run programs from"
+    if not os.access(folder := lab.cache_dir(), os.W_OK):
+        return Check("cache", f"{folder} cannot be written, so nothing can be built", remedy)
+    noexec = os.statvfs(folder).f_flag & os.ST_NOEXEC
+    bad = f"{folder} is mounted noexec, so what is built there cannot run"
+    return _check("cache", not noexec, "writable", bad, remedy)
+
+
+def _workloads() -> Check:
     try:
-        return not subprocess.run(command, env=env, capture_output=True, timeout=30).returncode
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+        built = (lab.bin_dir() / "pipe-write").exists()
+    except InputError as error:
+        return _problem("workloads", str(error))
+    return _check("workloads", built, "built", "not built", "run `make setup`")
 
 
-def _programs() -> Iterator[Check]:
-    built = (lab.bin_dir() / "pipe-write").exists()
-    yield _check("workloads", built, "built", "not built", "run `make setup`")
+def _tools() -> Iterator[Check]:
     for name, purpose in PURPOSES.items():
         version = tool_version(name)
         remedy = "run `make setup` or `nix develop`, or install it"
         found = "installed" if version == "unknown" else str(version)
         yield _check(name, version, found, f"missing; it is needed for {purpose}", remedy)
-    if (lab.bin_dir() / "explain-watch").exists():
-        yield _check(
-            "ptrace",
-            can_trace(),
-            "allowed",
-            "refused, so `explain` cannot run, and `measure` and `gate` cannot see what ran",
-            "set kernel.yama.ptrace_scope to 1 or less; a container needs --cap-add SYS_PTRACE",
-        )
+
+
+def _ptrace() -> Iterator[Check]:
+    try:
+        why = why_unwatchable()
+    except InputError as error:
+        yield _problem("keeper", str(error))
+        return
+    loss = "`explain` cannot run, and `measure` and `gate` see less of what ran"
+    if why == refusals.PTRACE_REFUSED:
+        yield _problem("ptrace", f"refused, as {refusals.of_ptrace()}", loss)
+    else:
+        yield _check("ptrace", not why, "allowed", f"{why}, so {loss}", "use Linux 5.3 or later")
 
 
 def _cpus() -> Iterator[Check]:
@@ -89,40 +126,40 @@ def _cpus() -> Iterator[Check]:
     yield _check("placements", not lacking, "all", f"no {', '.join(lacking)}", remedy)
 
 
-def _pipes_and_memory(machine: dict[str, Any]) -> Iterator[Check]:
-    if (lab.bin_dir() / "pipe-write").exists():
-        pipeline = "pipe-write --via vmsplice --bytes 4K | pipe-read --via splice"
-        yield _check(
-            "vmsplice",
-            _succeeds("sh", "-c", pipeline),
-            "allowed",
-            "refused, so most pipe experiments are skipped",
-            "allow vmsplice and splice in the seccomp or container profile",
+def _rations() -> Iterator[Check]:
+    quotas, cpus = cgroups.quotas(), len(os.sched_getaffinity(0))
+    quota = cgroups.describe_quota() if quotas else "none"
+    if quotas and quotas[0].cpus < cpus:
+        most, period = (f"{us / 1000:g} ms" for us in (quotas[0].allowed_us, quotas[0].period_us))
+        state = (
+            f"{quota}: a trial that needs over {most} of CPU time in {period} is skipped"
         )
-    limit = machine["pipe_max_size"] or 0
-    yield _check(
-        "pipe size",
-        limit >= _PIPE_WANTED,
-        f"up to {limit >> 10} KiB",
-        f"only up to {limit >> 10} KiB; larger cells are skipped",
-        f"sudo sysctl fs.pipe-max-size={_PIPE_WANTED}",
-    )
-    thp = machine["thp"]["enabled"]
-    yield _check(
-        "huge pages",
-        thp in ("always", "madvise") and read_fields("/proc/self/status").get("THP_enabled") != "0",
-        f"transparent, {thp}",
-        "off; their cells are skipped, and FizzBuzz is slower",
-        "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
-    )
-    available = int(read_fields("/proc/meminfo").get("MemAvailable", "0").split()[0]) >> 10
+        yield Check("CPU quota", state, cgroups.quota_remedy())
+    else:
+        yield Check("CPU quota", quota)
+    available = cgroups.available_memory() >> 20
     yield _check(
         "memory",
         available >= _MEMORY_WANTED_MIB,
         f"{available:,} MiB available",
         f"only {available:,} MiB available; the largest cells are skipped",
-        f"free {_MEMORY_WANTED_MIB:,} MiB",
+        cgroups.memory_remedy(),
     )
+
+
+def _tries() -> Iterator[Check]:
+    env = os.environ | {"PATH": lab.search_path()}
+    with tempfile.TemporaryDirectory(prefix="bytelab-") as folder:
+        for subject, pipeline, loss in _TRIES:
+            command = ["bash", "-o", "pipefail", "-c", pipeline]
+            done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
+            said = [line for line in done.stderr.splitlines() if not line.startswith("{")]
+            message = "".join(said[:1]).partition(": ")[2]
+            if done.returncode == EXIT_SKIP:
+                yield _problem(subject, message, f"{loss} are skipped")
+            else:
+                remedy = f"see why `{pipeline}` fails"
+                yield _check(subject, not done.returncode, "available", message, remedy)
 
 
 def _perf() -> Iterator[Check]:
@@ -130,22 +167,9 @@ def _perf() -> Iterator[Check]:
     yield _check(
         "profiles", access.kernel_frames, "with kernel frames", access.reason, access.remedy
     )
-    if not access.recording:
-        return
-    yield _check(
-        "counters",
-        access.hardware_counters,
-        "hardware",
-        "software only: no instruction or cache counts",
-        "use bare metal, or a VM that passes the PMU through",
-    )
-    yield _check(
-        "tracepoints",
-        access.tracepoints,
-        "readable",
-        "out of reach: no system-call latencies",
-        "run as root, or make /sys/kernel/tracing readable and set kernel.perf_event_paranoid=-1",
-    )
+    counters = counter_access()
+    found = f"{' and '.join(counters.names)}, {counters.scope}" if counters.names else ""
+    yield Check("counters", "; ".join(filter(None, [found, counters.reason])), counters.remedy)
 
 
 def _environments() -> Iterator[Check]:
@@ -157,15 +181,15 @@ def _environments() -> Iterator[Check]:
 
 
 def _guests() -> Check:
-    if not shutil.which(f"qemu-system-{os.uname().machine}", path=lab.tool_path()):
+    try:
+        counting_machine()
+    except InputError as error:
+        return _problem("microVMs", str(error))
+    if not shutil.which("qemu-system-x86_64", path=lab.tool_path()):
         return Check("microVMs", "no QEMU, so --kernel cannot run", "see docs/kernels.md")
-    return _check(
-        "microVMs",
-        os.access("/dev/kvm", os.R_OK | os.W_OK),
-        "/dev/kvm opens; a trial boot will tell whether it works",
-        "emulated only, so timings get no verdict",
-        "enable virtualisation and join the kvm group",
-    )
+    if closed := why_kvm_is_closed():
+        return _problem("microVMs", closed, "guests are emulated or counted, and not timed")
+    return Check("microVMs", "/dev/kvm opens; a trial boot will tell whether it works")
 
 
 def noise_sources() -> Iterator[Check]:

@@ -23,6 +23,7 @@ from bytelab.execute.set_up.preparations import Preparations
 from bytelab.execute.set_up.staging import Staging
 from bytelab.execute.set_up.warm_up import skipped_work, warm_up
 from bytelab.execute.spawner import Spawner
+from bytelab.execute.throttling import Held, Throttling
 from bytelab.execute.timing.added_shell import ShellMemory
 from bytelab.execute.timing.cutoff import Cutoff
 from bytelab.execute.timing.records import Record
@@ -70,6 +71,7 @@ class Executor(Spawner):
         neighbours = beside.watcher.neighbours if beside else Neighbours()
         self.watcher: Watcher = Watcher(self.staging, self.cutoff, neighbours)
         self.pinning: Pinning = beside.pinning if beside else Pinning()
+        self.throttling: Throttling = beside.throttling if beside else Throttling()
         self._shell_memory = ShellMemory(self.execute)
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
@@ -81,17 +83,18 @@ class Executor(Spawner):
         """Runs a trial from start to end, and again if the lab was suspended meanwhile."""
         survey([(self.watcher, cell)])
         for _ in range(MAX_TRIES):
-            began, suspensions = time.monotonic_ns(), suspension.count()
+            began, suspensions, held = time.monotonic_ns(), suspension.count(), Held()
             result: list[Record] | NoResult
             try:
-                result = self._measure(cell, trial)
+                result = self._measure(cell, trial, held)
             except NoResult as problem:
                 result = problem
             if suspension.count() == suspensions:
                 break
         else:
             result = NoResult("failed", f"it was suspended in each of {MAX_TRIES} tries")
-        return self.samples(cell, trial, result, time.monotonic_ns() - began)
+        samples = self.samples(cell, trial, result, time.monotonic_ns() - began)
+        return self.throttling.judged(samples, held)
 
     def close(self) -> None:
         """Runs the cells' clean-ups, and ends what their preparations started."""
@@ -181,7 +184,7 @@ class Executor(Spawner):
             for _ in range(runs if sighting.succeeded or sighting.command.hindered else 0):
                 self.execute(launch)
 
-    def _measure(self, cell: Cell, trial: Trial) -> list[Record]:
+    def _measure(self, cell: Cell, trial: Trial, held: Held) -> list[Record]:
         launch, facts = self.stage(cell, trial)
         key, piped = (cell.experiment, cell.name), None
         limit_ns = self.cutoff.limit_ns(cell)
@@ -190,7 +193,9 @@ class Executor(Spawner):
             sighting = self.watcher.sighting(cell)
             if not limit_ns and key not in self.cutoff.hung:
                 piped = warm_up(cell, launch, self.execute, sighting.outcome if sighting else None)
-        outcome = self.run_to_end(replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch)
+        limited = replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch
+        with launch.setting(), self.throttling.timing(cell.experiment, held):
+            outcome = self.run_to_end(replace(limited, setting=contextlib.nullcontext))
         if limit_ns and outcome.timed_out and key not in self.cutoff.hung:
             facts = facts | {CUT_SHORT: self.cutoff.whole_ns[key]}
             return [Record(bytes=self.timing(cell).bytes, ns=limit_ns, facts=facts)]

@@ -16,6 +16,7 @@ from bytelab.execute.processes.user_space import UserSpace
 from bytelab.execute.timing.records import parse_records, reported_facts
 from bytelab.execute.timing.timers import Timing
 from bytelab.host.placement import Placer
+from bytelab.restrictions import refusals
 from bytelab_analysis.model import Cell, Params
 from bytelab_analysis.modes import Mode
 
@@ -56,9 +57,7 @@ class Spawner:
     def start(self, launch: Launch) -> Running:
         """The caller enters `launch.setting` first, and closes the pipeline afterwards."""
         try:
-            if launch.watched and (
-                why := "it is counted" if self.mode.counted else why_unwatchable()
-            ):
+            if launch.watched and (why := "it is counted" if self.mode.counted else _hindrance()):
                 running = Running(replace(launch, watched=False), self.guard)
                 running.outcome.trace = unseen(why)
                 return running
@@ -106,3 +105,9 @@ class Spawner:
                 running.discard_output()
             stack.pop_all()
         return running, reported_facts([record for record in records if not record.ns])
+
+
+def _hindrance() -> str:
+    """Says why no run can be watched here, with the remedy where that is a refusal of ptrace."""
+    why = why_unwatchable()
+    return f"{why} ({refusals.of_ptrace()})" if why == refusals.PTRACE_REFUSED else why

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bytelab.kernels.build_log import first_error, progress
 from bytelab.kernels.kconfig import format_options, parse_options
+from bytelab.restrictions.cgroups import cpus_at_once
 
 _IMAGE = "arch/x86/boot/bzImage"
 _REDRAW_S = 0.5
@@ -62,7 +63,7 @@ class Kbuild:
 
     def compile(self) -> dict[str, bytes]:
         """Returns the image and its configuration, by their names in the store."""
-        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        jobs = f"-j{cpus_at_once()}"
         self._make(jobs, "--output-sync=target", *self._without_paths(), "bzImage")
         paths = {"bzImage": _IMAGE, "config": ".config"}
         return {name: (self.objects / path).read_bytes() for name, path in paths.items()}

@@ -13,14 +13,15 @@ from functools import cache
 from pathlib import Path
 
 from bytelab.perf.attach import attached
+from bytelab.restrictions import refusals
 from bytelab_analysis.perf.layout import KERNEL_MARK, Count
 from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.stat import parse_stat
 from bytelab_analysis.perf.tool import PLAIN_ENV, PerfError, script_lines
 
 INSTALL = "install perf (linux-perf on Debian, linux-tools-$(uname -r) on Ubuntu)"
-ALLOW = "run as root, or `sudo sysctl kernel.perf_event_paranoid=1 kernel.kptr_restrict=0`"
-_ALLOW_IN_CONTAINER = "a container needs --cap-add PERFMON"
+ALLOW = refusals.ALLOW_PERF
+_LOCK_MORE = "run `sudo prlimit --pid $$ --memlock=unlimited`"
 
 _BASIC_EVENTS = ("cycles", "instructions")
 _CACHE_EVENTS = ("L1-dcache-loads", "L1-dcache-load-misses", "L1-dcache-prefetches")
@@ -33,7 +34,6 @@ class PerfAccess:
     recording: bool = False
     kernel_frames: bool = False  # with their names
     hardware_counters: bool = False
-    tracepoints: bool = False
     reason: str = ""  # why there is no recording, or no kernel frames; else empty
     remedy: str = ""
 
@@ -46,22 +46,27 @@ def probe_perf(search_path: str | None = None) -> PerfAccess:
     try:
         kernel_frames = _records_kernel_frames(perf)
     except PerfError as error:
-        return PerfAccess(perf, reason=f"perf cannot record: {error}", remedy=remedy_for(error))
+        cause, remedy = diagnosed(error)
+        return PerfAccess(perf, reason=f"perf cannot record: {cause}", remedy=remedy)
+    cause, remedy = refusals.of_kernel_frames()
     return PerfAccess(
         perf,
         recording=True,
         kernel_frames=kernel_frames,
         hardware_counters=bool(hardware_events(perf)),
-        tracepoints=tracing_command(perf) is not None,
-        reason="" if kernel_frames else "user space only: perf may not see into the kernel",
-        remedy="" if kernel_frames else ALLOW,
+        reason="" if kernel_frames else f"user space only: {cause}",
+        remedy="" if kernel_frames else remedy,
     )
 
 
-def remedy_for(error: PerfError) -> str:
-    if _REFUSED.search(str(error)):
-        return f"{ALLOW}; {_ALLOW_IN_CONTAINER}"
-    return INSTALL if "not found" in str(error) else "see whether `perf record true` works"
+def diagnosed(error: PerfError) -> refusals.Refusal:
+    """perf words every refusal alike, whatever its cause."""
+    if "mapping pages" in (said := str(error)):
+        return refusals.Refusal("its buffers exceed `ulimit -l`", _LOCK_MORE)
+    if _REFUSED.search(said):
+        return refusals.of_perf()
+    remedy = INSTALL if "not found" in said else "see whether `perf record true` works"
+    return refusals.Refusal(said, remedy)
 
 
 def usual_sampling(perf: str, frequency: int) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bytelab.execute.executor import Executor
 from bytelab.execute.processes.failures import NoResult
-from bytelab.perf.access import ALLOW, INSTALL, remedy_for
+from bytelab.perf.access import ALLOW, INSTALL, diagnosed
 from bytelab.perf.record import Job, Recorded, record_cells
 from bytelab.perf.sampler import Sampler
 from bytelab.perf.stat import count_cell
@@ -92,5 +92,5 @@ def _find_perf(executor: Executor) -> str:
 
 def reason_for(executor: Executor, problem: Exception) -> str:
     if isinstance(problem, PerfError):
-        return executor.scrub(f"perf failed: {problem}; {remedy_for(problem)}")
+        return executor.scrub(f"perf failed: {diagnosed(problem)}")
     return executor.scrub(str(problem))

@@ -11,6 +11,7 @@ from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.revisions.gate import CellOutcome, Outcome, with_gain
 from bytelab_analysis.summary import Comparison, Result, Summary, paired_ratios
+from bytelab_analysis.throttled import THROTTLED, lost_to_quota
 from bytelab_analysis.wording.figures import format_result, how_far
 from bytelab_analysis.wording.floors import why_no_ratio
 
@@ -54,6 +55,8 @@ def judge(summary: Summary) -> list[CellOutcome]:
             cell = replace(cell, reason=unreported, unsafe=lost)
         fails_on_head = head in sides and sides[head].status in ("failed", "timeout")
         reason = cell.reason if cell.doubts else reasons or cell.reason
+        if not comparison and any(lost_to_quota(result.samples) for result in results):
+            cell = replace(cell, outcome="doubted", doubts=[THROTTLED], unsafe=True)
         outcomes.append(replace(cell, reason=reason, unsafe=cell.unsafe or fails_on_head))
     return outcomes
 

@@ -13,6 +13,7 @@ from bytelab.install import lab
 from bytelab.install.caller import caller_environment
 from bytelab.install.fingerprint import source_fingerprint
 from bytelab.privacy import redact, tokens
+from bytelab.restrictions.cgroups import describe_limits
 from bytelab.run.needs import tools_of
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.files.digests import file_sha256
@@ -47,7 +48,7 @@ def build_manifest(plan: Plan, executor: Executor) -> Manifest:
             "lock_sha256": file_sha256(lock) if lock.is_file() else None,
             "fingerprint": source_fingerprint(),
         },
-        "machine": describe_machine(),
+        "machine": describe_machine() | describe_limits(),
         "exported": exported_now(),
         "cpus": executor.placer.pool[:16],
         "tools": {name: tool_version(name) for name in tools_of(plan)}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
 from bytelab.execute.executor import Executor
+from bytelab.execute.throttling import Throttling
 from bytelab.execute.turns.batches import run_side_by_side
 from bytelab.run.layout_sets import over_layouts
 from bytelab_analysis.model import Cell, Sample, Trial
@@ -61,8 +62,12 @@ class Counts(Protocol):
     def follow(self, listener: CountListener) -> None: ...
 
 
-def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
+def run_batch(
+    targets: Mapping[str, Target], run: Path, throttling: Throttling, batch: Batch
+) -> Iterator[list[Sample]]:
     """Runs a batch on its target. Only targets that share a machine are ever in one batch."""
+    if not isinstance(first := targets[batch[0][1].target], SharesHost):
+        return throttling.of_guest(first.run(batch, run))
     movable = [target for target in targets.values() if isinstance(target, HasLayouts)]
     if not (movable and (layouts := movable[0].layouts_of(batch[0][1].round))):
         return _run_once(targets, run, batch)
@@ -77,7 +82,7 @@ def run_batch(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterato
 
 def _run_once(targets: Mapping[str, Target], run: Path, batch: Batch) -> Iterator[list[Sample]]:
     first, *others = dict.fromkeys(targets[trial.target] for _, trial in batch)
-    if not (others and isinstance(first, SharesHost)):
+    if not others:
         return first.run(batch, run)
     placed = [(cast(SharesHost, targets[trial.target]), cell, trial) for cell, trial in batch]
     return run_side_by_side([(on.executor, on.as_run(cell), trial) for on, cell, trial in placed])

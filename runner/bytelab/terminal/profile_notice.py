@@ -17,6 +17,6 @@ def profile_notice(run: Run) -> str:
     if not any(profile.user_only for profile in profiles.all):
         return ""
     return (
-        "The flamegraphs show user space only. Root would add the kernel's stacks, where most of a "
-        f"pipe's or a read's time goes, and counts of context switches: {ALLOW}."
+        "The flamegraphs show user space only. For the kernel's stacks, where most of a "
+        f"pipe's or a read's time goes, and counts of context switches, {ALLOW}."
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bytelab_analysis.decisions.regressions import NOT_JUDGED, can_be_judged, exit_status, standing
 from bytelab_analysis.files.text import printable
 from bytelab_analysis.summary import Comparison, Result
+from bytelab_analysis.throttled import lost_to_quota
 from bytelab_analysis.wording.environments import unaffected_lines
 from bytelab_analysis.wording.figures import how_far, result_label
 from bytelab_analysis.wording.ratios import (
@@ -25,9 +26,10 @@ def print_regressions(comparisons: Sequence[Comparison], results: Sequence[Resul
     """Names what did not pass, on stderr. Returns the exit status.
 
     The lab's own cells are skipped wherever a machine lacks something, but a user's among `results`
-    were all meant to be judged.
+    were all meant to be judged, and so were those that a CPU quota held back.
     """
-    skipped = [r for r in results if r.status == "skipped" and r.planned and r.planned.is_users]
+    skipped = [r for r in results if r.status == "skipped"]
+    skipped = [r for r in skipped if (r.planned and r.planned.is_users) or lost_to_quota(r.samples)]
     # An environment in which nothing ran was asked for by name, so it is named once.
     ran = {r.environment.name for r in results if r.environment and r.status != "skipped"}
     asked = dict.fromkeys(r.environment.name for r in results if r.environment)

@@ -187,7 +187,7 @@ def test_without_ptrace_measure_is_cautious_and_says_what_it_could_not_check(
 ):
     options = ["-r2", "-L", "n", "1,2", "--setup", "echo {n} >in", "grep -x {n} in"]
     done = bytelab("measure", *options, prefix=without_ptrace(tmp_path, kills))
-    assert done.stdout.count("as ptrace is refused. So the lab could not check") == 1
+    assert done.stdout.count("as ptrace is refused (a seccomp filter is in force; allow") == 1
 
 
 KINDS = "look read list write append update new exec via map search operand bind connect outside"

@@ -16,6 +16,7 @@ from bytelab.install import lab
 from bytelab.perf import hottest
 from bytelab.perf.access import probe_perf
 from bytelab.perf.profiler import profile_cells
+from bytelab.restrictions.refusals import of_perf
 from bytelab_analysis.model import Cell, Plan
 from bytelab_analysis.perf.script import Frame
 from bytelab_analysis.profiles import Profiles
@@ -164,8 +165,8 @@ def test_a_refusal_is_reported_with_its_remedy(profiled, only_taskset):
     profiles = profiled(["/bin/true"], timer="wall", counters=True, search_path=str(only_taskset))
     for reason in (profiles.why_no_stacks("e", "c"), profiles.why_no_counters("e", "c")):
         assert "is limited" in reason
-        assert "perf_event_paranoid" in reason
-    assert "perf_event_paranoid" in probe_perf(str(only_taskset)).remedy
+        assert str(of_perf()) in reason
+    assert probe_perf(str(only_taskset)).remedy == of_perf().remedy
 
 
 def test_a_user_without_privileges_gets_user_space_stacks_and_is_told(access, bytelab, tmp_path):
@@ -181,7 +182,7 @@ def test_a_user_without_privileges_gets_user_space_stacks_and_is_told(access, by
     assert list(tmp_path.glob("run/report/flamegraphs/*.svg"))
     if profile.user_only:  # otherwise only the kernel's symbols are hidden
         assert any("user space only" in warning for warning in profile.warnings)
-        assert "Root would add the kernel's stacks" in said
+        assert "For the kernel's stacks" in said
         assert profiles.counters("e", "default").value("context-switches") is None
 
 
