@@ -1,6 +1,7 @@
 """Builds the lab's programs in the user's cache, with the Makefile, where no build is at hand."""
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
@@ -155,6 +156,8 @@ def _preparing(
         )
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+            raise OSError(errno.EACCES, "it is mounted noexec")
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (copied := folder / "copied").exists():
@@ -166,7 +169,7 @@ def _preparing(
     except OSError as error:
         raise InputError(
             f"cannot build {what} in {folder}: {error.strerror}; "
-            "set XDG_CACHE_HOME to a folder that you can write to"
+            "set XDG_CACHE_HOME to a folder that you can write to, and run programs from"
         ) from error
 
 
