@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bytelab.execute.counters.access import counter_access
 from bytelab.install import lab
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -38,6 +39,13 @@ def pytest_configure():
 def _own_machine_lock(tmp_path_factory):
     """Tests time nothing, so they need not wait for each other or for a real run."""
     os.environ["BYTELAB_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _same_with_or_without_a_pmu():
+    """A PMU adds columns, facts and twin runs. The tests of counters bring a stand-in for one."""
+    if counter_access().events:
+        os.environ["BYTELAB_COUNTERS"] = "off"
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,8 @@ OPERATIONS_DONE = "operations"  # the fact of a score whose harness says how man
 SCORE = "score"  # the figure itself, where it is neither a time nor a rate
 ALLOCATIONS, ALLOCATED_BYTES = "allocs_per_op", "alloc_bytes_per_op"
 BYTES_PER_SECOND = "bytes_per_second"  # printed beside a time
+# The fact of a sample that has `instructions` or `cycles` from a PMU: what those counts cover.
+COUNTER_SCOPE = "counters"
 SCORED_TIMEOUT_S = 1800  # a suite of benchmarks often runs for minutes
 
 Value = bool | int | float | str
@@ -59,6 +61,11 @@ def cell_name(params: Mapping[str, Value]) -> str:
     """`vmsplice-read,buffer=64K`: the parameter called `name` goes without its key."""
     parts = [spell(v) if k == "name" else f"{k}={spell(v)}" for k, v in params.items()]
     return ",".join(parts) or "default"
+
+
+def why_missing_fact(counter: str) -> str:
+    """Names the fact that says why a sample lacks a hardware counter's figure."""
+    return f"no_{counter}"
 
 
 def digest(*parts: object) -> str:

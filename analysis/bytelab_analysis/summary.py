@@ -16,11 +16,14 @@ from bytelab_analysis.model import (
 )
 from bytelab_analysis.modes import KVM
 from bytelab_analysis.results import counted
+from bytelab_analysis.results.counters import counter_doubt
 from bytelab_analysis.results.doubts import NOT_EXERCISED, Doubt, find_doubts
 from bytelab_analysis.results.metrics import (
     ALL_INSTRUCTIONS,
     BULK_BYTES,
+    HARDWARE_COUNTS,
     HIDDEN_COUNTS,
+    INSTRUCTIONS,
     KERNEL_INSTRUCTIONS,
     METRICS,
     SPEED,
@@ -96,7 +99,11 @@ class Comparison:
         """Those that judge it, if it was counted. An environment changes user space's as well."""
         has_environment = self.candidate.environment or self.baseline.environment
         may_differ = self.across_environments or (self.kind == "run" and has_environment)
-        return ALL_INSTRUCTIONS if may_differ else KERNEL_INSTRUCTIONS
+        return (
+            ALL_INSTRUCTIONS
+            if may_differ or self.metric is ALL_INSTRUCTIONS
+            else KERNEL_INSTRUCTIONS
+        )
 
     def by(self, metric: Metric) -> "Comparison | None":
         """The same two results, compared in another metric."""
@@ -149,7 +156,7 @@ def why_no_verdict(candidate: Result, baseline: Result, metric: Metric) -> str:
         return "emulated: timings get no verdict"
     if candidate.accel != baseline.accel:
         return "one side ran in a guest and the other did not"
-    if metric.counted and any(side.facts.get("spins") for side in sides):
+    if (metric.counted or metric.hardware) and any(side.facts.get("spins") for side in sides):
         return "a cell that spins counts its waiting too, so it gets no verdict"
     if metric.floor and not (metric.counted or metric.exact):
         medians = [statistics.median(side.values(metric).values()) for side in sides]
@@ -203,6 +210,8 @@ def compare(
     verdict = "inconclusive" if note else rule.verdict(ratio)
     found = Comparison(kind, candidate, baseline, ratio, verdict, note, metric, rule)
     if doubt := _throttled(candidate) or _throttled(baseline):
+        return _doubted(found, doubt)
+    if doubt := counter_doubt(candidate, baseline, metric, ratio.n):
         return _doubted(found, doubt)
     if not (candidate.footprint or baseline.footprint):
         return found
@@ -324,7 +333,8 @@ class Summary:
 
     def _named_metric(self, result: Result) -> Metric:
         experiment = self.experiments.get(result.experiment)
-        return METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
+        metric = METRICS[self.run.plan.metric or (experiment.metric if experiment else "time")]
+        return ALL_INSTRUCTIONS if metric is INSTRUCTIONS and result.mode.counted else metric
 
     def metric(self, result: Result) -> Metric:
         """The metric that a result's table shows. Only `weighed` judges it by another."""
@@ -337,6 +347,7 @@ class Summary:
         """The metrics that an experiment's table shows beside the one that it is judged by."""
         results = [result for result in self.select(experiment.name) if result.ok]
         names = [experiment.metric, *experiment.also, *(n for n, m in METRICS.items() if m.counted)]
+        names += [count.name for count in HARDWARE_COUNTS]
         return [
             metric
             for metric in (METRICS[name] for name in dict.fromkeys(names))

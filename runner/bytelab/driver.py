@@ -13,6 +13,7 @@ from pathlib import Path
 from bytelab.causes.differences import differences_of
 from bytelab.causes.stage import add_causes
 from bytelab.cliffs.stage import add_cliffs
+from bytelab.execute.counters.required import require_counters_of
 from bytelab.execute.executor import stage_programs
 from bytelab.execute.throttling import Throttling
 from bytelab.host.load import TrialWatch, combine
@@ -62,6 +63,7 @@ def start_run(
     """`attach` adds files of the caller's to the new run directory, before anything is measured."""
     require_unused(path)
     add_target_kinds(plan)
+    require_counters_of(plan)
     provide_for(plan)
     with open_session(plan.cpus) as session:
         targets = make_targets(plan, session)

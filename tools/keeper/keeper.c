@@ -15,12 +15,15 @@
  *     tallied                               no call is missing from those counts
  *     serial                                a watched run had work for one CPU at a time
  *     stops COUNT                           those of its sleeps that being watched caused
+ *     preemptions COUNT                     involuntary context switches
+ *     counter VALUE ENABLED RUNNING ERRNO   of one hardware event (counters.h)
  *     done BEGAN USER_NS SYSTEM_NS PEAK_BYTES SLEEPS FAULTS
  *
  * An untimed run can be watched or tallied as well (watch.h).
  *
  * Times are on CLOCK_MONOTONIC. The lab builds it alone if need be, so it uses nothing in common/.
  */
+#include "counters.h"
 #include "order.h"
 #include "watch.h"
 
@@ -92,6 +95,10 @@ static void become(const struct stage *stage, struct child *child, pid_t group, 
         dup2(stage->standard[fd], fd);
     for (char **fd = stage->shared; *fd; fd++)
         fcntl(atoi(*fd), F_SETFD, 0);
+    char **spare = stage->environment;
+    while (*spare)
+        spare++;
+    *spare = counters_share();
     if (place(stage->cpus)) {
         if (is_traced()) { /* the cue closes once the keeper has attached */
             close(cue[1]);
@@ -111,13 +118,38 @@ static bool can_filter(void)
     return !order.lasting && !order.tallied;
 }
 
+/* A last stage that is not to be counted is forked before the counters exist, and waits on this. */
+static int uncounted_cue[2];
+
+static pid_t fork_uncounted(void)
+{
+    int last = order.count - 1;
+    if (!counters_leave_out(last))
+        return 0;
+    if (pipe2(uncounted_cue, O_CLOEXEC))
+        exit(1);
+    pid_t pid = fork();
+    if (pid)
+        return pid;
+    close(uncounted_cue[1]);
+    if (read(uncounted_cue[0], &(char){0}, 1) == 1)
+        become(&order.stages[last], &children[last], children[0].pid, uncounted_cue);
+    _exit(127);
+}
+
 static void start_stages(void)
 {
+    pid_t uncounted = fork_uncounted();
+    counters_open();
     for (int i = 0; i < order.count; i++) {
         int cue[2];
         if (is_traced() && pipe2(cue, O_CLOEXEC))
             exit(1);
-        pid_t group = children[0].pid * (i > 0), pid = fork();
+        pid_t group = children[0].pid * (i > 0), pid;
+        if (uncounted && i == order.count - 1)
+            pid = write(uncounted_cue[1], "", 1) == 1 ? uncounted : -1;
+        else
+            pid = fork();
         if (!pid)
             become(&order.stages[i], &children[i], group, cue);
         if (pid < 0) {
@@ -291,6 +323,8 @@ static void report(void)
     getrusage(RUSAGE_CHILDREN, &usage);
     if (usage.ru_maxrss > peak_kib) /* an orphan's */
         peak_kib = usage.ru_maxrss;
+    printf("preemptions %ld\n", usage.ru_nivcsw);
+    counters_report();
     printf("done %lld %lld %lld %lld %ld %ld\n", began, nanoseconds(usage.ru_utime),
            nanoseconds(usage.ru_stime), peak_kib * 1024, usage.ru_nvcsw,
            usage.ru_minflt + usage.ru_majflt);

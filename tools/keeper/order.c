@@ -28,7 +28,7 @@ static int read_number(void)
 static char **read_list(void)
 {
     int count = read_number();
-    char **list = allocate(count + 1, sizeof(*list));
+    char **list = allocate(count + 2, sizeof(*list));
     for (int i = 0; i < count; i++)
         list[i] = read_text();
     return list;

@@ -12,10 +12,10 @@
 #include <stdbool.h>
 
 struct stage {
-    int standard[3]; /* its stdin, stdout and stderr */
-    char **cpus;     /* it starts on the first */
-    char **shared;   /* further descriptors that it inherits */
-    char **environment;
+    int standard[3];    /* its stdin, stdout and stderr */
+    char **cpus;        /* it starts on the first */
+    char **shared;      /* further descriptors that it inherits */
+    char **environment; /* with room for one more variable */
     char **arguments;
 };
 

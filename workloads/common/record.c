@@ -87,6 +87,11 @@ void record_emit(const struct record *record)
         fprintf(out, "\"ops\":%" PRIu64 ",", record->ops);
     if (record->start_ns)
         fprintf(out, "\"start_ns\":%" PRIu64 ",", record->start_ns);
+    if (record->ns) {
+        struct counts counts = record->counts;
+        counters_take(&counts);
+        counters_print(&counts, out);
+    }
     if (record->metrics[0])
         fprintf(out, "\"metrics\":{%s},", record->metrics);
     fprintf(out, "\"facts\":{%s}}\n", record->facts);

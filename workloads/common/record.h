@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "counters.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,6 +18,7 @@ struct record {
     char point[256];
     char facts[768];
     char metrics[256];
+    struct counts counts;
 };
 
 /* The coordinates of one record within a sweep. They become part of its cell's name. */

@@ -1,6 +1,7 @@
 #include "timed.h"
 
 #include "clock.h"
+#include "counters.h"
 #include "fail.h"
 #include "marks.h"
 
@@ -11,6 +12,7 @@
 
 static int commands = -1, acks = -1;
 static bool looked, marks;
+static uint64_t began;
 
 /* `paths` is "COMMANDS,ACKS". */
 static void open_control(const char *paths)
@@ -52,9 +54,10 @@ uint64_t timed_begin(void)
     if (!looked)
         read_environment();
     tell_perf("enable\n");
+    counters_begin();
     if (marks)
         MARK(MARK_BEGIN);
-    return now_ns();
+    return began = now_ns();
 }
 
 uint64_t timed_end(void)
@@ -62,6 +65,7 @@ uint64_t timed_end(void)
     uint64_t now = now_ns();
     if (marks)
         MARK(MARK_END);
+    counters_end(now - began);
     tell_perf("disable\n");
     return now;
 }

@@ -1,8 +1,8 @@
 /*
  * Brackets the part of a workload that is measured, so that set-up is not counted. In the perf pass
  * this switches the counters of `perf stat` on and off, through the pipes that
- * $BYTELAB_PERF_CONTROL names. In a counted guest it switches the instruction counter. Otherwise
- * both only read the clock.
+ * $BYTELAB_PERF_CONTROL names. In a counted guest it switches the instruction counter. In a
+ * trial they read the clock, and the hardware counters if the lab gave it any (counters.h).
  *
  * A record may have several brackets, which together cover what its `ns` covers. It is emitted
  * before the next record's first bracket.

@@ -1,8 +1,11 @@
 """What the Python workloads share: sizes, the byte pattern, records and turns."""
 
+import contextlib
 import json
 import os
 import re
+import struct
+import time
 from collections.abc import Iterator
 
 PATTERN_PERIOD = 251
@@ -27,6 +30,22 @@ def emit(fd: int | None, **record: object) -> None:
     if fd is None:
         fd = int(os.environ.get("BYTELAB_REPORT_FD", 2))
     os.write(fd, json.dumps(record).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def counted() -> Iterator[dict[str, list[int]]]:
+    """Reads the hardware counters around a timed part (counters.h). Give `emit` what it yields."""
+    fds = [int(fd) for fd in os.environ.get("BYTELAB_COUNTER_FDS", "").split()]
+
+    def read() -> list[int]:
+        return [word for fd in fds for word in struct.unpack("3Q", os.read(fd, 24))]
+
+    members: dict[str, list[int]] = {}
+    before, began = read(), time.perf_counter_ns()
+    yield members
+    ns, after = time.perf_counter_ns() - began, read()
+    if fds:
+        members["counters"] = [1, ns, *(after[at] - word for at, word in enumerate(before))]
 
 
 def turns(time_ms: int) -> Iterator[tuple[int, int]]:

@@ -107,6 +107,7 @@ static void time_pass(struct tally *tally)
     uint64_t faults_before = faults_so_far(), start = timed_begin();
     pass(mapping + tally->offset);
     tally->record.ns += timed_end() - start;
+    counters_take(&tally->record.counts);
     tally->faults += faults_so_far() - faults_before;
     if (!tally->record.ops++)
         tally->record.start_ns = start;

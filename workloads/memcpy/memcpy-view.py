@@ -33,20 +33,21 @@ class Buffers:
         self.src[:] = self.expected = workload.pattern(size)
 
 
-def measure(buffers: Buffers, budget_ns: int) -> tuple[int, int]:
-    """Nanoseconds and copies, after a warm-up."""
+def measure(buffers: Buffers, budget_ns: int) -> dict[str, object]:
+    """A record's measurement, after a warm-up."""
     src, dst, size = buffers.src, buffers.dst, len(buffers.src)
     dst[:] = UNWRITTEN * size
     count = 1
     while elapsed(dst, src, count) < budget_ns // BATCHES:
         count *= 2
     ns = ops = 0
-    while ns <= budget_ns:
-        ns += elapsed(dst, src, count)
-        ops += count
+    with workload.counted() as counts:
+        while ns <= budget_ns:
+            ns += elapsed(dst, src, count)
+            ops += count
     if bytes(dst) != buffers.expected:
         sys.exit(f"memcpy-view.py: wrong bytes in a copy of {size}")
-    return ns, ops
+    return {"bytes": ops * size, "ns": ns, "ops": ops, **counts}
 
 
 def check(rng: random.Random) -> None:
@@ -84,8 +85,8 @@ def main() -> None:
         rng.shuffle(pairs)
         measure(pairs[0], warm_ns)
         for buffers in pairs:
-            size, (ns, ops) = len(buffers.src), measure(buffers, timed_ns // len(pairs))
-            workload.emit(options.report_fd, point={"size": size}, bytes=ops * size, ns=ns, ops=ops)
+            measured = measure(buffers, timed_ns // len(pairs))
+            workload.emit(options.report_fd, point={"size": len(buffers.src)}, **measured)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def judge_work(rule: rules.Faster, cells: list[Reference], evidence: Evidence) -
 
 
 def judge_counter(rule: rules.Counter, cells: list[Reference], evidence: Evidence) -> Ruling:
-    rates = []
+    rates, kinds = [], set()
     for counters in map(evidence.counters, cells):
         if not (count := counters.value(rule.event)):
             why = counters.why_no_hardware or "this CPU does not count it"
@@ -110,6 +110,12 @@ def judge_counter(rule: rules.Counter, cells: list[Reference], evidence: Evidenc
                 "run as root, or lower kernel.perf_event_paranoid to 1"
             )
         rates.append(count / (counters.bytes or 1))
+        kinds.update(counters.kinds_of_core(rule.event))
+    if len(kinds) > 1:
+        raise Missing(
+            f"{rule.event} was counted on {' and '.join(sorted(kinds))}, which count differently; "
+            "keep to one kind of core, with --cpus"
+        )
     ratio = rates[0] / rates[1]
     # One count has no interval, so what lies between "clearly" and "hardly" decides nothing.
     hardly = math.sqrt(rule.by)

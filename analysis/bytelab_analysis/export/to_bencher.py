@@ -4,6 +4,7 @@ import json
 from typing import TextIO
 
 from bytelab_analysis.model import NATIVE
+from bytelab_analysis.results.metrics import Metric
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import Estimate
 from bytelab_analysis.summary import Result, Summary
@@ -17,6 +18,13 @@ def _name(result: Result) -> str:
     where = "" if result.target == NATIVE else f" on {result.target}"
     how = f" ({result.mode.label})" if result.mode.label else ""
     return f"{result.experiment}/{result.name}{where}{how}"
+
+
+def _measure(metric: Metric, result: Result) -> str:
+    """Hardware counts of another scope than the usual get a history of their own."""
+    if metric.hardware:
+        return f"{metric.key} {result.unit_of(metric).partition(' ')[2]}".rstrip()
+    return _MEASURES.get(metric.name, metric.key)
 
 
 def _values(estimate: Estimate) -> dict[str, float]:
@@ -33,7 +41,7 @@ def write(run: Run, out: TextIO) -> None:
             if result.status != "ok" or result.unaffected:
                 continue
             benchmarks[_name(result)] = {
-                _MEASURES.get(metric.name, metric.key): _values(estimate)
+                _measure(metric, result): _values(estimate)
                 for metric in (shown_metric(result, summary.metric(result)), *further)
                 if (estimate := result.estimate(metric))
             }

@@ -47,7 +47,7 @@ def _cell(summary: Summary, result: Result) -> dict[str, Any]:
         "facts": result.facts,
         "footprint": result.footprint,
         "metrics": {
-            metric.key: asdict(estimate) | {"unit": metric.unit_of(result.ok[0])}
+            metric.key: asdict(estimate) | {"unit": result.unit_of(metric)}
             for metric in result.metrics
             if (estimate := result.estimate(metric))
         },

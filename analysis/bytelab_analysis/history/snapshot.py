@@ -48,7 +48,7 @@ def take_snapshot(run: Run) -> Snapshot:
         values = result.values(metric).values()
         if values and result.status == "ok" and not (result.mode.emulated or result.unaffected):
             place = (result.experiment, result.name, result.target, result.accel)
-            key = SeriesKey(*place, metric.name, metric.unit_of(result.ok[0]))
+            key = SeriesKey(*place, metric.name, result.unit_of(metric))
             medians[key] = max(statistics.median(values), metric.floor)
     manifest = run.manifest
     return Snapshot(

@@ -92,6 +92,10 @@ class Counters:
         running = sum(share for _, share in counted)
         return sum(value * share for value, share in counted) / running if running else None
 
+    def kinds_of_core(self, event: str) -> list[str]:
+        """The PMUs of a hybrid CPU that counted an event. With several, `value` mixes them."""
+        return sorted(c.pmu for c in self.counts if c.event == event and c.value and c.pmu)
+
     @property
     def calls(self) -> int | None:
         """System calls of all stages: by tracepoint, else as the workloads counted them."""

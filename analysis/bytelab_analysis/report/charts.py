@@ -64,7 +64,7 @@ class _Drawing:
         self.experiment, self.metric, self.sides = experiment, metric, sides
         self.measured = [result for results in sides.values() for result in results]
         middle = median_low(v for result in self.measured for v in result.values(metric).values())
-        self.unit, self.scale = display_unit(metric.unit_of(self.measured[0].ok[0]), middle)
+        self.unit, self.scale = display_unit(self.measured[0].unit_of(metric), middle)
         seen: dict[str, dict[str, None]] = defaultdict(dict)
         for result in self.measured:
             for key, value in result.params.items():

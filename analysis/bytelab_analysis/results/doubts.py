@@ -39,7 +39,7 @@ def few(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _named(side: Result, other: Result) -> str:
+def side_name(side: Result, other: Result) -> str:
     if side.name == other.name and side.target != other.target:
         return side.target
     return f"'{side.name}'" + ("" if side.target == NATIVE else f" under {side.target}")
@@ -48,7 +48,7 @@ def _named(side: Result, other: Result) -> str:
 def _sides(ours: Result, theirs: Result) -> Iterator[tuple[str, Result, Footprint]]:
     for side, other in ((ours, theirs), (theirs, ours)):
         if side.footprint:
-            yield _named(side, other), side, side.footprint
+            yield side_name(side, other), side, side.footprint
 
 
 def _same_code(ours: Result, theirs: Result) -> Iterator[str]:

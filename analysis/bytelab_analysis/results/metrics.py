@@ -10,6 +10,7 @@ from bytelab_analysis.model import (
     ALLOCATED_BYTES,
     ALLOCATIONS,
     BYTES_PER_SECOND,
+    COUNTER_SCOPE,
     SCORE,
     Better,
     Sample,
@@ -35,6 +36,7 @@ class Metric:
     counted: bool = False  # it comes from counting instructions, and no clock has a part in it
     is_speed: bool = False  # a way to show SPEED, and so compared as that
     exact: bool = False  # a value of 0 is a result, and not too little to measure
+    hardware: bool = False  # a PMU counted it, within the scope that its sample names
 
     @property
     def key(self) -> str:
@@ -45,7 +47,16 @@ class Metric:
         """The unit of a sample's value. Counts are for each operation where no bytes move."""
         if self.name == "rate" and sample.scale:
             return sample.scale.unit
+        if self.hardware:
+            per = "/B" if sample.bytes else "/op" if sample.ops or sample.scale else "/run"
+            return f"{self.unit.replace('/B', per)} {scope_mark(sample)}".rstrip()
         return self.unit.replace("/B", "/op") if self.counted and not sample.bytes else self.unit
+
+
+def scope_mark(sample: Sample) -> str:
+    """`(user only)`: how a sample's hardware counts differ from the usual, if they do."""
+    scope = str(sample.facts.get(COUNTER_SCOPE, "")).removeprefix("user and kernel").lstrip(", ")
+    return scope and f"({scope})"
 
 
 def _timed(read: Reader) -> Reader:
@@ -103,6 +114,16 @@ def _count(total: str, label: str, unit: str, floor: float = _NO_EVENTS) -> Metr
     return Metric(f"{total}_per_byte", label, unit, "lower", read, floor, counted=True, exact=exact)
 
 
+def _hardware_count(name: str, unit: str) -> Metric:
+    """Without the fact of its scope, a figure of this name is a program's own."""
+    share = _share(name, work_of)
+
+    def read(sample: Sample) -> float | None:
+        return share(sample) or None if COUNTER_SCOPE in sample.facts else None
+
+    return Metric(name, name, unit, "lower", read, hardware=True)
+
+
 def _exact(name: str, label: str, unit: str) -> Metric:
     return Metric(name, label, unit, "lower", _as_reported(name), _ZERO, exact=True)
 
@@ -151,6 +172,8 @@ METRICS = _Catalogue(
         _latency("latency_p50_ns", "median latency"),
         _latency("latency_p99_ns", "99th percentile latency"),
         _latency("first_byte_ns", "wait for first byte"),
+        _hardware_count("instructions", "instr/B"),
+        _hardware_count("cycles", "cycles/B"),
         _exact(ALLOCATED_BYTES, "allocated memory", "B"),
         _exact(ALLOCATIONS, "allocations", "allocs"),
         _count("kernel_instructions", "kernel instructions", "instr/B", 1e-6),
@@ -162,6 +185,8 @@ METRICS = _Catalogue(
         _count("misaligned_bytes", "misaligned bytes", "B/B"),
     )
 )
+INSTRUCTIONS = METRICS["instructions"]
+HARDWARE_COUNTS = (INSTRUCTIONS, METRICS["cycles"])
 KERNEL_INSTRUCTIONS = METRICS["kernel_instructions_per_byte"]
 BULK_BYTES = METRICS["bulk_bytes_per_byte"]
 LOCKED, BARRIERS = METRICS["locked_per_byte"], METRICS["barriers_per_byte"]
@@ -175,8 +200,8 @@ def _all_instructions(sample: Sample) -> float | None:
     return None if kernel is None or user is None else kernel + user
 
 
-# It judges environments, which change the work on both sides of a system call. No table of a
-# single target shows it, so it is not in METRICS.
+# It judges environments, which change the work on both sides of a system call, and is what
+# INSTRUCTIONS means in a counted run. No table shows it unasked, so it is not in METRICS.
 ALL_INSTRUCTIONS = replace(
     KERNEL_INSTRUCTIONS,
     name="all_instructions_per_byte",
@@ -230,4 +255,4 @@ def metric_of_score(scale: Scale) -> Metric:
 
 def stored_metric(name: str) -> Metric:
     """The metric of a gate's or a bisection's outcome, which calls throughput and time `speed`."""
-    return find_metric(name) or SPEED
+    return ALL_INSTRUCTIONS if name == ALL_INSTRUCTIONS.name else find_metric(name) or SPEED

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from bytelab_analysis.model import (
+    COUNTER_SCOPE,
     Cell,
     Environment,
     Footprint,
@@ -79,9 +80,25 @@ class Result:
         return self.ok[0].scale if self.ok else None
 
     def values(self, metric: Metric) -> dict[int, float]:
-        """The metric's value in each round that has one."""
-        read = ((sample.round, metric.read(sample)) for sample in self.ok)
+        """The metric's value in each round that has one. Hardware counts are all of one scope."""
+        samples = self._in_scope if metric.hardware else self.ok
+        read = ((sample.round, metric.read(sample)) for sample in samples)
         return {number: value for number, value in read if value is not None}
+
+    @cached_property
+    def counter_scope(self) -> str:
+        """What most of its hardware counts cover; empty if it has none."""
+        return str(self.facts.get(COUNTER_SCOPE, ""))
+
+    @cached_property
+    def _in_scope(self) -> list[Sample]:
+        return [s for s in self.ok if s.facts.get(COUNTER_SCOPE) == self.counter_scope]
+
+    def unit_of(self, metric: Metric) -> str:
+        """The unit of `values`."""
+        return metric.unit_of(
+            (self._in_scope if metric.hardware and self._in_scope else self.ok)[0]
+        )
 
     def estimate(self, metric: Metric) -> Estimate | None:
         values = list(self.values(metric).values())

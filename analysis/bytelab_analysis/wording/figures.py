@@ -105,15 +105,16 @@ def format_result(result: Result, metric: str | Metric) -> tuple[str, str]:
     """The median with its unit, and the interval; or the status of a cell that has neither."""
     metric = shown_metric(result, metric)
     if not (estimate := result.estimate(metric)):
-        return "not reported" if result.ok else result.status, ""
-    unit, scale = display_unit(metric.unit_of(result.ok[0]), estimate.median)
+        missing = "not counted" if metric.hardware else "not reported"
+        return missing if result.ok else result.status, ""
+    unit, scale = display_unit(result.unit_of(metric), estimate.median)
     if result.scale and metric.unit == "B/s":  # a disk's rate in GiB/s would be mostly zeros
         unit, scale = size_unit(estimate.median)
         unit += "/s"
     mark = f" ({result.mode.label})" if result.mode.emulated else ""
     if result.unaffected and result.environment:
         mark += f" (without {result.environment.name})"
-    spelt = format_count if metric.counted else format_number
+    spelt = format_count if metric.counted or metric.hardware else format_number
     median = f"{spelt(estimate.median / scale)} {unit}".rstrip() + mark
     if metric.is_speed and CUT_SHORT in result.facts:
         return f"{'over' if metric.better == 'lower' else 'under'} {median}", "ended early"

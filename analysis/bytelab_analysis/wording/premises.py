@@ -8,6 +8,7 @@ from bytelab_analysis.results.doubts import few
 from bytelab_analysis.summary import Result, Summary
 from bytelab_analysis.throttled import THROTTLED
 from bytelab_analysis.wording.benchmarks import unmatched_benchmarks
+from bytelab_analysis.wording.counters import counter_notes
 
 _HELD_BACK = "held back by a CPU quota, which adds to wall times but not to the judged metric."
 
@@ -25,7 +26,7 @@ def premise_notes(summary: Summary) -> list[str]:
         if any(THROTTLED in sample.facts for sample in result.ok):
             concerned[_HELD_BACK][f"'{result.short_name}'"] = None
     said = [f"{few([*cells])}: {note}" for note, cells in concerned.items()]
-    return [*unmatched_benchmarks(summary), *said, *_pinning(summary)]
+    return [*unmatched_benchmarks(summary), *said, *counter_notes(summary), *_pinning(summary)]
 
 
 def _unchecked(result: Result) -> Iterator[str]:

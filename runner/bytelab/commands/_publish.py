@@ -13,6 +13,7 @@ from bytelab.install import lab
 from bytelab.terminal.console import show
 from bytelab.terminal.profile_notice import profile_notice
 from bytelab.terminal.regressions import print_regressions
+from bytelab.terminal.uncounted import print_uncounted
 from bytelab_analysis.cliffs.model import load_cliffs
 from bytelab_analysis.decisions.regressions import guarded_comparisons
 from bytelab_analysis.errors import InputError
@@ -65,6 +66,8 @@ def regression_status(summary: Summary) -> int:
     """Judges each cell against its baseline; of several kernels, against the first."""
     asked = guarded_comparisons(summary)
     status = print_regressions(asked, summary.results)
+    if uncounted := print_uncounted(summary, summary.results):
+        return status or uncounted
     is_not_judged = status and asked and (summary.run.plan.budget_s or any(c.doubts for c in asked))
     if not is_not_judged and all(comparison.note for comparison in asked):
         why = "; ".join(dict.fromkeys(c.note for c in asked)) or "nothing has a baseline"

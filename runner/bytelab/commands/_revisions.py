@@ -26,7 +26,7 @@ def _metric(name: str, only: Sequence[str]) -> str:
     from bytelab_analysis.errors import InputError
     from bytelab_analysis.results.metrics import METRICS, find_metric, metric_named
 
-    if known := find_metric(name):
+    if (known := find_metric(name)) and not known.hardware:  # a file may declare such a name
         return known.name
     definitions = catalogue.resolve([word for word in only if catalogue.is_file(word)])
     experiments = [definition.experiment for definition in definitions]
@@ -76,6 +76,6 @@ metric = click.option(
     "--metric",
     metavar="NAME",
     cls=_MetricOption,
-    help="Judge by this metric, such as peak_rss_bytes, allocs/op, or NAME:higher for one of your "
-    "own. Default: each experiment's own.",
+    help="Judge by this metric, such as instructions, peak_rss_bytes, allocs/op, or NAME:higher "
+    "for one of your own. Default: each experiment's own.",
 )

@@ -29,6 +29,7 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     from bytelab.bundles.foreign import open_run_or_file
     from bytelab.terminal.console import show
     from bytelab.terminal.regressions import print_regressions
+    from bytelab.terminal.uncounted import print_uncounted
     from bytelab_analysis.compare import compare_runs
     from bytelab_analysis.report.two_runs import two_runs
     from bytelab_analysis.summary import Summary
@@ -45,7 +46,10 @@ def command(baseline: Path, candidate: Path, fail_on_regression: bool, margin: f
     show(two_runs(comparison, old, new, margin))
     if not fail_on_regression:
         return 0
-    status = print_regressions(comparison.changes, Summary(new).results)
+    summary = Summary(new)
+    status = print_regressions(comparison.changes, summary.results)
+    if uncounted := print_uncounted(summary, [*Summary(old).results, *summary.results]):
+        return 1 if comparison.regressed else uncounted
     doubted = any(change.doubts for change in comparison.changes)
     if not (doubted or comparison.regressed or comparison.judged):
         notes = "; ".join(dict.fromkeys(change.note for change in comparison.changes))

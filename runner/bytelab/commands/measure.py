@@ -81,6 +81,11 @@ def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
 @click.option("--json", "as_json", is_flag=True, help="Print the JSON export alone on stdout.")
 @_options.fail_on_regression
 @click.option(
+    "--metric",
+    metavar="NAME",
+    help="Judge by this metric in place of time, such as instructions, cycles or peak_rss_bytes.",
+)
+@click.option(
     "--into",
     type=click.Choice(["read", "splice", "pv"]),
     help="Measure throughput into this reader. splice and pv discard the bytes unread.",
@@ -122,7 +127,11 @@ def _untimed(short: str, name: str, when: str) -> Callable[[F], F]:
 @_options.seed
 @_options.out
 def command(
-    commands: tuple[str, ...], as_json: bool, fail_on_regression: bool, **options: Any
+    commands: tuple[str, ...],
+    as_json: bool,
+    fail_on_regression: bool,
+    metric: str | None,
+    **options: Any,
 ) -> int:
     """Compare commands or pipelines. The first is the baseline.
 
@@ -158,4 +167,4 @@ def command(
             options[key] = None
     parameters = axes(take("lists"), take("scan"), take("step"))
     settings = MeasureSettings(**options, axes=parameters)
-    return compare_commands(commands, settings, request, as_json, fail_on_regression)
+    return compare_commands(commands, settings, request, as_json, fail_on_regression, metric)

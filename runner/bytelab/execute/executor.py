@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
+from bytelab.execute.counters.trials import Run, TrialCounters
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
 from bytelab.execute.footprints.neighbours import Neighbours
@@ -72,6 +73,7 @@ class Executor(Spawner):
         self.watcher: Watcher = Watcher(self.staging, self.cutoff, neighbours)
         self.pinning: Pinning = beside.pinning if beside else Pinning()
         self.throttling: Throttling = beside.throttling if beside else Throttling()
+        self.counters: TrialCounters = beside.counters if beside else TrialCounters(self.mode)
         self._shell_memory = ShellMemory(self.execute)
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
@@ -188,12 +190,13 @@ class Executor(Spawner):
         launch, facts = self.stage(cell, trial)
         key, piped = (cell.experiment, cell.name), None
         limit_ns = self.cutoff.limit_ns(cell)
+        watched = sighting.outcome if (sighting := self.watcher.sighting(cell)) else None
         if key not in self._warmed:
             self._warmed[key] = {}
-            sighting = self.watcher.sighting(cell)
             if not limit_ns and key not in self.cutoff.hung:
-                piped = warm_up(cell, launch, self.execute, sighting.outcome if sighting else None)
+                piped = warm_up(cell, launch, self.execute, watched)
         limited = replace(launch, timeout_s=limit_ns / 1e9) if limit_ns else launch
+        limited = self.counters.for_timing(cell, trial, limited, watched)
         with launch.setting(), self.throttling.timing(cell.experiment, held):
             outcome = self.run_to_end(replace(limited, setting=contextlib.nullcontext))
         if limit_ns and outcome.timed_out and key not in self.cutoff.hung:
@@ -203,12 +206,24 @@ class Executor(Spawner):
         self.cutoff.note(cell, outcome.wall_ns, outcome.timed_out)
         require_success(replace(outcome, timeout_s=launch.timeout_s), launch.ignore_failure)
         records = with_usage(ADAPTERS[cell.timer].read(outcome, self.timing(cell)), cell, outcome)
-        records = self._shell_memory.taken_out(records, cell, trial, launch)
         if piped:
             self._warmed[key] = skipped_work(piped, outcome, launch, self.execute)
+        if self.counters.was_disturbed(cell, trial, (records, outcome)):
+            return self._measure(cell, trial, held)
+        records = self._shell_memory.taken_out(records, cell, trial, launch)
+        run = records, outcome
+        records = self.counters.added(cell, trial, run, lambda: self._run_twin(cell, launch))
         facts = facts | self._warmed[key]
         launch_ns = outcome.launch_ns if cell.is_users else 0
         return [replace(r, facts=facts | r.facts, launch_ns=launch_ns) for r in records]
+
+    def _run_twin(self, cell: Cell, launch: Launch) -> Run:
+        """Runs a trial again for its hardware counters. hyperfine's own work is left out."""
+        adapter = ADAPTERS[cell.timer]
+        if cell.timer == "hyperfine":
+            adapter, launch = ADAPTERS["wall"], self.command_launch(cell)
+        outcome = self.execute(self.counters.counted(cell, launch))
+        return adapter.read(outcome, self.timing(cell)), outcome
 
     def _remember(self, cell: Cell, problem: NoResult) -> None:
         self._timeouts[cell.id] += problem.status == "timeout"

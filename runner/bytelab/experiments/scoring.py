@@ -38,7 +38,7 @@ def metrics_of(spec: ExperimentSpec, cells: Iterable[Cell]) -> tuple[str, list[s
     declared = []
     for name, own in spec.metrics.items():
         whole = declaration(name, own.better, own.unit)
-        if find_metric(name):
+        if (known := find_metric(name)) and not known.hardware:  # a program may count for itself
             raise ValueError(f"metrics: '{name}' is one of the lab's own, and needs no declaration")
         if not find_metric(whole):
             raise ValueError(f"metrics: {name!r} needs a name and a unit of plain text")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bytelab.run.sampling import gross_rounds, more_rounds, open_regressions
 from bytelab_analysis.decisions.regressions import can_be_judged, standing
 from bytelab_analysis.model import BENCHMARK, Plan, Sample, Trial
+from bytelab_analysis.results.counters import missing_counts
 from bytelab_analysis.results.doubts import BLIND
 from bytelab_analysis.results.metrics import SPEED
 from bytelab_analysis.revisions.gate import CellOutcome, Outcome, with_gain
@@ -53,6 +54,10 @@ def judge(summary: Summary) -> list[CellOutcome]:
             unreported = f"the two builds do not both report its {metric.label}"
             lost = base in sides and bool(sides[base].values(SPEED if metric.is_speed else metric))
             cell = replace(cell, reason=unreported, unsafe=lost)
+        is_open = cell.outcome in ("not compared", "unconfirmed") and len(sides) == 2
+        if is_open and (doubt := missing_counts(sides[head], sides[base], metric)):
+            cell = replace(cell, outcome="doubted", reason=str(doubt), doubts=[doubt.name])
+            cell = replace(cell, unsafe=True)
         fails_on_head = head in sides and sides[head].status in ("failed", "timeout")
         reason = cell.reason if cell.doubts else reasons or cell.reason
         if not comparison and any(lost_to_quota(result.samples) for result in results):

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
+from bytelab.execute.counters.access import counter_access
+from bytelab.execute.counters.required import require_counters
 from bytelab.kernels.build import build_commit, build_tree
 from bytelab.kernels.catalogue import Kernel
 from bytelab.kernels.kbuild import BuildError
@@ -16,7 +18,7 @@ from bytelab.targets.guest.machine import counting_machine, why_no_kvm
 from bytelab.targets.guest.qemu import QEMU, program
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.modes import COUNTED, KVM
-from bytelab_analysis.results.metrics import METRICS
+from bytelab_analysis.results.metrics import INSTRUCTIONS, METRICS
 from bytelab_analysis.revisions.bisection import short
 
 GUEST_BUDGET_S = 600.0  # for one run under KVM, where every round is a boot
@@ -57,6 +59,11 @@ def choose_accel(options: RunOptions, first_kernel: Callable[[], Kernel]) -> Run
     counting_machine()  # refuses a host, or an amount of memory, that no guest can run with
     if options.accel == "auto" and options.metric and METRICS[options.metric].counted:
         options = replace(options, accel=COUNTED.name)
+    may_count = options.accel == "auto" and options.metric == INSTRUCTIONS.name
+    if may_count and (why := counter_access().missing.get(options.metric)):
+        _say(f"Counting instructions in emulated guests, as {why}.")
+        options = replace(options, accel=COUNTED.name, budget=None)
+    require_counters([options.metric], options.accel)
     if options.accel == COUNTED.name:
         return _checked(options)
     insistent = options.accel == KVM.name
@@ -75,7 +82,8 @@ def choose_accel(options: RunOptions, first_kernel: Callable[[], Kernel]) -> Run
 
 def _checked(options: RunOptions) -> RunOptions:
     is_counted = options.accel == COUNTED.name
-    if options.metric and METRICS[options.metric].counted != is_counted:
+    suits_both = options.metric in ("", INSTRUCTIONS.name)
+    if not suits_both and METRICS[options.metric].counted != is_counted:
         other = KVM.name if is_counted else COUNTED.name
         raise InputError(f"--metric {options.metric} needs --accel {other}")
     if is_counted:

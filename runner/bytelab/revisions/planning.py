@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bytelab.execute.counters.required import require_counters
 from bytelab.experiments import catalogue, narrow
 from bytelab.experiments.expand import Definition
 from bytelab.plan import build_plan
@@ -28,6 +29,11 @@ class RunOptions:
     budget: float | None = None
     metric: str = ""
     accel: str = "auto"
+
+    def require_counters(self, definitions: Sequence[Definition]) -> None:
+        """Call it before a build. The lab's own experiments, which a build brings, name none."""
+        named = [definition.experiment.metric for definition in definitions]
+        require_counters([self.metric] if self.metric else named, self.accel)
 
     def plan(
         self,

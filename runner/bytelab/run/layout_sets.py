@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bytelab_analysis.model import Sample
+from bytelab_analysis.model import COUNTER_SCOPE, Sample
+from bytelab_analysis.results.metrics import HARDWARE_COUNTS, work_of
 
 
 def over_layouts(
@@ -48,6 +49,11 @@ def _mean(samples: list[Sample]) -> Sample:
     }
     if "cpu_ns" in metrics and first.bytes:  # it is read for each byte
         metrics["cpu_ns"] *= first.bytes / _mean_amount([sample.bytes for sample in samples])
+    for name in (count.name for count in HARDWARE_COUNTS if COUNTER_SCOPE in first.facts):
+        if len({sample.facts.get(COUNTER_SCOPE) for sample in samples}) > 1:
+            metrics.pop(name, None)
+        elif name in metrics:
+            metrics[name] *= work_of(first) / _mean_amount([*map(work_of, samples)])
     return replace(first, ns=max(round(first.ns * pace), 1), metrics=metrics)
 
 

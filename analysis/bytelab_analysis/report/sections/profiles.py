@@ -147,7 +147,11 @@ def _counts(counters: Counters) -> dict[str, Entry]:
     found = {}
     if calls := counters.calls:
         found["system calls"] = Entry(format_number(calls * scale))
-        if instructions := counters.value("instructions"):
-            found["instructions in one call"] = Entry(format_number(instructions / calls))
+        counted_by = [c for c in counters.counts if c.event == "instructions" and c.value]
+        if counted_by[1:]:
+            found["instructions in one call"] = Entry(detail="ran on several kinds of core")
+        elif counted_by and (instructions := counted_by[0].value):
+            caveats = entry(counted_by[0]).detail
+            found["instructions in one call"] = Entry(format_number(instructions / calls), caveats)
     own = [count for count in counters.counts if count.event != "raw_syscalls:sys_enter"]
     return found | {f"{c.event} ({c.pmu})" if c.pmu else c.event: entry(c) for c in own}

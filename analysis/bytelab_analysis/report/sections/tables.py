@@ -13,7 +13,7 @@ from bytelab_analysis.report.cell_words import label
 from bytelab_analysis.report.entries import percent, ratio_entry, ratio_notes, result_entry
 from bytelab_analysis.report.grouping import grouped
 from bytelab_analysis.report.subjects import Column
-from bytelab_analysis.results.metrics import HIDDEN_COUNTS, Metric
+from bytelab_analysis.results.metrics import HARDWARE_COUNTS, HIDDEN_COUNTS, Metric
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.wording.figures import shown_metric
 from bytelab_analysis.wording.floors import why_no_ratio
@@ -41,7 +41,7 @@ def results_table(experiment: Experiment, column: Column, brief: bool = False) -
     own = partial(result_entry, metric=metric)
     terms = {shown_metric(result, metric) for result in results if result.scale}
     title = "score" if len(terms) > 1 else metric.label  # a suite may mix times and rates
-    further = _further_fields(experiment, column, against)
+    further = _further_fields(experiment, column, against, brief)
     facts: list[Field] = [
         (key.replace("_", " "), partial(fact_entry, key)) for key in experiment.show
     ]
@@ -143,7 +143,7 @@ def _column_fields(
         return replace(entry, detail="") if is_terse else entry
 
     figures: list[Field] = [(column.label, figure), (heading, ratio)]
-    further = _further_fields(experiment, column, column.across) if other else []
+    further = _further_fields(experiment, column, column.across, brief) if other else []
     return figures, [(f"{header}, {column.label}", read) for header, read in further]
 
 
@@ -204,10 +204,16 @@ def terse_entry(entry: Entry) -> Entry:
     return Entry(ratio, tag=entry.tag, lead=entry.lead.partition(" (")[0])
 
 
-def _further_fields(experiment: Experiment, column: Column, compared: Compared) -> list[Field]:
-    """The hidden counts get a column only where the experiment asks for one."""
+def _further_fields(
+    experiment: Experiment, column: Column, compared: Compared, brief: bool
+) -> list[Field]:
+    """The hidden counts get a column only where the experiment asks for one.
+
+    So do the hardware's, in a brief table of the lab's own experiments.
+    """
+    unasked = HIDDEN_COUNTS + (HARDWARE_COUNTS if brief and not experiment.source else ())
     metrics = column.subject.summary.further_metrics(experiment)
-    metrics = [m for m in metrics if m not in HIDDEN_COUNTS or m.name in experiment.also]
+    metrics = [m for m in metrics if m not in unasked or m.name in experiment.also]
     return [(metric.label, partial(further_entry, metric, compared)) for metric in metrics]
 
 

@@ -13,20 +13,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bytelab.host import sysfs
+from bytelab.restrictions import refusals
 
 NAMES = ("instructions", "cycles")
 SWITCH = "BYTELAB_COUNTERS"  # `off` keeps the lab from using them
 
 _DEVICES = Path("/sys/bus/event_source/devices")
-_PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 _GENERIC = {"instructions": 1, "cycles": 0}  # PERF_COUNT_HW_*, of PERF_TYPE_HARDWARE
 _ARM = {"instructions": 0x08, "cycles": 0x11}  # INST_RETIRED and CPU_CYCLES
 _ENABLE, _DISABLE, _CLOEXEC = 0x2400, 0x2401, 8
 _DISABLED, _EXCLUDE_KERNEL_AND_HYPERVISOR = 1, 0b11 << 5
 _REFUSALS = (errno.EACCES, errno.EPERM)
+_NO_PMU = "this machine has no hardware counters"
 _GET_A_PMU = "use bare metal, or a VM with a virtual PMU"
-_ALLOW = "run as root, or `sudo sysctl kernel.perf_event_paranoid=1`"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Event:
     user_only: bool = False
     pmu: str = ""  # the kind of core, on a CPU that has several
     cpus: str = ""  # those of that kind
+
+    @property
+    def scope(self) -> str:
+        return "user only" if self.user_only else "user and kernel"
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class CounterAccess:
     @property
     def scope(self) -> str:
         """`user and kernel` or `user only`; empty if nothing can be read."""
-        return "" if not self.events else "user only" if self.user_only else "user and kernel"
+        return self.events[0].scope if self.events else ""
 
     @property
     def reason(self) -> str:
@@ -67,9 +71,9 @@ class CounterAccess:
 
 
 def counter_access() -> CounterAccess:
-    if os.environ.get(SWITCH) == "off":
+    if (found := _probe()).events and os.environ.get(SWITCH) == "off":
         return _nothing(f"{SWITCH} is off", f"unset {SWITCH}")
-    return _probe()
+    return found
 
 
 @functools.cache
@@ -77,18 +81,10 @@ def _probe() -> CounterAccess:
     for user_only in (False, True):
         with contextlib.suppress(PermissionError):
             return _try_events(list(wanted_events(user_only)))
-    level = sysfs.read_int(_PARANOID) or 0
-    if _is_filtered():
-        why = "perf_event_open is refused, and a seccomp filter is in force"
-        remedy = "allow that call, as a container's --cap-add PERFMON does"
-        return _nothing(why, remedy + (f", and {_ALLOW}" if level > 2 else ""))
-    if level > 2:
-        return _nothing(f"kernel.perf_event_paranoid is {level}", _ALLOW)
-    return _nothing("perf_event_open is refused", "allow it in the security module's policy")
-
-
-def _is_filtered() -> bool:
-    return sysfs.read_fields("/proc/self/status").get("Seccomp") == "2"
+    if _DEVICES.is_dir() and not (any(_DEVICES.glob("*/cpus")) or (_DEVICES / "cpu").exists()):
+        return _nothing(_NO_PMU, _GET_A_PMU)  # so allowing the call would not help
+    refusal = refusals.of_perf()
+    return _nothing(f"perf_event_open is refused ({refusal.cause})", refusal.remedy)
 
 
 def _nothing(why: str, remedy: str) -> CounterAccess:
@@ -129,15 +125,13 @@ def _try_events(wanted: list[Event]) -> CounterAccess:
     if not events:
         details = " or ".join(dict.fromkeys(map(str, problems.values())))
         absent = details == os.strerror(errno.ENOENT)
-        why = "this machine has no hardware counters" + (
-            "" if absent else f" that work ({details})"
-        )
+        why = _NO_PMU + ("" if absent else f" that work ({details})")
         return _nothing(why, _GET_A_PMU)
     missing = {
         name: f"this machine's PMU does not count {name} ({problems[name]})"
         for name in problems.keys() - {event.name for event in events}
     }
-    remedy = "use bare metal" if missing else _ALLOW if events[0].user_only else ""
+    remedy = "use bare metal" if missing else refusals.ALLOW_PERF if events[0].user_only else ""
     return CounterAccess(tuple(events), missing, remedy, switch_ns)
 
 

@@ -40,6 +40,7 @@ class Launch:
     paused: bool = False  # being stopped and continued does not spoil it
     keeper_cpu: int | None = None  # where the keeper runs, unless it has to drain a pipe
     own_session: bool = False  # without the terminal, so that a prompt fails and does not hang
+    events: str = ""  # the hardware events to count; see tools/keeper/counters.h
     # The executor enters this around every run: what must precede the run, and end after it.
     setting: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
@@ -80,6 +81,8 @@ class Outcome:
     launch_ns: int = 0  # how long it took to start, which only the machine decides
     trace: Trace | None = None  # of a watched run
     notes: bytearray = field(default_factory=bytearray)  # the keeper's, from which `trace` is read
+    preemptions: int = 0  # involuntary context switches
+    counters: list[list[int]] = field(default_factory=list)  # the keeper's line for each event
 
     @property
     def wall_ns(self) -> int:

@@ -48,7 +48,7 @@ class Running:
                 stdout=keepers.fileno(),
                 stderr=subprocess.DEVNULL,
                 pass_fds=fds,
-                env={},
+                env={"BYTELAB_EVENTS": launch.events} if launch.events else {},
                 cwd=launch.cwd,
                 process_group=None if launch.own_session else 0,
                 start_new_session=launch.own_session,
@@ -221,6 +221,10 @@ class Running:
             outcome.calls_complete = True
         elif event == "stops":
             outcome.stops = int(rest)
+        elif event == "preemptions":
+            outcome.preemptions = int(rest)
+        elif event == "counter":
+            outcome.counters.append([*map(int, rest.split())])
         elif event == "serial":
             outcome.serial = True
         elif event == "left":

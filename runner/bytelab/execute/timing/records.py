@@ -16,7 +16,7 @@ from bytelab_analysis.model import Params, Scale, cell_name
 
 MAX_RECORDS = 100_000
 _COUNTS = ("bytes", "ns", "ops", "start_ns")
-_KEYS = (*_COUNTS, "point", "facts", "skip", "metrics")
+_KEYS = (*_COUNTS, "point", "facts", "skip", "metrics", "counters")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Record:
     metrics: dict[str, int | float] = field(default_factory=dict)
     launch_ns: int = 0  # the executor fills this in; see Sample
     scale: Scale | None = None  # of a score
+    # How many timed parts were counted, their ns, then each counter's three numbers over them.
+    counters: list[int] = field(default_factory=list)
 
 
 def parse_records(stage: Exit) -> list[Record]:
@@ -64,6 +66,12 @@ def _record(data: Any) -> Record:
             and all(_is_value(k) and _is_amount(v) for k, v in value.items())
         ):
             raise ValueError("metrics must map names to numbers that are not negative")
+        if key == "counters" and not (
+            isinstance(value, list)
+            and len(value) % 3 == 2
+            and all(type(number) is int and _is_amount(number) for number in value)
+        ):
+            raise ValueError("counters must be two whole numbers, and three for each counter")
         if key == "skip" and not (isinstance(value, str) and _is_value(value)):
             raise ValueError("skip must be a short text")
     if ("bytes" in data or "ns" in data) and not data.get("ns"):

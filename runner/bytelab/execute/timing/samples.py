@@ -20,7 +20,7 @@ from bytelab_analysis.modes import Accel
 
 SLOWER_INTO_PIPE = "slower_into_pipe"
 LEFT_RUNNING = "left_running"
-_MOSTLY = 0.8  # of a run's wall time
+MOSTLY = 0.8  # of a run's wall time
 
 
 def sample_of(cell: Cell, trial: Trial, accel: Accel, record: Record, of: int = 1) -> Sample:
@@ -93,7 +93,7 @@ def _totals(record: Record, cell: Cell, outcome: Outcome) -> dict[str, int | flo
     if into_reader and 0 <= wait_ns <= outcome.wall_ns:
         totals["first_byte_ns"] = wait_ns
     # A workload's own set-up would be charged to its bytes, unless it is a small part of the run.
-    if into_reader or record.ns >= _MOSTLY * outcome.wall_ns or cell.timer == "pv":
+    if into_reader or record.ns >= MOSTLY * outcome.wall_ns or cell.timer == "pv":
         totals |= {"user_ns": outcome.user_ns, "system_ns": outcome.system_ns}
         totals["cpu_ns"] = outcome.user_ns + outcome.system_ns
     return totals

@@ -54,7 +54,7 @@ def _takes_turns(entry: Entry) -> bool:
 
 
 def _run_batch(entries: list[Entry]) -> list[list[Sample]]:
-    """Runs one batch, and again if the lab was suspended meanwhile."""
+    """Runs one batch, and again if the lab was suspended meanwhile, or counting slowed it."""
     rng = random.Random(entries[0][2].id)
     for _ in range(MAX_TRIES):
         processes, suspensions = [TurnProcess(*entry) for entry in entries], suspension.count()
@@ -64,6 +64,11 @@ def _run_batch(entries: list[Entry]) -> list[list[Sample]]:
     else:
         problem = NoResult("failed", f"it was suspended in each of {MAX_TRIES} tries")
         results = [problem for _ in entries]
+    disturbed = [
+        each.was_disturbed(result) for each, result in zip(processes, results, strict=True)
+    ]
+    if any(disturbed):
+        return _run_batch(entries)
     return [process.samples(result) for process, result in zip(processes, results, strict=True)]
 
 

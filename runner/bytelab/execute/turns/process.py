@@ -6,6 +6,7 @@ import signal
 import time
 from dataclasses import replace
 
+from bytelab.execute.counters.trials import Run
 from bytelab.execute.executor import Executor
 from bytelab.execute.processes import tree
 from bytelab.execute.processes.failures import NoResult, require_success
@@ -22,8 +23,9 @@ _WARM_SHARE = 0.5  # of a turn's length, spent untimed before it
 class TurnProcess:
     _running: Running
 
-    def __init__(self, executor: Executor, cell: Cell, trial: Trial) -> None:
-        self._executor, self._cell, self._trial = executor, cell, trial
+    def __init__(self, executor: Executor, cell: Cell, trial: Trial, twin: bool = False) -> None:
+        """A `twin` is there for its hardware counters, and its time is not used."""
+        self._executor, self._cell, self._trial, self._is_twin = executor, cell, trial, twin
         self._timed_ns = round(cell.turn_ms * 1e6)
         self._warm_ns = round(self._timed_ns * _WARM_SHARE)
         self._stack = contextlib.ExitStack()
@@ -45,6 +47,10 @@ class TurnProcess:
         began = time.monotonic_ns()
         try:
             launch, self._facts = self._executor.stage(self._cell, self._trial)
+            if self._is_twin:
+                launch = self._executor.counters.counted(self._cell, launch)
+            else:
+                launch = self._executor.counters.for_timing(self._cell, self._trial, launch)
             self._stack.enter_context(launch.setting())
             with self._executor.throttling.timing(self._cell.experiment, self._held):
                 self._running = self._executor.start(replace(launch, turns=True))
@@ -90,14 +96,40 @@ class TurnProcess:
         finally:
             self.cost_ns += time.monotonic_ns() - began
 
+    def was_disturbed(self, result: list[Record] | NoResult) -> bool:
+        """Whether counting it cost so much that its time cannot be used."""
+        return not isinstance(result, NoResult) and self._executor.counters.was_disturbed(
+            self._cell, self._trial, (result, self._running.outcome), self._turns
+        )
+
     def samples(self, result: list[Record] | NoResult) -> list[Sample]:
+        """No process of the batch may be left, as this one's twin may have to run."""
+        if not isinstance(result, NoResult):
+            run, counters = (result, self._running.outcome), self._executor.counters
+            result = counters.added(self._cell, self._trial, run, self._run_twin, self._turns)
         samples = self._executor.samples(self._cell, self._trial, result, self.cost_ns)
         for sample in samples:
-            sample.turns = max(len(self._marks) - 2, 0) if sample.status == "ok" else 0
+            sample.turns = self._turns if sample.status == "ok" else 0
         return self._executor.throttling.judged(samples, self._held)
 
     def close(self) -> None:
         self._stack.close()
+
+    @property
+    def _turns(self) -> int:
+        return max(len(self._marks) - 2, 0)
+
+    def _run_twin(self) -> Run:
+        twin = TurnProcess(self._executor, self._cell, self._trial, twin=True)
+        with contextlib.closing(twin):
+            twin.start()
+            twin.take_turn()
+            twin.dismiss()
+            result = twin.finish()
+        self.cost_ns += twin.cost_ns
+        if isinstance(result, NoResult):
+            raise result
+        return result, twin._running.outcome
 
     def _find_processes(self) -> None:
         self._pids = tree.descendants(self._running.keeper.pid)

@@ -129,6 +129,7 @@ def _prepared(
         yield replace(request, settings=settings), KernelBuilds(kernels), definitions
         return
     own = None if request.build is None else users_experiments(only, where, repository.root)
+    request.settings.require_counters(own or [])
     builder = Builder(repository, request.build)
     with builder.open(Revision(request.good)) as good, builder.open(Revision(request.bad)) as bad:
         definitions = own or labs_experiments(only, where, [good, bad])

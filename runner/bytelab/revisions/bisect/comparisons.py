@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from bytelab_analysis.results.counters import why_uncounted
 from bytelab_analysis.results.doubts import BLIND, NOT_EXERCISED
 from bytelab_analysis.results.metrics import SPEED, Metric
 from bytelab_analysis.stats import Estimate, Rule
@@ -32,7 +33,10 @@ class Readings:
             return "it did not report this cell"
         if result.status != "ok":
             return f"{result.status}: {'; '.join(result.reasons[:1])}"
-        return "" if result.values(self.metric) else f"it reported no {self.metric.label}"
+        if result.values(self.metric):
+            return ""
+        why = why_uncounted(result, self.metric)
+        return f"it reported no {self.metric.label}" + (f": {why}" if why else "")
 
     def failure(self, before: str, after: str) -> str:
         """Returns how the cell failed under the later commit, if it ran under the earlier."""

@@ -76,6 +76,7 @@ def run_gate(base: str, head: str | None, setup: Setup, path: Path) -> tuple[Run
     repository = setup.repository()
     old, new = revisions_of(repository, base, head)
     own = None if build is None else users_experiments(only, where, repository.root)
+    options.require_counters(own or [])
     plan = plan_gate(own, options) if own else None
     builder = Builder(repository, build)
     with builder.open(old) as before, builder.open(new) as after:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bytelab_analysis.model import CUT_SHORT
+from bytelab_analysis.results.metrics import INSTRUCTIONS
 from bytelab_analysis.revisions.gate import CellOutcome
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.summary import Comparison, Summary
@@ -12,7 +13,7 @@ from bytelab_analysis.summary import Comparison, Summary
 def suspects_among(cells: Sequence[CellOutcome], summary: Summary) -> list[CellOutcome]:
     """Picks the cells whose median is beyond the margin, and so would stop a change.
 
-    No layout changes a program's memory, or makes it so slow that its runs are cut short.
+    No layout changes memory or instructions, or makes a program so slow that runs are cut short.
     """
     edge = 1 / (1 + summary.run.plan.margin)
 
@@ -21,7 +22,8 @@ def suspects_among(cells: Sequence[CellOutcome], summary: Summary) -> list[CellO
         if not (found and cell.ratio and cell.outcome in ("slower", "unconfirmed")):
             return False
         stalls = found.stalls and found.stalls.of_candidate and found.stalls.confirmed
-        beyond_layout = stalls or CUT_SHORT in found.candidate.facts or found.metric.unit == "B"
+        is_amount = found.metric.unit == "B" or found.metric == INSTRUCTIONS
+        beyond_layout = stalls or CUT_SHORT in found.candidate.facts or is_amount
         return cell.ratio.median < edge and not beyond_layout
 
     return list(filter(is_suspect, cells))

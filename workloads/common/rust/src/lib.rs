@@ -1,9 +1,11 @@
 //! What the Rust workloads share: options, records, turns, the byte pattern and the ways out.
 
+mod counters;
 mod options;
 mod record;
 mod turns;
 
+pub use counters::{counted, Counts};
 pub use options::Options;
 pub use record::Record;
 pub use turns::{turns, Turn};

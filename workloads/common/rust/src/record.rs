@@ -1,6 +1,6 @@
 //! One JSON line of what a workload measured and observed (docs/experiments.md).
 
-use crate::{fail, fail_usage, Options};
+use crate::{fail, fail_usage, Counts, Options};
 use std::fmt::Debug;
 use std::fs::File;
 use std::io::Write;
@@ -24,6 +24,14 @@ impl Record {
             measure: format!(r#""bytes":{bytes},"ns":{ns},"ops":{ops},"#),
             ..Self::default()
         }
+    }
+
+    /// The hardware's counts for the same work as the time.
+    pub fn counted(mut self, Counts(numbers): Counts) -> Self {
+        if !numbers.is_empty() {
+            self.measure += &format!(r#""counters":{numbers:?},"#);
+        }
+        self
     }
 
     /// A coordinate within a sweep.

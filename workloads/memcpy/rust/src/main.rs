@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
-use workload::{fail, fail_usage, pattern, turns, Options, Record};
+use workload::{counted, fail, fail_usage, pattern, turns, Options, Record};
 
 const HELP: &str = "Usage: memcpy-rs [OPTIONS]
 
@@ -51,14 +51,18 @@ fn measure(arena: &mut [u8], source: &[u8], size: usize, budget: Duration) -> Re
         count *= 2;
     }
     let (mut total, mut ops) = (Duration::ZERO, 0);
-    while total <= budget {
-        total += elapsed(dst, src, count);
-        ops += count;
-    }
+    let ((), counts) = counted(|| {
+        while total <= budget {
+            total += elapsed(dst, src, count);
+            ops += count;
+        }
+    });
     if dst != src {
         fail(format!("wrong bytes in a copy of {size}"));
     }
-    Record::timed(ops * size as u64, total, ops).point("size", size)
+    Record::timed(ops * size as u64, total, ops)
+        .counted(counts)
+        .point("size", size)
 }
 
 /// Random slices arrive whole, and their surroundings stay as they were.

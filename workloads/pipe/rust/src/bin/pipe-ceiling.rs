@@ -6,7 +6,7 @@
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
-use workload::{fail, fail_usage, pattern, skip, turns, Options, Record};
+use workload::{counted, fail, fail_usage, pattern, skip, turns, Options, Record};
 
 const HELP: &str = "Usage: pipe-ceiling [OPTIONS]
 
@@ -116,7 +116,8 @@ fn main() {
 
     for turn in turns(limit) {
         repeat(name, operate, destination, source, turn.warm);
-        let (passes, elapsed) = repeat(name, operate, destination, source, turn.timed);
+        let ((passes, elapsed), counts) =
+            counted(|| repeat(name, operate, destination, source, turn.timed));
         let right = match name {
             "fill" => destination.iter().all(|byte| *byte == source[size - 1]),
             _ => destination == source,
@@ -124,6 +125,8 @@ fn main() {
         if !right {
             fail(format!("{name} left wrong bytes"));
         }
-        Record::timed(passes * size as u64, elapsed, passes).emit(&options);
+        Record::timed(passes * size as u64, elapsed, passes)
+            .counted(counts)
+            .emit(&options);
     }
 }
