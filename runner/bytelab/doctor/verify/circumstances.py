@@ -47,8 +47,7 @@ def _labelled() -> Iterator[tuple[str, str]]:
     yield "installed", f"{_installation()}; run as {'an ordinary user' if os.geteuid() else 'root'}"
     yield "CPU", f"{cpu['model']}; {_listed(cpu, 'architecture', 'signature', 'microcode')}"
     yield "caches", _listed(cpu["caches"])
-    nodes = len([*Path("/sys/devices/system/node").glob("node[0-9]*")])
-    yield "topology", _listed(cpu["topology"] | {"numa_nodes": nodes} | {"online": os.cpu_count()})
+    yield "topology", _listed(cpu["topology"] | {"online": os.cpu_count()})
     pmus = Path("/sys/bus/event_source/devices").glob("*/events")
     yield "PMUs", ", ".join(sorted(p.parent.name for p in pmus if any(p.glob("inst*")))) or "none"
     yield "kernel", f"{kernel['release']} {kernel['version']}"

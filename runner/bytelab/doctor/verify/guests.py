@@ -24,7 +24,6 @@ from bytelab_analysis.modes import COUNTED, KVM
 
 _USUAL_KERNEL = "stock"
 _ONLY_WHAT_NIX_HAS = "\nmax-jobs = 0\nbuilders =\nsubstitute = false"
-_BUDGET_S = 40.0  # each round is a boot
 _BUSY_MS = 200  # of each placed cell, so that QEMU's threads can be seen meanwhile
 _LOOK_S = 0.1
 _PARENT, _USER_TICKS, _GUEST_TICKS = 1, 11, 40  # among the fields of a stat that follow the name
@@ -62,7 +61,7 @@ def check_kvm(folder: Path, named: str | None) -> Iterator[Finding]:
     for finding in judge_placements(run.samples, cpus, in_guest=True):
         if finding.outcome != "not checked":  # the host's own finding has said what it lacks
             yield replace(finding, subject=f"KVM guest: {finding.subject}")
-    yield from check_turns(folder, kernel.name, KVM.name, _BUDGET_S)
+    yield from check_turns(folder, kernel.name, KVM.name)
 
 
 def judge_pinning(threads: Sequence[Thread], cpus: Sequence[int]) -> Finding:

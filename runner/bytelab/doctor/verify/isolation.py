@@ -42,7 +42,6 @@ def isolated(
     )
     child.start()
     assert child.pid
-    guard.watch(child.pid)
     theirs.close()
     printed, heard = "", time.monotonic()
     try:
@@ -75,6 +74,7 @@ def isolated(
 
 def _serve(work: Callable[[], Iterable[object]], log: Path, out: Connection, guard: Guard) -> None:
     os.setsid()
+    guard.watch(os.getpid())
     os.close(guard.lifeline)  # or the guard of a lab that was killed would wait for this process
     os.environ["BYTELAB_LOCK"] = str(log.parent.with_name("lock"))  # the parent has the machine's
     sys.stdout = sys.stderr = log.open("a", buffering=1, errors="backslashreplace")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bytelab.doctor.verify.findings import Finding, judged
 from bytelab.doctor.verify.runs import carry_out, own_cell, plan_of, work
-from bytelab.host.sysfs import parse_cpu_list, read
+from bytelab.host.sysfs import format_cpu_list, parse_cpu_list, read, read_int
 from bytelab_analysis.model import Cell, Sample
 
 SYSFS = Path("/sys")
@@ -25,7 +25,18 @@ class _Cpu:
     number: int
     core: list[int]  # the CPUs of its core
     l3: list[int]  # those that share its L3, or its package where it has none
-    kind: tuple[object, ...]
+    is_atom: bool
+    speeds: list[int]  # by each of _SPEEDS
+
+    def is_twin_of(self, other: "_Cpu") -> bool:
+        return (self.is_atom, self.speeds) == (other.is_atom, other.speeds)
+
+    def outclasses(self, other: "_Cpu") -> bool:
+        """Favoured cores of one design rate a few percent above their peers."""
+        faster = (
+            ours > 1.1 * theirs for ours, theirs in zip(self.speeds, other.speeds, strict=True)
+        )
+        return not self.is_atom and (other.is_atom or any(faster))
 
 
 _RELATIONS: dict[str, tuple[str, Callable[[_Cpu, _Cpu], bool]]] = {
@@ -34,7 +45,7 @@ _RELATIONS: dict[str, tuple[str, Callable[[_Cpu, _Cpu], bool]]] = {
     "sibling": ("two threads of one core", lambda a, b: a != b and b.number in a.core),
     "same-l3": ("two cores of one L3", lambda a, b: b.number in a.l3 and b.number not in a.core),
     "other-l3": ("cores of two L3 caches", lambda a, b: b.number not in a.l3),
-    "mixed-cores": ("cores of two kinds", lambda a, b: a.kind != b.kind),
+    "mixed-cores": ("a P-core and an E-core", _Cpu.outclasses),
 }
 
 
@@ -55,29 +66,35 @@ def judge_placements(
     by_name, cpus = {sample.cell: sample for sample in samples}, [*map(_cpu, offered)]
     for name, (words, related) in _RELATIONS.items():
         sample, subject = by_name[name], f"placement {name}"
-        expected = f"the stages are pinned to {words}"
-        # CPUs that differ in speed may or may not count as two kinds, so only like ones are owed.
-        pairs = ((a, b) for a, b in product(cpus, repeat=2) if a.kind == b.kind and related(a, b))
-        owed = next(pairs, None)
-        if sample.status != "ok" and owed:
-            seen = f"it was skipped, though CPUs {owed[0].number} and {owed[1].number} would do"
-            yield Finding(subject, "FAILED", f"{seen}: {sample.reason}", expected)
-        elif sample.status != "ok":
-            yield Finding(subject, "not checked", sample.reason)
-        elif loose := [text for stage in _STAGES if (text := _not_pinned(sample, stage))]:
-            yield Finding(subject, "FAILED", "; ".join(loose), expected)
+        # CPUs that differ in speed may or may not count as two kinds, so only twins are owed.
+        owed = ((a, b) for a, b in product(cpus, repeat=2) if a.is_twin_of(b) and related(a, b))
+        if sample.status == "ok":
+            right, seen = _where(sample, cpus, in_guest)
+        elif pair := next(owed, None):
+            right = False
+            seen = f"skipped, though CPUs {pair[0].number} and {pair[1].number} would do"
         else:
-            numbers = [int(sample.facts[f"{stage}_ended_on"]) for stage in _STAGES]
-            a, b = (_cpu(offered[number] if in_guest else number) for number in numbers)
-            recorded = str(sample.facts.get("cpus"))
-            seen = f"CPUs {a.number} and {b.number}"
-            if not (as_recorded := recorded == ",".join(map(str, numbers))):
-                seen += f", but the run records {recorded}"
-            has_peer = related(a, b) or any(c.kind == a.kind and related(a, c) for c in cpus)
-            if name == "auto" and not has_peer:
-                yield judged(subject, as_recorded, seen, "the stages are pinned to the only core")
-            else:
-                yield judged(subject, as_recorded and related(a, b), seen, expected)
+            yield Finding(subject, "not checked", sample.reason)
+            continue
+        yield judged(subject, right, seen, f"the stages are pinned to {words}")
+
+
+def _where(sample: Sample, offered: Sequence[_Cpu], in_guest: bool) -> tuple[bool, str]:
+    """Whether the stages ran as their placement says, and where that was."""
+    if loose := [text for stage in _STAGES if (text := _not_pinned(sample, stage))]:
+        return False, "; ".join(loose)
+    numbers = [int(sample.facts[f"{stage}_ended_on"]) for stage in _STAGES]
+    a, b = (offered[number] if in_guest else _cpu(number) for number in numbers)
+    name, seen = sample.cell, f"CPUs {a.number} and {b.number}"
+    related = _RELATIONS[name][1]
+    if (recorded := sample.facts.get("cpus")) != format_cpu_list(numbers):
+        return False, f"{seen}, but the run records {recorded}"
+    if a.is_atom != b.is_atom and name != "mixed-cores":
+        return False, f"{seen}, which are a P-core and an E-core"
+    has_peer = related(a, b) or any(a.is_twin_of(cpu) and related(a, cpu) for cpu in offered)
+    if name == "auto" and not has_peer:
+        return True, f"{seen}, as there is no second core of that kind"
+    return related(a, b), seen
 
 
 def _not_pinned(sample: Sample, stage: str) -> str:
@@ -96,10 +113,10 @@ def _cpu(number: int) -> _Cpu:
     folder = SYSFS / f"devices/system/cpu/cpu{number}"
     third = [cache for cache in folder.glob("cache/index*") if read(cache / "level") == "3"]
     sharing = third[0] / "shared_cpu_list" if third else folder / "topology/core_siblings_list"
-    is_atom = number in listed(SYSFS / "devices/cpu_atom/cpus")
     return _Cpu(
         number,
         listed(folder / "topology/thread_siblings_list") or [number],
         listed(sharing) or list(range(os.sysconf("SC_NPROCESSORS_CONF"))),
-        (is_atom, *(read(folder / name) for name in _SPEEDS)),
+        number in listed(SYSFS / "devices/cpu_atom/cpus"),
+        [read_int(folder / name) or 0 for name in _SPEEDS],
     )

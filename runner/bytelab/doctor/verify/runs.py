@@ -37,10 +37,11 @@ def users_cell(name: str, words: list[str], folder: Path) -> Cell:
 
 def plan_of(cells: Sequence[Cell], rounds: int = 1, kernel: str = "", accel: str = "auto") -> Plan:
     """The first cell is the baseline."""
-    experiment = Experiment("verify", "verify", metric="time")
+    experiment = Experiment("verify", "verify")
     definition = Definition(experiment, [(cell, "default") for cell in cells])
     plan = build_plan([definition], rounds, targets=[kernel] if kernel else [], controls=False)
-    plan.accel = accel
+    # Most checks need no clock. By this metric, a trial that a CPU quota throttles is still kept.
+    plan.accel, plan.metric = accel, "peak_rss_bytes"
     return plan
 
 

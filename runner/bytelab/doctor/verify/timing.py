@@ -6,19 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from bytelab.doctor.verify.findings import Finding, Outcome
+from bytelab.doctor.verify.findings import Ended, Finding, Outcome
 from bytelab.doctor.verify.runs import carry_out, own_cell, plan_of, users_cell, work
-from bytelab.run.sampling import more_rounds, set_rule
+from bytelab.run.rounds import FollowUp
+from bytelab.run.sampling import more_rounds, next_trials, set_rule
 from bytelab_analysis.decisions.quality import describe_load, is_busy
 from bytelab_analysis.decisions.questions import Question, question_about
-from bytelab_analysis.model import Cell, Plan
+from bytelab_analysis.model import NATIVE, Cell, Plan
 from bytelab_analysis.rundir import Run
 from bytelab_analysis.stats import MARGIN, Estimate, Verdict
 from bytelab_analysis.summary import Comparison, Summary
 from bytelab_analysis.wording.ratios import ratio_and_verdict, spell_ratio
 
 GAP = 1.1
-_BUDGET_S = 12.0
+BUDGET_S = 12.0
+_GUEST_BUDGET_S = 40.0  # each round is a boot
 _BIAS = 1.025  # an interval that comes this near the truth agrees with it
 _SLEEP_MS, _LONGER_SLEEP_MS = 10, 60
 _SLEEP_ROUNDS = 10
@@ -49,22 +51,20 @@ _TRUTHS = {
 
 def check_clock(folder: Path) -> Iterator[Finding]:
     cells = [users_cell(f"{ms} ms", work(sleep=ms), folder) for ms in (_SLEEP_MS, _LONGER_SLEEP_MS)]
-    return _confirmed(lambda: carry_out(plan_of(cells, _SLEEP_ROUNDS), folder), judge_sleeps)
+    return _confirmed(lambda: _timed(plan_of(cells, _SLEEP_ROUNDS), folder), judge_sleeps)
 
 
 def check_commands(folder: Path) -> Iterator[Finding]:
     cells = _three(_loops_to_hide_start(folder), lambda n, words: users_cell(n, words, folder))
-    return _check_gap(plan_of(cells), folder, _BUDGET_S, "whole commands")
+    return _check_gap(plan_of(cells), folder, "whole commands")
 
 
-def check_turns(
-    folder: Path, kernel: str = "", accel: str = "auto", budget_s: float = _BUDGET_S
-) -> Iterator[Finding]:
+def check_turns(folder: Path, kernel: str = "", accel: str = "auto") -> Iterator[Finding]:
     def cell(name: str, words: list[str]) -> Cell:
         return replace(own_cell(name, [*words, f"--time={_TURN_MS}"]), turn_ms=_TURN_MS)
 
     plan = plan_of(_three(_TURN_LOOPS, cell), kernel=kernel, accel=accel)
-    return _check_gap(plan, folder, budget_s, "KVM guest" if kernel else "turns")
+    return _check_gap(plan, folder, "KVM guest" if kernel else "turns")
 
 
 def judge_sleeps(run: Run) -> list[Finding]:
@@ -99,8 +99,6 @@ def judge_gap(run: Run, how: str) -> list[Finding]:
 
 def _outcome(comparison: Comparison, truth: _Truth) -> Outcome:
     low, high = comparison.ratio.low, comparison.ratio.high
-    if comparison.doubts:  # the commands give no ground for any
-        return "FAILED"
     if comparison.note or low is None or high is None:
         return "not judged"
     disagrees = high < truth.speed / _BIAS or low > truth.speed * _BIAS
@@ -118,13 +116,20 @@ def _open_questions(summary: Summary) -> Iterator[Question]:
             yield replace(asked, thresholds=truth.near)
 
 
-def _check_gap(plan: Plan, folder: Path, budget_s: float, how: str) -> Iterator[Finding]:
+def _check_gap(plan: Plan, folder: Path, how: str) -> Iterator[Finding]:
     def measure() -> Run:
         fresh = replace(plan, seed=secrets.randbits(32))
-        set_rule(fresh, budget=budget_s)
-        return carry_out(fresh, folder, partial(more_rounds, ask=_open_questions))
+        set_rule(fresh, budget=BUDGET_S if plan.targets == [NATIVE] else _GUEST_BUDGET_S)
+        return _timed(fresh, folder, partial(more_rounds, ask=_open_questions))
 
     return _confirmed(measure, partial(judge_gap, how=how))
+
+
+def _timed(plan: Plan, folder: Path, follow_up: FollowUp = next_trials) -> Run:
+    run = carry_out(replace(plan, metric="time"), folder, follow_up)
+    if skipped := [sample for sample in run.samples if sample.status == "skipped"]:
+        raise Ended("not judged", f"a trial was skipped: {skipped[0].reason}")
+    return run
 
 
 def _confirmed(
