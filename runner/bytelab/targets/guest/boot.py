@@ -7,23 +7,23 @@ import re
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
-from typing import IO, Any, Literal, TypeVar
+from contextlib import ExitStack, closing, suppress
+from typing import IO, Literal, TypeVar
 
 import msgspec
 
 from bytelab.execute.digests import sha256
-from bytelab.host.sysfs import read_fields
+from bytelab.host.sysfs import format_cpu_list, read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.privacy import scrub
 from bytelab.run.session import Session
 from bytelab.targets.guest import disks
+from bytelab.targets.guest.monitor import START_S, Monitor
 from bytelab.targets.guest.protocol import Reply, Request
-from bytelab.targets.guest.qemu import Machine, Wiring, guest_command
+from bytelab.targets.guest.qemu import Machine, Wiring, guest_command, program
 
 T = TypeVar("T")
 
-_START_S = 60
 _EXIT_S = 5
 _MAX_REPLY = 1 << 30
 _CONSOLE_TAIL = 1 << 18
@@ -40,13 +40,14 @@ class GuestLost(Exception):
 
 
 class Guest:
-    def __init__(self, kernel: Kernel, machine: Machine, session: Session) -> None:
+    def __init__(self, kernel: Kernel, machine: Machine, session: Session, home: list[int]) -> None:
+        """QEMU starts on the host CPUs `home`, so that the guest's memory lies near them."""
         with ExitStack() as ours, ExitStack() as theirs:
             self._console = ours.enter_context(tempfile.TemporaryFile(dir=session.scratch))
             self._channel, channel = socket.socketpair()
-            self._monitor, monitor = socket.socketpair()
+            control, monitor = socket.socketpair()
             ours.enter_context(self._channel)
-            ours.enter_context(self._monitor)
+            self._monitor = ours.enter_context(closing(Monitor(control)))
             self._replies = ours.enter_context(self._channel.makefile("rb"))
             wiring = Wiring(
                 kernel=theirs.enter_context(kernel.image.open("rb")).fileno(),
@@ -55,8 +56,9 @@ class Guest:
                 channel=theirs.enter_context(channel).fileno(),
                 monitor=theirs.enter_context(monitor).fileno(),
             )
+            at_home = [program("taskset"), "--cpu-list", format_cpu_list(home)]
             self._qemu = subprocess.Popen(
-                guest_command(kernel, machine, wiring),
+                [*at_home, *guest_command(kernel, machine, wiring)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._console,
                 stderr=self._console,
@@ -70,7 +72,7 @@ class Guest:
         try:
             self._start_pinned(machine.cpus)
         except (OSError, EOFError) as error:
-            raise self._lost(error, _START_S) from None
+            raise self._lost(error, START_S) from None
 
     def close(self) -> None:
         """A guest holds nothing worth a clean shutdown."""
@@ -113,28 +115,25 @@ class Guest:
 
     def _start_pinned(self, cpus: list[int]) -> None:
         """Pinning inside a guest pins nothing on the host, so each vCPU's thread gets a CPU."""
-        self._monitor.settimeout(_START_S)
-        with self._monitor.makefile("rb") as answers:
-
-            def execute(command: str) -> Any:
-                self._monitor.sendall(json.dumps({"execute": command}).encode())
-                for line in answers:
-                    if "return" in (answer := json.loads(line)):
-                        return answer["return"]
-                raise EOFError
-
-            execute("qmp_capabilities")
-            for vcpu in execute("query-cpus-fast"):
-                os.sched_setaffinity(vcpu["thread-id"], {cpus[vcpu["cpu-index"]]})
-            execute("cont")
+        vcpus, anywhere = self._monitor.vcpu_threads(), os.sched_getaffinity(0)
+        for thread in os.listdir(f"/proc/{self._qemu.pid}/task"):
+            with suppress(ProcessLookupError):  # QEMU's workers come and go
+                os.sched_setaffinity(int(thread), anywhere)
+        for thread_id, cpu in zip(vcpus, cpus, strict=True):
+            os.sched_setaffinity(thread_id, {cpu})
+        self._monitor.start()
 
     def _lost(self, error: Exception, waited_s: float) -> GuestLost:
         hung = isinstance(error, TimeoutError)
+        stuck_at = []
+        if hung:
+            with suppress(OSError, EOFError):
+                stuck_at = self._monitor.whereabouts()
         try:
             self._qemu.wait(0 if hung else _EXIT_S)
         except subprocess.TimeoutExpired:
             self._qemu.kill()
-        console = console_tail(self._console)
+        console = console_tail(self._console) + "".join(f"\n{line}" for line in stuck_at)
         self.close()
         if hung:
             return GuestLost("timeout", f"the guest hung, silent for {waited_s:.0f} s", console)
@@ -152,7 +151,7 @@ def _digest(path: str, mtime_ns: int) -> str | None:
 def console_tail(console: IO[bytes]) -> str:
     size = os.fstat(console.fileno()).st_size
     tail = os.pread(console.fileno(), _CONSOLE_TAIL, max(0, size - _CONSOLE_TAIL))
-    return scrub(tail.decode(errors="replace").replace("\r", ""))
+    return scrub(tail.decode(errors="replace").replace("\r", "")) or "The guest printed nothing.\n"
 
 
 def why_ended(console: str, code: int) -> str:

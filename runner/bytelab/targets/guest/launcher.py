@@ -67,7 +67,7 @@ class Launcher:
             pool=[vcpu for vcpu, cpu in enumerate(self.machine.cpus) if cpu in pool],
         )
         try:
-            guest = Guest(kernel, self.machine, self.session)
+            guest = Guest(kernel, self.machine, self.session, self._home())
         except OSError as error:
             raise GuestLost("failed", f"QEMU could not be started: {error}", "") from error
         facts = guest.ask(setup, Facts, _BOOT_S)
@@ -77,6 +77,11 @@ class Launcher:
             guest.close()
             raise
         return guest, facts
+
+    def _home(self) -> list[int]:
+        """The host CPUs under the L3 of the first vCPU, which most trials use."""
+        host = {cpu.number: cpu for cpu in self.session.executor.placer.cpus}
+        return [n for n, cpu in host.items() if cpu.l3 == host[self.machine.cpus[0]].l3]
 
     def _topology(self) -> list[Cpu]:
         """A guest sees plain cores, and would take two SMT threads for two of them."""

@@ -1,7 +1,6 @@
 """Chooses the machine that guests get: their CPUs, their memory, and KVM or emulation."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,8 @@ from bytelab.host.placement import PLACEMENTS, NoSuchPlacement, Placer
 from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
 from bytelab.run.session import Session
-from bytelab.targets.guest.qemu import Machine, bare_command
+from bytelab.targets.guest.qemu import Machine
+from bytelab.targets.guest.trial_boot import why_kvm_fails, why_kvm_is_closed
 from bytelab_analysis.errors import InputError
 from bytelab_analysis.modes import COUNTED, EMULATED, KVM, Mode
 from bytelab_analysis.units import size_or_none
@@ -22,9 +22,6 @@ _DEFAULT_MEMORY_MIB = 3000
 _COUNTED_MEMORY_MIB = 1500
 _MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
 _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
-# A working KVM boots a trial guest in well under a second.
-_TRIAL_BOOT_S = 2.5
-_INSISTENT_TRIAL_BOOT_S = 20  # whoever asked for KVM can wait longer for a "no"
 
 
 def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Machine:
@@ -33,7 +30,7 @@ def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Mach
     placer = session.executor.placer
     machine = Machine(KVM, choose_cpus(placer), _memory_mib())
     if asked is not EMULATED:
-        problem = _kvm_problem(kernel, machine, _INSISTENT_TRIAL_BOOT_S if asked else _TRIAL_BOOT_S)
+        problem = why_no_kvm(lambda: kernel, insistent=bool(asked))
         if not problem:
             return machine
         if asked:
@@ -48,9 +45,10 @@ def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Mach
 
 def why_no_kvm(kernel: Callable[[], Kernel], insistent: bool) -> str | None:
     """Boots a trial guest. The kernel, which may need a build, is asked for if /dev/kvm opens."""
-    machine = Machine(KVM, Placer.for_this_process([]).pool, _MIN_MEMORY_MIB)
-    limit_s = _INSISTENT_TRIAL_BOOT_S if insistent else _TRIAL_BOOT_S
-    return _why_kvm_is_closed() or _kvm_problem(kernel(), machine, limit_s)
+    if closed := why_kvm_is_closed():
+        return closed
+    machine = Machine(KVM, Placer.for_this_process([]).pool[:2], _MIN_MEMORY_MIB)
+    return why_kvm_fails(kernel(), machine, insistent)
 
 
 def counting_machine() -> Machine:
@@ -94,35 +92,3 @@ def _memory_given() -> int | None:
 
 def _bootable(mib: int) -> int:
     return mib + 2 if mib == _HANGING_MEMORY_MIB else mib
-
-
-def _why_kvm_is_closed() -> str | None:
-    try:
-        os.close(os.open("/dev/kvm", os.O_RDWR))
-    except OSError as error:
-        return f"/dev/kvm cannot be opened ({error.strerror})"
-    return None
-
-
-def _kvm_problem(kernel: Kernel, machine: Machine, limit_s: float) -> str | None:
-    """/dev/kvm can open and still never run a guest, so boot one as far as looking for its root."""
-    if closed := _why_kvm_is_closed():
-        return closed
-    with kernel.image.open("rb") as image:
-        small = replace(machine, cpus=machine.cpus[:2], memory_mib=_MIN_MEMORY_MIB)
-        try:
-            trial = subprocess.run(
-                bare_command(kernel, small, image.fileno()),
-                pass_fds=[image.fileno()],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=limit_s,
-            )
-        except subprocess.TimeoutExpired:
-            return f"KVM did not boot a trial guest within {limit_s:g} s"
-    if "Unable to mount root fs" in trial.stdout:
-        return None
-    complaint = trial.stderr.strip().rpartition("\n")[2]
-    return f"KVM did not boot a trial guest ({complaint or 'it ended early'})"

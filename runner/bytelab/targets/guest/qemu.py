@@ -16,7 +16,9 @@ from bytelab_analysis.modes import Mode
 QEMU = "qemu-system-x86_64"
 
 # A panic reboots at once, by a triple fault, and -no-reboot turns that into QEMU's exit.
-_KERNEL_OPTIONS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "no_timer_check")
+_KERNEL_OPTIONS = ("panic=-1", "oops=panic", "reboot=t", "no_timer_check")
+# A boot that hangs leaves nothing but what it has printed. The agent quietens a guest that is up.
+_VERBOSE_BOOT = "earlyprintk=serial loglevel=7"
 # The root is the host's, read-only. Init is its shell, reading a script from the first disk.
 _ROOT_OPTIONS = (
     "root=/dev/root",
@@ -69,7 +71,8 @@ def qemu_version() -> str:
 def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: str) -> list[str]:
     """A machine with a console on stdout and no other device. It dies with this process."""
     accelerator = ACCELERATORS[machine.mode]
-    options = [*_KERNEL_OPTIONS, *accelerator.kernel_options()]
+    verbosity = "quiet" if machine.mode.counted else _VERBOSE_BOOT
+    options = ["console=ttyS0", verbosity, *_KERNEL_OPTIONS, *accelerator.kernel_options()]
     return [
         *(program("setpriv"), "--pdeathsig", "KILL", program(QEMU)),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),

@@ -35,12 +35,15 @@ _KERNEL_FILE_SYSTEMS = (
 )
 _LINKS = {"fd": "fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SET_CONSOLE_LEVEL, _ERRORS_ONLY = 8, 4
 _RAM_DISK = "/dev/ram0"
 
 
 def set_up() -> None:
     _enter_writable_root()
     _start_services()
+    # The boot was verbose. From now on a message would hold a trial up at the serial port.
+    ctypes.CDLL(None).klogctl(_SET_CONSOLE_LEVEL, None, _ERRORS_ONLY)
 
 
 def set_up_counted(mkfs: str) -> None:
