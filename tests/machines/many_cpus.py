@@ -10,5 +10,6 @@ _NODES = " ".join(
 # QEMU's emulator gives SMT siblings only to an Intel CPU.
 MANY_CPUS = Hardware(
     "-M q35 -accel tcg,thread=multi -cpu max,vendor=GenuineIntel,la57=off "
-    f"-smp 16,sockets=2,cores=4,threads=2 -m 4G {_NODES}"
+    f"-smp 16,sockets=2,cores=4,threads=2 -m 4G {_NODES}",
+    boot="tsc=reliable",  # or a busy host makes Linux fall back on a far slower clock
 )

@@ -12,6 +12,7 @@ from typing import Final
 from bytelab.execute.counters.trials import Run, TrialCounters
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
+from bytelab.execute.footprints.locality import Locality
 from bytelab.execute.footprints.neighbours import Neighbours
 from bytelab.execute.footprints.pinning import Pinning, on_one_cpu
 from bytelab.execute.footprints.watching import Watcher, survey
@@ -30,6 +31,7 @@ from bytelab.execute.timing.cutoff import Cutoff
 from bytelab.execute.timing.records import Record
 from bytelab.execute.timing.samples import notices, sample_of, with_usage
 from bytelab.execute.timing.timers import ADAPTERS
+from bytelab.host.placement import named_cpus
 from bytelab.privacy import redact, scrub
 from bytelab_analysis.model import (
     CUT_SHORT,
@@ -75,6 +77,7 @@ class Executor(Spawner):
         self.throttling: Throttling = beside.throttling if beside else Throttling()
         self.counters: TrialCounters = beside.counters if beside else TrialCounters(self.mode)
         self._shell_memory = ShellMemory(self.execute)
+        self._locality = Locality(notify)
         self._notify = notify
         self._warmed: dict[tuple[str, str], Params] = {}
         self._told: set[tuple[str, str]] = set()  # the cells whose footprint a sample has
@@ -158,9 +161,10 @@ class Executor(Spawner):
         launch = adapter.adjust(self.staging.launch(cell, cell.command, seed), self.timing(cell))
         if (cpu := self.pinning.cpu_for(cell, trial, self.placer.for_pairs)) is not None:
             launch, facts = on_one_cpu(launch, cpu), facts | {"cpus": cpu}
+        launch = self._locality.arranged(launch, self.placer, self.watcher.sighting(cell))
         self._warm_again(cell, launch)
         if cell.placement != "free":
-            facts = facts | {"cpus": ",".join(str(stage.cpus[0]) for stage in launch.stages)}
+            facts = facts | {"cpus": named_cpus([stage.cpus for stage in launch.stages])}
         return launch, facts
 
     def command_launch(self, cell: Cell) -> Launch:

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from bytelab.experiments.schema import ExperimentSpec
-from bytelab.host.placement import PLACEMENTS
+from bytelab.host.placement import PLACEMENTS, is_placement
 from bytelab_analysis.errors import suggest
 from bytelab_analysis.model import BENCHMARK, Cell, Params
 from bytelab_analysis.summary import matches
@@ -39,8 +39,8 @@ def validate(spec: ExperimentSpec, cells: list[Cell], baseline: Params) -> None:
 def _validate_cell(cell: Cell) -> None:
     if not cell.command:
         raise ValueError(f"the cell '{cell.name}' has no command")
-    if cell.placement not in PLACEMENTS:
-        hint = suggest(cell.placement, PLACEMENTS)
+    if not is_placement(cell.placement):
+        hint = suggest(cell.placement, (*PLACEMENTS, "best-N"))
         raise ValueError(f"placement: unknown value '{cell.placement}'; {hint}")
     if cell.score and cell.timer != "score":
         raise ValueError("a score takes the place of a timer; drop `timer` or `score`")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab.host.placement import NoSuchPlacement, Placer
+from bytelab.host.topology import threads_of_cores
 from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.model import Load, Plan
 
@@ -31,10 +32,14 @@ class _Reading:
 
 
 class LoadWatch:
-    """It reads totals when asked and has no thread, so it disturbs no trial."""
+    """It reads totals when asked and has no thread, so it disturbs no trial.
+
+    Work on a CPU's SMT sibling counts as work on that CPU, since it takes from the same core.
+    """
 
     def __init__(self, cpus: Collection[int] = ()) -> None:
-        self._cpus = set(cpus) or os.sched_getaffinity(0)
+        own = set(cpus) or os.sched_getaffinity(0)
+        self._count, self._cpus = len(own), own | (threads_of_cores(own) & _ticks().keys())
         self._start = self._read()
         self._ours_elsewhere = 0.0
 
@@ -59,17 +64,15 @@ class LoadWatch:
         others = capacity - (end.idle - start.idle) - steal - ours_here
         return {
             "seconds": round(seconds, 3),
-            "cpus": len(self._cpus),
-            "other_cpus": round(max(others, 0) / seconds, 3),
-            "steal": round(min(steal / capacity, 1), 4),
+            "cpus": self._count,
+            "other_cpus": round(min(max(others, 0) / seconds, self._count), 3),
+            "steal": round(min(steal / seconds / self._count, 1), 4),
             "throttled": round(min((end.throttled - start.throttled) / seconds, 1), 4),
             "thermal_events": end.thermal_events - start.thermal_events,
         }
 
     def _read(self) -> _Reading | None:
-        lines = dict(re.findall(r"^cpu(\d+) (.*)", _text(Path("/proc/stat")), re.MULTILINE))
-        clock = time.monotonic()
-        ticks = {int(cpu): [int(n) for n in line.split()] for cpu, line in lines.items()}
+        ticks, clock = _ticks(), time.monotonic()
         rows = [ticks.pop(cpu, []) for cpu in self._cpus]
         if not all(len(row) > 7 and any(row) for row in rows):
             return None
@@ -91,21 +94,29 @@ class LoadWatch:
 class TrialWatch:
     """Watches the CPUs that a plan's trials use, so that idle ones do not average their load away.
 
-    A stage that is free to move starts on a CPU of the lab's choosing too, and waits there.
+    It watches three sets, and reports on the widest that is busy: all that the trials can reach,
+    those on which they are pinned or started, and the first two, which most of them use.
     """
 
     def __init__(self, plan: Plan) -> None:
         placer = Placer.for_this_process(plan.cpus)
-        starts: set[int] = set()
         reach: set[int] = set()
-        for wanted in {(c.placement, len(c.command), c.min_cpus) for c in plan.cells}:
+        pinned: set[int] = set()
+        starts: set[int] = set()
+        kinds = {(c.placement, len(c.command), c.min_cpus, c.is_users): c for c in plan.cells}
+        for cell in kinds.values():
             with contextlib.suppress(NoSuchPlacement):
-                for cpus in placer.place(*wanted):
-                    starts.add(cpus[0])
+                for cpus in placer.for_cell(cell, len(cell.command)):
                     reach.update(cpus)
+                    starts.add(cpus[0])
+                    if cell.placement != "free":
+                        pinned.update(cpus)
+                    elif cell.is_users:
+                        pinned.update(placer.for_pairs)
+        first = starts & set(placer.pool[:2]) or starts
+        sets = map(frozenset, [reach, pinned | starts, first] if reach else [plan.cpus])
         self.began = time.monotonic()
-        self._reach = LoadWatch(reach or plan.cpus)
-        self._starts = LoadWatch(starts) if starts != reach else None
+        self._watches = [LoadWatch(cpus) for cpus in dict.fromkeys(sets)]
         self._noted = time.process_time()
 
     def note_the_lab(self) -> None:
@@ -115,15 +126,12 @@ class TrialWatch:
         """
         before, self._noted = self._noted, time.process_time()
         if fields := _stat(os.getpid()):
-            for watch in filter(None, (self._reach, self._starts)):
+            for watch in self._watches:
                 watch.lab_ran(int(fields[_LAST_CPU]), self._noted - before)
 
     def so_far(self, *, at_worst: bool = False) -> Load:
-        load = self._reach.so_far(at_worst=at_worst)
-        if self._starts and not is_busy(load):
-            narrow = self._starts.so_far(at_worst=at_worst)
-            return narrow if is_busy(narrow) else load
-        return load
+        loads = [watch.so_far(at_worst=at_worst) for watch in self._watches]
+        return next(filter(is_busy, loads), loads[0])
 
 
 def combine(earlier: Load, later: Load) -> Load:
@@ -151,6 +159,11 @@ def _text(path: Path) -> str:
     with contextlib.suppress(OSError):
         return path.read_text(errors="replace")
     return ""
+
+
+def _ticks() -> dict[int, list[int]]:
+    lines = re.findall(r"^cpu(\d+) (.*)", _text(Path("/proc/stat")), re.MULTILINE)
+    return {int(cpu): [int(n) for n in line.split()] for cpu, line in lines}
 
 
 def _stat(pid: int) -> list[str]:

@@ -1,12 +1,14 @@
 """Chooses CPUs for the stages of a pipeline."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from bytelab.host.sysfs import format_cpu_list
-from bytelab.host.topology import Cpu, read_topology
+from bytelab.host.topology import Cpu, usable_cpus
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Cell
 
 _Relation = Callable[[Cpu, Cpu], bool]
 _PAIRS: dict[str, tuple[_Relation, str]] = {
@@ -23,6 +25,7 @@ _PAIRS: dict[str, tuple[_Relation, str]] = {
     "mixed-cores": (lambda a, b: b.efficiency and not a.efficiency, "a P-core and an E-core"),
 }
 PLACEMENTS = ("auto", "free", *_PAIRS)
+_BEST = re.compile(r"best-([1-9][0-9]{0,3})")
 _MOST_FOR_PAIRS = 4  # a CPU that is seldom used has a slow clock and cold caches
 
 
@@ -30,11 +33,20 @@ class NoSuchPlacement(Exception):
     """This machine lacks the CPUs; the message says which."""
 
 
+def is_placement(name: str) -> bool:
+    return name in PLACEMENTS or bool(_BEST.fullmatch(name))
+
+
+def named_cpus(stages: Sequence[list[int]]) -> str:
+    """Each stage's CPU, or all those that the stages share."""
+    return format_cpu_list(stages[0] if stages[0][1:] else [cpu for [cpu] in stages])
+
+
 class Placer:
     """`given` (--cpus) is taken in its order, even if it mixes kinds of core."""
 
     def __init__(self, topology: Sequence[Cpu], given: Sequence[int] = ()) -> None:
-        by_number = {cpu.number: cpu for cpu in topology}
+        self._by_number = by_number = {cpu.number: cpu for cpu in topology}
         if missing := [number for number in given if number not in by_number]:
             raise InputError(
                 f"--cpus: CPU {missing[0]} is offline or outside this process's cpuset; "
@@ -45,19 +57,19 @@ class Placer:
 
     @classmethod
     def for_this_process(cls, given: Sequence[int] = ()) -> "Placer":
-        return cls(read_topology(_usable_cpus()), given)
+        return cls(usable_cpus(), given)
 
     @cached_property
     def pool(self) -> list[int]:
-        """The order in which `auto` hands CPUs out: one kind of core, one L3 first, SMT last."""
+        """The order in which `auto` hands CPUs out: one kind of core, nearest first, SMT last."""
         if self._given:
             return [cpu.number for cpu in self.cpus]
-        first = (self._pair("same-l3") or self.cpus)[0]
+        first = (_pair("same-l3", self.cpus) or self.cpus)[0]
         if first.efficiency != self.cpus[0].efficiency:
             first = self.cpus[0]
         alike = [cpu for cpu in self.cpus if cpu.efficiency == first.efficiency]
         leaders = {cpu.core: cpu for cpu in reversed(alike)}
-        alike.sort(key=lambda cpu: (leaders[cpu.core] != cpu, cpu.l3 != first.l3))
+        alike.sort(key=lambda c: (leaders[c.core] != c, c.node != first.node, c.l3 != first.l3))
         return [cpu.number for cpu in alike]
 
     def place(self, placement: str, stages: int, min_cpus: int = 1) -> list[list[int]]:
@@ -68,10 +80,12 @@ class Placer:
                 "widen --cpus or the cpuset, or use a larger machine"
             )
         if placement == "free":
-            return [_from(self.pool, stage) for stage in range(stages)]
+            return [_from(self._balanced(min_cpus), stage) for stage in range(stages)]
+        if best := _BEST.fullmatch(placement):
+            return [_from(self.pool[: int(best[1])], stage) for stage in range(stages)]
         if placement == "auto":
             return [[self.pool[stage % len(self.pool)]] for stage in range(stages)]
-        pair = self._pair(placement)
+        pair = _pair(placement, self._in_order)
         if not pair:
             raise NoSuchPlacement(
                 f"needs {_PAIRS[placement][1]}, which the allowed CPUs do not offer; "
@@ -79,24 +93,60 @@ class Placer:
             )
         return [[pair[stage % 2].number] for stage in range(stages)]
 
+    def for_cell(self, cell: Cell, stages: int, timed: bool = True) -> list[list[int]]:
+        """The CPUs of each stage of a cell's command, or of one of its untimed pipelines.
+
+        A user's untimed commands, such as a parallel build or a server, are never pinned. The lab's
+        own always are, so that the files which its cells share are cached on their node.
+        """
+        if cell.is_users and cell.placement == "free":
+            self.place("auto", stages, cell.min_cpus)  # refuses too small a machine
+            return self.unpinned(stages)
+        cpus = self.place(cell.placement, stages, cell.min_cpus)
+        if timed:
+            return cpus
+        return self.unpinned(stages) if cell.is_users else self.place("auto", stages)
+
     def unpinned(self, stages: int) -> list[list[int]]:
         """Every CPU that a command would have had."""
         allowed = set(self.pool) if self._given else os.sched_getaffinity(0)
-        order = [*self.pool, *(cpu.number for cpu in self.cpus if cpu.number not in self.pool)]
-        cpus = [number for number in order if number in allowed] or self.pool
+        cpus = [cpu.number for cpu in self._in_order if cpu.number in allowed] or self.pool
         return [_from(cpus, stage) for stage in range(stages)]
 
     @cached_property
     def for_pairs(self) -> list[int]:
         """The CPUs that serial commands take in turn. All are alike, and near the same memory."""
-        by_number = {cpu.number: cpu for cpu in self.cpus}
-        first, *others = (by_number[number] for number in self.unpinned(1)[0])
-        alike = [c for c in others if (c.efficiency, c.l3) == (first.efficiency, first.l3)]
-        return [cpu.number for cpu in (first, *alike)][:_MOST_FOR_PAIRS]
+        cpus = [self._by_number[number] for number in self.unpinned(1)[0]]
+        kinds = [(cpu.efficiency, cpu.l3, cpu.node) for cpu in cpus]
+        alike = [cpu.number for cpu, kind in zip(cpus, kinds, strict=True) if kind == kinds[0]]
+        return alike[:_MOST_FOR_PAIRS]
 
-    def _pair(self, placement: str) -> tuple[Cpu, Cpu] | None:
-        related = _PAIRS[placement][0]
-        return next(((a, b) for a in self.cpus for b in self.cpus if related(a, b)), None)
+    def nodes(self, cpus: Iterable[int]) -> set[int]:
+        return {self._by_number[number].node for number in cpus}
+
+    def isolated(self, cpus: Iterable[int]) -> list[int]:
+        return [number for number in cpus if self._by_number[number].isolated]
+
+    @cached_property
+    def _in_order(self) -> list[Cpu]:
+        """The pool, then the other kinds of core. So every placement starts where `auto` does."""
+        return list(dict.fromkeys([*(self._by_number[n] for n in self.pool), *self.cpus]))
+
+    def _balanced(self, min_cpus: int) -> list[int]:
+        """The pool without its isolated CPUs, where all threads would stay on the first."""
+        isolated = self.isolated(self.pool) if self.pool[1:] else []
+        cpus, needed = [number for number in self.pool if number not in isolated], max(min_cpus, 2)
+        if isolated and len(cpus) < needed:
+            raise NoSuchPlacement(
+                f"needs {needed} CPUs that are not isolated, for the scheduler to spread its "
+                f"threads over, and has {len(cpus)}; widen --cpus or the cpuset, or isolate fewer"
+            )
+        return cpus
+
+
+def _pair(placement: str, cpus: Sequence[Cpu]) -> tuple[Cpu, Cpu] | None:
+    related = _PAIRS[placement][0]
+    return next(((a, b) for a in cpus for b in cpus if related(a, b)), None)
 
 
 def _from(cpus: list[int], stage: int) -> list[int]:
@@ -108,16 +158,3 @@ def _from(cpus: list[int], stage: int) -> list[int]:
 def _merit(cpu: Cpu) -> tuple[bool, bool, int, bool, int]:
     """Among equals, CPU 0's core comes last: it tends to take the interrupts."""
     return cpu.efficiency, not cpu.isolated, -cpu.rating, cpu.core == 0, cpu.number
-
-
-def _usable_cpus() -> set[int]:
-    """The affinity mask, and any isolated CPUs, which no default mask includes."""
-    allowed = os.sched_getaffinity(0)
-    everything = read_topology(range(os.sysconf("SC_NPROCESSORS_CONF")))
-    isolated = {cpu.number for cpu in everything if cpu.isolated}
-    if not isolated or allowed != {cpu.number for cpu in everything} - isolated:
-        return allowed
-    os.sched_setaffinity(0, allowed | isolated)  # the kernel leaves out what the cpuset forbids
-    usable = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, allowed)
-    return usable

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bytelab.host.sysfs import read, read_choice, read_fields, read_int
-from bytelab.host.topology import read_topology
+from bytelab.host.topology import nodes_with_memory, usable_cpus
 from bytelab.privacy import scrub, scrub_command_line
 
 _CPU = Path("/sys/devices/system/cpu")
@@ -59,7 +59,7 @@ def _cpu_flags() -> list[str]:
 
 def _cpu() -> dict[str, Any]:
     info = read_fields("/proc/cpuinfo")
-    allowed = read_topology(os.sched_getaffinity(0))
+    allowed = usable_cpus()
     flags = _cpu_flags()
     caches = sorted(_CPU.glob(f"cpu{allowed[0].number}/cache/index*"))
     return {
@@ -80,7 +80,8 @@ def _cpu() -> dict[str, Any]:
             "l3_domains": len({cpu.l3 for cpu in allowed}),
             "efficiency_cpus": sum(cpu.efficiency for cpu in allowed),
             "isolated": read(_CPU / "isolated") or None,
-        },
+        }
+        | ({"numa_nodes": nodes} if (nodes := len(nodes_with_memory())) > 1 else {}),
     }
 
 

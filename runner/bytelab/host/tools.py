@@ -21,9 +21,17 @@ def tool_version(name: str) -> str | None:
     path = shutil.which(name, path=lab.tool_path())
     if not path:
         return None
+    if (said := _answer(path, "--version")) is None:
+        return None if _answer(path, "--help") is None else "unknown"
+    match = re.search(r"\d+\.\d+[\w.]*", said)
+    return match[0] if match else "unknown"
+
+
+def _answer(path: str, option: str) -> str | None:
+    """None if it fails, as Ubuntu's perf does under a kernel whose own tools are missing."""
     try:
         done = subprocess.run(
-            [path, "--version"],
+            [path, option],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -33,5 +41,4 @@ def tool_version(name: str) -> str | None:
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
-    match = re.search(r"\d+\.\d+[\w.]*", done.stdout + done.stderr)
-    return match[0] if match else "unknown"
+    return None if done.returncode else done.stdout + done.stderr

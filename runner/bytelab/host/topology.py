@@ -1,11 +1,13 @@
-"""The CPUs that may be used: which share a core or an L3, and which are the fast ones."""
+"""The CPUs that may be used: which share a core, an L3 or a node, and which are the fast ones."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab.host.sysfs import parse_cpu_list, read, read_int
 
+_CPUS = "sys/devices/system/cpu"
 # Favoured cores of one design rate a few percent above their peers; efficiency cores, far below.
 _EFFICIENCY_BELOW = 0.8
 _RATINGS = ("cpu_capacity", "acpi_cppc/highest_perf", "cpufreq/cpuinfo_max_freq")
@@ -18,18 +20,45 @@ class Cpu:
     l3: int  # the lowest CPU that shares its last-level cache
     rating: int  # comparable within one machine; 0 where the kernel does not say
     efficiency: bool  # an E-core, or a LITTLE one
-    isolated: bool
+    isolated: bool  # the scheduler moves no task to it or from it
+    node: int = 0  # its NUMA node
+
+
+def usable_cpus() -> list[Cpu]:
+    """Those of the affinity mask, and any isolated CPUs, which no default mask includes."""
+    usable = allowed = os.sched_getaffinity(0)
+    online = read_topology(_cpus(Path("/", _CPUS, "online")) or allowed)
+    isolated = {cpu.number for cpu in online if cpu.isolated}
+    if isolated and allowed == {cpu.number for cpu in online} - isolated:
+        os.sched_setaffinity(0, allowed | isolated)  # the kernel leaves out what the cpuset forbids
+        usable = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, allowed)
+    return [cpu for cpu in online if cpu.number in usable]
+
+
+def threads_of_cores(cpus: Iterable[int]) -> set[int]:
+    """The SMT threads of these CPUs' cores, whether or not this process may use them."""
+    return {thread for cpu in cpus for thread in _siblings(Path("/", _CPUS, f"cpu{cpu}"))}
+
+
+def nodes_with_memory() -> list[int]:
+    return _cpus(Path("/sys/devices/system/node/has_memory"))
 
 
 def read_topology(allowed: Iterable[int], root: Path = Path("/")) -> list[Cpu]:
     """The allowed CPUs that are online, by number."""
-    base = root / "sys/devices/system/cpu"
+    base = root / _CPUS
     wanted = set(allowed)
     online = _cpus(base / "online") or sorted(wanted)
     folders = {number: base / f"cpu{number}" for number in online}
     ratings = _ratings(folders)
     efficiency = _efficiency_cores(root, folders, ratings)
-    isolated = _cpus(base / "isolated")
+    isolated = _cpus(base / "isolated") + _cpus(root / "sys/fs/cgroup/cpuset.cpus.isolated")
+    nodes = {
+        number: int(path.parent.name.removeprefix("node"))
+        for path in root.glob("sys/devices/system/node/node*/cpulist")
+        for number in _cpus(path)
+    }
     return [
         Cpu(
             number=number,
@@ -38,6 +67,7 @@ def read_topology(allowed: Iterable[int], root: Path = Path("/")) -> list[Cpu]:
             rating=ratings[number],
             efficiency=number in efficiency,
             isolated=number in isolated,
+            node=nodes.get(number, 0),
         )
         for number, folder in folders.items()
         if number in wanted

@@ -7,7 +7,7 @@ import msgspec
 
 from bytelab.environments.catalogue import flaw
 from bytelab.experiments.schema import MAX_WARMUP, Name
-from bytelab.host.placement import PLACEMENTS
+from bytelab.host.placement import is_placement
 from bytelab.kernels.catalogue import parse_name
 from bytelab.plan import MAX_ROUNDS, MAX_TRIALS
 from bytelab_analysis.errors import InputError
@@ -122,7 +122,7 @@ def _can_run(cell: Cell) -> bool:
         and (cell.timer == "score") == bool(cell.score)
         and (not cell.score or bool(cell.score.pattern) or cell.score.format in HARNESSES)
         and not any("\0" in text for text in texts)
-        and cell.placement in PLACEMENTS
+        and is_placement(cell.placement)
         and 0 < cell.timeout_s <= _MAX_SECONDS
         and min(cell.bytes, cell.duration_ms) >= 0
         and 0 <= cell.warmup <= MAX_WARMUP

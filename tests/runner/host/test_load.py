@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,26 +12,30 @@ from bytelab import driver
 from bytelab.host import load
 from bytelab.host.load import LoadWatch, TrialWatch, combine
 from bytelab.host.placement import Placer
+from bytelab.host.topology import Cpu
 from bytelab.measure.cells import MeasureSettings, define
 from bytelab.plan import build_plan
 from bytelab_analysis.decisions.quality import is_busy
 
 
 class Machine:
-    """Its 64 CPUs are idle but for those that other programs have taken, and the lab's."""
+    """Its 32 cores, with CPUs n and n + 32, are idle but for the lab and what others have taken."""
 
     def __init__(self, monkeypatch, taken):
         self.taken, self.clock, self.lab, self.lab_cpu = taken, 1, 0, 0
         self.busy = [0] * 64
-        self.placer = Placer([])
-        self.placer.pool = list(range(64))
+        self.allow(range(64))
         clocks = SimpleNamespace(
             monotonic=lambda: self.clock, process_time=lambda: self.lab, sleep=self.spend
         )
         monkeypatch.setattr(load, "time", clocks)
         monkeypatch.setattr(driver, "time", clocks)
         monkeypatch.setattr(load, "_text", self.text)
+        monkeypatch.setattr(load, "threads_of_cores", lambda cpus: {(n + 32) % 64 for n in cpus})
         monkeypatch.setattr(Placer, "for_this_process", lambda _: self.placer)
+
+    def allow(self, cpus):
+        self.placer = Placer([Cpu(n, n % 32, 0, 0, False, False) for n in range(64)], cpus)
 
     def spend(self, seconds, lab_on=None):
         self.clock += seconds
@@ -58,13 +63,29 @@ def plan_of(command, placement="auto"):
 
 @pytest.mark.parametrize(
     ("placement", "taken", "busy"),
-    [("auto", {0, 1}, True), ("free", {0, 1}, True), ("auto", set(range(2, 64)), False)],
+    [
+        ("auto", {0, 1}, True),
+        ("free", {0, 1}, True),
+        ("auto", set(range(64)) - {0, 1, 32, 33}, False),
+        ("auto", {33}, True),  # an SMT sibling
+        ("free", {3}, True),  # serial commands would be pinned there in their turn
+        ("free", {9}, False),
+    ],
 )
 def test_a_large_machine_is_as_busy_as_the_cpus_in_use(monkeypatch, placement, taken, busy):
     machine = Machine(monkeypatch, taken)
     watch = TrialWatch(plan_of("true | cat", placement))
     machine.spend(10)
     assert is_busy(watch.so_far()) == busy
+
+
+def test_cells_on_many_cpus_do_not_hide_a_load_on_those_that_most_cells_use(monkeypatch):
+    machine = Machine(monkeypatch, {0})
+    plan = plan_of("true")
+    plan.cells.append(replace(plan.cells[0], name="wide", placement="best-16"))
+    watch = TrialWatch(plan)
+    machine.spend(10)
+    assert is_busy(watch.so_far())
 
 
 # The trials run on CPU 0.
@@ -78,7 +99,7 @@ def test_the_labs_time_is_taken_only_from_the_cpu_that_it_ran_on(
     monkeypatch, taken, lab_on, others
 ):
     machine = Machine(monkeypatch, taken)
-    machine.placer.pool = [0]
+    machine.allow([0])
     watch = TrialWatch(plan_of("true"))
     machine.spend(10, lab_on)
     watch.note_the_lab()
@@ -90,15 +111,16 @@ def test_the_labs_preparations_neither_hide_a_load_nor_are_taken_for_one(
     monkeypatch, capsys, taken, lab_on, others
 ):
     machine = Machine(monkeypatch, taken)
-    machine.placer.pool = [0]
+    machine.allow([0])
     glance = TrialWatch(plan := plan_of("true"))
     machine.spend(0.2, lab_on)
     driver._warn_if_busy(plan, glance)
     assert ("other programs used 1.0 of 1 CPU" in capsys.readouterr().err) == bool(others)
 
 
-def test_the_labs_own_children_are_not_taken_for_load():
+def test_the_labs_own_children_are_not_taken_for_load(monkeypatch):
     cpu = min(os.sched_getaffinity(0))
+    monkeypatch.setattr("bytelab.host.load.threads_of_cores", lambda _: set())
     watch = LoadWatch([cpu])
     spin = ["taskset", "-c", str(cpu), "bash", "-c", "for ((i = 0; i < 300000; i++)); do :; done"]
     before = os.times()

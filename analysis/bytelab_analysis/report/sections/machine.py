@@ -26,6 +26,8 @@ _ROWS = {
     "CPUs and memory": [
         ("CPUs {}", "cpu.topology.cpus"),
         ("cores {}", "cpu.topology.cores"),
+        ("NUMA nodes {}", "cpu.topology.numa_nodes"),
+        ("isolated CPUs {}", "cpu.topology.isolated"),
         *((f"{level} {{size}}", f"cpu.caches.{level}") for level in ("L1d", "L2", "L3")),
         ("{} MiB of memory", "memory_mib"),
     ],

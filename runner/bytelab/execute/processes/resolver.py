@@ -85,16 +85,11 @@ class Resolver:
         return Launch(stages, env, cwd, cell.timeout_s)
 
     def _cpus(self, pipeline: Pipeline, placer: Placer) -> list[list[int]]:
-        """A user's untimed commands, such as a parallel build or a server, are never pinned."""
         cell = self.cell
         try:
-            cpus = placer.place(cell.placement, len(pipeline), cell.min_cpus)
+            return placer.for_cell(cell, len(pipeline), pipeline in (cell.command, cell.check))
         except NoSuchPlacement as error:
             raise NoResult("skipped", str(error)) from None
-        timed = pipeline in (cell.command, cell.check)
-        if cell.is_users and (cell.placement == "free" or not timed):
-            return placer.unpinned(len(pipeline))
-        return cpus
 
     def _program(self, name: str, path: str, cwd: str | None, strict: bool) -> list[str]:
         """The lab's Python workloads get its interpreter, since a shim would be timed too."""
