@@ -16,7 +16,7 @@ from bytelab_analysis.profiles import Profile
 from bytelab_analysis.summary import Comparison, Result
 from bytelab_analysis.units import GIB
 
-_CPU_TIMES = ("user_ns", "system_ns", "cpu_ns_per_byte")
+_CPU_TIMES = ("user_ns", "system_ns", "cpu_ns_per_byte", "instructions", "cycles")
 _OF_EVERYTHING = (
     "The functions are those of all the command's benchmarks together, so their times are rough. "
     "Have it run only the one that changed."

@@ -29,16 +29,23 @@ def preview(run: Run, targets: Mapping[str, Target]) -> Preview | None:
     if run.samples or not (plan.trials and on_host and all(c.is_users for c in plan.cells)):
         return None
     cells, first = {cell.id: cell for cell in plan.cells}, plan.trials[0]
-    entries = {}
+    entries, firsts = {}, {}
     for trial in plan.trials:
         if (trial.round, trial.screen) == (first.round, first.screen):
             target = cast(SharesHost, targets[trial.target])
             watched = target.executor.watcher, target.as_run(cells[trial.cell])
             entries[trial.cell, trial.target] = watched
+            firsts[trial.cell, trial.target] = target.executor.counters, trial
     watch_new(entries.values())
-    runs = max(plan.layouts, 1)
+
+    def trial_s(slot: Slot) -> float:
+        (watcher, cell), (counters, trial) = entries[slot], firsts[slot]
+        sighting = watcher.sighting(cell)
+        twins = counters.needs_twin(cell, trial, sighting.outcome if sighting else None)
+        return max(plan.layouts, 1) * (1 + twins) * watcher.run_s(cell)
+
     return Preview(
-        {slot: runs * watcher.run_s(cell) for slot, (watcher, cell) in entries.items()},
+        {slot: trial_s(slot) for slot in entries},
         sum(watcher.untimed_s(cell) for watcher, cell in entries.values() if not cell.control),
     )
 

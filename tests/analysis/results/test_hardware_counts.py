@@ -12,6 +12,8 @@ from bytelab_analysis.compare import compare_runs
 from bytelab_analysis.export import export_run
 from bytelab_analysis.history.snapshot import take_snapshot
 from bytelab_analysis.model import Sample
+from bytelab_analysis.report.sections.tables import results_table
+from bytelab_analysis.report.subjects import all_columns, load_subjects
 from bytelab_analysis.results.metrics import INSTRUCTIONS
 from bytelab_analysis.summary import Summary
 from bytelab_analysis.wording.premises import premise_notes
@@ -68,6 +70,14 @@ def test_counts_of_different_scope_get_no_verdict_and_share_no_history(tmp_path)
     changes = compare_runs(full, user, 0.05).changes
     assert [[doubt.name for doubt in each.doubts] for each in changes] == [["counter-scope"]] * 2
     assert not take_snapshot(full).medians.keys() & take_snapshot(user).medians.keys()
+
+
+def test_every_row_of_the_terminals_table_has_its_scope(tmp_path):
+    run = run_of(tmp_path, lambda _: counted(2, USER), lambda _: counted(3, USER))
+    run.plan.metric = "throughput"
+    (column,) = all_columns(load_subjects([run]))
+    _, further = results_table(run.plan.experiments[0], column, brief=True)
+    assert [row[-1].lead for row in further.rows] == [f"{n}.00 instr/B (user only)" for n in (2, 3)]
 
 
 @pytest.mark.parametrize("form", ["json", "csv", "benchstat", "bencher"])

@@ -109,7 +109,7 @@ def test_a_marked_part_is_counted_alone_and_for_its_own_operations(result_of, co
 
 
 def test_a_run_that_proves_dear_to_count_is_timed_again_without_counters(result_of, monkeypatch):
-    answers = iter([True])  # the watched run seems cheap, and no other
+    answers = iter([True, True])  # the watched run seems cheap, for the preview and the first trial
     monkeypatch.setattr(
         "bytelab.execute.counters.trials._is_cheap", lambda *_: next(answers, False)
     )

@@ -201,7 +201,7 @@ def terse_entry(entry: Entry) -> Entry:
     if not entry.lead:
         return Entry(lead=entry.text)
     ratio = entry.text if entry.tag in ("more", "less", "faster", "slower") else ""
-    return Entry(ratio, tag=entry.tag, lead=entry.lead.partition(" (")[0])
+    return Entry(ratio, tag=entry.tag, lead=entry.lead.rsplit(" (", 1)[0])
 
 
 def _further_fields(

@@ -32,12 +32,12 @@ class TrialCounters:
     """
 
     def __init__(self, mode: Mode) -> None:
-        self._mode = mode
+        self.enabled = mode.real_time
         self._cheap: dict[tuple[str, str], bool] = {}
         self._futile: dict[tuple[str, str], list[str]] = defaultdict(list)  # their reasons
 
     def wanted(self, trial: Trial) -> bool:
-        return self._mode.real_time and not trial.screen and bool(access.counter_access().events)
+        return self.enabled and not trial.screen and bool(access.counter_access().events)
 
     def counted(self, cell: Cell, launch: Launch) -> Launch:
         """Returns the launch with the keeper's order to count (tools/keeper/counters.h)."""
@@ -50,11 +50,16 @@ class TrialCounters:
         self, cell: Cell, trial: Trial, launch: Launch, watched: Outcome | None = None
     ) -> Launch:
         """Returns the launch of a timed run. A watched run, if any, spares the first twin."""
-        if not self.wanted(trial) or cell.timer == "hyperfine":
-            return launch
+        if self.wanted(trial) and not self.needs_twin(cell, trial, watched):
+            return self.counted(cell, launch)
+        return launch
+
+    def needs_twin(self, cell: Cell, trial: Trial, watched: Outcome | None) -> bool:
+        if not self.wanted(trial):
+            return False
         seems_cheap = bool(watched and _is_cheap(watched.sleeps - watched.stops, watched.wall_ns))
         cheap = self._cheap.get((cell.experiment, cell.name), seems_cheap)
-        return self.counted(cell, launch) if cheap else launch
+        return cell.timer == "hyperfine" or not cheap
 
     def was_disturbed(self, cell: Cell, trial: Trial, run: Run, turns: int = 0) -> bool:
         """Learns from a timed run. True if it was counted at too high a cost, and must be repeated.

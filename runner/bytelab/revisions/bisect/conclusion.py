@@ -28,7 +28,10 @@ from bytelab_analysis.wording.words import listed
 
 _MAX_FILES = 200
 # What a profile divides up. It says nothing of memory, for one.
-_PROFILED = ("speed", "user_ns", "system_ns", "cpu_ns_per_byte", "kernel_instructions_per_byte")
+_PROFILED = (
+    *("speed", "user_ns", "system_ns", "cpu_ns_per_byte", "instructions", "cycles"),
+    *("kernel_instructions_per_byte", "all_instructions_per_byte"),
+)
 
 
 def of_the_ends(
