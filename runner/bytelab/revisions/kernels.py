@@ -74,9 +74,9 @@ def choose_accel(options: RunOptions, first_kernel: Callable[[], Kernel]) -> Run
         _say("Timing the kernels under KVM.")
         return replace(options, accel=KVM.name)
     if insistent:
-        raise InputError(f"--accel kvm: {problem}; use --accel count, or a host with working KVM")
+        raise InputError(f"--accel kvm: {problem}. Without KVM, use --accel count")
     unused = " Counts need no --budget." if options.budget else ""
-    _say(f"{problem}, so instructions are counted and nothing is timed.{unused}")
+    _say(f"{problem}. So instructions are counted and nothing is timed.{unused}")
     return _checked(replace(options, accel=COUNTED.name, budget=None))
 
 

@@ -71,7 +71,7 @@ def test_cells_that_miss_the_patch_neither_pass_nor_stop_it(linux, gate):
         "crowd": "not compared",
         "default": "not exercised",
     }
-    assert "so instructions are counted" in done.err
+    assert "So instructions are counted" in done.err
     assert "none of 1 cells" in done.out
     assert "not-exercised: 2 cells of pipes (read) and idle" in done.out
     assert "both sides skipped: it needs two CPUs" in done.out

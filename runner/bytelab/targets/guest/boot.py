@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -129,15 +130,16 @@ class Guest:
         if hung:
             with suppress(OSError, EOFError):
                 stuck_at = self._monitor.whereabouts()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._qemu.wait(0 if hung else _EXIT_S)
-        except subprocess.TimeoutExpired:
-            self._qemu.kill()
+        code = self._qemu.poll()
         console = console_tail(self._console) + "".join(f"\n{line}" for line in stuck_at)
         self.close()
         if hung:
             return GuestLost("timeout", f"the guest hung, silent for {waited_s:.0f} s", console)
-        return GuestLost("failed", why_ended(console, self._qemu.returncode), console)
+        if code is None:
+            return GuestLost("failed", f"the guest's answer could not be read: {error}", console)
+        return GuestLost("failed", why_ended(console, code), console)
 
 
 def _digest(path: str, mtime_ns: int) -> str | None:
@@ -156,6 +158,8 @@ def console_tail(console: IO[bytes]) -> str:
 
 def why_ended(console: str, code: int) -> str:
     panic = _PANIC.search(console)
+    if not panic and code == -signal.SIGKILL:
+        return "QEMU was ended by SIGKILL, as when the host runs out of memory"
     if not panic:
         complaint = re.search(r"^qemu-system\S*: (?!warning)(.*)", console, re.MULTILINE)
         return f"QEMU ended with status {code}" + (f": {complaint[1]}" if complaint else "")

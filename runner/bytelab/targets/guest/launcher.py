@@ -79,11 +79,19 @@ class Launcher:
         return guest, facts
 
     def _home(self) -> list[int]:
-        """The host CPUs under the L3 of the first vCPU, which most trials use."""
-        host = {cpu.number: cpu for cpu in self.session.executor.placer.cpus}
-        return [n for n, cpu in host.items() if cpu.l3 == host[self.machine.cpus[0]].l3]
+        """The host CPUs on the NUMA node of the first vCPU, which most trials use."""
+        placer = self.session.executor.placer
+        return [
+            cpu.number for cpu in placer.cpus if cpu.node in placer.nodes(self.machine.cpus[:1])
+        ]
 
     def _topology(self) -> list[Cpu]:
-        """A guest sees plain cores, and would take two SMT threads for two of them."""
+        """A guest sees plain cores, and would take two SMT threads for two of them.
+
+        It has one NUMA node, and its scheduler uses every vCPU, whatever the host's does.
+        """
         host = {cpu.number: cpu for cpu in self.session.executor.placer.cpus}
-        return [replace(host[cpu], number=vcpu) for vcpu, cpu in enumerate(self.machine.cpus)]
+        return [
+            replace(host[cpu], number=vcpu, node=0, isolated=False)
+            for vcpu, cpu in enumerate(self.machine.cpus)
+        ]

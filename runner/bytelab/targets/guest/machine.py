@@ -9,6 +9,7 @@ from dataclasses import replace
 from bytelab.host.placement import PLACEMENTS, NoSuchPlacement, Placer
 from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
+from bytelab.restrictions.cgroups import memory_limits
 from bytelab.run.session import Session
 from bytelab.targets.guest.qemu import Machine
 from bytelab.targets.guest.trial_boot import why_kvm_fails, why_kvm_is_closed
@@ -34,9 +35,9 @@ def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Mach
         if not problem:
             return machine
         if asked:
-            raise InputError(f"--accel kvm: {problem}; use --accel tcg, or a host with working KVM")
+            raise InputError(f"--accel kvm: {problem}. Without KVM, use --accel tcg or count")
         print(
-            f"warning: {problem}, so guests are EMULATED. The work is shrunk to suit, and its "
+            f"warning: {problem}. So guests are EMULATED: the work is shrunk to suit, and its "
             "timings describe the emulator: they get no verdict.",
             file=sys.stderr,
         )
@@ -77,6 +78,7 @@ def _require_x86() -> None:
 
 def _memory_mib() -> int:
     host_mib = int(read_fields("/proc/meminfo")["MemTotal"].split()[0]) >> 10
+    host_mib = min([host_mib, *(limit >> 20 for limit in memory_limits().values())])
     fitting = max(_MIN_MEMORY_MIB, min(_DEFAULT_MEMORY_MIB, host_mib // 2))
     return _memory_given() or _bootable(fitting)
 

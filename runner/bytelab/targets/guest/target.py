@@ -55,28 +55,37 @@ class TimedTarget:
         return described | host | self._side.described()
 
     def run(self, trials: Batch, run: Path) -> Iterator[list[Sample]]:
-        """A lost guest costs the trial that it was running; a new one takes the rest.
+        """A lost guest costs the trial that it was running; a new one takes the rest."""
+        return self._run_groups(_groups(trials), run)
 
-        If several were taking turns, each is tried again alone, to learn which it was.
-        """
-        pending = deque(_groups(trials))
+    def _run_groups(self, groups: list[_Group], run: Path) -> Iterator[list[Sample]]:
+        pending = deque(groups)
         while pending:
             try:
                 guest = self._boot(self._launcher.fresh_guest, run)
             except GuestLost as lost:
                 yield from self._unmeasured([t for group in pending for t in group], lost, run)
                 return
-            with closing(guest):
-                try:
+            try:
+                with closing(guest):
                     while pending:
                         yield from _run_group(guest, replace(self._request, trials=pending[0]))
                         pending.popleft()
-                except GuestLost as lost:
-                    suspects = pending.popleft()
-                    if len(suspects) > 1:
-                        pending.extendleft([suspect] for suspect in suspects)
-                    else:
-                        yield from self._unmeasured(suspects, lost, run)
+            except GuestLost as lost:
+                yield from self._after_loss(pending.popleft(), lost, run)
+
+    def _after_loss(self, suspects: _Group, lost: GuestLost, run: Path) -> list[list[Sample]]:
+        """If several trials were taking turns, each is tried again alone, to learn which it was.
+
+        If it was none, they all bear the loss: a kernel that crashes only at times must not pass.
+        """
+        if len(suspects) > 1:
+            described = set(self._request.described[self.name])
+            alone = list(self._run_groups([[suspect] for suspect in suspects], run))
+            if any(samples[0].status == lost.status for samples in alone):
+                return alone
+            self._request.described[self.name] = described
+        return list(self._unmeasured(suspects, lost, run))
 
     def profile(self, cells: Sequence[Cell], run: Path) -> Iterator[Cell]:
         folder = (run / "profiles").resolve()

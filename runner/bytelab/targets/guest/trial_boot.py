@@ -1,5 +1,6 @@
 """Tells whether KVM works. /dev/kvm can open and still never run a guest, so this boots one."""
 
+import errno
 import os
 import re
 import subprocess
@@ -18,14 +19,20 @@ from bytelab_analysis.modes import EMULATED
 _HEAD_START_S = 2.0  # a working KVM on an idle host boots a trial guest in well under this
 _INSISTENT_HEAD_START_S = 20.0  # whoever asked for KVM can wait longer for a "no"
 _LIMIT_S = 300
+_REMEDIES: dict[int | None, str] = {
+    errno.EACCES: "run `sudo chmod o+rw /dev/kvm`, or join its group",
+    errno.EPERM: "give the container or service that device",
+}
 _COMPLAINT = re.compile(r"(?m)KVM(?: internal error|: entry failed).*|^qemu-\S*: (?!warning).*")
 
 
 def why_kvm_is_closed() -> str | None:
+    """Returns the cause and, after a semicolon, the remedy."""
     try:
         os.close(os.open("/dev/kvm", os.O_RDWR))
     except OSError as error:
-        return f"/dev/kvm cannot be opened ({error.strerror})"
+        remedy = _REMEDIES.get(error.errno, "enable virtualisation, nested if this is a guest")
+        return f"/dev/kvm cannot be opened ({error.strerror}); {remedy}"
     return None
 
 

@@ -30,6 +30,7 @@ _WARM_UP_MS, _WARM_UP_BYTES = 4, 4 << 20
 _GOLDEN = 0.6180339887  # its multiples spread evenly over a tick, however many rounds there are
 _NS_PER_S = 10**9
 _RIVAL_SLOWDOWN = 2  # as in tools/counter/stage.c
+_LOADER_VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH")
 _WAITING_S = 5  # that count-stage spends before and after a stage
 
 
@@ -78,9 +79,13 @@ class _CountingExecutor(Executor):
         stages = []
         for number, stage in enumerate(launch.stages):
             rival = ["--rival"] if self._has_rival and not number else []
-            argv = [self.find("count-stage"), *rival, str(start_ns), *stage.argv]
+            # What is for the loader of the cell's programs may not suit count-stage's.
+            for_loader = {k: v for k, v in launch.env.items() if k in _LOADER_VARIABLES}
+            words = [*(f"{name}={value}" for name, value in for_loader.items()), *stage.argv]
+            argv = [self.find("count-stage"), *rival, str(start_ns), *words]
             marks = {"BYTELAB_COUNT_MARKS": "1"} if number == self._marking_stage else {}
-            stages.append(replace(stage, argv=argv, env=stage.env | marks))
+            env = stage.env | marks | dict.fromkeys(for_loader, "")
+            stages.append(replace(stage, argv=argv, env=env))
         _mark(_MARK_RUN + self._number)
         timeout_s = launch.timeout_s * (_RIVAL_SLOWDOWN if self._has_rival else 1) + _WAITING_S
         return replace(launch, stages=stages, timeout_s=timeout_s)
