@@ -49,6 +49,11 @@ jobs:
       - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
         with:
           persist-credentials: false
+      # Under Ubuntu's defaults, the tests that need these would be skipped.
+      - name: Let an ordinary user profile the kernel and make private mounts
+        run: >-
+          sudo sysctl kernel.perf_event_paranoid=1 kernel.kptr_restrict=0
+          kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test
       - run: make test-slow
       - run: make test-versions

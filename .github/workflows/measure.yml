@@ -1,6 +1,6 @@
 # Measures every self-hosted machine, merges the runs into one report, and adds them to the history.
-# It queues nothing until the repository variable BYTELAB_RUNNERS is set. Never add a pull_request
-# trigger: docs/runners.md.
+# That waits until the repository variable BYTELAB_RUNNERS is set; the tests on emulated machines do
+# not. Never add a pull_request trigger: docs/runners.md.
 name: Measure
 
 on:
@@ -14,6 +14,28 @@ concurrency:
   group: measure
 
 jobs:
+  machines:
+    name: Emulated machines
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    # They are made of Debian's packages, and their root is the container's.
+    container:
+      image: debian:12
+      options: --init # it reaps orphans, as a machine's first process would
+    permissions:
+      contents: read
+    steps:
+      # Without git the checkout would be a tarball, with no revision for a run to record.
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git make
+      - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
+        with:
+          persist-credentials: false
+      - name: Trust the checkout, which belongs to the runner's user
+        run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
+      - run: make test-kvm
+      - if: ${{ !cancelled() }}
+        run: make test-machines
+
   measure:
     name: Measure ${{ matrix.label }}
     if: vars.BYTELAB_RUNNERS != ''

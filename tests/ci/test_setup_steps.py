@@ -1,5 +1,7 @@
 """The set-up steps, on pretended machines: nothing here reaches a real package manager."""
 
+import re
+import shlex
 import shutil
 import sys
 
@@ -32,13 +34,19 @@ def step(home):
     return call
 
 
-def debian(lacks, maintainer="Debian", uid=0):
+def debian(lacks, maintainer="Debian", uid=0, unoffered="nothing", more=""):
+    listed = " ".join(path.read_text() for path in ROOT.glob("ci/packages/*.txt"))
+    rows = [
+        f"{'not-' if re.fullmatch(lacks, name) else ''}installed ,{name},,"
+        for name in re.sub("#.*", "", listed).split()
+    ]
     query = f"""
         case $* in
         *Maintainer*) echo {maintainer} ;;
-        *) [[ ${{*: -1}} =~ ^({lacks})$ ]] || echo installed ;;
+        *) printf '%s\\n' {shlex.join([*rows, more])} ;;
         esac"""
-    return {"apt-get": LOG, "dpkg-query": query, "id": f"echo {uid}"}
+    apt = f"{LOG}; ! [[ $1 == --simulate && ${{*: -1}} =~ ^({unoffered})$ ]]"
+    return {"apt-get": apt, "dpkg-query": query, "id": f"echo {uid}"}
 
 
 def installs(home):
@@ -69,14 +77,34 @@ def test_a_user_without_sudo_is_given_the_command_and_goes_on(step, home):
     assert installs(home) == []
 
 
-def test_ubuntu_gets_the_perf_of_its_running_kernel(step, home):
-    step("packages", "base", fake=debian("linux-.*", "Ubuntu") | {"uname": "echo 6.8.0-generic"})
-    assert installs(home) == ["linux-tools-6.8.0-generic"]
+@pytest.mark.parametrize(
+    ("unoffered", "perf"),
+    [
+        ("nothing", "linux-perf"),
+        ("linux-perf", "linux-tools-6.8.0-generic"),
+        ("linux-perf|linux-tools-6.*", "linux-tools-generic"),
+    ],
+)
+def test_ubuntu_gets_the_perf_of_its_running_kernel_or_else_another(step, home, unoffered, perf):
+    ubuntu = debian("linux-.*|pv", "Ubuntu", unoffered=unoffered)
+    step("packages", "base", fake=ubuntu | {"uname": "echo 6.8.0-generic", "perf": "exit 2"})
+    assert installs(home) == [f"{perf} pv"]
+
+
+@pytest.mark.parametrize(("driver", "wanted"), [("", []), ("exit 1", ["chromium chromium-driver"])])
+def test_a_chromedriver_that_works_is_not_replaced_by_ubuntus_snap(step, home, driver, wanted):
+    step("packages", "test", fake=debian("chromium.*", "Ubuntu") | {"chromedriver": driver})
+    assert installs(home) == wanted
+
+
+def test_a_package_is_there_if_a_renamed_one_provides_it(step, home):
+    renamed = "installed ,libreadline8t64,libreadline8 (= 8.2-4build1),"
+    step("packages", "fleet", fake=debian("libreadline8|libnuma1", more=renamed))
+    assert installs(home) == ["libnuma1"]
 
 
 def test_a_package_that_apt_lacks_does_not_hold_up_the_rest(step, home):
-    apt = {"apt-get": f'{LOG}; [[ $* != "--simulate install pv" ]]'}
-    done = step("packages", "base", fake=debian("pv|sysbench") | apt)
+    done = step("packages", "base", fake=debian("pv|sysbench", unoffered="pv"))
     assert "apt does not offer pv" in done.stderr
     assert installs(home) == ["sysbench"]
 

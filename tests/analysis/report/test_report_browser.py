@@ -1,10 +1,13 @@
-"""The pages in headless Chromium, opened from a file."""
+"""The pages in headless Chromium or Chrome, opened from a file if the browser can see it."""
 
 import json
 import shutil
-from functools import cache
+import subprocess
+import threading
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlparse
-from urllib.request import url2pathname
+from urllib.request import urlopen
 
 import pytest
 from selenium import webdriver
@@ -67,8 +70,32 @@ RUNS = {
 }
 
 
+class Pages(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/favicon.ico":  # a browser asks a server for one of its own accord
+            self.send_response(204)
+            self.end_headers()
+        else:
+            super().do_GET()
+
+
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
+def site(browser, tmp_path_factory):
+    """The address of the tests' folder. A snap has a /tmp of its own, so it is served to one."""
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "probe.html").write_text("<title>seen</title>")
+    browser.get(f"{folder.as_uri()}/probe.html")
+    if browser.title == "seen":
+        yield folder.as_uri()
+        return
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def page(site, tmp_path_factory):
     """Gives the address of a page, which it renders when first asked."""
 
     @cache
@@ -79,18 +106,18 @@ def page(tmp_path_factory):
             cli.main(["history", *nights, "--out", str(folder)], standalone_mode=False)
         else:
             render_report([make(folder / f"run-{n}") for n, make in enumerate(RUNS[name])], folder)
-        return (folder / "index.html").as_uri()
+        return f"{site}/{folder.name}/index.html"
 
     return render
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver")
+    """The driver finds its own browser: a snap's may start no other."""
+    driver = shutil.which("chromedriver")
+    if not driver or subprocess.run([driver, "--version"], capture_output=True).returncode:
+        pytest.skip("needs chromedriver, with Chromium or Chrome")
     options = webdriver.ChromeOptions()
-    options.binary_location = chromium
     for argument in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage"):
         options.add_argument(argument)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
@@ -115,7 +142,7 @@ def show(browser, address, width=1280):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*RUNS, "a history"])
-def test_a_page_fits_every_screen_with_no_dead_link_error_or_network(browser, page, name):
+def test_a_page_fits_every_screen_with_no_dead_link_error_or_network(browser, site, page, name):
     show(browser, page(name))
     browser.execute_script(UNFOLD)
     for width in (390, 1280):
@@ -129,14 +156,15 @@ def test_a_page_fits_every_screen_with_no_dead_link_error_or_network(browser, pa
     for link in map(
         urlparse, browser.execute_script("return [...document.links].map(a => a.href)")
     ):
-        with open(url2pathname(link.path), "rb"):
+        assert link.geturl().startswith(site)
+        with urlopen(link.geturl()):
             assert link.fragment in ("", *anchors)
     assert browser.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     sent = [e for e in events if e["method"] == "Network.requestWillBeSent"]
     urls = [event["params"]["request"]["url"] for event in sent]
     assert page(name) in urls
-    assert [url for url in urls if not url.startswith(("file:", "data:"))] == []
+    assert [url for url in urls if not url.startswith((site, "data:"))] == []
 
 
 def test_the_check_for_clipped_text_finds_a_table_that_is_too_wide(browser, page):
