@@ -1,5 +1,6 @@
 """What the lab makes of the kernel's answers about a PMU, given here by a stand-in."""
 
+import contextlib
 import errno
 import os
 
@@ -9,9 +10,13 @@ from hypothesis import strategies as st
 
 from bytelab.execute.counters import access
 from bytelab.execute.counters.access import Event
-from bytelab.execute.counters.readings import Reading, figures
+from bytelab.execute.counters.coverage import covering
+from bytelab.execute.counters.readings import Reading, Withheld, figures
 from bytelab.execute.counters.required import require_counters
+from bytelab.execute.processes.launch import Outcome
+from bytelab.execute.timing.records import Record
 from bytelab_analysis.errors import InputError
+from bytelab_analysis.model import Cell
 
 PLAIN = [Event("instructions", 0, 1), Event("cycles", 0, 0)]
 HYBRID = [
@@ -129,6 +134,16 @@ def test_a_count_that_is_not_whole_is_missing_and_the_other_stands(reading, reas
     counts, facts = figures(PLAIN, [reading, WHOLE])
     assert counts == {"cycles": 700}
     assert reason in facts["no_instructions"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "marked_ms", "problem"),
+    [(1, 50, ""), (5, 10, ""), (5, 50, "not those"), (1, 2, "not those"), (500, 10, "too short")],
+)
+def test_marked_parts_must_be_those_that_were_timed(parts, marked_ms, problem):
+    record = Record(ns=10**7, ops=3, counters=[parts, marked_ms * 10**6, 700, 1000, 1000])
+    with pytest.raises(Withheld, match=problem) if problem else contextlib.nullcontext():
+        assert covering(Cell("e", "c", {}, []), record, Outcome([], 1), True) == ([WHOLE], 3, "")
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 10)), min_size=2, max_size=2))

@@ -57,8 +57,9 @@ def covering(
 
 
 def _of_timed_parts(record: Record) -> list[Reading]:
+    """A lone part may end in a wait, but further time in several belongs to another record."""
     parts, ns, *words = record.counters
-    if not MOSTLY * ns <= record.ns <= ns / MOSTLY:
+    if ns < MOSTLY * record.ns or (parts > 1 and record.ns < MOSTLY * ns):
         raise Withheld("the parts that it marked are not those that it timed")
     if ns < parts * _SHORTEST_PART_NS:
         raise Withheld("its timed parts are too short to count; make each last 0.1 ms or more")
