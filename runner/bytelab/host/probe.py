@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from bytelab.host import arm
 from bytelab.host.sysfs import read, read_choice, read_fields, read_int
 from bytelab.host.topology import nodes_with_memory, usable_cpus
 from bytelab.privacy import scrub, scrub_command_line
@@ -63,8 +64,8 @@ def _cpu() -> dict[str, Any]:
     flags = _cpu_flags()
     caches = sorted(_CPU.glob(f"cpu{allowed[0].number}/cache/index*"))
     return {
-        "model": info.get("model name") or f"Arm part {info.get('CPU part', 'unknown')}",
-        "vendor": info.get("vendor_id") or info.get("CPU implementer"),
+        "model": info.get("model name", "unknown"),
+        "vendor": info.get("vendor_id"),
         "signature": "-".join(info.get(key, "?") for key in ("cpu family", "model", "stepping")),
         "microcode": info.get("microcode"),
         "architecture": os.uname().machine,
@@ -82,7 +83,7 @@ def _cpu() -> dict[str, Any]:
             "isolated": read(_CPU / "isolated") or None,
         }
         | ({"numa_nodes": nodes} if (nodes := len(nodes_with_memory())) > 1 else {}),
-    }
+    } | (arm.identity(info) if "CPU implementer" in info else {})
 
 
 def _kernel() -> dict[str, Any]:
@@ -119,6 +120,8 @@ def _libc() -> str | None:
 def _hypervisor() -> str | None:
     if named := read("/sys/hypervisor/type"):
         return named
+    if os.uname().machine == "aarch64":
+        return arm.hypervisor()
     if "hypervisor" not in _cpu_flags():
         return None
     clocks = read("/sys/devices/system/clocksource/clocksource0/available_clocksource") or ""
