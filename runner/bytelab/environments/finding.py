@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab.environments.catalogue import builtin_specs
-from bytelab.install import lab
+from bytelab.install import flake, lab
 from bytelab.privacy import tokens
 from bytelab.privacy.spellings import spell, variable_of
 from bytelab.symbols.plain_elf import read_part
@@ -89,7 +89,7 @@ def _loader(folder: Path) -> str:
     for pattern in (f"{inner}{name}" for name in _LOADERS for inner in _LIBRARY_FOLDERS):
         for loader in sorted(folder.glob(pattern)):
             real = loader.resolve()
-            inside = real.is_relative_to(folder.resolve()) or real.is_relative_to("/nix/store")
+            inside = any(map(real.is_relative_to, (folder.resolve(), flake.store_dir())))
             whole = "musl" in loader.name or loader.with_name("libc.so.6").exists()
             if inside and whole and _suits_this_machine(str(loader)):
                 return str(loader)

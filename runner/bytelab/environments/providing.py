@@ -13,6 +13,7 @@ from bytelab.environments import versions
 from bytelab.environments.catalogue import builtin_specs
 from bytelab.environments.finding import Found, Missing, find
 from bytelab.environments.tunables import require_tunables
+from bytelab.environments.two_libcs import unloadable
 from bytelab.execute.digests import sha256
 from bytelab.execute.footprints.footprint import Places
 from bytelab.execute.processes.resolver import which
@@ -40,9 +41,12 @@ def provide(environment: Environment, plan: Plan) -> Provided:
         found = _in_output(environment, pinned) if pinned else find(environment)
         space = _space(environment, found, pinned, _c_workloads(plan.cells))
         for_workloads = not all(cell.is_users for cell in plan.cells)
-        loader = found.loader or versions.loader_of(space, for_workloads)
+        on_labs_libc = for_workloads or any(map(_runs_on_the_labs_libc, plan.cells))
+        loader = found.loader or versions.loader_of(space, on_labs_libc)
         if loader and any(each.libc for each in plan.environments):
             space = replace(space, loader=_through(loader, is_other=bool(found.loader)))
+        if space.preload and flake.under_nix() and not found.loader:
+            space = replace(space, unloadable=unloadable(space.preload))
         if any(each.python for each in plan.environments) and not space.python:
             space = _past_any_shim(space) if any(cell.is_users for cell in plan.cells) else space
         require_tunables(space.variables.get("GLIBC_TUNABLES", ""), loader)
@@ -74,11 +78,18 @@ def _from_flake(environment: Environment, cells: Sequence[Cell]) -> Path | None:
 
 
 def _runs_only_the_hosts(cell: Cell) -> bool:
+    return cell.is_users and not any(p.startswith(flake.store_dir()) for p in _interpreters(cell))
+
+
+def _runs_on_the_labs_libc(cell: Cell) -> bool:
+    return flake.under_nix() and versions.loader_of(UserSpace(), True) in _interpreters(cell)
+
+
+def _interpreters(cell: Cell) -> set[str]:
     """A program that a set-up is still to make is taken to be of the compiler's kind."""
     path, cwd = lab.user_environment()["PATH"], tokens.at_home(cell.cwd)
     found = (which(tokens.at_home(s[0]), path, cwd) or which("cc", path) for s in cell.command)
-    chains = (interpreters(program) for program in found if program)
-    return cell.is_users and not any(p.startswith("/nix/store/") for ps in chains for p in ps)
+    return {each for program in found if program for each in interpreters(program)}
 
 
 def _in_output(environment: Environment, output: Path) -> Found:
@@ -122,7 +133,7 @@ def _through(loader: str, is_other: bool) -> Loader:
         libc = _links(Path(loader).resolve().with_name("libc.so.6"), "libc.so.6")
         return Loader(loader, str(libc), loader, library, is_other, has_argv0)
     folders = [os.path.dirname(loader)]
-    if loader.startswith("/nix/store/"):  # Nix's loader ignores the host's library cache
+    if loader.startswith(flake.store_dir()):  # Nix's loader ignores the host's library cache
         folders.append(os.path.dirname(os.path.realpath(versions.loader_of(UserSpace(), False))))
     ending = f"/{os.path.basename(loader)}"
     return Loader(loader, ":".join(folders), ending, library, is_other, has_argv0)

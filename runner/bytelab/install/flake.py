@@ -13,6 +13,11 @@ def under_nix() -> bool:
     return bool(os.environ.get(_VARIABLE))
 
 
+def store_dir() -> str:
+    """With a slash at its end."""
+    return os.path.join(os.environ.get("NIX_STORE_DIR") or "/nix/store", "")
+
+
 def build(name: str) -> Path:
     output = f"{os.environ[_VARIABLE]}#{name}"
     features = ["--extra-experimental-features", "nix-command flakes"]

@@ -21,6 +21,7 @@ from bytelab.privacy import tokens
 from bytelab.privacy.home import home
 from bytelab.privacy.planning import missing_variables
 from bytelab.privacy.spellings import WORD_BREAK
+from bytelab.symbols.interpreters import interpreters
 from bytelab_analysis.model import Cell, Pipeline
 
 
@@ -78,11 +79,17 @@ class Resolver:
         for words, cpus in zip(pipeline, self._cpus(pipeline, placer), strict=True):
             name, *arguments = WORD_BREAK.join(map(fill, words)).split(WORD_BREAK)
             program = self._program(name, env["PATH"], cwd, strict)
+            self._require_loadable(name, program[0])
             argv, loader = program + arguments, self.space.loader
             argv = loader.command(argv, env) if loader else argv
             lead = len(argv) - len(arguments) - 1
             stages.append(Stage(os.path.basename(name), argv, cpus, lead=lead))
         return Launch(stages, env, cwd, cell.timeout_s)
+
+    def _require_loadable(self, name: str, program: str) -> None:
+        for loader in interpreters(program) if self.space.unloadable else ():
+            if why := self.space.unloadable.get(loader):
+                raise NoResult("skipped", f"{os.path.basename(name)} {why}")
 
     def _cpus(self, pipeline: Pipeline, placer: Placer) -> list[list[int]]:
         cell = self.cell

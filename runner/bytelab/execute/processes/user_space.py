@@ -56,6 +56,7 @@ class UserSpace:
     python_folder: str = ""  # where `python` and `python3` lead to it
     rebuilt: str = ""  # the folder of the C workloads that its compiler built
     unbuilt: dict[str, str] = field(default_factory=dict)  # why, by each workload that it did not
+    unloadable: dict[str, str] = field(default_factory=dict)  # why, by each loader that refuses it
 
     @property
     def changes_something(self) -> bool:

@@ -18,6 +18,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
+from bytelab.install.flake import store_dir
 from bytelab.install.lab import cache_dir, programs_dir
 from bytelab.privacy import home, redact, scrub
 from bytelab.privacy.files import FileJudge
@@ -31,7 +32,7 @@ from bytelab_analysis.files.atomic import replacing
 from bytelab_analysis.rundir import read_json, write_json
 
 _RECORD = "kernels/guests.json"  # in a run
-_PACKAGED = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/share/", "/nix/store/")
+_PACKAGED = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/share/")
 _ACCOUNTS = ("/etc/passwd", "/etc/group")
 _OF_A_PERSON = re.compile(rb"^[^:\n]*:[^:\n]*:([1-9]\d{3}|[1-5]\d{4}|\d{6,}):.*\n?", re.MULTILINE)
 _OF_THE_SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)(/|$)")
@@ -179,7 +180,7 @@ def _why_private(packed: list[Member], is_users: bool, orders: str) -> Iterator[
     if redact(orders) != orders:
         yield "a cell is given a secret"
     judge = FileJudge(member.name for member in packed if member.is_link and is_users)
-    public = (*_PACKAGED, f"{programs_dir()}/", f"{sys.base_prefix}/lib/")
+    public = (*_PACKAGED, store_dir(), f"{programs_dir()}/", f"{sys.base_prefix}/lib/")
     for member in packed:
         is_public = member.name.startswith(public) or member.name in _ACCOUNTS
         if member.is_folder or member.is_link or is_public:
