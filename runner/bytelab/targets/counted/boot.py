@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from bytelab.host.sysfs import read_fields
 from bytelab.kernels.catalogue import Kernel
+from bytelab.restrictions import cgroups
 from bytelab.run.session import Session
 from bytelab.run.target import CountListener
 from bytelab.targets.counted import kept, roots
@@ -45,8 +45,8 @@ class Boot:
 class Boots:
     def __init__(self, machine: Machine, plugin: Path, session: Session) -> None:
         self.machine, self._plugin, self._session = machine, plugin, session
-        room = int(read_fields("/proc/meminfo")["MemAvailable"].split()[0]) >> 10
-        self._at_once = max(1, min(len(os.sched_getaffinity(0)), room // machine.memory_mib))
+        room = cgroups.available_memory() >> 20
+        self._at_once = max(1, min(cgroups.cpus_at_once(), room // machine.memory_mib))
         self._waiting: list[Boot] = []
         self._running: list[_Emulator] = []
         self._on_end: dict[Boot, Callable[[Boot], None]] = {}
