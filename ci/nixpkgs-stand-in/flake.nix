@@ -1,10 +1,10 @@
 {
-  description = "For tests only: the little of nixpkgs that the lab uses, backed by the host's programs";
+  description = "For tests only: the little of nixpkgs that the lab uses, backed by Debian's programs";
 
   outputs =
     _:
     let
-      # Written by tests/ci/test_nix.py into its copy of this folder.
+      # Written by tests/support/stand_in.py into its copy of this folder.
       host = builtins.fromJSON (builtins.readFile ./host.json);
       pkgs = import ./packages.nix host;
     in

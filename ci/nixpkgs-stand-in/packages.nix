@@ -25,7 +25,7 @@ let
     optionalAttrs = condition: attributes: if condition then attributes else { };
   };
 
-  # A package is a folder of links that the test has made to the host's programs.
+  # A package is a folder that tests/support/stand_in.py has made in the store.
   hosted = lib.genAttrs host.packages (name: "${host.folder}/${name}");
 
   mkDerivation =
@@ -88,14 +88,14 @@ let
         fixupPhase
       '';
 
-  # Third-party modules come from the host's folders of them, nixpkgs' versions first. As in nixpkgs,
+  # Third-party modules come from one folder, which has nixpkgs' versions. As in nixpkgs,
   # a program's wrapper puts a bare Python first on PATH and turns off the user's own modules.
   withPackages =
     choose:
     runCommand "python-env" { } ''
-      "${host.python}" -m venv --without-pip "$out"
+      ${hosted.python3}/bin/python3 -m venv --without-pip "$out"
       site=$(echo "$out"/lib/python*/site-packages)
-      printf '%s\n' ${toString (choose { })} "${host.libraries}" "${host.sitePackages}" >"$site/inputs.pth"
+      printf '%s\n' ${toString (choose { })} "${host.libraries}" >"$site/inputs.pth"
       printf '#!%s\nfrom bytelab.cli import main\nmain()\n' "$out/bin/python" >"$out/bin/.bytelab-wrapped"
       chmod +x "$out/bin/.bytelab-wrapped"
       makeWrapper "$out/bin/.bytelab-wrapped" "$out/bin/bytelab" \
@@ -132,10 +132,11 @@ hosted
     pkgs = { inherit buildPythonPackage; };
   };
 
+  # As in nixpkgs, each file is a link into the first package that has it.
   symlinkJoin =
     { name, paths }:
     runCommand name { inherit paths; } ''
-      for path in $paths; do cp -R --symbolic-link --force --no-preserve=mode "$path/." "$out"; done
+      for path in $paths; do cp -R --symbolic-link --no-clobber --no-preserve=mode "$path/." "$out"; done
     '';
 
   writeShellScript =

@@ -6,78 +6,24 @@ import platform
 import re
 import shlex
 import shutil
-import sys
-import sysconfig
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from bytelab.execute.footprints.footprint import libc_version
 from bytelab.install.first_use import KEEPER
+from bytelab.kernels.build import build_kernel
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
+from lucky_project import LuckyProject
+from made_up_machine import plant
 from scratch import ROOT, clone, git, programs, run
+from stand_in import make_stand_in
 
 pytestmark = pytest.mark.nix
 
-STAND_IN = ROOT / "ci/nixpkgs-stand-in"
 SHORT = ["--quick", "--only", "pipe-ladder", "--rounds", "1", "--no-profile"]
-COREUTILS = """basename cat chmod cmp cp cut date dd dirname du echo env expr false head id install
-    ln ls mkdir mktemp mv nproc printf pwd readlink realpath rm rmdir seq sleep sort stat tail tee
-    test timeout touch tr true uname uniq wc yes"""
-STDENV = "ar as awk c++ diff egrep find g++ gcc grep ld make nm ranlib sed xargs"
-PACKAGES = {
-    "bash": "bash sh",
-    "binutils-unwrapped": "addr2line c++filt objdump",
-    "cargo": "cargo",
-    "clang": "clang",
-    "coreutils": COREUTILS,
-    "e2fsprogs": "",
-    "gitMinimal": "git",
-    "hyperfine": "hyperfine",
-    "inferno": "inferno-collapse-perf inferno-diff-folded inferno-flamegraph",
-    "jemalloc": "",
-    "liburing": "",
-    "mimalloc": "",
-    "musl": f"musl-gcc {platform.machine()}-linux-gnu-gcc",
-    "perf": "perf",
-    "pv": "pv",
-    "python3": "",
-    "qemu_test": "",
-    "rustc": "rustc",
-    "stdenv": STDENV,
-    "sysbench": "sysbench",
-    "util-linux": "lscpu setpriv taskset",
-}
-
-
-def make_stand_in(folder: Path) -> Path:
-    for package, names in PACKAGES.items():
-        programs(folder / "host" / package / "bin", names.split())
-    programs(folder / "host/stdenv/bin", fake={"cc": (STAND_IN / "cc.sh").read_text()})
-    installed = run("/sbin/ldconfig", "--print-cache").stdout
-    for allocator in ("jemalloc", "mimalloc"):
-        library = folder / "host" / allocator / f"lib/lib{allocator}.so"
-        library.parent.mkdir()
-        library.symlink_to(re.findall(rf"=> (\S+/lib{allocator}\.so\.\d+)", installed)[0])
-    (folder / "host/python3/bin/python3").symlink_to(os.path.realpath(sys.executable))
-    libraries = Path(sys.prefix, "libraries-nixpkgs")
-    assert libraries.is_dir(), "run `make test-nix`, which provides nixpkgs' Python libraries"
-    host = {
-        "libraries": str(libraries),
-        "system": f"{platform.machine()}-linux",
-        "folder": str(folder / "host"),
-        "packages": list(PACKAGES),
-        "python": os.path.realpath(sys.executable),
-        "sitePackages": sysconfig.get_path("purelib"),
-        "environment": {
-            "CARGO_HOME": os.environ.get("CARGO_HOME", str(Path.home() / ".cargo")),
-            "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
-            "CARGO_NET_OFFLINE": "true",
-        },
-    }
-    stand_in = shutil.copytree(STAND_IN, folder / "nixpkgs")
-    (stand_in / "host.json").write_text(json.dumps(host))
-    return stand_in
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +36,8 @@ def nix(tmp_path_factory, checkout):
     """Nix with a private store, and a PATH without the lab's tools: the flake must bring them."""
     folder = tmp_path_factory.mktemp("nix")
     assert shutil.which("nix"), "run `make test-nix`, which provides Nix"
-    override = ["--override-input", "nixpkgs", f"path:{make_stand_in(folder)}"]
+    stand_in = make_stand_in(folder / "nixpkgs", folder / "store")
+    override = ["--override-input", "nixpkgs", f"path:{stand_in}"]
     env = {
         "PATH": str(programs(folder / "bin", ["bash", "git", "nix"])),
         "HOME": str(folder),
@@ -115,9 +62,22 @@ def nix(tmp_path_factory, checkout):
         given = env | (extra_env or {})
         return run("nix", verb, *options, *words, cwd=cwd, env=given, check=check)
 
-    call.env = env
+    call.env, call.libc = env, libc_version(str(folder / "store/glibc/lib/libc.so.6"))
     yield call
     run("chmod", "-R", "u+w", folder)
+
+
+@pytest.fixture
+def as_user(nix, checkout, tmp_path):
+    """Runs the lab in tmp_path, for somebody whose PATH has the host's programs."""
+
+    def call(*words, cwd=tmp_path, status=0, **env):
+        env["PATH"] = f"{nix.env['PATH']}:{os.defpath}"
+        done = nix("run", checkout, "--", *map(str, words), cwd=cwd, extra_env=env, check=False)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    return call
 
 
 def test_the_report_shows_the_run_that_bench_all_just_made(nix, checkout):
@@ -191,8 +151,9 @@ def test_a_changed_tree_travels_from_a_nix_run_to_a_reviewers_replay(nix, checko
         (made,) = set(sender.glob("results/*")) - before
         return made
 
-    assert not source_of(bench_all())["dirty"]
-    assert git(sender, "status", "--porcelain", "--untracked-files=no")
+    (sender / "results/earlier").mkdir()
+    (sender / "results/earlier/manifest.json").write_text("{}")
+    git(sender, "add", "--intent-to-add", "results/earlier")  # as bench-all leaves its runs
     assert not source_of(bench_all())["dirty"], "a run in results/ is no change to the lab"
 
     edited = "runner/bytelab/__init__.py"
@@ -255,5 +216,74 @@ def test_bench_all_runs_by_url_from_elsewhere_in_environments_that_the_flake_bui
     assert [path for path in rebuilt.executed if "bytelab-environment-musl" in path]
 
 
-def test_the_default_app_is_the_command_line(nix, checkout):
-    assert re.search(r"\d+\.\d+", nix("run", ".", "--", "--version", cwd=checkout).stdout)
+def statuses(run_path):
+    """Of each cell on each target, with the reasons."""
+    lines = (run_path / "samples.jsonl").read_text().splitlines()
+    return {(s["cell"], s["status"], s.get("reason", "")) for s in map(json.loads, lines)}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="pinned kernels need an x86-64 host")
+def test_a_counted_guest_runs_the_hosts_shell_and_preload_and_nixs_python(as_user, tmp_path):
+    (tmp_path / "stock").symlink_to(build_kernel("stock", None, print).folder)
+    (tmp_path / "mine.toml").write_text('[[experiment]]\nname = "mine"\ncommand = "/bin/true"\n')
+
+    def counted(name, *words):
+        options = ["--kernel", "stock", "--accel", "count", "--rounds", 1, "--out", name]
+        as_user("run", *words, *options, BYTELAB_KERNELS=str(tmp_path))
+        return {each[1:] for each in statuses(tmp_path / name)}
+
+    assert counted("labs", "pipe-writers", "--where", "name=python-write") == {("ok", "")}
+    assert counted("users", "mine.toml", "--environment", "jemalloc") == {("ok", "")}
+
+
+def test_prove_reaches_the_hosts_programs_and_says_that_a_static_one_was_not_tried(
+    nix, as_user, tmp_path
+):
+    with mock.patch("bytelab.host.probe._libc", return_value=nix.libc):
+        env, _ = plant(tmp_path / "cache")
+    source = ROOT / "tests/runner/explain/lines.c"
+    run("cc", "-o", tmp_path / "dynamic", source)
+    run("cc", "-static", "-o", tmp_path / "static", source)
+    # An altered output settles the proof, so that nothing is timed.
+    script = './dynamic >a; ./static >b; echo "$BYTELAB_FIX_STDIO"'
+    words = ["explain", "--prove", "--all", "--json", "--output", "out", "--", "sh", "-ec", script]
+    findings = json.loads(as_user(*words, **env))["findings"]
+    proofs = {f["program"]: f["proof"] for f in findings if f["kind"] == "small-io"}
+    assert proofs["dynamic"]["detail"] == "the change altered the command's output"
+    assert proofs["static"]["outcome"] == "not tried"
+    assert "linked statically" in proofs["static"]["detail"]
+
+
+def test_the_hosts_program_gets_the_hosts_allocator_and_its_bundle_replays(as_user, tmp_path):
+    (tmp_path / "data").write_bytes(bytes(4096))
+    run("cc", "-o", tmp_path / "slurp", ROOT / "examples/slurp.c")
+    once = ["--rounds", 1, "--environment", "jemalloc"]
+    as_user("measure", *once, "--out", "sent", "./slurp data")
+    (result,) = Summary(load_run(tmp_path / "sent")).results
+    assert (result.status, result.unaffected) == ("ok", "")
+
+    as_user("bundle", "sent", "--files", "--out", "b.tgz")
+    (tmp_path / "slurp").unlink()
+    as_user("replay", "b.tgz", "--allow-commands", "--out", "again")
+    assert statuses(tmp_path / "again") == statuses(tmp_path / "sent")
+
+
+def test_a_program_whose_loader_refuses_the_preload_is_skipped_with_the_remedy(
+    nix, as_user, tmp_path
+):
+    options = ["--rounds", 1, "--environment", "jemalloc", "--out", "run"]
+    as_user("measure", *options, "/bin/true", "pipe-write | pipe-read --bytes 1M", status=1)
+    host, nixs = sorted(statuses(tmp_path / "run"))
+    assert nixs[1] == "ok"
+    assert host[1] == "skipped"
+    assert "keep Nix's programs and the host's in separate runs" in host[2]
+    (target,) = load_run(tmp_path / "run").manifest["targets"].values()
+    assert target["environment"]["versions"]["libc"] == nix.libc
+
+
+def test_the_gate_relinks_with_the_hosts_compiler(as_user, tmp_path):
+    project = LuckyProject(tmp_path / "project", "cc")
+    ends = project.commit(), project.commit(work=2000)
+    options = [*project.options, "--no-profile", "--json", "--out", tmp_path / "run"]
+    (cell,) = json.loads(as_user("gate", *ends, *options, cwd=project.folder, status=1))["cells"]
+    assert cell["over_layouts"]["median"] == pytest.approx(1 / 2, abs=0.001)
