@@ -9,7 +9,7 @@
 declare -A program=(
     [build-essential]=cc [chromium-driver]=chromedriver
     [gcc-aarch64-linux-gnu]=aarch64-linux-gnu-gcc [linux-perf]=perf [musl-tools]=musl-gcc
-    [python3-venv]=python3
+    [procps]=pgrep [python3-venv]=python3
     [qemu-system-x86]=qemu-system-x86_64 [qemu-user]=qemu-aarch64 [util-linux]=taskset
 )
 
