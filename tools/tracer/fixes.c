@@ -5,7 +5,11 @@
  *   BYTELAB_FIX_STDIO        the size of a full buffer for stdio's streams; fflush still flushes
  *   BYTELAB_FIX_NODELAY      TCP_NODELAY on every TCP socket; accepted ones inherit it
  *   BYTELAB_FIX_PAGE_ALIGN   the size from which malloc's blocks begin at the start of a page
+ *
+ * The programs that get it may have another libc than the lab's, so it needs no library or symbol
+ * version, and calls nothing that a newer glibc's headers rename, as they do strtoul.
  */
+#undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -31,8 +35,10 @@ static size_t pipe_size, stdio_size, nodelay, page_align;
 
 static size_t setting(const char *name)
 {
-    const char *value = getenv(name);
-    return value ? strtoul(value, NULL, 10) : 0;
+    size_t value = 0;
+    for (const char *digit = getenv(name); digit && *digit; digit++)
+        value = 10 * value + (size_t)(*digit - '0');
+    return value;
 }
 
 static void enlarge(int fd)

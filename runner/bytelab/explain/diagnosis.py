@@ -90,7 +90,7 @@ def diagnose(
 
         status = None if tracer.interrupted else observer.status
         met = observer.met | set(observer.released)
-        traced = Traced(command, status, accounts.wall_ns, met, observer.files_written)
+        traced = Traced(command, status, accounts.wall_ns, met, observer.files_written, machine)
         changes = {f.kind: detectors[f.kind].change(met) for f in findings}
         findings = with_proofs(findings, changes, traced)
 

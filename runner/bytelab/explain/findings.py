@@ -59,6 +59,7 @@ class Lead:
     advice: str = ""  # what holds in any language
     correctness: bool = False
     nearby: Site | None = None  # stands in where the site is within a runtime's scheduler
+    calls: float = 0  # how often it happened
 
 
 @dataclass
@@ -122,7 +123,8 @@ class Ledger:
             loss = None if correctness else round(sum(tally.loss_ns for _, tally in entries))
             site = next((tally.site for _, tally in notable if tally.site), None)
             evidence, nearby = "; ".join(parts) + ".", notable[0][1].nearby
-            yield Lead(kind, program, evidence, loss, site, advice, correctness, nearby)
+            calls = sum(tally.calls for _, tally in entries)
+            yield Lead(kind, program, evidence, loss, site, advice, correctness, nearby, calls)
 
 
 def rank(leads: Iterable[Lead]) -> list[Lead]:

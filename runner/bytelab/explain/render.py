@@ -136,10 +136,6 @@ def _proof(finding: Finding, proof: Proof) -> str:
             f" The measured {gain} is {format_time(abs(proof.measured_gain_ns))}; the estimated "
             f"gain was {format_time(finding.estimated_loss_ns or 0)}."
         )
-    if proof.outcome == "did not help" and proof.ratio:
-        text += (
-            " A static program, or one that bypasses the C library, is out of the change's reach."
-        )
     return text
 
 

@@ -7,16 +7,19 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bytelab.driver import start_run
 from bytelab.execute.workspace import Workspace, open_workspace
 from bytelab.experiments.expand import Definition
 from bytelab.explain.findings import Change, Finding, Proof
+from bytelab.explain.machine import Machine
+from bytelab.explain.proving.effect import LIBRARY, Effect, effect_on, sight
 from bytelab.explain.proving.outputs import Outputs, digest
 from bytelab.install import lab
 from bytelab.plan import build_plan
+from bytelab.privacy import redact
 from bytelab.run import sampling
 from bytelab_analysis.model import Cell, Experiment
 from bytelab_analysis.summary import Summary, compare
@@ -26,6 +29,10 @@ _EXPERIMENT = "measure"
 _BUDGET_S = 15.0  # for each change; a clear gain is settled long before
 _LEAST_TIMEOUT_S = 10.0
 _TIMEOUT_FACTOR = 5  # of the traced run; buffering can make two programs wait for each other
+# Of a finding's calls, the most that may be left for a gain to be the change's doing, and for the
+# lack of one to speak against the fix.
+_LEFT_TO_CONFIRM, _LEFT_TO_REFUTE = 0.8, 0.5
+_MOST_QUOTED = 300
 _UNREPEATABLE = {
     "stdin": "its input cannot be read again; put its source inside the command, or redirect it "
     "from a file",
@@ -48,31 +55,50 @@ class Traced:
     wall_ns: int
     met: Set[str]
     files_written: Set[str]
+    machine: Machine
 
     @property
     def timeout_s(self) -> float:
         return _LEAST_TIMEOUT_S + _TIMEOUT_FACTOR * self.wall_ns / 1e9
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """What came of one change."""
+
+    proof: Proof
+    effects: Mapping[str, Effect] = field(default_factory=dict)  # by program, if it came to that
+
+    def proof_for(self, program: str) -> Proof:
+        most = _LEFT_TO_CONFIRM if self.proof.outcome == "confirmed" else _LEFT_TO_REFUTE
+        if (effect := self.effects.get(program)) and effect.left > most:
+            return Proof("not tried", effect.why_left, self.proof.change)
+        return self.proof
+
+
 def with_proofs(
     findings: list[Finding], by_kind: Mapping[str, Change | str], traced: Traced
 ) -> list[Finding]:
-    """A change reaches every process of the command, so findings of one kind share a proof.
+    """Findings of one kind share a measurement, if the change is seen to reach their programs.
 
     `by_kind` has each kind's change, or the reason why it has none.
     """
-    proofs: dict[str, Proof] = {}
+    attempts: dict[str, _Attempt] = {}
     changes: dict[str, Change] = {}
     for kind, change in by_kind.items():
         if isinstance(change, str):
-            proofs[kind] = Proof("not tried", change)
+            attempts[kind] = _not_tried(change)
         elif reason := _why_not_repeatable(traced):
-            proofs[kind] = Proof("not tried", reason)
+            attempts[kind] = _not_tried(reason)
         else:
             changes[kind] = change
     if changes:
-        proofs |= _try_all(changes, findings, traced)
-    return [replace(finding, proof=proofs[finding.kind]) for finding in findings]
+        attempts |= _try_all(changes, findings, traced)
+    return [replace(each, proof=attempts[each.kind].proof_for(each.program)) for each in findings]
+
+
+def _not_tried(reason: str) -> _Attempt:
+    return _Attempt(Proof("not tried", reason))
 
 
 def _why_not_repeatable(traced: Traced) -> str:
@@ -83,22 +109,22 @@ def _why_not_repeatable(traced: Traced) -> str:
 
 def _try_all(
     changes: Mapping[str, Change], findings: list[Finding], traced: Traced
-) -> dict[str, Proof]:
-    proofs = {}
+) -> dict[str, _Attempt]:
+    attempts = {}
     with open_workspace() as store:
         try:
             outputs = Outputs(traced.files_written, store.path)
         except OSError as error:
             reason = f"the files that it wrote could not be copied for safety: {error.strerror}"
-            return dict.fromkeys(changes, Proof("not tried", reason))
+            return dict.fromkeys(changes, _not_tried(reason))
         for kind, change in changes.items():
             print(f"Running the command again, with and without {change.title}...", file=sys.stderr)
-            hoped_ns = max(f.estimated_loss_ns or 0 for f in findings if f.kind == kind)
+            of_kind = [finding for finding in findings if finding.kind == kind]
             # Leaving the workspace ends the changed runs' processes, before files are mended.
             with _leaving_unchanged(outputs, traced), open_workspace() as space:
-                proof = _try(change, hoped_ns, traced, outputs, space)
-            proofs[kind] = replace(proof, change=change.title)
-    return proofs
+                made = _try(change, of_kind, traced, outputs, space)
+            attempts[kind] = replace(made, proof=replace(made.proof, change=change.title))
+    return attempts
 
 
 @contextlib.contextmanager
@@ -131,14 +157,14 @@ def _run_unchanged(outputs: Outputs, traced: Traced) -> None:
 
 
 def _try(
-    change: Change, hoped_ns: int, traced: Traced, outputs: Outputs, space: Workspace
-) -> Proof:
+    change: Change, findings: list[Finding], traced: Traced, outputs: Outputs, space: Workspace
+) -> _Attempt:
     """Both sides load the library, so that neither pays for it alone."""
     user = lab.user_environment()
     common = {"PATH": user.get("PATH", os.defpath)}
     if change.preloaded:
-        library = space.path / "explain-fixes.so"  # LD_PRELOAD cannot hold a space or a colon
-        library.symlink_to(lab.provide(library.name) / library.name)
+        library = space.path / LIBRARY  # LD_PRELOAD cannot hold a space or a colon
+        library.symlink_to(lab.provide(LIBRARY) / LIBRARY)
         common["LD_PRELOAD"] = f"{library} {user.get('LD_PRELOAD', '')}".strip()
     without = _script(space.path / "without", traced.command, common)
     changed = _script(space.path / "with", traced.command, common | change.env)
@@ -150,14 +176,35 @@ def _try(
         return [digest(space.path / "stdout"), *outputs.digests()]
 
     if (before := digests(without)) is None:
-        return Proof("not tried", "the command failed when it was run again")
+        return _not_tried(_why_failed_again(change, traced, outputs, space))
     if (after := digests(changed)) is None:
-        return Proof("did not help", "with the change, the command failed or did not end")
+        return _Attempt(Proof("did not help", "with the change, the command failed or did not end"))
+    if after != before and digests(without) != before:
+        return _not_tried("the output differs from run to run, so it cannot be checked")
+
+    kind = findings[0].kind
+    was, now = (sight(kind, each, traced.machine, traced.timeout_s) for each in (without, changed))
+    if not (was and now):
+        return _not_tried("the command failed when it was traced again, to see the change's effect")
+    effects = {f.program: effect_on(f.program, was, now, change.preloaded) for f in findings}
     if after != before:
-        if digests(without) != before:
-            return Proof("not tried", "the output differs from run to run, so it cannot be checked")
-        return Proof("did not help", "the change altered the command's output")
-    return _measure(without, changed, hoped_ns, traced, space.path / "run")
+        return _Attempt(Proof("did not help", "the change altered the command's output"), effects)
+    reached = [f for f in findings if effects[f.program].left <= _LEFT_TO_CONFIRM]
+    if not reached:
+        return _Attempt(Proof("not tried", ""), effects)
+    hoped_ns = max(f.estimated_loss_ns or 0 for f in reached)
+    return _Attempt(_measure(without, changed, hoped_ns, traced, space.path / "run"), effects)
+
+
+def _why_failed_again(change: Change, traced: Traced, outputs: Outputs, space: Workspace) -> str:
+    """The command is not to blame if it only fails with the lab's library."""
+    said = (space.path / "stderr").read_text(errors="replace").strip().rpartition("\n")[2]
+    outputs.restore()
+    plain = _script(space.path / "plain", traced.command, {})
+    if not (change.preloaded and _succeeds(plain, traced, space)):
+        return "the command failed when it was run again"
+    reason = "the library that makes the change cannot be preloaded into this command"
+    return f"{reason}: {redact(said)[:_MOST_QUOTED]}" if said else reason
 
 
 def _script(path: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
@@ -173,7 +220,8 @@ def _succeeds(script: list[str], traced: Traced, space: Workspace) -> bool:
     env = lab.user_environment()
     with (
         (space.path / "stdout").open("wb") as file,
-        space.popen(script, env, stdout=file, stderr=subprocess.DEVNULL) as child,
+        (space.path / "stderr").open("wb") as errors,
+        space.popen(script, env, stdout=file, stderr=errors) as child,
     ):
         try:
             return child.wait(traced.timeout_s) == 0
@@ -206,6 +254,8 @@ def _measure(
     comparison = compare(after, before)
     if not comparison or before.status != "ok" or after.status != "ok":
         return Proof("inconclusive", "a run failed: " + "; ".join(before.reasons + after.reasons))
+    if comparison.doubts:
+        return Proof("inconclusive", comparison.note)
     ratio = comparison.ratio
     before_ns = statistics.median(sample.ns for sample in before.ok)
     gain_ns = round(before_ns * (1 - 1 / ratio.median))
