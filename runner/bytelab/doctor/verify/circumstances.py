@@ -45,8 +45,10 @@ def _labelled() -> Iterator[tuple[str, str]]:
     changes = " with changes" if dirty else ""
     yield "bytelab", f"{version('bytelab')}, revision {revision or 'unknown'}{changes}"
     yield "installed", f"{_installation()}; run as {'an ordinary user' if os.geteuid() else 'root'}"
+    midr = read("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")  # Arm's signature
+    cpu["signature"] = midr or cpu["signature"]
     yield "CPU", f"{cpu['model']}; {_listed(cpu, 'architecture', 'signature', 'microcode')}"
-    yield "caches", _listed(cpu["caches"])
+    yield "caches", _listed(cpu["caches"]) or "unknown"
     yield "topology", _listed(cpu["topology"] | {"online": os.cpu_count()})
     pmus = Path("/sys/bus/event_source/devices").glob("*/events")
     yield "PMUs", ", ".join(sorted(p.parent.name for p in pmus if any(p.glob("inst*")))) or "none"

@@ -58,21 +58,25 @@ def judge_counters(samples: list[Sample], access: CounterAccess) -> Iterator[Fin
             raise Ended("not judged", str(why))
         raise Ended("FAILED", f"the samples of '{cell}' have no {name}, and do not say why")
 
-    def in_loop(name: str) -> dict[str, float]:
-        whole = count(name, "loop") - count(name, "start")
-        return {"a whole command": whole, "a timed part": count(name, "timed part")}
+    def in_loop(name: str, least: float, most: float) -> tuple[bool, str]:
+        """Stops at a wrong count, so that a later one that was withheld cannot hide it."""
+        whole = (count(name, "loop") - count(name, "start")) / LOOPS
+        seen = f"{whole:.4f} in a whole command"
+        if not least <= whole <= most:
+            return False, seen
+        part = count(name, "timed part") / LOOPS
+        return least <= part <= most, f"{seen}, {part:.4f} in a timed part"
 
     def instructions(subject: str) -> Finding:
-        known, counts = LOOP_INSTRUCTIONS * LOOPS, in_loop("instructions")
-        right = all(abs(counted / known - 1) <= _MOST_ERROR for counted in counts.values())
-        seen = ", ".join(f"{counted:,.0f} in {how}" for how, counted in counts.items())
-        return judged(subject, right, seen, f"{known:,} in the loop, to within {_MOST_ERROR:.0%}")
+        least, most = (LOOP_INSTRUCTIONS * (1 + error) for error in (-_MOST_ERROR, _MOST_ERROR))
+        expected = (
+            f"{LOOP_INSTRUCTIONS} for each of {LOOPS:,} iterations, to within {_MOST_ERROR:.0%}"
+        )
+        return judged(subject, *in_loop("instructions", least, most), expected)
 
     def cycles(subject: str) -> Finding:
-        (least, most), counts = _CYCLES, in_loop("cycles")
-        right = all(least <= counted / LOOPS <= most for counted in counts.values())
-        seen = ", ".join(f"{counted / LOOPS:.2f} in {how}" for how, counted in counts.items())
-        return judged(subject, right, seen, f"{least} to {most} for each multiplication")
+        expected = "{} to {} for each iteration".format(*_CYCLES)
+        return judged(subject, *in_loop("cycles", *_CYCLES), expected)
 
     def kernels_share(subject: str) -> Finding:
         each = (count("instructions", "calls") - count("instructions", "start")) / CALLS
