@@ -3,9 +3,11 @@
 #include "fail.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define PATTERN_RUN (PATTERN_PERIOD * 16)
@@ -85,19 +87,70 @@ static size_t scan_file(const char *path, const char *format, size_t absent)
     return value;
 }
 
+#define CGROUPS "/sys/fs/cgroup"
+#define THP "/sys/kernel/mm/transparent_hugepage/enabled"
+
+/* The file that gave available_memory() its answer, if that was a cgroup's limit. */
+static char tightest[PATH_MAX + 64];
+
+/* Lowers `available` to what the limit `name` leaves in a cgroup, and in each above it. */
+static void heed_limits(const char *root, const char *group, const char *name, size_t *available)
+{
+    char path[sizeof(tightest)], stat[sizeof(tightest)];
+    for (int end = (int)strlen(group); end >= 0; end--) {
+        if (group[end] && group[end] != '/')
+            continue;
+        snprintf(path, sizeof(path), "%s%.*s/%s", root, end, group, name);
+        size_t limit = scan_file(path, "%zu", SIZE_MAX);
+        if (limit == SIZE_MAX)
+            continue;
+        /* The page cache would be reclaimed, but not what other processes of the group hold. */
+        snprintf(stat, sizeof(stat), "%s%.*s/memory.stat", root, end, group);
+        size_t held = scan_file(stat, "anon %zu", 0) + scan_file(stat, "total_rss %zu", 0);
+        size_t left = limit > held ? limit - held : 0;
+        if (left < *available) {
+            *available = left;
+            strcpy(tightest, path);
+        }
+    }
+}
+
 size_t available_memory(void)
 {
     size_t available = scan_file("/proc/meminfo", "MemAvailable: %zu", SIZE_MAX >> 10) << 10;
-    size_t container = scan_file("/sys/fs/cgroup/memory.max", "%zu", SIZE_MAX);
-    return container < available ? container : available;
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    char line[PATH_MAX], *found;
+    *tightest = 0;
+    while (groups && fgets(line, sizeof(line), groups)) {
+        size_t end = strcspn(line, "\n");
+        line[end - (end && line[end - 1] == '/')] = 0;
+        if (!strncmp(line, "0::", 3)) {
+            heed_limits(CGROUPS, line + 3, "memory.max", &available);
+            heed_limits(CGROUPS, line + 3, "memory.high", &available);
+        } else if ((found = strstr(line, ":memory:"))) {
+            heed_limits(CGROUPS "/memory", found + 8, "memory.limit_in_bytes", &available);
+        }
+    }
+    if (groups)
+        fclose(groups);
+    return available;
 }
 
 void require_memory(size_t size)
 {
     size_t available = available_memory();
-    if (size > available)
-        skip("needs %zu MiB of memory and %zu MiB are available; free some or raise the limit",
-             size >> 20, available >> 20);
+    if (size <= available)
+        return;
+    char remedy[sizeof(tightest) + 64] = "free some";
+    const char *name = strrchr(tightest, '/');
+    bool first_version = name && !strcmp(name, "/memory.limit_in_bytes");
+    if (name == tightest + strlen(first_version ? CGROUPS "/memory" : CGROUPS))
+        strcpy(remedy, "start the container with a higher memory limit");
+    else if (name)
+        snprintf(remedy, sizeof(remedy), "run `echo %s | sudo tee %s`",
+                 first_version ? "-1" : "max", tightest);
+    skip("needs %zu MiB of memory and %s %zu MiB; %s", size >> 20,
+         name ? "a cgroup's limit leaves" : "the machine has only", available >> 20, remedy);
 }
 
 size_t huge_bytes(const void *address)
@@ -119,11 +172,28 @@ size_t huge_bytes(const void *address)
     return kib << 10;
 }
 
+static bool file_has(const char *path, const char *word)
+{
+    FILE *file = fopen(path, "re");
+    char line[256];
+    bool found = file && fgets(line, sizeof(line), file) && strstr(line, word);
+    if (file)
+        fclose(file);
+    return found;
+}
+
 void require_huge(const uint8_t *buffer, size_t size)
 {
-    if (huge_bytes(buffer) < size)
-        skip("the kernel gave no transparent huge pages; write madvise to "
-             "/sys/kernel/mm/transparent_hugepage/enabled, or free some memory");
+    if (huge_bytes(buffer) >= size)
+        return;
+    if (access(THP, F_OK))
+        skip("this kernel has no transparent huge pages; use one with CONFIG_TRANSPARENT_HUGEPAGE");
+    if (file_has(THP, "[never]"))
+        skip("transparent huge pages are off; run `echo madvise | sudo tee " THP "`");
+    if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) > 0)
+        skip("a parent process turned transparent huge pages off; start the lab from another");
+    skip("the kernel had no transparent huge pages to give; free some memory, and run "
+         "`sudo sysctl vm.compact_memory=1`");
 }
 
 /* PATTERN_RUN bytes of the pattern, from `position` on. */

@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "fail.h"
+#include "restrictions.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,20 @@ bool is_pipe(int fd)
     return !fstat(fd, &status) && S_ISFIFO(status.st_mode);
 }
 
+static __attribute__((noreturn)) void skip_pipe_size(size_t size)
+{
+    if (errno == ENOMEM)
+        skip("no memory for a pipe of %zu KiB; free some", size >> 10);
+    size_t most = (size_t)read_sysctl("fs/pipe-max-size"), usual = 1 << 20;
+    if (size > most)
+        skip("a pipe of %zu KiB was refused, as fs.pipe-max-size is %zu KiB; run "
+             "`sudo sysctl fs.pipe-max-size=%zu`",
+             size >> 10, most >> 10, size > usual ? size : usual);
+    skip("a pipe of %zu KiB was refused, as this user's pipes hold all the pages that they may; "
+         "run `sudo sysctl fs.pipe-user-pages-soft=0 fs.pipe-user-pages-hard=0`",
+         size >> 10);
+}
+
 size_t require_pipe_size(int fd, size_t size)
 {
     if (!is_pipe(fd))
@@ -25,9 +40,7 @@ size_t require_pipe_size(int fd, size_t size)
         fail_usage("--pipe-size: the kernel grants only powers of two, up to 1G");
     int granted = size ? fcntl(fd, F_SETPIPE_SZ, (int)size) : fcntl(fd, F_GETPIPE_SZ);
     if (granted < 0 && (errno == EPERM || errno == ENOMEM))
-        skip("a pipe of %zu KiB was refused; raise the sysctls fs.pipe-max-size and "
-             "fs.pipe-user-pages-soft",
-             size >> 10);
+        skip_pipe_size(size);
     if (granted < 0)
         fail_errno("F_SETPIPE_SZ");
     if (size && (size_t)granted != size)

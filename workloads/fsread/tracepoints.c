@@ -1,6 +1,7 @@
 #include "tracepoints.h"
 
 #include "fail.h"
+#include "restrictions.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -38,7 +39,8 @@ static void reach_tracefs(void)
         mount("tracefs", TRACEFS, "tracefs", 0, NULL))
         skip(errno == ENOENT || errno == ENODEV
                  ? "this kernel has no tracefs; use one with CONFIG_FTRACE_SYSCALLS"
-                 : "tracefs cannot be read or mounted; run as root, outside a container");
+             : geteuid() ? "only root may read tracefs; run as root"
+                         : "tracefs cannot be mounted here; run outside the container");
 }
 
 static unsigned event_id(const char *id_file)
@@ -81,7 +83,7 @@ void trace_reads(pid_t pid)
     /* Writable, which tells the kernel to keep old samples rather than overwrite them. */
     ring = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, entries, 0);
     if (ring == MAP_FAILED)
-        skip("no locked memory for the trace (%m); raise ulimit -l");
+        skip("no locked memory for the trace (%m); " LOCK_MORE);
     if (ioctl(exits, PERF_EVENT_IOC_SET_OUTPUT, entries))
         fail_errno("PERF_EVENT_IOC_SET_OUTPUT");
 }

@@ -3,6 +3,7 @@
 #include "memory.h"
 #include "meter.h"
 #include "options.h"
+#include "restrictions.h"
 #include "stage.h"
 #include "tee.h"
 
@@ -57,7 +58,7 @@ static uint8_t *prefault(size_t count)
     for (size_t start = offset; start < size && !untouched; start += period)
         pattern_fill(mapping + start, period, 0);
     if (lock && mlock(mapping, size))
-        skip("mlock of %zu KiB was refused; raise the limit (ulimit -l)", size >> 10);
+        skip("mlock of %zu KiB exceeds `ulimit -l`; " LOCK_MORE, size >> 10);
     if (huge && !untouched)
         require_huge(mapping, size);
     /* Reading maps the shared zero page, which smaps never counts; ask a twin whether THP works. */

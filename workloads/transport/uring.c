@@ -6,12 +6,14 @@
 
 #include "cpu.h"
 #include "memory.h"
+#include "restrictions.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 /* The kernel's id for one thread's CPU clock. libc makes it only for threads that it started. */
 #define THREAD_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
@@ -27,6 +29,19 @@ static struct io_uring ring;
 static struct slot *slots;
 static DIR *threads;
 
+static __attribute__((noreturn)) void skip_disabled(int error)
+{
+    long setting = read_sysctl("kernel/io_uring_disabled");
+    if (error == EPERM && setting > 0)
+        skip("io_uring is disabled, as kernel.io_uring_disabled is %ld; run "
+             "`sudo sysctl kernel.io_uring_disabled=0`",
+             setting);
+    if (error != EACCES && prctl(PR_GET_SECCOMP) > 0)
+        skip("io_uring is disabled by a seccomp filter; allow it in the container's profile");
+    skip(error == ENOSYS ? "io_uring is disabled in this kernel; use one with CONFIG_IO_URING"
+                         : "io_uring is disabled by AppArmor or SELinux; allow it in the policy");
+}
+
 static void start_ring(unsigned depth, struct record *facts)
 {
     /* From Linux 6.1, completions can wait until they are asked for, and interrupt nobody. */
@@ -36,10 +51,9 @@ static void start_ring(unsigned depth, struct record *facts)
         error = -io_uring_queue_init(depth, &ring, 0);
     errno = error;
     if (error == EPERM || error == ENOSYS || error == EACCES)
-        skip("io_uring is disabled here (%m); set the sysctl kernel.io_uring_disabled to 0, and "
-             "allow it in the seccomp or container profile");
+        skip_disabled(error);
     if (error == ENOMEM)
-        skip("io_uring could not lock its rings in memory; raise ulimit -l");
+        skip("io_uring could not lock its rings within `ulimit -l`; " LOCK_MORE);
     if (error)
         fail_errno("io_uring_setup");
     if (!(ring.features & IORING_FEAT_NATIVE_WORKERS))
@@ -73,7 +87,7 @@ static void register_buffers(const struct copy *copy)
     struct iovec all = {slots[0].buffer, copy->depth * copy->chunk};
     errno = -io_uring_register_buffers(&ring, &all, 1);
     if (errno == ENOMEM)
-        skip("io_uring could not lock %zu KiB of buffers in memory; raise ulimit -l",
+        skip("io_uring could not lock %zu KiB of buffers within `ulimit -l`; " LOCK_MORE,
              all.iov_len >> 10);
     if (errno)
         fail_errno("registering buffers");

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from bytelab.environments.catalogue import builtin, builtin_specs
 from bytelab.environments.providing import why_missing
 from bytelab.execute.counters.access import counter_access
-from bytelab.execute.processes.failures import EXIT_SKIP
 from bytelab.execute.processes.running import why_unwatchable
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.probe import describe_machine
@@ -25,6 +24,7 @@ from bytelab_analysis.errors import InputError
 
 _MEMORY_WANTED_MIB = 1024
 _BUSY_LOAD = 0.5
+_MANUAL = "see docs/installing.md"
 _WRITE = "pipe-write --bytes 4K {} | pipe-read"
 _COPY = "transport-file --file data --make 4K && transport-file --file data --verify"
 # What to ask of the workloads: a subject, a command, and what is lost if that skips.
@@ -49,10 +49,10 @@ def _check(subject: str, fine: object, good: str, bad: str, remedy: str) -> Chec
     return Check(subject, good) if fine else Check(subject, bad, remedy)
 
 
-def _problem(subject: str, message: str, loss: str = "") -> Check:
+def _problem(subject: str, message: str, loss: str = "", otherwise: str = _MANUAL) -> Check:
     """Makes a check of a command's own skip or refusal, so that the two cannot disagree."""
     cause, _, remedy = message.partition("; ")
-    return Check(subject, f"{cause}, so {loss}" if loss else cause, remedy or "see the manual")
+    return Check(subject, f"{cause}, so {loss}" if loss else cause, remedy or otherwise)
 
 
 def abilities() -> Iterator[Check]:
@@ -131,9 +131,7 @@ def _rations() -> Iterator[Check]:
     quota = cgroups.describe_quota() if quotas else "none"
     if quotas and quotas[0].cpus < cpus:
         most, period = (f"{us / 1000:g} ms" for us in (quotas[0].allowed_us, quotas[0].period_us))
-        state = (
-            f"{quota}: a trial that needs over {most} of CPU time in {period} is skipped"
-        )
+        state = f"{quota}: a trial that needs over {most} of CPU time in {period} is skipped"
         yield Check("CPU quota", state, cgroups.quota_remedy())
     else:
         yield Check("CPU quota", quota)
@@ -155,11 +153,10 @@ def _tries() -> Iterator[Check]:
             done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
             said = [line for line in done.stderr.splitlines() if not line.startswith("{")]
             message = "".join(said[:1]).partition(": ")[2]
-            if done.returncode == EXIT_SKIP:
-                yield _problem(subject, message, f"{loss} are skipped")
+            if done.returncode:
+                yield _problem(subject, message, f"{loss} are skipped", f"try `{pipeline}`")
             else:
-                remedy = f"see why `{pipeline}` fails"
-                yield _check(subject, not done.returncode, "available", message, remedy)
+                yield Check(subject, "available")
 
 
 def _perf() -> Iterator[Check]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from bytelab.host.sysfs import read, read_fields, read_int
 
 ROOT, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_MORE_MEMORY = "a higher memory limit"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,17 @@ def memory_remedy() -> str:
     left = _memory_left()
     if not left or min(left.values()) >= _meminfo("MemAvailable"):
         return "free some"
-    return _lift([min(left, key=left.__getitem__)], "a higher memory limit")
+    return _lift([min(left, key=left.__getitem__)], _MORE_MEMORY)
+
+
+def killing_limit() -> str:
+    """Names a memory limit for which the kernel has killed processes, with its remedy; or none."""
+    for file, limit in memory_limits().items():
+        events = "memory.events" if _is_second_version(file) else "memory.oom_control"
+        killed = re.search(r"^oom_kill [1-9]", read(file.with_name(events)) or "", re.MULTILINE)
+        if killed and file.name != "memory.high":
+            return f"a cgroup ran out of its {limit >> 20:,} MiB; {_lift([file], _MORE_MEMORY)}"
+    return ""
 
 
 def describe_limits() -> dict[str, float]:

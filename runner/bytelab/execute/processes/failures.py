@@ -5,6 +5,7 @@ import signal
 
 from bytelab.execute.processes.launch import MAX_OUTPUT, Exit, Outcome
 from bytelab.privacy import redact
+from bytelab.restrictions import cgroups
 from bytelab_analysis.model import Status
 
 EXIT_SKIP = 77
@@ -50,7 +51,9 @@ def _fate(code: int) -> str:
     if code > 0:
         return f"exited with status {code}"
     name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-    return f"was killed by {name}" + (" (out of memory?)" if -code == signal.SIGKILL else "")
+    if -code != signal.SIGKILL:
+        return f"was killed by {name}"
+    return f"was killed by {name} ({cgroups.killing_limit() or 'out of memory?'})"
 
 
 def _last_words(stage: Exit) -> str:

@@ -6,6 +6,7 @@ KEY.record. It is empty until the build has succeeded, and is locked while a lab
 """
 
 import contextlib
+import errno
 import json
 import os
 import secrets
@@ -78,6 +79,8 @@ def _claim(key: str) -> _Slot:
     folder = lab.cache_dir() / "builds"
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+            raise OSError(errno.EACCES, "it is mounted noexec")
         for number in count():
             tree = folder.resolve() / (digest(key, number) if number else key)
             record = tree.with_suffix(".record").open("a+")
@@ -87,7 +90,7 @@ def _claim(key: str) -> _Slot:
     except OSError as error:
         raise InputError(
             f"cannot build in {folder}: {error.strerror}; "
-            "set XDG_CACHE_HOME to a folder that you can write to"
+            "set XDG_CACHE_HOME to a folder that you can write to, and run programs from"
         ) from error
     record.seek(0)
     with contextlib.suppress(ValueError, TypeError):
