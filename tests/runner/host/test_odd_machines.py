@@ -45,7 +45,7 @@ def test_without_huge_pages_their_rung_is_skipped_and_fizzbuzz_is_still_right(la
 
     reasons = ladder("vmsplice-splice", "huge-pages", preexec_fn=disable)
     assert reasons["vmsplice-splice"] == ""
-    assert "transparent_hugepage/enabled" in reasons["huge-pages"]
+    assert "transparent huge pages" in reasons["huge-pages"]
     script = "fizzbuzz --lines 2000000 | pipe-hoard | fizzbuzz-verify"
     assert shell(script, preexec_fn=disable).stdout == b"2000000\n"
 
@@ -58,7 +58,7 @@ def test_where_vmsplice_is_refused_its_rungs_are_skipped(ladder):
 
 def test_a_pipe_above_the_limit_is_a_skip_and_not_a_smaller_pipe():
     done = shell(f"{refusing('fcntl')} pipe-write --pipe-size 1M | cat", status=77)
-    assert b"fs.pipe-max-size" in done.stderr
+    assert b"`sudo sysctl fs.pipe-" in done.stderr
     assert not done.stdout
 
 
