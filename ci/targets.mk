@@ -66,9 +66,9 @@ test-versions: setup-test
 			$(PYTEST) --numprocesses 2 $(or $(ARGS),$(VERSION_TESTS)); \
 	else echo "not tested: the lowest versions, which have wheels for Python 3.11 alone"; fi
 
-test-nix: setup-test
+test-nix: setup-test setup-vm
 	@ci/setup/nix.sh
-	@ci/setup/libraries.sh nixpkgs
+	@ci/setup/stand-in.sh
 	$(PYTEST) -m nix $(ARGS)
 
 test-vm: setup-test setup-vm

@@ -24,11 +24,11 @@ ldconfig
 """
 
 
-def hardware(icount=False, cpus=2):
+def hardware(icount=False, cpus=2, cpu="neoverse-n1"):
     """The PMU always counts cycles. It counts instructions only with `icount`, which is slower."""
     timing = "-accel tcg,thread=single -icount shift=0" if icount else "-accel tcg,thread=multi"
     return Hardware(
-        f"-M virt,gic-version=3 -cpu neoverse-n1 {timing} -smp {cpus} -m 3G",
+        f"-M virt,gic-version=3 -cpu {cpu} {timing} -smp {cpus} -m 3G",
         architecture="aarch64",
         root=PARTS.resolve() / "root",
         env={"PATH": "/usr/local/bin:/usr/bin:/usr/sbin", "BYTELAB_BIN": "/opt/bytelab"},

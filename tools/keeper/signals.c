@@ -4,8 +4,6 @@
  */
 #include "watch.h"
 
-#ifdef __x86_64__
-
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,9 +11,11 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
+#if defined(__x86_64__) || defined(__aarch64__)
+
 enum { ERESTARTNOHAND = 514 }; /* the kernel's own: begin again, unless a handler runs */
 
-static bool is_ignored(pid_t tid, int number)
+static enum { HANDLED, IGNORED, BY_DEFAULT } action_of(pid_t tid, int number)
 {
     char path[32], line[256];
     unsigned long long ignored = 0, caught = 0, bit = 1ULL << (number - 1);
@@ -27,21 +27,22 @@ static bool is_ignored(pid_t tid, int number)
     if (status)
         fclose(status);
     bool by_default = number == SIGCHLD || number == SIGURG || number == SIGWINCH;
-    return ignored & bit || (by_default && !(caught & bit));
+    return caught & bit ? HANDLED : ignored & bit || by_default ? IGNORED : BY_DEFAULT;
 }
 
-static bool may_be_short(const struct user_regs_struct *registers)
+/* `later` holds the call's third, fourth and fifth argument. */
+static bool may_be_short(long call, long long result, const unsigned long long later[3])
 {
-    long long result = registers->rax;
-    switch (result > 0 ? (long long)registers->orig_rax : -1) {
+    unsigned long long done = result;
+    switch (result > 0 ? call : -1) {
     case SYS_write:
     case SYS_sendto:
-        return registers->rax < registers->rdx;
+        return done < later[0];
     case SYS_sendfile:
-        return registers->rax < registers->r10;
+        return done < later[1];
     case SYS_splice:
     case SYS_copy_file_range:
-        return registers->rax < registers->r8;
+        return done < later[2];
     case SYS_writev:
     case SYS_sendmsg:
     case SYS_vmsplice:
@@ -50,8 +51,13 @@ static bool may_be_short(const struct user_regs_struct *registers)
     return false;
 }
 
-bool undo_interruption(pid_t tid, int number)
+#endif
+
+#if defined(__x86_64__)
+
+bool undo_interruption(pid_t tid, int number, struct cut *cut)
 {
+    (void)cut;
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers) || (long long)registers.orig_rax < 0)
         return true;
@@ -59,15 +65,72 @@ bool undo_interruption(pid_t tid, int number)
         registers.rax = -ERESTARTNOHAND;
         ptrace(PTRACE_SETREGS, tid, 0, &registers);
     }
-    return !(number && may_be_short(&registers) && is_ignored(tid, number));
+    unsigned long long later[] = {registers.rdx, registers.r10, registers.r8};
+    return !(number && may_be_short(registers.orig_rax, registers.rax, later) &&
+             action_of(tid, number) == IGNORED);
+}
+
+#elif defined(__aarch64__)
+
+#include "aarch64.h"
+
+enum { HANDLER_CALLS = 32, AT_EXIT = 1 /* in x7, at a call's own stops */ };
+
+bool undo_interruption(pid_t tid, int number, struct cut *cut)
+{
+    struct user_regs_struct registers;
+    unsigned long long *x = registers.regs;
+    if (get_registers(tid, NT_PRSTATUS, &registers, sizeof(registers)) != sizeof(registers))
+        return true;
+    bool failed = (long long)x[0] == -EINTR && x[8] != SYS_close;
+    if (get_call(tid) != NO_CALL) {
+        if (failed && x[7] == AT_EXIT) {
+            x[0] = -ERESTARTNOHAND;
+            set_registers(tid, NT_PRSTATUS, &registers, sizeof(registers));
+        }
+        return true;
+    }
+    int action = number ? action_of(tid, number) : BY_DEFAULT;
+    if (action == HANDLED) {
+        if (cut->state == REWOUND) {
+            x[0] = -EINTR;
+            registers.pc += SVC_LENGTH;
+            set_registers(tid, NT_PRSTATUS, &registers, sizeof(registers));
+        }
+        *cut = (struct cut){SETTLED, HANDLER_CALLS};
+        return true;
+    }
+    if (cut->state != UNTOUCHED || !is_svc(tid, registers.pc - SVC_LENGTH))
+        return true;
+    if (!failed)
+        return !(action == IGNORED && may_be_short((int)x[8], x[0], &x[2]));
+    uint64_t argument;
+    if (!get_first_argument(tid, &argument))
+        return false;
+    x[0] = argument;
+    registers.pc -= SVC_LENGTH;
+    set_registers(tid, NT_PRSTATUS, &registers, sizeof(registers));
+    cut->state = REWOUND;
+    return true;
 }
 
 #else
 
-bool undo_interruption(pid_t tid, int number)
+bool undo_interruption(pid_t tid, int number, struct cut *cut)
 {
-    (void)tid, (void)number;
+    (void)tid, (void)number, (void)cut;
     return true;
 }
 
 #endif
+
+void note_call_for_signals(struct cut *cut, long number)
+{
+    cut->state = number == SYS_rt_sigreturn ? SETTLED : UNTOUCHED;
+    cut->handler_calls -= cut->handler_calls > 0;
+}
+
+bool must_see_calls(const struct cut *cut)
+{
+    return cut->state != UNTOUCHED || cut->handler_calls;
+}

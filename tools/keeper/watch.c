@@ -23,6 +23,7 @@ static struct task {
     bool awaits_result;
     bool is_keepers; /* a stage that has yet to execute its program */
     struct call call;
+    struct cut cut;
 } * tasks;
 
 static bool noting, tallying, filtered, leaving;
@@ -119,6 +120,9 @@ static enum next_step at_call(struct task *task)
             call_returned(task->tid, &task->call, info.exit.rval);
         return CARRY_ON;
     }
+    note_call_for_signals(&task->cut, info.entry.nr);
+    if (filtered && info.op == PTRACE_SYSCALL_INFO_ENTRY)
+        return CARRY_ON; /* the filter's own stop follows, if the call matters */
     if (!is_native(info.arch)) {
         note("unseen", "it runs a program of another architecture", "");
         tally_cut_short();
@@ -173,13 +177,14 @@ bool watch_stop(pid_t tid, int status)
     } else {
         deliver = number;
     }
-    if ((deliver || leaving) && !undo_interruption(tid, deliver))
+    if ((deliver || leaving) && !undo_interruption(tid, deliver, &task->cut))
         note("spoilt", "a signal cut one of its writes short", "");
     if (leaving) {
         ptrace(PTRACE_DETACH, tid, 0, deliver);
         watch_end(tid);
     } else {
-        ptrace(filtered && !task->awaits_result ? PTRACE_CONT : PTRACE_SYSCALL, tid, 0, deliver);
+        bool stepping = !filtered || task->awaits_result || must_see_calls(&task->cut);
+        ptrace(stepping ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, deliver);
     }
     return true;
 }

@@ -42,8 +42,18 @@ bool fd_link(pid_t tid, int fd, char target[PATH_MAX]);
 void note_image(pid_t tid);
 bool gains_privilege(const char *program);
 
-/* signals.c: false if the signal, which may be 0, has cut a transfer short for good. */
-bool undo_interruption(pid_t tid, int number);
+/*
+ * signals.c. On AArch64, a thread that is back from a signal handler looks like one whose call has
+ * just been cut. So its calls are followed from the signal on, until it has made one afterwards.
+ */
+struct cut {
+    enum { UNTOUCHED, REWOUND, SETTLED } state; /* of its last call */
+    unsigned handler_calls;                     /* for which a handler's return is awaited */
+};
+/* False if the signal, which may be 0, has cut a transfer short for good. */
+bool undo_interruption(pid_t tid, int number, struct cut *cut);
+void note_call_for_signals(struct cut *cut, long number);
+bool must_see_calls(const struct cut *cut);
 
 /* tally.c */
 void tally_call(uint64_t number);

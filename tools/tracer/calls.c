@@ -57,10 +57,13 @@ static const struct {
 #ifdef SYS_epoll_pwait2
     PLAIN(epoll_pwait2),
 #endif
+#ifdef SYS_renameat
+    CALL(renameat, PATH_AT),
+#endif
 #ifdef SYS_open /* newer architectures have none of these */
     CALL(open, PATH), CALL(creat, PATH), CALL(stat, PATH), CALL(lstat, PATH), CALL(access, PATH),
     CALL(readlink, PATH), CALL(unlink, PATH), CALL(mkdir, PATH), CALL(rename, PATH),
-    CALL(renameat, PATH_AT), CALL(chmod, PATH), CALL(poll, POLLS | RESUMES), CALL(select, RESUMES),
+    CALL(chmod, PATH), CALL(poll, POLLS | RESUMES), CALL(select, RESUMES),
     CALL(epoll_wait, EPOLLS), PLAIN(pause), PLAIN(fork), PLAIN(vfork), PLAIN(pipe), PLAIN(dup2),
     PLAIN(link), PLAIN(symlink), PLAIN(rmdir),
 #endif

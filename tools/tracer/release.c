@@ -61,13 +61,33 @@ bool is_hidden(const struct thread *thread)
     return readlink(link, &target, 1) < 0 && errno == EACCES;
 }
 
+/* For set_exec_again: puts `code` at the program's entry, and gives the arguments of execve. */
+bool stage_exec(const struct thread *thread, const char *path, size_t size, const void *code,
+                struct place *place, uint64_t args[3])
+{
+    long words[EXEC_CODE_SIZE / sizeof(long)];
+    uint64_t argc;
+    if (!read_place(thread, place) || place->foreign ||
+        !read_memory(thread->tid, place->sp, &argc, 8) ||
+        !write_memory(thread->tid, place->sp - size, path, size))
+        return false;
+    memcpy(words, code, sizeof(words));
+    for (size_t i = 0; i < sizeof(words) / sizeof(long); i++)
+        if (ptrace(PTRACE_POKETEXT, thread->tid, place->ip + sizeof(long) * i, words[i]))
+            return false;
+    args[0] = place->sp - size;
+    args[1] = place->sp + 8;
+    args[2] = place->sp + 8 * (argc + 2);
+    return true;
+}
+
 void release_at_exec(struct thread *thread, const char *executable)
 {
     struct place place;
     if (gains_privilege(thread->tid, executable) &&
-        set_exec_again(thread->tid, executable, strlen(executable) + 1))
+        set_exec_again(thread, executable, strlen(executable) + 1))
         release(thread, "privileged");
-    else if (read_place(thread->tid, &place) && place.foreign)
+    else if (read_place(thread, &place) && place.foreign)
         release(thread, "foreign");
 }
 

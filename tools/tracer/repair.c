@@ -36,7 +36,7 @@ static bool is_interruption(int64_t result)
 
 static void issue(struct thread *thread)
 {
-    set_next_call(thread->tid, &thread->repair->place, &thread->repair->piece.call);
+    set_next_call(thread, &thread->repair->place, &thread->repair->piece.call);
     thread->disturbed = thread->repair->piece.clears_error;
 }
 
@@ -53,7 +53,7 @@ static int64_t finish(struct thread *thread, int64_t result, bool final)
 {
     struct repair *repair = thread->repair;
     result = repair->progressed ? repair->done : result;
-    set_result(thread->tid, &repair->place, result, final && !is_restart(result));
+    set_result(thread, &repair->place, result, final && !is_restart(result));
     free(repair);
     thread->repair = NULL;
     return result;
@@ -113,7 +113,7 @@ int64_t restore_error(struct thread *thread, const struct place *place)
     if (place->result != -EPIPE && (place->result || !(shape & READS)))
         return place->result;
     thread->stray_signal = place->result ? SIGPIPE : 0;
-    set_result(thread->tid, place, kept.result, true);
+    set_result(thread, place, kept.result, true);
     return kept.result;
 }
 
@@ -124,6 +124,7 @@ bool repair_continue(struct thread *thread, int64_t *result)
     bool disturbed = was_disturbed(thread), more;
     if (is_interruption(*result)) {
         more = disturbed || is_restart(*result);
+        repair->place.result = *result; /* for repair_abandon */
     } else if (repair->progressed && *result > 0) {
         bool whole =
             (uint64_t)*result == repair->piece.part || repair->piece.sum == FINISHES_MESSAGE;

@@ -2,6 +2,7 @@
 #include "clock.h"
 #include "watch.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -50,6 +51,9 @@ static bool report_wait(struct thread *thread, uint64_t since_ns)
     sscanf(text, "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &call.number,
            &call.args[0], &call.args[1], &call.args[2], &call.args[3], &call.args[4]);
     if (call.number < 0 && !call.args[0]) /* it has ended, and waits for the other threads */
+        return true;
+    /* A stopped thread is in no call on AArch64, but it is in no page fault either. */
+    if (call.number < 0 && tolower(read_stat(thread).state) == 't')
         return true;
     if (call.number == SYS_restart_syscall)
         call = thread->call;

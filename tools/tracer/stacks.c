@@ -65,15 +65,19 @@ void emit_stack(struct thread *thread, const struct place *place)
     static uint64_t words[STACK_WORDS];
     emit_maps(thread);
     size_t size = read_memory(thread->tid, place->sp, words, sizeof(words));
+    uint64_t address_bits = ~signature_bits(thread->tid), lr = place->lr & address_bits;
     event_begin("Stack", thread->tid);
+    event_int("lr", is_code(lr) ? (int64_t)lr : 0);
     event_raw(",\"ip\":%" PRIu64 ",\"sp\":%" PRIu64 ",\"bp\":%" PRIu64 ",\"words\":{", place->ip,
               place->sp, place->bp);
     const char *comma = "";
-    for (size_t i = 0; i < size / 8; i++)
-        if (words[i] - place->sp < size || is_code(words[i])) {
-            event_raw("%s\"%" PRIu64 "\":%" PRIu64, comma, place->sp + 8 * i, words[i]);
+    for (size_t i = 0; i < size / 8; i++) {
+        uint64_t word = words[i] & address_bits;
+        if (words[i] - place->sp < size || is_code(word)) {
+            event_raw("%s\"%" PRIu64 "\":%" PRIu64, comma, place->sp + 8 * i, word);
             comma = ",";
         }
+    }
     event_raw("}");
     event_end();
 }

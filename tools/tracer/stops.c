@@ -123,7 +123,7 @@ static void leave_call(struct thread *thread, int64_t result, uint64_t stopped_n
     unsigned shape = shape_of(thread->call.number);
     uint64_t wall_ns = wall_since_mark(thread, stopped_ns);
     struct place place;
-    if (read_place(thread->tid, &place) && wants_stack(thread, place.ip, result, wall_ns))
+    if (read_place(thread, &place) && wants_stack(thread, place.ip, result, wall_ns))
         emit_stack(thread, &place);
     event_begin("Call", thread->tid);
     emit_span("before", thread->user_wall_ns, thread->user_held_ns, thread->user);
@@ -143,7 +143,7 @@ static void leave_call(struct thread *thread, int64_t result, uint64_t stopped_n
 
 static bool may_run_free(struct thread *thread, uint64_t at_ns)
 {
-    if (!can_sample || thread->credit > 0)
+    if (!can_sample || thread->credit > 0 || thread->settled)
         return false;
     if (!thread->inspected && may_use_ptrace(thread))
         thread->watched_until_ns = UINT64_MAX;
@@ -155,6 +155,8 @@ static void at_entry(struct thread *thread, const struct __ptrace_syscall_info *
                      uint64_t stopped_ns)
 {
     thread->entered = true;
+    thread->first_argument = info->entry.args[0];
+    thread->settled = FORGETS_CALLS && info->entry.nr == SYS_rt_sigreturn;
     if (thread->released || (thread->repair && (thread->in_call || !thread->watched)))
         return;
     enter_call(thread, info, stopped_ns);
@@ -167,7 +169,7 @@ static bool settle_call(struct thread *thread, int64_t *result, uint64_t stopped
     struct place place;
     if (thread->repair)
         return !repair_continue(thread, result);
-    if (!read_place(thread->tid, &place))
+    if (!read_place(thread, &place))
         return true;
     *result = restore_error(thread, &place);
     uint64_t began_ns = thread->in_call ? thread->mark_ns + thread->held_ns : stopped_ns;
@@ -234,7 +236,7 @@ static void take_sample(struct thread *thread, struct place place, uint64_t stop
 static void at_disturbance(struct thread *thread, bool sampled, uint64_t stopped_ns)
 {
     struct place place;
-    if (thread->repair || !read_place(thread->tid, &place))
+    if (thread->repair || !read_place(thread, &place))
         return;
     thread->disturbed = false;
     repair_begin(thread, &place, stopped_ns);
@@ -253,6 +255,9 @@ static int at_signal(struct thread *thread, int number, uint64_t stopped_ns)
 {
     if (number != thread->stray_signal && !ignores(thread, number)) {
         repair_abandon(thread);
+        thread->settled = FORGETS_CALLS;
+        if (FORGETS_CALLS && thread->credit < WINDOW_CALLS) /* to see the handler return */
+            thread->credit = WINDOW_CALLS;
         return number;
     }
     if (number == thread->stray_signal)
@@ -268,8 +273,8 @@ static void at_group_stop(struct thread *thread)
 {
     struct place place;
     repair_abandon(thread);
-    if (read_place(thread->tid, &place) && place.returning && !is_restart(place.result))
-        set_result(thread->tid, &place, place.result, true);
+    if (read_place(thread, &place) && place.returning && !is_restart(place.result))
+        set_result(thread, &place, place.result, true);
 }
 
 static void grant(struct thread *thread, double credit)
@@ -366,6 +371,8 @@ void handle_stop(struct thread *thread, int status, uint64_t late_ns)
         end_gap(thread, stopped_ns); /* it may be about to trace its child */
     else if (!event && number != (SIGTRAP | 0x80))
         deliver = at_signal(thread, number, stopped_ns);
+    if (thread->settled && !thread->watched && !thread->released)
+        end_gap(thread, stopped_ns);
     thread->roused = false;
     thread->held_ns += now_ns() - stopped_ns;
     resume(thread, entering, group_stop, deliver);

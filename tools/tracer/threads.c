@@ -135,7 +135,7 @@ struct thread_stat read_stat(const struct thread *thread)
     const char *after_name = strrchr(text, ')');
     if (after_name)
         sscanf(after_name,
-               ") %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %*s %" SCNu64 " %*s %*s %" SCNu64,
-               &stat.faults, &stat.major_faults, &stat.system_ticks);
+               ") %c %*s %*s %*s %*s %*s %*s %" SCNu64 " %*s %" SCNu64 " %*s %*s %" SCNu64,
+               &stat.state, &stat.faults, &stat.major_faults, &stat.system_ticks);
     return stat;
 }

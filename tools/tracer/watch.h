@@ -16,6 +16,14 @@
 #define CHECKED_PIECES 256
 #define FIRST_RESTART_ERROR 512 /* the kernel's own errors, with which it restarts a call */
 #define LAST_RESTART_ERROR 516
+#define EXEC_CODE_SIZE 24
+
+/* Whether a thread that is back from a signal handler looks like one that is back from a call. */
+#ifdef __aarch64__
+#define FORGETS_CALLS true
+#else
+#define FORGETS_CALLS false
+#endif
 
 /* What a call's arguments are. A descriptor or a directory is always the first. */
 enum shape {
@@ -50,6 +58,7 @@ struct io_counts {
 
 struct thread_stat {
     uint64_t faults, major_faults, system_ticks;
+    char state;
 };
 
 struct file {
@@ -82,6 +91,7 @@ struct kept_error {
 /* The registers of a stopped thread. */
 struct place {
     uint64_t ip, sp, bp;
+    uint64_t lr; /* the link register, where there is one */
     int64_t result;
     struct call call; /* its number is negative in user code */
     bool returning;   /* `result` is what the call is about to return */
@@ -142,7 +152,9 @@ struct thread {
     int64_t counted;      /* the part of the current call's count that belongs to a gap */
     struct iovec control; /* the control buffer of its last recvmsg */
     struct kept_error kept_error;
-    int stray_signal; /* which a piece has raised, and the whole call would not have */
+    int stray_signal;        /* which a piece has raised, and the whole call would not have */
+    uint64_t first_argument; /* of the call last entered, whose result may overwrite it */
+    bool settled; /* its registers may look like a cut call's, so it is watched up to its next */
 };
 
 /* threads.c */
@@ -200,11 +212,16 @@ bool socket_option(const struct thread *thread, int fd, int name, void *value, s
 int poll_pipe(const struct thread *thread, int fd, short events);
 bool raw_terminal(const struct thread *thread, const struct file *file, struct termios *modes);
 
-/* registers.c */
-bool read_place(pid_t tid, struct place *place);
-void set_next_call(pid_t tid, const struct place *place, const struct call *call);
-void set_result(pid_t tid, const struct place *place, int64_t result, bool final);
-bool set_exec_again(pid_t tid, const char *path, size_t size);
+/* x86_64.c, aarch64.c or other_cpus.c */
+bool read_place(const struct thread *thread, struct place *place);
+/* The thread goes back to the instruction that made the call at `place`, and makes `call`. */
+void set_next_call(const struct thread *thread, const struct place *place, const struct call *call);
+/* The call at `place` returns `result`. If that is final, later stops find no call to repair. */
+void set_result(struct thread *thread, const struct place *place, int64_t result, bool final);
+/* A thread that has just been through execve calls it again, before any of the program runs. */
+bool set_exec_again(const struct thread *thread, const char *path, size_t size);
+/* The bits of a return address that hold its pointer authentication code. */
+uint64_t signature_bits(pid_t tid);
 
 /* repair.c */
 bool is_restart(int64_t result);
@@ -240,6 +257,8 @@ void note_ignored(struct thread *thread, int number);
 
 /* release.c: a `reason` is one of those in events.py. */
 void release(struct thread *thread, const char *reason);
+bool stage_exec(const struct thread *thread, const char *path, size_t size, const void *code,
+                struct place *place, uint64_t args[3]);
 void release_at_exec(struct thread *thread, const char *executable);
 void release_at_call(struct thread *thread);
 void resume_held_back(void);

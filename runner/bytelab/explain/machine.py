@@ -112,6 +112,7 @@ def _measure(executor: Executor, refresh: bool) -> Machine:
     """The search for cliffs takes longest, so a busy machine gets it only with `refresh`."""
     from bytelab.cliffs.finder import find_cliffs  # slow to import, and needed only once
 
+    executor.counters.enabled = False  # only times are wanted, and twin runs would double the wait
     plan = _cost_plan()
     stages = (stage for cell in plan.cells for each in cell.pipelines.values() for stage in each)
     lab.provide(*sorted({"cliff-probe", *(stage[0] for stage in stages)}))

@@ -49,8 +49,11 @@ def _callers(site: Site) -> Iterator[tuple[Binary, int]]:
         if not rule:
             ip, sp, bp = words.get(bp + 8, 0), bp + 16, words.get(bp, 0)
         elif rule.register:
-            sp = (sp if rule.register == "rsp" else bp) + rule.offset
-            ip = words.get(sp - 8, 0)
+            sp = (sp if rule.register == "sp" else bp) + rule.offset
+            if rule.saved_ip is not None:
+                ip = words.get(sp + rule.saved_ip, 0)
+            else:  # a frame that has called another has lost its link register
+                ip = 0 if depth else site.stack.lr
             bp = bp if rule.saved_bp is None else words.get(sp + rule.saved_bp, 0)
         else:
             return

@@ -95,8 +95,11 @@ class Binary:
     def unwinding(self, address: int) -> Unwinding | None:
         """Returns None where the file has no table for the address."""
         if places := self._go.at(address):
-            register = "" if places[-1].function in _GO_SWITCHES_STACKS else "rsp"
-            return Unwinding(register, places[-1].frame_size + 8, None)
+            register = "" if places[-1].function in _GO_SWITCHES_STACKS else "sp"
+            size = places[-1].frame_size
+            if self._go.has_link_register:  # which is saved at the bottom of a frame
+                return Unwinding(register, size, None, -size if size else None)
+            return Unwinding(register, size + 8, None, -8)
         return self._frame_table.at(address)
 
 

@@ -49,11 +49,11 @@ def disassemble(
 
 
 def disassemble_bytes(
-    code: bytes, search_path: str, timeout_s: float = _TIMEOUT_S
+    code: bytes, search_path: str, timeout_s: float = _TIMEOUT_S, machine: str = "i386:x86-64"
 ) -> list[tuple[int, str]]:
-    """Returns the offset and text of each instruction in x86-64 code. Raises BinutilsError."""
+    """Returns the offset and text of each instruction in the code. Raises BinutilsError."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(code)
         file.flush()
-        options = ["-D", "-z", "-b", "binary", "-m", "i386:x86-64", file.name]
+        options = ["-D", "-z", "-b", "binary", "-m", machine, file.name]
         return disassemble(options, search_path, timeout_s)

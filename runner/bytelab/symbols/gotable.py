@@ -9,7 +9,8 @@ import contextlib
 import struct
 from typing import NamedTuple
 
-_MAGICS = (b"\xf0\xff\xff\xff\0\0\1\x08", b"\xf1\xff\xff\xff\0\0\1\x08")  # on x86-64
+_MAGICS = (b"\xf0\xff\xff\xff\0\0", b"\xf1\xff\xff\xff\0\0")
+_X86_64, _AARCH64 = b"\1\x08", b"\4\x08"  # the least size of an instruction, and a pointer's
 _RECORD_SIZE = 44
 _INLINE_INDEX, _INLINE_TREE = 2, 3  # among a function's tables, and among its funcdata
 _MAX_INLINED = 50
@@ -29,7 +30,8 @@ class GoTable:
         self._funcdata = funcdata if data.startswith(_MAGICS[1]) else b""
         self._data = data
         self._entries: tuple[int, ...] = ()
-        if data.startswith(_MAGICS):
+        self.has_link_register = data[6:8] == _AARCH64
+        if data.startswith(_MAGICS) and data[6:8] in (_X86_64, _AARCH64):
             with contextlib.suppress(*_DAMAGE):
                 self._read_header(text_address)
 
@@ -93,7 +95,7 @@ class GoTable:
                 return 0
             value += ~(change >> 1) if change & 1 else change >> 1
             length, at = self._varint(at)
-            covered += length
+            covered += length * self._data[6]
         return value
 
     def _varint(self, at: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Tells how to find a frame's caller on x86-64, from the call frame information in .eh_frame."""
+"""Tells how to find a frame's caller, from the call frame information in .eh_frame."""
 
 import bisect
 import io
@@ -9,19 +9,21 @@ from dataclasses import dataclass
 from elftools.dwarf.callframe import FDE, CallFrameInfo, RegisterRule
 from elftools.dwarf.structs import DWARFStructs
 
-_RBP, _RSP = 6, 7  # as DWARF numbers them
-_REGISTERS = {_RBP: "rbp", _RSP: "rsp"}
+# DWARF's numbers for the frame and stack pointers, by that for the return address.
+_POINTERS = {16: (6, 7), 30: (29, 31)}  # x86-64 and AArch64
 _ENTRY = struct.Struct("<IIi")  # its length, 0 for a CIE, and the distance to its function
-_GNU_ARGS_SIZE = 0x2E
+# pyelftools 0.33 refuses to decode AArch64's negate_ra_state and GNU_args_size. No rule needs them.
+_UNDECODED = (0x2D, 0x2E)
 
 
 @dataclass(frozen=True)
 class Unwinding:
     """A frame's caller is found from its canonical frame address (CFA)."""
 
-    register: str  # the CFA is rsp or rbp plus `offset`; empty if it is found in some other way
+    register: str  # the CFA is "sp" or "bp" plus `offset`; empty if it is found in some other way
     offset: int
     saved_bp: int | None  # from the CFA
+    saved_ip: int | None  # from the CFA; None while the return address is in the link register
 
 
 class FrameTable(CallFrameInfo):
@@ -58,11 +60,12 @@ def _functions(section: bytes, address: int) -> Iterator[tuple[int, int]]:
 def _rule(entry: FDE, address: int) -> Unwinding | None:
     if not 0 <= address - entry["initial_location"] < entry["address_range"]:
         return None
-    # pyelftools 0.33 refuses to decode this instruction, which only exception handlers need.
-    entry.instructions = [step for step in entry.instructions if step.opcode != _GNU_ARGS_SIZE]
+    entry.instructions = [step for step in entry.instructions if step.opcode not in _UNDECODED]
     row = [row for row in entry.get_decoded().table if row["pc"] <= address][-1]
-    cfa, bp = row["cfa"], row.get(_RBP)
-    saved_bp = bp.arg if bp and bp.type == RegisterRule.OFFSET else None
-    if cfa.reg not in _REGISTERS or cfa.offset is None:
-        return Unwinding("", 0, saved_bp)
-    return Unwinding(_REGISTERS[cfa.reg], cfa.offset, saved_bp)
+    ip = entry.cie["return_address_register"]
+    cfa, (bp, sp) = row["cfa"], _POINTERS[ip]
+    rules = (row.get(bp), row.get(ip))
+    saved = [rule.arg if rule and rule.type == RegisterRule.OFFSET else None for rule in rules]
+    if cfa.reg not in (bp, sp) or cfa.offset is None:
+        return Unwinding("", 0, *saved)
+    return Unwinding("sp" if cfa.reg == sp else "bp", cfa.offset, *saved)

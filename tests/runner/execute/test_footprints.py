@@ -168,7 +168,6 @@ def test_a_program_that_uses_ptrace_is_timed_and_said_to_be_unwatched(tmp_path):
     assert "as it uses ptrace itself" in premise_notes(summary)[0]
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="calls are mended on x86-64 alone")
 def test_watching_does_not_change_what_a_set_up_makes_or_starts(tmp_path):
     (tmp_path / "make.py").write_text("""import subprocess
 child = subprocess.Popen(["sleep", "0.2"])

@@ -36,7 +36,9 @@
 #include <unistd.h>
 
 #define SIZE (1 << 20)
+#ifndef PAUSE_US
 #define PAUSE_US 3000
+#endif
 #define REPEATS 12 /* of a call that runs for long, but never sleeps */
 #define MESSAGES 4
 
@@ -600,9 +602,11 @@ static const struct {
 };
 /* clang-format on */
 
+/* The signal that this raises is ignored, and arrives just as the handler returns. */
 static void on_signal(int number)
 {
     (void)number;
+    raise(SIGUSR2);
 }
 
 static void run_step(void (*run)(void))
@@ -643,7 +647,9 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < SIZE; i++)
         pattern[i] = (char)(i * 2654435761u >> 13);
     signal(SIGUSR2, SIG_IGN);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    struct sigaction action = {.sa_handler = on_signal};
+    sigaddset(&action.sa_mask, SIGUSR2);
+    sigaction(SIGUSR1, &action, NULL);
     /* Each step has a process of its own, which begins by being watched. */
     for (int step = 1, status; step < argc; step++) {
         printf("%s", argv[step]);

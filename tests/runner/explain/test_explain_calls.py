@@ -1,6 +1,5 @@
 """A call returns the same with and without tracing, whatever signals arrive during it."""
 
-import platform
 import re
 import subprocess
 from pathlib import Path
@@ -10,8 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bytelab.install import lab
-
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="repairs need x86-64")
 
 SOURCE = Path(__file__).parent / "blocking.c"
 CALLS = re.findall(r"CALL\((\w+)\),", SOURCE.read_text())

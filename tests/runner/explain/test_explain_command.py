@@ -87,7 +87,7 @@ def test_the_command_runs_once_and_finds_the_users_programs(bytelab, env, tmp_pa
 def test_a_refused_ptrace_is_explained_and_the_command_is_not_run(bytelab, env, tmp_path):
     already_traced = ["strace", "-f", "--seccomp-bpf", "-e", "trace=none", "-o", os.devnull]
     done = bytelab("explain", "touch", "ran", env=env, prefix=already_traced, status=2)
-    assert "ptrace_scope" in done.stderr
+    assert "ptrace is refused" in done.stderr
     assert not (tmp_path / "ran").exists()
 
 

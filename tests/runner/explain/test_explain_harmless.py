@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -32,7 +31,6 @@ while not select.select([0], [], [], 0.05)[0]:  # Python misses a signal just be
     pass
 sys.exit("shut down")
 """
-x86_64_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs x86-64")
 
 
 @pytest.fixture
@@ -147,7 +145,6 @@ def test_a_daemon_is_left_running_untraced_and_holds_nothing_up(start, tmp_path,
         os.kill(pid, signal.SIGKILL)
 
 
-@x86_64_only
 def test_a_daemon_that_is_let_go_in_a_write_that_was_cut_still_finishes_it(start, tmp_path):
     script = """if 1:
         import os, select, signal, sys, time
@@ -180,7 +177,6 @@ def test_a_leak_checker_works_after_many_calls(bytelab, env, tmp_path):
     assert bytelab("explain", program, env=env).stderr == ""
 
 
-@x86_64_only
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a program for another user")
 @pytest.mark.parametrize("before", ["", "for i in $(seq 3000); do : >/dev/null; done; "])
 def test_a_set_user_id_program_keeps_its_privilege(before):
@@ -199,7 +195,6 @@ def test_a_set_user_id_program_keeps_its_privilege(before):
         assert int(subprocess.check_output(traced, **options)) == NOBODY - 1
 
 
-@x86_64_only
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a program as another user")
 def test_an_undumpable_program_is_let_go_with_its_reads_whole():
     source = """#include <fcntl.h>

@@ -101,12 +101,12 @@ def test_the_names_of_cpp_and_rust_are_demangled(tmp_path):
 def test_a_static_program_tells_the_way_to_the_caller_at_each_instruction(tmp_path):
     path = build(tmp_path, FRAMES, "-static", "-nostdlib", "-eentered", "-xassembler")
     wanted = {
-        "entered": Unwinding("rsp", 8, None),
-        "pushed": Unwinding("rsp", 16, -16),
-        "framed": Unwinding("rbp", 16, -16),
-        "with_arguments": Unwinding("rbp", 16, -16),
-        "realigned": Unwinding("", 0, -16),
-        "computed": Unwinding("", 0, -16),
+        "entered": Unwinding("sp", 8, None, -8),
+        "pushed": Unwinding("sp", 16, -16, -8),
+        "framed": Unwinding("bp", 16, -16, -8),
+        "with_arguments": Unwinding("bp", 16, -16, -8),
+        "realigned": Unwinding("", 0, -16, -8),
+        "computed": Unwinding("", 0, -16, -8),
         "uncovered": None,
     }
     assert {label: Binary(path).unwinding(address_of(path, label)) for label in wanted} == wanted

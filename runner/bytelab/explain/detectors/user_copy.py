@@ -1,25 +1,18 @@
 """Copying in user space far more than was ever read or written."""
 
 import mmap
-import re
 from collections.abc import Iterator
 
 from bytelab.explain.accounting.account import Account
-from bytelab.explain.accounting.activity import Spot
+from bytelab.explain.copying import within_copies
 from bytelab.explain.detectors.base import Detector
 from bytelab.explain.findings import Lead, amount
-from bytelab.explain.tracing.events import CODE_REACH
-from bytelab.install import lab
-from bytelab.symbols.binutils import BinutilsError, disassemble_bytes
 from bytelab_analysis.units import format_time
 
 _FEWEST_SAMPLES = 8
 _LEAST_SHARE = 0.25  # of the samples in user code
 _FAR_MORE = 4  # copies of every byte that was moved
-_SLOT = 256  # for each piece of code; the padding brings the disassembler back in step
 _ALLOCATING = ("mmap", "munmap", "mremap", "madvise", "brk")
-_VECTOR = re.compile(r"%[xyz]mm")
-_MOVE = re.compile(r"v?mov(dq[au]\d*|[au]p[sd]|nt(dq|ps)) +(\S+)")
 _ADVICE = (
     "Stop copying the whole for each part: collect the parts and join them once, grow a buffer by "
     "doubling it, and keep an offset instead of moving the rest to the front."
@@ -48,7 +41,7 @@ class UserCopy(Detector):
 
     def _judge(self, account: Account) -> Lead | None:
         samples = sum(spot.samples for spot in account.spots.values())
-        copying = _copying(list(account.spots.values())) if samples >= _FEWEST_SAMPLES else []
+        copying = within_copies([*account.spots.values()]) if samples >= _FEWEST_SAMPLES else []
         hits = sum(spot.samples for spot in copying)
         if hits < max(_FEWEST_SAMPLES, _LEAST_SHARE * samples):
             return None
@@ -70,33 +63,3 @@ class UserCopy(Detector):
         allocating_ns = account.times.of("kernel", *_ALLOCATING)  # for the copies' destinations
         loss_ns = round(copy_ns + allocating_ns * hits / samples - needed_ns)
         return Lead(self.kind, account.program, evidence, loss_ns, sited.site, _ADVICE)
-
-
-def _copying(spots: list[Spot]) -> list[Spot]:
-    """Returns the spots that lie within a copy. Without objdump, none is known to."""
-    slots = bytearray()
-    for spot in spots:  # the sampled instruction starts half a slot, so it is decoded rightly
-        code = bytes.fromhex(spot.code)
-        for half in (code[:CODE_REACH], code[CODE_REACH:]):
-            slots += half.ljust(_SLOT // 2, b"\x90")
-    try:
-        instructions = disassemble_bytes(bytes(slots), lab.tool_path())
-    except BinutilsError:
-        return []
-    around: list[tuple[list[str], list[str]]] = [([], []) for _ in spots]
-    for offset, text in instructions:
-        if text != "nop":
-            slot, within = divmod(offset, _SLOT)
-            around[slot][within >= _SLOT // 2].append(text)
-    return [spot for spot, code in zip(spots, around, strict=True) if _is_copy(*code)]
-
-
-def _is_copy(before: list[str], after: list[str]) -> bool:
-    """A copy is `rep movs`, or a stretch whose vector instructions only load and store."""
-    if any(text.startswith("rep movs") for text in before[-1:] + after[:1]):
-        return True
-    vector = [text for text in before[3:] + after[:-2] if _VECTOR.search(text)]  # the ends are cut
-    moves = [move[3] for text in vector if (move := _MOVE.match(text)) and "(" in text]
-    loads = sum(not operands.startswith("%") for operands in moves)
-    on_stack = any("%rsp" in operands or "%rbp" in operands for operands in moves)
-    return len(moves) == len(vector) and min(loads, len(moves) - loads) >= 2 and not on_stack

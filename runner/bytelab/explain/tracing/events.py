@@ -101,6 +101,7 @@ class Stack(_Event):
     sp: int
     bp: int
     words: dict[int, int]  # by address; only those that point at code or at the stack
+    lr: int = 0  # the link register, where there is one
 
 
 class Call(_Event):

@@ -11,6 +11,7 @@ from pathlib import Path
 from bytelab.explain.tracing.events import Event, Ready, Refused, decode_event
 from bytelab.explain.tracing.inherited import close_handed_over
 from bytelab.install import lab
+from bytelab.restrictions.refusals import of_ptrace
 from bytelab_analysis.errors import InputError
 
 _INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -28,9 +29,9 @@ def _kernel_keeps(counters: str) -> bool:
 
 
 def _why_no_samples() -> str:
-    """Stopping a free thread can cut its call short, which can be undone only on x86-64."""
-    if platform.machine() != "x86_64":
-        return "sampling needs x86-64"
+    """Stopping a free thread can cut its call short, and undoing that takes its registers."""
+    if platform.machine() not in ("x86_64", "aarch64"):
+        return "sampling needs x86-64 or AArch64"
     missing = [name for name in ("io", "schedstat", "syscall") if not _kernel_keeps(name)]
     return f"sampling needs /proc/PID/{missing[0]}, which this kernel lacks" if missing else ""
 
@@ -118,16 +119,6 @@ class Tracer:
 
 def _checked(event: Event) -> Event:
     if isinstance(event, Refused):
-        raise InputError(
-            f"the command cannot be traced here ({event.reason}). That needs ptrace: "
-            "kernel.yama.ptrace_scope of at most 1, in a container --cap-add SYS_PTRACE, and no "
-            "other tracer or debugger attached"
-        )
+        refused = f"ptrace is refused ({event.reason})"
+        raise InputError(f"the command cannot be traced here, as {refused}: {of_ptrace()}")
     return event
-
-
-def can_trace() -> bool:
-    try:
-        return bool(list(Tracer(["true"], subprocess.DEVNULL).events()))
-    except (InputError, OSError):
-        return False
