@@ -360,6 +360,8 @@ class Footprint:
     redirected: list[str] = field(default_factory=list)  # what the lab set to prevent that
     unaffected: str = ""  # why its target's environment did not take effect in it
     inventory: Inventory | None = None
+    # Of a build, without ptrace: its changed programs or modules, if none of their kind was opened.
+    unopened: list[str] = field(default_factory=list)
 
 
 @dataclass

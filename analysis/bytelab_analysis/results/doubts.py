@@ -57,6 +57,11 @@ def _same_code(ours: Result, theirs: Result) -> Iterator[str]:
             yield f"{name} ran {few(footprint.strays)}, which is not of its own build"
         elif side.tree_unused:
             yield f"no cell used any file of the tree that was built for {name}"
+        elif footprint.unopened:
+            yield (
+                f"no cell opened {few(footprint.unopened)} of {name}, and an installed copy cannot "
+                f"be ruled out, as {footprint.unseen}"
+            )
 
 
 def _not_loaded(ours: Result, theirs: Result) -> Iterator[str]:
