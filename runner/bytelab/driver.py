@@ -192,6 +192,8 @@ def _warn_if_busy(plan: Plan, glance: TrialWatch) -> None:
         _wait_until(watch.began + seconds)
         if not is_busy(load := watch.so_far()):
             return
+    if not is_busy(load | {"throttled": 0}):  # a quota that bites skips the trial, and says so
+        return
     advice = "Figures will be worse and verdicts slower; stop what else runs, or choose --cpus."
     print(f"warning: this machine is busy: {describe_load(load)}. {advice}", file=sys.stderr)
 

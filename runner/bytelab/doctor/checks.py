@@ -19,7 +19,8 @@ from bytelab.install import lab
 from bytelab.install.flake import under_nix
 from bytelab.perf.access import probe_perf
 from bytelab.restrictions import cgroups, refusals
-from bytelab.targets.guest.machine import counting_machine, why_kvm_is_closed
+from bytelab.targets.guest.machine import counting_machine
+from bytelab.targets.guest.trial_boot import why_kvm_is_closed
 from bytelab_analysis.errors import InputError
 
 _MEMORY_WANTED_MIB = 1024

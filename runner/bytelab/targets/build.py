@@ -8,6 +8,7 @@ from typing import Any
 
 from bytelab.execute.executor import stage_programs
 from bytelab.execute.footprints.watching import Sighting
+from bytelab.execute.processes.running import why_unwatchable
 from bytelab.execute.processes.trace import Trace
 from bytelab.install import lab
 from bytelab.privacy import redact
@@ -15,6 +16,7 @@ from bytelab.revisions.builds.builder import Build
 from bytelab.revisions.builds.provenance import Provenance, Side
 from bytelab.revisions.builds.redirects import as_redirect, as_relocation
 from bytelab.revisions.builds.relocation import Relocation
+from bytelab.revisions.builds.untraced import files_used, unopened_changes
 from bytelab.revisions.planning import folder_in
 from bytelab.run.session import Session
 from bytelab.run.target import Target
@@ -92,8 +94,19 @@ class BuildTarget(HostTarget):
         for cell in sorted(self._plan.cells, key=lambda cell: not cell.prepare):
             if cell.is_users:
                 cell = self.placed(cell)
-                self.executor.watcher.watch(cell)
+                self._watch(cell)
             self.cells[cell.id] = cell
+
+    def _watch(self, cell: Cell) -> Sighting | None:
+        if not why_unwatchable():
+            return self.executor.watcher.watch(cell)
+        others = [peer._build.tree for peer in self._peers if peer is not self]
+        trees = [self._build.tree, *others, self._revision.work_tree]
+        with files_used(trees, self.environment(cell)) as opened:
+            sighting = self.executor.watcher.watch(cell)
+        if sighting:
+            sighting.opened = opened
+        return sighting
 
     def placed(self, cell: Cell) -> Cell:
         """Points a user's cell at the environment that this revision was built in."""
@@ -110,7 +123,7 @@ class BuildTarget(HostTarget):
     def _side(self) -> Side:
         seen = Trace()
         for sighting in filter(None, map(self.executor.watcher.sighting, self.cells.values())):
-            seen.add(sighting.whole)
+            seen.add(sighting.used)
         return Side(self._build, seen)
 
     def _keep_to_own_tree(self) -> None:
@@ -135,20 +148,24 @@ class BuildTarget(HostTarget):
             self._revision.seen.read.add(os.path.realpath(sighting.launch.stdin or os.devnull))
             sighting.footprint = replace(
                 sighting.footprint,
-                own_tree=provenance.uses_own_tree(trace),
+                own_tree=provenance.uses_own_tree(sighting.used),
                 strays=[shown(path) for path in strays][:_STRAYS_KEPT],
                 redirected=redirected,
             )
+        if why_unwatchable():
+            unopened = unopened_changes(self._side(), others)[:_STRAYS_KEPT]
+            for sighting in filter(None, map(self.executor.watcher.sighting, self.cells.values())):
+                sighting.footprint = replace(sighting.footprint, unopened=unopened)
 
     def _redirected(
         self, old: Sighting, relocation: Relocation, provenance: Provenance
     ) -> tuple[Sighting, list[str]]:
         """Returns what was changed, if the cell then runs, and runs nothing but its own tree."""
-        cell, watcher = relocation.cell(old.cell), self.executor.watcher
+        cell = relocation.cell(old.cell)
         if cell == old.cell:
             return old, []
         self.executor.staging.discard(old.cell)
-        new = watcher.watch(cell)
+        new = self._watch(cell)
         if new and not _strays(new, provenance) and (new.succeeded or new.outcome.timed_out):
             self.cells[cell.id] = cell
             changed = [name for name, value in cell.env.items() if value != old.cell.env.get(name)]
@@ -156,7 +173,7 @@ class BuildTarget(HostTarget):
                 changed.append(_PATHS)
             return new, changed
         self.executor.staging.discard(cell)
-        return watcher.watch(old.cell) or old, []
+        return self._watch(old.cell) or old, []
 
 
 def _strays(sighting: Sighting, provenance: Provenance) -> dict[str, Path | None]:
@@ -166,4 +183,4 @@ def _strays(sighting: Sighting, provenance: Provenance) -> dict[str, Path | None
         *launch.env.values(),
         *(w for stage in launch.stages for w in stage.argv),
     ]
-    return provenance.strays(sighting.whole, "\0".join(words))
+    return provenance.strays(sighting.used, "\0".join(words))

@@ -82,7 +82,29 @@ def test_a_build_that_installs_itself_gets_a_python_of_its_own(
     said = gate(plain, "python bench.py", 1, f'echo "$PWD/src" >"{site}/e.pth"', prefix=prefix)
     assert "0.500x" in said
     assert snapshot(plain / ".venv") == before
-    assert watched or "could not check that each side ran its own code" in said
+    assert watched or "ptrace is refused" in said
+
+
+@pytest.mark.parametrize("install", ["echo {}/src >editable.pth", "cp -r {}/src/pkg ."])
+def test_without_ptrace_an_installed_package_is_still_set_aside(
+    plain, venv, gate, tmp_path, install
+):
+    subprocess.run(install.format(plain), shell=True, cwd=venv, check=True)
+    command = f"{plain}/.venv/bin/python bench.py"
+    assert "0.500x" in gate(plain, command, 1, "true", prefix=without_ptrace(tmp_path))
+
+
+def test_without_ptrace_a_copy_in_an_unwatched_folder_does_not_pass(plain, venv, gate, tmp_path):
+    subprocess.run(["cp", "-r", plain / "src", tmp_path / "opt"], check=True)
+    command = f"""python -c 'import sys; sys.path += ["{tmp_path}/opt"]; import bench'"""
+    said = gate(plain, command, 3, "true", prefix=without_ptrace(tmp_path))
+    assert "no cell opened src/pkg/__init__.py" in said
+
+
+def test_without_ptrace_a_gate_that_uses_nothing_of_its_tree_does_not_pass(plain, gate, tmp_path):
+    commit(plain, cost=2000)
+    command = script(tmp_path / "elsewhere", """echo '{"ops": 1, "ns": 9}' >&$BYTELAB_REPORT_FD""")
+    assert "same-code" in gate(plain, f"bash {command}", 3, prefix=without_ptrace(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,17 @@ class Sighting:
     hashes: dict[str, str | None] = field(default_factory=dict)  # by path
     prepared: int = 0  # how many times its set-up had been made, when it last ran
     took_ns: int = 0  # with what is run before each run
+    opened: Trace | None = None  # what a revision's target saw it open, where ptrace is refused
+
+    @property
+    def used(self) -> Trace:
+        """All that is known of whose files it used."""
+        trace = self.whole
+        if self.opened:
+            trace.add(self.opened)
+            if self.succeeded:
+                trace.unseen.clear()
+        return trace
 
     @property
     def whole(self) -> Trace:
