@@ -115,9 +115,8 @@ class TrialWatch:
                         pinned.update(placer.for_pairs)
         first = starts & set(placer.pool[:2]) or starts
         sets = map(frozenset, [reach, pinned | starts, first] if reach else [plan.cpus])
-        self.began = time.monotonic()
+        self.began, self._noted = time.monotonic(), time.process_time()
         self._watches = [LoadWatch(cpus) for cpus in dict.fromkeys(sets)]
-        self._noted = time.process_time()
 
     def note_the_lab(self) -> None:
         """Charges the lab's own time since the last note to the CPU that it is on now.
@@ -130,7 +129,10 @@ class TrialWatch:
                 watch.lab_ran(int(fields[_LAST_CPU]), self._noted - before)
 
     def so_far(self, *, at_worst: bool = False) -> Load:
-        loads = [watch.so_far(at_worst=at_worst) for watch in self._watches]
+        loads = []
+        for watch in self._watches:
+            self.note_the_lab()  # a large machine's /proc takes as long to read as a brief look
+            loads.append(watch.so_far(at_worst=at_worst))
         return next(filter(is_busy, loads), loads[0])
 
 
@@ -175,7 +177,8 @@ def _own_cpu_seconds() -> float:
     """Of the lab and all its descendants, living or reaped."""
     ticks: dict[int, int] = {}
     children: dict[int, list[int]] = defaultdict(list)
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    for pid in dict.fromkeys([os.getpid(), *pids]):  # the lab first, before this search costs it
         if fields := _stat(pid):
             children[int(fields[1])].append(pid)
             ticks[pid] = sum(map(int, fields[11:15]))

@@ -118,6 +118,20 @@ def test_the_labs_preparations_neither_hide_a_load_nor_are_taken_for_one(
     assert ("other programs used 1.0 of 1 CPU" in capsys.readouterr().err) == bool(others)
 
 
+def test_the_time_that_it_takes_to_look_hides_no_load(monkeypatch, capsys):
+    machine = Machine(monkeypatch, {0})
+    machine.allow([0])
+
+    def slowly(path):
+        if path == Path("/proc/1/stat"):
+            machine.spend(5, lab_on=5)
+        return machine.text(path)
+
+    monkeypatch.setattr(load, "_text", slowly)
+    driver._warn_if_busy(plan := plan_of("true"), TrialWatch(plan))
+    assert "other programs used 1.0 of 1 CPU" in capsys.readouterr().err
+
+
 def test_the_labs_own_children_are_not_taken_for_load(monkeypatch):
     cpu = min(os.sched_getaffinity(0))
     monkeypatch.setattr("bytelab.host.load.threads_of_cores", lambda _: set())
