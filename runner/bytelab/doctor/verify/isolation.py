@@ -19,6 +19,7 @@ from bytelab.execute.processes.guard import Guard
 T = TypeVar("T")
 
 LOG = "output.log"
+_DUMP_STACK = signal.SIGUSR1  # into the log, to show where a check hung
 _LOOK_S = 1.0  # seldom, since trials are being timed meanwhile
 
 
@@ -56,6 +57,8 @@ def isolated(
             elif (text := log.read_text(errors="replace")) != printed:
                 printed, heard = text, time.monotonic()
             elif time.monotonic() - heard > patience_s:
+                os.kill(child.pid, _DUMP_STACK)
+                child.join(_LOOK_S)
                 raise Ended("FAILED", f"it hung: no sign of life for {patience_s:g} s")
             show(printed.strip().rpartition("\n")[2])
     except EOFError:
@@ -81,6 +84,7 @@ def _serve(work: Callable[[], Iterable[object]], log: Path, out: Connection, gua
     for stream in (1, 2):
         os.dup2(sys.stdout.fileno(), stream)
     faulthandler.enable()
+    faulthandler.register(_DUMP_STACK, chain=True)
     try:
         for item in work():
             out.send(item)

@@ -13,6 +13,7 @@ from bytelab_analysis.model import Footprint
 from bytelab_analysis.profiles.load import Profile, Profiles
 
 _PROFILED_MS = 500
+_SIDE_LOOPS = 3_000_000  # many periods of sampling, so that the two cannot fall into step
 _FEWEST_SAMPLES = 100
 _HOT_SHARE, _SHARE_ERROR = 0.75, 0.15
 
@@ -41,7 +42,7 @@ def judge_footprint(footprint: Footprint) -> Finding:
 def check_profile(folder: Path) -> Iterator[Finding]:
     if not (access := probe_perf(lab.tool_path())).recording:
         raise Ended("not checked", f"{access.reason}; {access.remedy}")
-    cell = own_cell("loops", work(loops=30_011, side_loops=10_007, time=_PROFILED_MS))
+    cell = own_cell("loops", work(loops=3 * _SIDE_LOOPS, side_loops=_SIDE_LOOPS, time=_PROFILED_MS))
     plan = plan_of([replace(cell, profile=True)])
     plan.profile = True
     profiles = Profiles(carry_out(plan, folder))
