@@ -1,5 +1,5 @@
 TRACER_FIXES := tools/tracer/fixes.c
-TRACER_FILES := $(filter-out $(TRACER_FIXES),$(wildcard tools/tracer/*.c)) $(wildcard tools/keeper/aarch64.h)
+TRACER_FILES := $(filter-out $(TRACER_FIXES),$(wildcard tools/tracer/*.c)) tools/keeper/aarch64.h
 
 $(eval $(call tool-program,tracer,explain-watch,$(TRACER_FILES) $(COMMON_C)))
 # It is preloaded on any libc. Only a glibc before 2.34 has dlsym in libdl, and then needs that.

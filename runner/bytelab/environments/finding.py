@@ -89,7 +89,7 @@ def _loader(folder: Path) -> str:
     for pattern in (f"{inner}{name}" for name in _LOADERS for inner in _LIBRARY_FOLDERS):
         for loader in sorted(folder.glob(pattern)):
             real = loader.resolve()
-            inside = any(map(real.is_relative_to, (folder.resolve(), flake.store_dir())))
+            inside = real.is_relative_to(folder.resolve()) or real.is_relative_to(flake.store_dir())
             whole = "musl" in loader.name or loader.with_name("libc.so.6").exists()
             if inside and whole and _suits_this_machine(str(loader)):
                 return str(loader)
