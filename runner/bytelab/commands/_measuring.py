@@ -19,6 +19,7 @@ from bytelab_analysis.export import export_run
 from bytelab_analysis.model import Plan
 from bytelab_analysis.results.metrics import metric_named
 from bytelab_analysis.summary import Summary
+from bytelab_analysis.throttled import THROTTLED, lost_to_quota
 from bytelab_analysis.wording.figures import shown_metric
 
 # As a command's last stage, with its output left alone, and not asked to be quiet anyway.
@@ -60,7 +61,11 @@ def compare_commands(
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         status = show_run(run)
     # A command that was asked for and could not be measured is a failure here, even if skipped.
-    unmeasured = any(sample.status != "ok" for sample in run.samples)
+    # The odd trial that a CPU quota held back is not, as the others stand for it.
+    lost = [sample for sample in run.samples if sample.status != "ok"]
+    unmeasured = any(THROTTLED not in sample.facts for sample in lost) or (
+        lost and any(lost_to_quota(result.samples) for result in Summary(run).results)
+    )
     if unmeasured or sessions[0].executor.preparations.failed_cleanups:
         return 1
     return status or (_require_metric(Summary(run)) if metric else 0)
