@@ -4,6 +4,7 @@ import signal
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from bytelab.execute.throttling import Held
 from bytelab.explain import sites
 from bytelab.explain.accounting.account import Account, Accounts, ProcessTime
 from bytelab.explain.detectors.base import Detector
@@ -13,6 +14,7 @@ from bytelab.explain.machine import Machine, load_machine
 from bytelab.explain.observer import Observer
 from bytelab.explain.tracing.inherited import Inherited
 from bytelab.explain.tracing.tracer import Tracer
+from bytelab.restrictions import cgroups
 from bytelab.run.session import open_session
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -70,8 +72,9 @@ def diagnose(
         accounts = Accounts(machine.costs["fault"])
         detectors = make_detectors(machine, accounts)
         observer = Observer(detectors.values(), accounts, inherited)
-        for event in tracer.events():
-            observer.see(event)
+        with (held := Held()).watching():
+            for event in tracer.events():
+                observer.see(event)
 
     found = (lead for detector in detectors.values() for lead in detector.leads())
     leads = rank(_bounded(lead, accounts, machine) for lead in found)
@@ -98,10 +101,16 @@ def diagnose(
     explained_ns = sum(finding.estimated_loss_ns or 0 for finding in findings)
     explained_ns += sum(account.times["waiting", "cpu"] for account in ordered[:1])
     computing = [a.program for a in ordered[:1] if _is_computing(a, findings)]
+    notes = tracer.notes + _notes(machine, detectors.values(), observer, tracer.interrupted)
+    if held.matters:
+        notes.append(
+            f"The command was throttled by {cgroups.describe_quota()}, which counts as waiting "
+            f"for a CPU; {cgroups.quota_remedy()}."
+        )
     return Diagnosis(
         findings=findings,
         minor_findings=len(leads) - len(shown),
-        notes=tracer.notes + _notes(machine, detectors.values(), observer, tracer.interrupted),
+        notes=notes,
         exit_status=observer.status,
         interrupted=tracer.interrupted,
         calls=round(observer.calls),
