@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 
@@ -43,6 +44,10 @@ static bool may_be_short(long call, long long result, const unsigned long long l
     case SYS_splice:
     case SYS_copy_file_range:
         return done < later[2];
+    case SYS_recvfrom:
+        return done < later[0] && later[1] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return later[0] & MSG_WAITALL;
     case SYS_writev:
     case SYS_sendmsg:
     case SYS_vmsplice:

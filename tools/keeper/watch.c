@@ -178,7 +178,7 @@ bool watch_stop(pid_t tid, int status)
         deliver = number;
     }
     if ((deliver || leaving) && !undo_interruption(tid, deliver, &task->cut))
-        note("spoilt", "a signal cut one of its writes short", "");
+        note("spoilt", "a signal cut one of its transfers short", "");
     if (leaving) {
         ptrace(PTRACE_DETACH, tid, 0, deliver);
         watch_end(tid);

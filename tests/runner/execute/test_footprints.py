@@ -180,6 +180,19 @@ sink.stdin.write(bytes(1 << 20)); sink.stdin.close(); sink.wait()""")
     footprint(tmp_path, f"sleep 0.1; {untraced}", prepare="./server & echo $! >pid")
 
 
+def test_a_set_up_whose_receive_was_cut_by_being_watched_is_run_again(tmp_path):
+    source = """#include <sys/socket.h>
+        main() {
+            int ends[2]; char got[2];
+            socketpair(AF_UNIX, SOCK_STREAM, 0, ends), write(ends[1], "a", 1);
+            if (!fork()) return usleep(100000);
+            if (!fork()) return usleep(300000), write(ends[1], "b", 1);
+            write(creat("got", 0600), got, recv(ends[0], got, 2, MSG_WAITALL));
+        }"""
+    compiled(tmp_path / "receive", source)
+    footprint(tmp_path, "grep -x ab got", prepare="./receive")
+
+
 @pytest.mark.parametrize("kills", [False, True])
 def test_without_ptrace_measure_is_cautious_and_says_what_it_could_not_check(
     tmp_path, bytelab, kills
