@@ -284,6 +284,8 @@ def test_a_program_whose_loader_refuses_the_preload_is_skipped_with_the_remedy(
 def test_the_gate_relinks_with_the_hosts_compiler(as_user, tmp_path):
     project = LuckyProject(tmp_path / "project", "cc")
     ends = project.commit(), project.commit(work=2000)
-    options = [*project.options, "--json", "--out", tmp_path / "run"]
-    (cell,) = json.loads(as_user("gate", *ends, *options, cwd=project.folder, status=1))["cells"]
+    as_user(
+        "gate", *ends, *project.options, "--out", tmp_path / "run", cwd=project.folder, status=1
+    )
+    (cell,) = json.loads((tmp_path / "run/gate.json").read_text())["cells"]
     assert cell["over_layouts"]["median"] == pytest.approx(1 / 2, abs=0.001)
