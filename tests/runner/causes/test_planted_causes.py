@@ -13,6 +13,7 @@ from bytelab.causes.differences import differences_of
 from bytelab.execute.executor import Executor
 from bytelab.install import lab
 from bytelab.perf.access import probe_perf
+from bytelab.restrictions.refusals import of_perf
 from bytelab.perf.profiler import profile_cells
 from bytelab.targets.host import HostTarget
 from bytelab_analysis.causes import load_causes
@@ -118,7 +119,7 @@ def test_without_perf_the_rest_is_given_and_the_remedy_once(bytelab, tmp_path, p
     )
     assert causes["sleep"].moved == ["waiting"]
     assert causes["faults"].faults
-    assert text.count("perf_event_paranoid") == 1
+    assert text.count(of_perf().remedy) == 1
     assert "no function stands out" not in text
 
 

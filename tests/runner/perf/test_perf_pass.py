@@ -164,7 +164,6 @@ def test_a_refusal_is_reported_with_its_remedy(profiled, only_taskset):
     (only_taskset / "perf").chmod(0o755)
     profiles = profiled(["/bin/true"], timer="wall", counters=True, search_path=str(only_taskset))
     for reason in (profiles.why_no_stacks("e", "c"), profiles.why_no_counters("e", "c")):
-        assert "is limited" in reason
         assert str(of_perf()) in reason
     assert probe_perf(str(only_taskset)).remedy == of_perf().remedy
 
