@@ -13,8 +13,8 @@ from bytelab.causes.differences import differences_of
 from bytelab.execute.executor import Executor
 from bytelab.install import lab
 from bytelab.perf.access import probe_perf
-from bytelab.restrictions.refusals import of_perf
 from bytelab.perf.profiler import profile_cells
+from bytelab.restrictions.refusals import of_perf
 from bytelab.targets.host import HostTarget
 from bytelab_analysis.causes import load_causes
 from bytelab_analysis.model import NATIVE, Cell, Plan
