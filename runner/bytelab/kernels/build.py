@@ -12,7 +12,7 @@ from pathlib import Path
 from bytelab.install.flake import under_nix
 from bytelab.kernels import snapshot, sources, store
 from bytelab.kernels.bases import trace_source
-from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name
+from bytelab.kernels.catalogue import Kernel, find_kernel, parse_name, require_x86
 from bytelab.kernels.kbuild import BuildError, Kbuild, compiler, tools, why_unrepeatable
 from bytelab.kernels.kconfig import format_options, lost_options, parse_options
 from bytelab.kernels.mirror import mirror
@@ -33,6 +33,7 @@ _TOOLS = ("make", "gcc", "objcopy", "flex", "bison", "bc", "zstd", "tar", "setpr
 
 def build_kernel(name: str, source: Path | None, say: Say, config: Path | None = None) -> Kernel:
     """With a source or a configuration it gets a tag, so it never passes for the plain variant."""
+    require_x86()
     variant, tag = parse_name(name)
     if not (given := config or source) and (tag or under_nix()):
         return find_kernel(name)

@@ -105,8 +105,14 @@ def comes_from_flake(name: str) -> bool:
     return under_nix() and "@" not in name and not _given_folder(name)
 
 
+def require_x86() -> None:
+    if os.uname().machine != "x86_64":
+        raise InputError("--kernel needs an x86-64 host, as guests run the host's own programs")
+
+
 def find_kernel(name: str) -> Kernel:
     """Nix builds what it lacks; the lab's own cache is filled by `bytelab kernel build` alone."""
+    require_x86()
     variant, tag = parse_name(name)
     if given := _given_folder(name):
         return Kernel(variant, tag, given)
