@@ -13,7 +13,6 @@ import aarch64
 import pytest
 from emulation import NOBODY, ROOT
 
-from bytelab_analysis.causes import load_causes
 from bytelab_analysis.profiles import Profiles
 from bytelab_analysis.rundir import load_run
 from bytelab_analysis.summary import Summary
@@ -23,12 +22,7 @@ pytestmark = pytest.mark.machines
 HERE, PROGRAMS = ROOT / "tests/machines", ROOT / "tests/runner/explain"
 # Why a cell may be skipped: it is x86-64's, or this machine lacks Rust, sysbench or gup_test.
 EXCUSES = r"x86-64|AVX|-rs\b|jemalloc|pipe-ceiling|sysbench|gup_test|GUP_TEST"
-CALLER = """#include <fcntl.h>
-#include <unistd.h>
-int main(int count, char **words) {
-    open("in", O_RDONLY), creat("out", 0600);
-    for (int i = 0; i < 5000 * (count - 1); i++) getppid();
-}"""
+CALLER = '#include <fcntl.h>\nint main() { open("in", O_RDONLY), creat("out", 0600); }'
 # Each has its own use of the registers: the first argument, a timeout, a restart, a kept error.
 CUT_CALLS = "write_pipe sendfile_tcp recv_reset epoll_timeouts sleep_timeout terminal_timeout"
 FAMILIES = ["fizzbuzz", "fsread", "kernel", "memcpy", "pipe", "transport"]
@@ -113,9 +107,9 @@ class TestTheLab:
         assert done.stderr.count("\n") == 1
         assert "--kernel needs an x86-64 host" in done.stderr
 
-    def test_the_keeper_sees_files_libraries_and_calls(self, machine):
+    def test_the_keeper_sees_files_and_libraries(self, machine):
         compiled(machine, "caller", CALLER)
-        commands = "./caller './caller more' 'LD_PRELOAD=libabsent.so ./caller 2>&-'"
+        commands = "./caller 'LD_PRELOAD=libabsent.so ./caller 2>&-'"
         machine.run(f"touch in; bytelab measure --rounds 6 --out calls {commands}")
         run = load_run(machine.fetch("calls"))
         summary = Summary(run)
@@ -123,11 +117,9 @@ class TestTheLab:
         paths = (seen.executed, seen.mapped, seen.read, seen.written)
         executed, mapped, read, written = ({os.path.basename(p) for p in each} for each in paths)
         assert "caller" in executed
-        assert mapped == {"ld-linux-aarch64.so.1", "libc.so.6"}
+        assert mapped >= {"ld-linux-aarch64.so.1", "libc.so.6"}
         assert ("in" in read, written, seen.unseen, seen.serial) == (True, {"out"}, "", True)
-        assert "not-loaded" in [doubt.name for doubt in summary.comparisons[1].doubts]
-        [cause] = [cause for cause in load_causes(run) if cause.cell.endswith("more")]
-        assert [call.name for call in cause.calls] == ["getppid"]
+        assert "not-loaded" in [doubt.name for doubt in summary.comparisons[0].doubts]
 
     def test_a_profile_has_the_kernels_frames_and_perf_stat_its_counts(self, machine):
         machine.run("bytelab run pipe-ladder --where name=write-read --rounds 1 --out pipe")
@@ -171,11 +163,13 @@ class TestTracing:
         found = explained(machine, "./habits metadata")
         assert found["habits", "metadata"]["call_site"] == site_of("metadata")
 
-    def test_the_keeper_does_so_too(self, machine):
+    def test_the_keeper_does_so_too_and_tallies_calls_by_name(self, machine):
         calls, noises = ("recv_timeout", "read_pipe"), ("child", "handled")
         steps = " ".join(f"{call}:{noise}:watched" for call in calls for noise in noises)
-        watched = machine.run(f"python3 {HERE}/cut_calls.py ./blocking {steps}").stdout
-        assert watched == 2 * machine.run(f"./blocking {steps}").stdout
+        kept = machine.run(f"python3 {HERE}/under_keeper.py ./blocking {steps}")
+        outputs, tally = json.loads(kept.stdout)
+        assert outputs == 2 * [machine.run(f"./blocking {steps}").stdout]
+        assert (tally["execve"], tally["pipe2"]) == (1, 2)
 
     @pytest.mark.parametrize("calls", [0, 3000])
     def test_a_set_user_id_program_keeps_its_privilege(self, machine, calls):

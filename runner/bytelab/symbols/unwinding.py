@@ -58,7 +58,7 @@ def _functions(section: bytes, address: int) -> Iterator[tuple[int, int]]:
 
 
 def _rule(entry: FDE, address: int) -> Unwinding | None:
-    if not 0 <= address - entry["initial_location"] < entry["address_range"]:
+    if entry.cie is None or not 0 <= address - entry["initial_location"] < entry["address_range"]:
         return None
     entry.instructions = [step for step in entry.instructions if step.opcode not in _UNDECODED]
     row = [row for row in entry.get_decoded().table if row["pc"] <= address][-1]
