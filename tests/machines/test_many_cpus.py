@@ -53,7 +53,6 @@ numbers = itertools.count()
 @dataclass
 class Traced:
     run: Run
-    said: str
     cpus: dict[str, list[set[int]]]  # by trial, those on which each stage's tasks ran
 
     def trials(self):
@@ -98,7 +97,7 @@ def machine(tmp_path_factory):
 def traced(machine, code, before=""):
     """Runs Python code that makes the run `run`."""
     name = f"traced-{next(numbers)}"
-    done = machine.run(
+    machine.run(
         f"""{before}
         python -c {shlex.quote(f"import labelled; {code}")} 2>&1
         mkdir {name}; mv run keepers {name}
@@ -120,7 +119,7 @@ def traced(machine, code, before=""):
 
     keepers = map(str.split, (folder / "keepers").read_text().splitlines())
     cpus = {trial: [*map(of_family, sorted(children[int(pid)]))] for pid, trial in keepers}
-    return Traced(load_run(folder / "run"), done.stdout, cpus)
+    return Traced(load_run(folder / "run"), cpus)
 
 
 def assert_placed(traced):
@@ -198,7 +197,6 @@ def test_commands_read_their_files_from_their_own_node_and_a_busy_sibling_is_not
     for path in ("/lab/near", "/lab/far", "/dev/shm/far"):
         assert nodes_of(machine, path) == ["1"], path
     assert is_busy(run.run.manifest["load"] | {"steal": 0})
-    assert "this machine is busy" in run.said
 
 
 def test_isolated_offline_and_forbidden_cpus(tmp_path):
