@@ -25,7 +25,7 @@ EXCUSES = r"x86-64|AVX|-rs\b|jemalloc|pipe-ceiling|sysbench|gup_test|GUP_TEST"
 CALLER = '#include <fcntl.h>\nint main() { open("in", O_RDONLY), creat("out", 0600); }'
 # Each has its own use of the registers: the first argument, a timeout, a restart, a kept error.
 CUT_CALLS = "write_pipe sendfile_tcp recv_reset epoll_timeouts sleep_timeout terminal_timeout"
-FAMILIES = ["fizzbuzz", "fsread", "kernel", "memcpy", "pipe", "transport"]
+FAMILIES = ["fizzbuzz*", "fsread", "kernel", "memcpy", "pipe", "transport"]
 KINDS = ["frequent-sync", "metadata", "small-io", "user-copy"]
 GO = 'package main; import "fmt"; func main() {\nfor i := 0; i < 500; i++ {fmt.Println(i)}\n}'
 PLANT = f"""PYTHONPATH={ROOT}/tests/support python3 -c '
@@ -134,7 +134,7 @@ class TestTheLab:
 
     @pytest.mark.parametrize("family", FAMILIES)
     def test_a_cell_passes_its_check_and_gives_a_record_or_says_why_not(self, machine, family):
-        lines = machine.run(f"python3 {HERE}/each_workload.py {family}").stdout.splitlines()
+        lines = machine.run(f"python3 {HERE}/each_workload.py '{family}'").stdout.splitlines()
         cells = [json.loads(line) for line in lines]
         unmeasured = [cell for cell in cells if not (cell["status"] == "ok" and cell["ns"] > 0)]
         assert len(cells) - len(unmeasured) >= 5
