@@ -26,7 +26,8 @@ ldconfig
 
 def hardware(icount=False, cpus=2, cpu="neoverse-n1"):
     """The PMU always counts cycles. It counts instructions only with `icount`, which is slower."""
-    timing = "-accel tcg,thread=single -icount shift=0" if icount else "-accel tcg,thread=multi"
+    # With a thread for each CPU, a wake-up that rests on stlr being seen before ldar was lost.
+    timing = "-accel tcg,thread=single" + (" -icount shift=0" if icount else "")
     return Hardware(
         f"-M virt,gic-version=3 -cpu {cpu} {timing} -smp {cpus} -m 3G",
         architecture="aarch64",
