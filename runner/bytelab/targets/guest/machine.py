@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bytelab.host.placement import PLACEMENTS, NoSuchPlacement, Placer
 from bytelab.host.sysfs import read_fields
-from bytelab.kernels.catalogue import Kernel
+from bytelab.kernels.catalogue import Kernel, require_x86
 from bytelab.restrictions.cgroups import memory_limits
 from bytelab.run.session import Session
 from bytelab.targets.guest.qemu import Machine
@@ -27,7 +27,7 @@ _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with e
 
 def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Machine:
     """A timed guest runs in the mode asked for; with none, under KVM if that works here."""
-    _require_x86()
+    require_x86()
     placer = session.executor.placer
     machine = Machine(KVM, choose_cpus(placer), _memory_mib())
     if asked is not EMULATED:
@@ -54,7 +54,7 @@ def why_no_kvm(kernel: Callable[[], Kernel], insistent: bool) -> str | None:
 
 def counting_machine() -> Machine:
     """A counted guest gets one vCPU on every host: with two, their turns would decide counts."""
-    _require_x86()
+    require_x86()
     return Machine(COUNTED, [0], _memory_given() or _COUNTED_MEMORY_MIB)
 
 
@@ -69,11 +69,6 @@ def choose_cpus(placer: Placer) -> list[int]:
             named += [cpus[0] for cpus in placer.place(placement, 2)]
     wanted = list(dict.fromkeys(named + placer.pool))[:_MAX_VCPUS]
     return [cpu for cpu in dict.fromkeys(placer.pool + named) if cpu in wanted]
-
-
-def _require_x86() -> None:
-    if os.uname().machine != "x86_64":
-        raise InputError("--kernel needs an x86-64 host, as guests run the host's own programs")
 
 
 def _memory_mib() -> int:
