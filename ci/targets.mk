@@ -76,7 +76,7 @@ test-vm: setup-test setup-vm
 
 test-kvm: setup-test setup-vm
 	@ci/setup/machines.sh
-	$(PYTEST) -m kvm $(ARGS)
+	$(PYTEST) -m kvm --numprocesses 2 --dist loadfile $(ARGS)
 
 test-machines: setup-test setup-vm
 	@ci/setup/machines.sh

@@ -1,7 +1,7 @@
 """Boots an emulated machine on this checkout, and runs shell scripts in it.
 
 It has what the machine that runs the tests may lack: KVM, many CPUs, a PMU, or settings that a test
-may change. Its timings mean nothing. What it writes goes to a disk of its own, and vanishes with it.
+may change. Its timings mean nothing. What it writes goes to its own disk, and vanishes with it.
 """
 
 import compileall

@@ -1,21 +1,20 @@
-"""An emulated AMD host whose KVM works: two CPUs, each on a NUMA node of its own."""
-
-from emulation import Hardware, Machine
+"""An emulated AMD host whose KVM works. It finds `stock` in this machine's cache."""
 
 from bytelab.install.lab import cache_dir
 from bytelab.kernels.build import build_kernel
+from emulation import Hardware, Machine
 
-# QEMU's emulation of AMD-V delivers an injected interrupt again, with interrupts off or not, when
-# it next takes that CPU out of its loop. One thread for both CPUs does so ten times a second.
-_OPTIONS = """
-    -machine q35 -accel tcg,thread=multi -cpu max,la57=off -smp 2,sockets=2 -m 4G
+# Guests run for minutes only on one CPU, since QEMU's AMD-V is unsound on two: see the manual.
+ONE_CPU = "-accel tcg,thread=single -smp 1"
+TWO_NODES = """
+    -accel tcg,thread=multi -smp 2,sockets=2
     -object memory-backend-ram,id=m0,size=2G -numa node,cpus=0,memdev=m0
     -object memory-backend-ram,id=m1,size=2G -numa node,cpus=1,memdev=m1
 """
 
 
-def boot_kvm_host(folder):
-    """It finds `stock` in this machine's cache."""
+def boot_kvm_host(cpus, folder):
     build_kernel("stock", None, print)
     env = {"XDG_CACHE_HOME": str(cache_dir().parent), "BYTELAB_GUEST_MEMORY": "640M"}
-    return Machine(Hardware(_OPTIONS, modules=("kvm-amd",), env=env), folder)
+    options = f"-machine q35 -cpu max,la57=off -m 4G {cpus}"
+    return Machine(Hardware(options, modules=("kvm-amd",), env=env), folder)
