@@ -1,8 +1,9 @@
 """An emulated AMD host whose KVM works. It finds `stock` in this machine's cache."""
 
+from emulation import Hardware, Machine
+
 from bytelab.install.lab import cache_dir
 from bytelab.kernels.build import build_kernel
-from emulation import Hardware, Machine
 
 # Guests run for minutes only on one CPU, since QEMU's AMD-V is unsound on two: see the manual.
 ONE_CPU = "-accel tcg,thread=single -smp 1"
@@ -16,5 +17,6 @@ TWO_NODES = """
 def boot_kvm_host(cpus, folder):
     build_kernel("stock", None, print)
     env = {"XDG_CACHE_HOME": str(cache_dir().parent), "BYTELAB_GUEST_MEMORY": "640M"}
-    options = f"-machine q35 -cpu max,la57=off -m 4G {cpus}"
+    # Without ERMS the kernels clear and copy memory by words, which is quicker to emulate.
+    options = f"-machine q35 -cpu max,la57=off,erms=off,fsrm=off -m 4G {cpus}"
     return Machine(Hardware(options, modules=("kvm-amd",), env=env), folder)

@@ -39,4 +39,5 @@ with open_session() as session:
     booting.start()
     while not (seen := look(booting)):
         time.sleep(0.5)
-    print(json.dumps(seen))
+    print(json.dumps(seen), flush=True)
+    os._exit(0)  # in the middle of the boot; QEMU dies with this process

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
+from kvm_host import ONE_CPU, TWO_NODES, boot_kvm_host
 
 from bytelab_analysis.rundir import load_run
-from kvm_host import ONE_CPU, TWO_NODES, boot_kvm_host
 
 pytestmark = pytest.mark.kvm
 

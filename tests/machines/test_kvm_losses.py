@@ -3,9 +3,9 @@
 import re
 
 import pytest
+from kvm_host import ONE_CPU, boot_kvm_host
 
 from bytelab_analysis.rundir import load_run
-from kvm_host import ONE_CPU, boot_kvm_host
 
 pytestmark = pytest.mark.kvm
 
