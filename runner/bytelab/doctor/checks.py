@@ -175,6 +175,8 @@ def _environments() -> Iterator[Check]:
         if builtin_specs()[name].debian:
             state, _, remedy = why_missing(environment).partition("; ")
             found = "from Nix" if under_nix() else "installed"
+            if under_nix() and environment.preload:
+                found += ", for Nix's programs; the host's need the host's own"
             yield Check(f"environment {name}", state or found, remedy)
 
 

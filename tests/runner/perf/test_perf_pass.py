@@ -97,7 +97,7 @@ def test_each_end_of_a_pipe_gets_its_own_stacks(access, bytelab, tmp_path):
 
 def test_set_up_is_neither_sampled_nor_counted(access, profiled, tmp_path):
     common, program = lab.source_root() / "workloads/common", tmp_path / "slow start"
-    sources = [common / "timed.c", common / "fail.c", "-xc", "-"]
+    sources = [common / "timed.c", common / "counters.c", common / "fail.c", "-xc", "-"]
     build = ["cc", "-D_GNU_SOURCE", f"-I{common}", "-o", program, *sources]
     subprocess.run(build, input=SLOW_START, text=True, check=True)
     profiles = profiled([str(program)], ["cat"], counters=True)

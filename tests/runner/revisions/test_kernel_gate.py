@@ -229,7 +229,7 @@ def test_by_default_it_runs_the_marked_experiments_into_the_cache(linux, lab, ca
         (["--kernel=stok"], "did you mean 'stock'"),
         (["--build=make"], "leave out --build"),
         (["--accel=tcg"], "use --accel count"),
-        (["--accel=kvm"], "--accel kvm: /dev/kvm cannot be opened; use --accel count"),
+        (["--accel=kvm"], "--accel kvm: /dev/kvm cannot be opened. Without KVM, use --accel count"),
         (["--accel=count", "--budget=9"], "counts have no noise"),
         (["--accel=count", "--metric=time"], "needs --accel kvm"),
         (["--only=missing.toml"], "missing.toml"),

@@ -99,8 +99,8 @@ def test_a_file_that_cannot_be_evicted_is_not_called_cold(env, file):
 @pytest.mark.parametrize(
     ("options", "call", "error", "remedy"),
     [
-        ("--via io-uring", "io_uring_setup", "EPERM", "kernel.io_uring_disabled"),
-        ("--via io-uring", "io_uring_setup", "ENOSYS", "kernel.io_uring_disabled"),
+        ("--via io-uring", "io_uring_setup", "EPERM", "io_uring is disabled"),
+        ("--via io-uring", "io_uring_setup", "ENOSYS", "io_uring is disabled"),
         ("--via copy-file-range", "copy_file_range", "EXDEV", "one local file system"),
         ("--via splice", "splice", "EPERM", "seccomp"),
     ],
