@@ -17,6 +17,5 @@ TWO_NODES = """
 def boot_kvm_host(cpus, folder):
     build_kernel("stock", None, print)
     env = {"XDG_CACHE_HOME": str(cache_dir().parent), "BYTELAB_GUEST_MEMORY": "640M"}
-    # Without ERMS the kernels clear and copy memory by words, which is quicker to emulate.
-    options = f"-machine q35 -cpu max,la57=off,erms=off,fsrm=off {cpus}"
+    options = f"-machine q35 -cpu max,la57=off {cpus}"
     return Machine(Hardware(options, modules=("kvm-amd",), env=env), folder)

@@ -20,7 +20,9 @@ pytestmark = pytest.mark.machines
 
 SLICE = "/sys/fs/cgroup/slice"  # the limits are on it, and the user's session is below it
 SET_UP = f"""
+mkdir /checkout && mount --bind {ROOT} /checkout
 mount -t tmpfs -o noexec,mode=1777 tmp /tmp
+mkdir -p {ROOT} && mount --bind /checkout {ROOT}
 mount -o remount,noexec /dev/shm
 mount -o remount,hidepid=2 /proc
 echo +cpu +memory >/sys/fs/cgroup/cgroup.subtree_control

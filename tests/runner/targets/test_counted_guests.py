@@ -109,7 +109,7 @@ def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(
 ):
     folder = tmp_path / "mes données"
     folder.mkdir()
-    common = [ROOT / f"workloads/common/{name}.c" for name in ("record", "timed", "fail")]
+    common = [ROOT / f"workloads/common/{n}.c" for n in ("record", "timed", "counters", "fail")]
     sources = [Path(__file__).with_name("known_work.c"), *common]
     flags = ["-O2", "-D_GNU_SOURCE", f"-I{ROOT}/workloads/common", "-o", folder / "known-work"]
     subprocess.run(["cc", *flags, *sources], check=True)

@@ -13,8 +13,6 @@ from bytelab.targets.guest.facts import Facts, require_as_asked
 from bytelab.targets.guest.protocol import Setup
 from bytelab.targets.guest.qemu import Machine
 
-_BOOT_S = 90
-
 
 class Launcher:
     def __init__(self, machine: Machine, session: Session) -> None:
@@ -70,7 +68,7 @@ class Launcher:
             guest = Guest(kernel, self.machine, self.session, self._home())
         except OSError as error:
             raise GuestLost("failed", f"QEMU could not be started: {error}", "") from error
-        facts = guest.ask(setup, Facts, _BOOT_S)
+        facts = guest.ask(setup, Facts, self.machine.boot_limit_s)
         try:
             require_as_asked(kernel, facts)
         except GuestLost:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ _MAX_EMULATED_VCPUS = 4
 _DEFAULT_MEMORY_MIB = 3000
 _COUNTED_MEMORY_MIB = 1500
 _MIN_MEMORY_MIB = 640  # with less than 512 MiB to use, Linux turns THP off
+_TRIAL_BOOTS_IN_A_BOOT = 20  # at most; a whole boot also starts Python over 9p
 _HANGING_MEMORY_MIB = 2048  # the microvm machine is reported not to boot with exactly this
 
 
@@ -31,9 +33,11 @@ def choose_machine(kernel: Kernel, asked: Mode | None, session: Session) -> Mach
     placer = session.executor.placer
     machine = Machine(KVM, choose_cpus(placer), _memory_mib())
     if asked is not EMULATED:
+        began = time.monotonic()
         problem = why_no_kvm(lambda: kernel, insistent=bool(asked))
         if not problem:
-            return machine
+            slow_host_s = _TRIAL_BOOTS_IN_A_BOOT * (time.monotonic() - began)
+            return replace(machine, boot_limit_s=max(machine.boot_limit_s, slow_host_s))
         if asked:
             raise InputError(f"--accel kvm: {problem}. Without KVM, use --accel tcg or count")
         print(

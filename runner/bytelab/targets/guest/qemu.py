@@ -41,6 +41,7 @@ class Machine:
     mode: Mode
     cpus: list[int]  # the host CPU of each vCPU
     memory_mib: int
+    boot_limit_s: float = 90
 
 
 @dataclass(frozen=True)
