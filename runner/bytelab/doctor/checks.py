@@ -20,6 +20,7 @@ from bytelab.install.flake import under_nix
 from bytelab.perf.access import probe_perf
 from bytelab.restrictions import cgroups, refusals
 from bytelab.targets.guest.machine import counting_machine
+from bytelab.targets.guest.qemu import QEMU
 from bytelab.targets.guest.trial_boot import why_kvm_is_closed
 from bytelab_analysis.errors import InputError
 
@@ -185,7 +186,7 @@ def _guests() -> Check:
         counting_machine()
     except InputError as error:
         return _problem("microVMs", str(error))
-    if not shutil.which("qemu-system-x86_64", path=lab.tool_path()):
+    if not shutil.which(QEMU, path=lab.tool_path()):
         return Check("microVMs", "no QEMU, so --kernel cannot run", "see docs/kernels.md")
     if closed := why_kvm_is_closed():
         return _problem("microVMs", closed, "guests are emulated or counted, and not timed")

@@ -79,9 +79,8 @@ class Launcher:
     def _home(self) -> list[int]:
         """The host CPUs on the NUMA node of the first vCPU, which most trials use."""
         placer = self.session.executor.placer
-        return [
-            cpu.number for cpu in placer.cpus if cpu.node in placer.nodes(self.machine.cpus[:1])
-        ]
+        [node] = placer.nodes(self.machine.cpus[:1])
+        return [cpu.number for cpu in placer.cpus if cpu.node == node]
 
     def _topology(self) -> list[Cpu]:
         """A guest sees plain cores, and would take two SMT threads for two of them.
