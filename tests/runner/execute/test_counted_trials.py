@@ -10,6 +10,7 @@ import pytest
 import stand_in_pmu
 from authoring import write_experiment
 from bytelab.execute.counters import access
+from bytelab.execute.counters.trials import _is_cheap
 from bytelab_analysis.results.metrics import INSTRUCTIONS
 from bytelab_analysis.rundir import load_run
 from scratch import commit_all, git
@@ -106,6 +107,12 @@ def test_a_marked_part_is_counted_alone_and_for_its_own_operations(result_of, co
     assert counts(result) == pytest.approx([1, 1], rel=0.01)
     if cost == DEAR:  # the program does twice the work where it finds counters
         assert {sample.ops for sample in result.ok} == {1000}
+
+
+def test_turns_that_switch_less_than_is_allowed_for_them_are_not_free_to_count(monkeypatch):
+    monkeypatch.delenv(access.SWITCH, raising=False)
+    monkeypatch.setattr(access, "_probe", pmu(DEAR))
+    assert not _is_cheap(switches=-3, timed_ns=1_000_000)
 
 
 def test_a_run_that_proves_dear_to_count_is_timed_again_without_counters(result_of, monkeypatch):

@@ -57,7 +57,9 @@ class TrialCounters:
     def needs_twin(self, cell: Cell, trial: Trial, watched: Outcome | None) -> bool:
         if not self.wanted(trial):
             return False
-        seems_cheap = bool(watched and _is_cheap(watched.sleeps - watched.stops, watched.wall_ns))
+        seems_cheap = watched is not None and _is_cheap(
+            watched.sleeps - watched.stops + _START_SWITCHES, watched.wall_ns
+        )
         cheap = self._cheap.get((cell.experiment, cell.name), seems_cheap)
         return cell.timer == "hyperfine" or not cheap
 
@@ -72,7 +74,9 @@ class TrialCounters:
         timed_ns = sum(r.ns for r in records) if cell.timer == "self" else outcome.wall_ns
         switches = outcome.sleeps + outcome.preemptions
         if turns:  # the start, and stopping every stage between turns, are outside the timed parts
-            switches -= _START_SWITCHES + 3 * (turns + 2) * len(outcome.exits)
+            switches -= 3 * (turns + 2) * len(outcome.exits)
+        else:
+            switches += _START_SWITCHES
         cheap = _is_cheap(switches, timed_ns * (turns or 1))
         self._cheap[key] = cheap and self._cheap.get(key, True)
         return bool(outcome.counters) and not cheap
@@ -115,8 +119,8 @@ class TrialCounters:
 
 
 def _is_cheap(switches: int, timed_ns: int) -> bool:
-    cost_ns = (switches + _START_SWITCHES) * access.counter_access().switch_ns
-    return cost_ns <= _TOLERATED * timed_ns
+    """`switches` is an estimate that may fall below 0, so no run is taken to have had none."""
+    return max(switches, 1) * access.counter_access().switch_ns <= _TOLERATED * timed_ns
 
 
 def _without_counts(record: Record, why: str) -> Record:
