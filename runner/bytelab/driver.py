@@ -16,7 +16,7 @@ from bytelab.cliffs.stage import add_cliffs
 from bytelab.execute.counters.required import require_counters_of
 from bytelab.execute.executor import stage_programs
 from bytelab.execute.throttling import Throttling
-from bytelab.host.load import TrialWatch, combine
+from bytelab.run.load import TrialWatch, combine
 from bytelab.run.manifest import (
     add_footprints,
     build_manifest,

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from bytelab.execute.executor import Executor
 from bytelab.experiments.catalogue import load_file
-from bytelab.host.load import LoadWatch
 from bytelab.host.probe import describe_machine
 from bytelab.host.sysfs import read_choice
 from bytelab.install import lab
 from bytelab.plan import build_plan, further_trials
+from bytelab.run.load import LoadWatch
 from bytelab.run.manifest import now
 from bytelab.run.rounds import run_unsaved
 from bytelab.run.target import Batch

@@ -30,6 +30,11 @@ def read_fields(path: str | Path) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def read_stat(task: int) -> list[str]:
+    """The fields of a process's stat that follow its name, or none once it has gone."""
+    return (read(f"/proc/{task}/stat") or "").rpartition(")")[2].split()
+
+
 def parse_cpu_list(text: str) -> list[int]:
     """`2,4-6` in the order written. Raises ValueError for anything else."""
     cpus: list[int] = []

@@ -6,7 +6,7 @@ import pytest
 
 from bytelab.execute.executor import Executor
 from bytelab.explain.machine import load_machine
-from bytelab.host.load import LoadWatch
+from bytelab.run.load import LoadWatch
 from bytelab_analysis.cliffs.model import CliffMap
 from bytelab_analysis.model import Sample
 

@@ -13,7 +13,7 @@ import pytest
 
 from bytelab.explain.diagnosis import diagnose
 from bytelab.explain.machine import load_machine
-from bytelab.host.load import LoadWatch
+from bytelab.run.load import LoadWatch
 from bytelab.run.session import open_session
 from bytelab_analysis.cliffs.model import CliffMap
 from made_up_machine import plant

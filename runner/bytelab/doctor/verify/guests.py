@@ -13,7 +13,7 @@ from bytelab.doctor.verify.placements import judge_placements, placed_cells
 from bytelab.doctor.verify.runs import LOOP_INSTRUCTIONS, carry_out, own_cell, plan_of, work
 from bytelab.doctor.verify.timing import check_turns
 from bytelab.host.probe import describe_machine
-from bytelab.host.sysfs import format_cpu_list, read
+from bytelab.host.sysfs import format_cpu_list, read, read_stat
 from bytelab.kernels.catalogue import Kernel, comes_from_flake, find_kernel
 from bytelab.kernels.needs import lacking
 from bytelab.targets.guest.machine import why_no_kvm
@@ -147,7 +147,7 @@ def _watching_qemu() -> Iterator[list[Thread]]:
 
 def _qemu_children() -> Iterator[int]:
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        fields = (read(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+        fields = read_stat(int(pid))
         is_ours = fields and int(fields[_PARENT]) == os.getpid()
         if is_ours and "\0-accel\0" in (read(f"/proc/{pid}/cmdline") or ""):
             yield int(pid)

@@ -6,6 +6,8 @@ import signal
 import time
 from collections import defaultdict
 
+from bytelab.host.sysfs import read_stat
+
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")  # CONFIG_PROC_CHILDREN
 
 
@@ -48,6 +50,6 @@ def _children(pid: int) -> list[int]:
 def _children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-            children[int(file.read().rpartition(b")")[2].split()[1])].append(int(name))
+        if fields := read_stat(int(name)):
+            children[int(fields[1])].append(int(name))
     return children

@@ -7,10 +7,11 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
+from bytelab.host import sysfs
 from bytelab.host.placement import NoSuchPlacement, Placer
 from bytelab.host.topology import threads_of_cores
+from bytelab.restrictions.cgroups import throttled_ns
 from bytelab_analysis.decisions.quality import is_busy
 from bytelab_analysis.model import Load, Plan
 
@@ -77,7 +78,7 @@ class LoadWatch:
         if not all(len(row) > 7 and any(row) for row in rows):
             return None
         counts = (
-            _text(Path(f"/sys/devices/system/cpu/cpu{cpu}/thermal_throttle/core_throttle_count"))
+            sysfs.read_int(f"/sys/devices/system/cpu/cpu{cpu}/thermal_throttle/core_throttle_count")
             for cpu in self._cpus
         )
         return _Reading(
@@ -86,8 +87,8 @@ class LoadWatch:
             steal=sum(row[7] for row in rows) * _TICK_S,
             ours=_own_cpu_seconds(),
             busy_elsewhere=sum(sum(row[:3]) for row in ticks.values()) * _TICK_S,
-            throttled=_throttled_seconds(),
-            thermal_events=sum(int(count or 0) for count in counts),
+            throttled=max(throttled_ns().values(), default=0) / 1e9,
+            thermal_events=sum(filter(None, counts)),
         )
 
 
@@ -124,7 +125,7 @@ class TrialWatch:
         The kernel keeps no times by CPU for a process, so this is called between trials.
         """
         before, self._noted = self._noted, time.process_time()
-        if fields := _stat(os.getpid()):
+        if fields := sysfs.read_stat(os.getpid()):
             for watch in self._watches:
                 watch.lab_ran(int(fields[_LAST_CPU]), self._noted - before)
 
@@ -157,20 +158,9 @@ def combine(earlier: Load, later: Load) -> Load:
     }
 
 
-def _text(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text(errors="replace")
-    return ""
-
-
 def _ticks() -> dict[int, list[int]]:
-    lines = re.findall(r"^cpu(\d+) (.*)", _text(Path("/proc/stat")), re.MULTILINE)
+    lines = re.findall(r"^cpu(\d+) (.*)", sysfs.read("/proc/stat") or "", re.MULTILINE)
     return {int(cpu): [int(n) for n in line.split()] for cpu, line in lines}
-
-
-def _stat(pid: int) -> list[str]:
-    """The fields of a process's stat that follow its name, or none once it has gone."""
-    return _text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
 
 
 def _own_cpu_seconds() -> float:
@@ -179,25 +169,10 @@ def _own_cpu_seconds() -> float:
     children: dict[int, list[int]] = defaultdict(list)
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     for pid in dict.fromkeys([os.getpid(), *pids]):  # the lab first, before this search costs it
-        if fields := _stat(pid):
+        if fields := sysfs.read_stat(pid):
             children[int(fields[1])].append(pid)
             ticks[pid] = sum(map(int, fields[11:15]))
     family = [os.getpid()]
     for pid in family:
         family += children.pop(pid, [])
     return sum(ticks.get(pid, 0) for pid in family) * _TICK_S
-
-
-def _throttled_seconds() -> float:
-    """The most that the quota of the lab's cgroup, or of one above it, has held it back."""
-    most = 0.0
-    for line in _text(Path("/proc/self/cgroup")).splitlines():
-        _, controllers, name = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(name.lstrip("/"))
-        for folder in (group, *group.parents):
-            stat = _text(Path("/sys/fs/cgroup", controllers, folder, "cpu.stat"))
-            for unit, amount in re.findall(r"throttled_(usec|time) (\d+)", stat):
-                most = max(most, int(amount) / (1e6 if unit == "usec" else 1e9))
-    return most

@@ -3,18 +3,18 @@
 import os
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from bytelab import driver
-from bytelab.host import load
-from bytelab.host.load import LoadWatch, TrialWatch, combine
+from bytelab.host import sysfs
 from bytelab.host.placement import Placer
 from bytelab.host.topology import Cpu
 from bytelab.measure.cells import MeasureSettings, define
 from bytelab.plan import build_plan
+from bytelab.run import load
+from bytelab.run.load import LoadWatch, TrialWatch, combine
 from bytelab_analysis.decisions.quality import is_busy
 
 
@@ -30,7 +30,7 @@ class Machine:
         )
         monkeypatch.setattr(load, "time", clocks)
         monkeypatch.setattr(driver, "time", clocks)
-        monkeypatch.setattr(load, "_text", self.text)
+        monkeypatch.setattr(sysfs, "read", self.text)
         monkeypatch.setattr(load, "threads_of_cores", lambda cpus: {(n + 32) % 64 for n in cpus})
         monkeypatch.setattr(Placer, "for_this_process", lambda _: self.placer)
 
@@ -48,13 +48,13 @@ class Machine:
         def ticks(seconds):
             return round(seconds / load._TICK_S)
 
-        if path == Path(f"/proc/{os.getpid()}/stat"):
+        if path == f"/proc/{os.getpid()}/stat":
             return f"1 (a lab) R{' 0' * 10} {ticks(self.lab)}{' 0' * 24} {self.lab_cpu} 0"
         rows = (
             f"cpu{cpu} {ticks(busy)} 0 0 {ticks(self.clock - busy)} 0 0 0 0\n"
             for cpu, busy in enumerate(self.busy)
         )
-        return "".join(rows) if path == Path("/proc/stat") else ""
+        return "".join(rows) if path == "/proc/stat" else ""
 
 
 def plan_of(command, placement="auto"):
@@ -123,18 +123,18 @@ def test_the_time_that_it_takes_to_look_hides_no_load(monkeypatch, capsys):
     machine.allow([0])
 
     def slowly(path):
-        if path == Path("/proc/1/stat"):
+        if path == "/proc/1/stat":
             machine.spend(5, lab_on=5)
         return machine.text(path)
 
-    monkeypatch.setattr(load, "_text", slowly)
+    monkeypatch.setattr(sysfs, "read", slowly)
     driver._warn_if_busy(plan := plan_of("true"), TrialWatch(plan))
     assert "other programs used 1.0 of 1 CPU" in capsys.readouterr().err
 
 
 def test_the_labs_own_children_are_not_taken_for_load(monkeypatch):
     cpu = min(os.sched_getaffinity(0))
-    monkeypatch.setattr("bytelab.host.load.threads_of_cores", lambda _: set())
+    monkeypatch.setattr("bytelab.run.load.threads_of_cores", lambda _: set())
     watch = LoadWatch([cpu])
     spin = ["taskset", "-c", str(cpu), "bash", "-c", "for ((i = 0; i < 300000; i++)); do :; done"]
     before = os.times()
