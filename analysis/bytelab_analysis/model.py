@@ -360,7 +360,7 @@ class Footprint:
     redirected: list[str] = field(default_factory=list)  # what the lab set to prevent that
     unaffected: str = ""  # why its target's environment did not take effect in it
     inventory: Inventory | None = None
-    # Of a build, without ptrace: its changed programs or modules, if none of their kind was opened.
+    # Of a build, without ptrace: its changed code of which a cell may have run a copy.
     unopened: list[str] = field(default_factory=list)
 
 

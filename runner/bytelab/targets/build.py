@@ -153,8 +153,10 @@ class BuildTarget(HostTarget):
                 redirected=redirected,
             )
         if why_unwatchable():
-            unopened = unopened_changes(self._side(), others)[:_STRAYS_KEPT]
-            for sighting in filter(None, map(self.executor.watcher.sighting, self.cells.values())):
+            sightings = [*filter(None, map(self.executor.watcher.sighting, self.cells.values()))]
+            commands = " ".join(w for s in sightings for each in s.launch.stages for w in each.argv)
+            unopened = unopened_changes(self._side(), others, commands)[:_STRAYS_KEPT]
+            for sighting in sightings:
                 sighting.footprint = replace(sighting.footprint, unopened=unopened)
 
     def _redirected(

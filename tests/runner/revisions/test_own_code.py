@@ -101,6 +101,29 @@ def test_without_ptrace_a_copy_in_an_unwatched_folder_does_not_pass(plain, venv,
     assert "no cell opened src/pkg/__init__.py" in said
 
 
+@pytest.mark.parametrize("driver_changes", [False, True])
+def test_without_ptrace_a_copy_of_a_changed_script_does_not_pass(
+    plain, gate, tmp_path, driver_changes
+):
+    (tmp_path / "opt").mkdir()
+    for ns in ("1000", "2000"):
+        comment = f"# {ns}" * driver_changes
+        (plain / "bench.sh").write_text(f"{sys.executable} {tmp_path}/opt/tool.py {comment}")
+        (plain / "tool.py").write_text(STATES.replace("NS", ns))
+        commit(plain)
+    (tmp_path / "opt/tool.py").write_text(STATES.replace("NS", "1000"))
+    said = gate(plain, "sh bench.sh", 3, "true", prefix=without_ptrace(tmp_path))
+    assert "no cell opened tool.py" in said
+
+
+def test_without_ptrace_a_changed_test_beside_changed_code_is_no_doubt(plain, gate, tmp_path):
+    for number in range(2):
+        (plain / "tool.py").write_text(STATES.replace("NS", f"(1000 + 0 * {number})"))
+        (plain / "test_tool.py").write_text(f"import tool  # {number}")
+        commit(plain)
+    gate(plain, f"{sys.executable} tool.py", 0, "true", prefix=without_ptrace(tmp_path))
+
+
 def test_without_ptrace_a_gate_that_uses_nothing_of_its_tree_does_not_pass(plain, gate, tmp_path):
     commit(plain, cost=2000)
     command = script(tmp_path / "elsewhere", """echo '{"ops": 1, "ns": 9}' >&$BYTELAB_REPORT_FD""")

@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from bytelab.execute.footprints.footprint import is_binary
@@ -17,6 +18,9 @@ from bytelab_analysis.errors import InputError
 
 _NOT_ITS_OWN = re.compile(r"\.git|node_modules|site-packages")
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_INTERPRETED = frozenset(
+    (".py", ".sh", ".bash", ".awk", ".pl", ".pm", ".rb", ".php", ".lua", ".tcl", ".R", ".jl")
+) | {".js", ".cjs", ".mjs", ".node", ".wasm", ".jar", ".class", ".dll"}
 _LIBRARIES = ("/usr/local/lib", "/usr/lib", "/usr/lib64", f"/usr/lib/{os.uname().machine}-*")
 
 
@@ -45,33 +49,42 @@ def files_used(trees: Sequence[Path], env: Mapping[str, str]) -> Iterator[Trace]
             trace.executed.add(path)
 
 
-def unopened_changes(own: Side, others: Sequence[Side]) -> list[str]:
-    """Lists a side's changed programs or Python modules, if its cells used none of their kind.
+def unopened_changes(own: Side, others: Sequence[Side], commands: str) -> list[str]:
+    """Lists the changed code of a side that its cells may have run from an unwatched copy.
 
-    They may then have run a copy in some folder that was not watched.
+    That is any which they did not open. But cells that ran some changed code evidently run their
+    tree, and then only a file that `commands` or one of their scripts names is suspect.
     """
     tree, used = own.build.tree, own.seen.code | own.seen.read
     names = (n for n in own.build.made.files if not any(map(_NOT_ITS_OWN.fullmatch, n.split("/"))))
-    files = {name: tree / name for name in names}
+    code = {name for name in names if _is_code(tree / name)}
 
     def differs(name: str) -> bool:
         copies = (side.build.tree / name for side in others)
-        return any(c.is_file() and not filecmp.cmp(c, files[name], shallow=False) for c in copies)
+        return any(c.is_file() and not filecmp.cmp(c, tree / name, shallow=False) for c in copies)
 
-    present = [name for name, path in files.items() if path.is_file()]
-    opened = [name for name in present if os.path.realpath(files[name]) in used]
-    if any(map(differs, opened)):
-        return []
-    idle = [kind for kind in (_is_program, _is_module) if not any(kind(files[n]) for n in opened)]
-    return sorted(n for n in present if any(kind(files[n]) for kind in idle) and differs(n))
+    opened = {name for name in code if os.path.realpath(tree / name) in used}
+    imported = {_package(tree / name) for name in opened} - {None}
+    suspects = [
+        n for n in sorted(code - opened) if _package(tree / n) not in imported and differs(n)
+    ]
+    if not any(map(differs, opened)):
+        return suspects
+    scripts = (tree / name for name in opened if not is_binary(tree / name))
+    text = "\0".join([commands, *(script.read_text(errors="replace") for script in scripts)])
+    words = set(re.findall(r"[\w-]+", text))
+    return [n for n in suspects if (_package(tree / n) or tree / n).name.split(".")[0] in words]
 
 
-def _is_program(path: Path) -> bool:
-    return bool(os.access(path, os.X_OK) or _LIBRARY.search(path.name)) and is_binary(path)
+def _is_code(path: Path) -> bool:
+    runs = os.access(path, os.X_OK) or _LIBRARY.search(path.name) or path.suffix in _INTERPRETED
+    return bool(runs) and path.is_file()
 
 
-def _is_module(path: Path) -> bool:
-    return path.suffix == ".py" and path.with_name("__init__.py").exists()
+def _package(path: Path) -> Path | None:
+    """The outermost Python package of a module. All of a package comes from one copy."""
+    folders = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
+    return folders[-1] if folders else None
 
 
 @contextlib.contextmanager
