@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bytelab.causes.differences import differences_of
 from bytelab.causes.stage import add_causes
@@ -88,6 +89,15 @@ def resume_run(
         return _carry_out(run, session, make_targets(run.plan, session), follow_up, glance)
 
 
+def _described(run: Run, targets: Sequence[Target]) -> dict[str, dict[str, Any]]:
+    """The machine that runs first is asked last, so that one boot serves for both."""
+    names = [target.name for target in targets]
+    first = run.plan.machine_of(names[0])
+    in_turn = sorted(targets, key=lambda target: run.plan.machine_of(target.name) == first)
+    found = {target.name: target.describe(run.path) for target in in_turn}
+    return {name: found[name] for name in names}
+
+
 def _carry_out(
     run: Run, session: Session, targets: Sequence[Target], follow_up: FollowUp, glance: TrialWatch
 ) -> Run:
@@ -98,7 +108,7 @@ def _carry_out(
         for target in targets:
             if isinstance(target, Counts):
                 target.follow(progress.counted)
-        described = {target.name: target.describe(run.path) for target in targets}
+        described = _described(run, targets)
         require_same(manifest.setdefault("targets", described), described)
         write_json(run.path / MANIFEST, manifest)
         if not plan.counted:

@@ -1,5 +1,7 @@
 """A guest's two disks. Neither has a name on the host, so nothing is left to clear away."""
 
+import functools
+import os
 import shlex
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from typing import IO
 
 import bytelab
 import bytelab_analysis
+from bytelab.targets.guest.inside import packed
 from bytelab.targets.guest.protocol import MKFS_OPTIONS
 from bytelab.targets.guest.qemu import program
 
@@ -31,12 +34,21 @@ def agent_command(python: str, module: str) -> str:
 
 
 def boot_script(folder: Path) -> IO[bytes]:
-    """What the guest's shell runs as init."""
-    command = agent_command(sys.executable, "agent")
-    script = f"{command}\nexit\n".encode(errors="surrogateescape")
+    """What the guest's shell runs as init, and then the agent's modules."""
+    command = agent_command(sys.executable, "packed")
+    script = os.fsencode(f"{command}\nexit\n") + packed.SEPARATOR + _agent_modules()
     disk = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     disk.write(script + b"\n" * (-len(script) % _SECTOR))
     return disk
+
+
+@functools.cache
+def _agent_modules() -> bytes:
+    code = f"from {packed.__package__} import agent, packed; packed.write_imported()"
+    done = subprocess.run(python_command(sys.executable, code), capture_output=True)
+    if done.returncode != 0:
+        raise OSError(f"the guest's agent cannot be imported: {os.fsdecode(done.stderr).strip()}")
+    return done.stdout
 
 
 def scratch_disk(folder: Path) -> IO[bytes]:
