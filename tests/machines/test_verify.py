@@ -1,16 +1,17 @@
-"""`doctor --verify` on machines with a PMU, and with every placement but that of a hybrid CPU."""
+"""`doctor --verify` on machines with KVM, with a PMU, and with every placement but that of a hybrid CPU."""
 
 import re
 
 import aarch64
 import pytest
 from emulation import NOBODY, Machine
+from kvm_host import ONE_CPU, boot_kvm_host
 from many_cpus import MANY_CPUS
 
 pytestmark = pytest.mark.machines
 
 _ONE_CHECK = """python3 -c '
-from bytelab.doctor.verify import command, counters, placements
+from bytelab.doctor.verify import command, counters, guests, placements
 raise SystemExit(command.run_steps([command.Step("check", {}, patience_s=1200)]))'
 """
 
@@ -51,3 +52,14 @@ def test_every_placement_holds_on_sixteen_cpus(tmp_path):
     found = outcomes(done)
     for name in ("auto", "same-cpu", "sibling", "same-l3", "other-l3"):
         assert found.get(f"placement {name}") == "passed", done.stdout
+
+
+def test_a_kvm_guest_boots_pinned_and_placed(tmp_path):
+    """The planted gap is timed too, but an emulated host's times decide nothing."""
+    with boot_kvm_host(ONE_CPU, tmp_path) as host:
+        check = "lambda folder: guests.check_kvm(folder, None)"
+        done = host.run(_ONE_CHECK.format(check), status=None)
+    found = outcomes(done)
+    for subject in ("boot", "vCPUs", "placement same-cpu"):
+        assert found.get(f"KVM guest: {subject}") == "passed", done.stdout
+    assert "gap" in done.stdout
