@@ -64,7 +64,7 @@ def options_added(result: Result, other: Result) -> list[str]:
         return []
     ours, theirs = (
         [
-            (stage, option)
+            (stage, option.strip("'") if option.count("'") == 1 else option)  # a shell line's edge
             for stage, text in enumerate(command_line(cell).split(" | "))
             for option in _OPTION.findall(text)
             if not option.startswith(("--time", "--seed"))

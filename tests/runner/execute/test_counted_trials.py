@@ -11,6 +11,8 @@ import stand_in_pmu
 from authoring import write_experiment
 from bytelab.execute.counters import access
 from bytelab.execute.counters.trials import _is_cheap
+from bytelab_analysis.document.to_markdown import markdown
+from bytelab_analysis.report.outline import build_document
 from bytelab_analysis.results.metrics import INSTRUCTIONS
 from bytelab_analysis.rundir import load_run
 from scratch import commit_all, git
@@ -161,6 +163,14 @@ def test_measure_leaves_out_the_reader_that_it_adds(lab, tmp_path, touch):
         assert "hardware counts cover user only" in output
         totals.append(load_run(tmp_path / name).samples[0].metrics["instructions"])
     assert totals[1] == pytest.approx(totals[0], abs=15)
+
+
+def test_the_report_of_fewer_instructions_advises_timing_them(lab, tmp_path, touch):
+    commands = [f"{touch} 1000 </dev/null", f"{touch} 9000 </dev/zero"]
+    lab("measure", *commands, "--metric=instructions", "-r6", "--out", "run")
+    text = markdown(build_document([load_run(tmp_path / "run")]))
+    assert "Time it before you act" in text
+    assert "')" not in text
 
 
 def gate_project(folder, **keys):

@@ -21,7 +21,7 @@ from bytelab_analysis.report.sections.claims import claims_tally
 from bytelab_analysis.report.sections.cliffs import slowdown_of
 from bytelab_analysis.report.sections.transports import transports_headlines
 from bytelab_analysis.report.subjects import Subject, machines
-from bytelab_analysis.results.metrics import Metric
+from bytelab_analysis.results.metrics import INSTRUCTIONS, Metric
 from bytelab_analysis.summary import Comparison, Result, compare
 from bytelab_analysis.units import format_number, format_percent
 from bytelab_analysis.wording.figures import format_result, how_far
@@ -162,7 +162,7 @@ class _Answer:
             return self._said("no verdict", f"{text}. The gap may be noise", _WAIT)
         figure = f"{format_number(max(ends[0] / ends[1], ends[1] / ends[0]))}x apart"
         tip = advice(self.experiment, best) or "Look up your own case in the chart."
-        return self._said(figure, text, _TIME_IT if self.metric.counted else tip, "best and worst")
+        return self._said(figure, text, self._or_time_it(tip), "best and worst")
 
     def _decided(self, found: Comparison, compared: int, unsure: list[Comparison]) -> Headline:
         ours, theirs, won = found.candidate, found.baseline, found.verdict == "faster"
@@ -194,12 +194,15 @@ class _Answer:
         ]
         if hopeful and not won:
             tip = f"Measure for longer: {counted(len(hopeful), 'other')} may yet prove better."
-        kind, tip = ("spread", _TIME_IT) if found.metric.counted else ("95% CI", tip)
+        kind, tip = "spread" if found.metric.counted else "95% CI", self._or_time_it(tip)
         if not (ratio := ratio_of(found)):
             return self._said(verdict_of(found), text, tip)
         figure = f"{ratio.figure} {verdict_of(found)}"
         said = self._said(figure, text, tip, f"{kind} {ratio.interval}")
         return replace(said, sentence=said.sentence + why)
+
+    def _or_time_it(self, tip: str) -> str:
+        return _TIME_IT if self.metric.counted or self.metric == INSTRUCTIONS else tip
 
     def _conditions(self, found: Comparison) -> str:
         shared = conditions(self.experiment, found.candidate, found.baseline, self.ranked)
