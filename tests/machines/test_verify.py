@@ -1,4 +1,4 @@
-"""`doctor --verify` on machines with KVM, with a PMU, and with every placement but that of a hybrid CPU."""
+"""`doctor --verify` with KVM, with a PMU, and with every placement but that of a hybrid CPU."""
 
 import re
 

@@ -15,6 +15,7 @@ from bytelab import cli
 from bytelab.experiments import catalogue
 from bytelab.kernels.kbuild import BuildError
 from bytelab.revisions import kernels
+from bytelab.revisions.gate import kernel as kernel_gate
 from bytelab.targets.guest.qemu import program
 from bytelab_analysis.export import export_run
 from bytelab_analysis.report.brief import brief_account
@@ -204,6 +205,19 @@ def test_under_kvm_a_patch_that_no_cell_runs_is_not_judged(linux, gate):
     linux.kvm_problem = None
     linux.commit(data=1)
     assert gate("--rounds=12").status == 3
+
+
+def test_under_kvm_a_count_that_fails_is_not_blamed_on_the_cache(linux, gate, monkeypatch):
+    def unless_counted(plan, *more):
+        if plan.counted:
+            raise ChildProcessError("the guest hung")
+        return start_run(plan, *more)
+
+    start_run, linux.kvm_problem = kernel_gate.start_run, None
+    monkeypatch.setattr(kernel_gate, "start_run", unless_counted)
+    linux.commit(write=RUNS)
+    done = gate("--rounds=12")
+    assert (done.status, done.json["notes"]) == (3, ["nothing was counted: the guest hung"])
 
 
 def test_without_a_head_the_work_tree_is_built(linux, gate):

@@ -79,12 +79,14 @@ def judge_kernels(
     summary = _measure(plan, kernels, path, attach)
     outcome = replace(gate, cells=judge(summary), notes=[*gate.notes, *premise_notes(summary)])
     if plan.counted:
-        outcome = replace(outcome, patch=patch_of(summary))
-    else:
-        outcome = _with_coverage(outcome, plan, kernels, path / COUNTS)
-    if not outcome.patch:
-        outcome.notes.append(_UNKNOWN_PATCH)
-    return summary.run, outcome
+        return summary.run, _with_patch(outcome, summary)
+    return summary.run, _with_coverage(outcome, plan, kernels, path / COUNTS)
+
+
+def _with_patch(outcome: GateOutcome, counted: Summary) -> GateOutcome:
+    if patch := patch_of(counted):
+        return replace(outcome, patch=patch)
+    return replace(outcome, notes=[*outcome.notes, _UNKNOWN_PATCH])
 
 
 def _experiments(only: Sequence[str]) -> list[Definition]:
@@ -121,7 +123,8 @@ def _with_coverage(
         summary = _measure(counting, kernels, path)
     except (InputError, ChildProcessError) as error:  # the timings stand without it
         return replace(timed, notes=[*timed.notes, f"nothing was counted: {scrub(str(error))}"])
-    if not (patch := patch_of(summary)):
+    timed = _with_patch(timed, summary)
+    if not (patch := timed.patch):
         return timed
     # A sweep's points may differ between the two runs, so cells meet by their planned ids.
     executed = {(each.experiment, each.cell) for each in patch.executed}
@@ -132,7 +135,7 @@ def _with_coverage(
     if unknown := [cell.label for cell in timed.compared if cell.planned not in known]:
         notes.append(f"not counted, so not known to execute the patch: {listed(unknown)}.")
     cells = [_unexercised(cell) if cell.planned in idle else cell for cell in timed.cells]
-    return replace(timed, cells=cells, patch=patch, notes=notes)
+    return replace(timed, cells=cells, notes=notes)
 
 
 def _unexercised(cell: CellOutcome) -> CellOutcome:
