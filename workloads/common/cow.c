@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -37,16 +36,12 @@ static bool fork_and_abandon(void)
     return false;
 }
 
-/* One thread at a time: a store during another thread's fork would find its page shared. */
 bool cow_protect(uint8_t *buffer, size_t size)
 {
-    static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
     size = round_up(size, HUGE_PAGE);
-    pthread_mutex_lock(&forking);
     bool done = !madvise(buffer, size, MADV_DOFORK) && fork_and_abandon();
     int cause = errno;
     madvise(buffer, size, MADV_DONTFORK);
-    pthread_mutex_unlock(&forking);
     errno = cause;
     return done;
 }
@@ -74,7 +69,7 @@ static const char *try_pages(const int ends[2], bool huge)
 }
 
 /* A fork's cost is in the mappings that it copies, and in the faults that follow on each. */
-static void exclude_everything_from_forks(void)
+void cow_exclude_all(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     char *line = NULL;
@@ -97,7 +92,7 @@ const char *cow_open(void)
     close(ends[0]);
     close(ends[1]);
     if (!problem)
-        exclude_everything_from_forks();
+        cow_exclude_all();
     return problem;
 }
 
@@ -115,7 +110,7 @@ void replace_pages(uint8_t *buffer, size_t size)
 bool pages_were_split(size_t size, long *faults)
 {
     struct rusage usage;
-    if (getrusage(RUSAGE_THREAD, &usage))
+    if (getrusage(RUSAGE_SELF, &usage))
         fail_errno("getrusage");
     long since = usage.ru_minflt - *faults;
     *faults = usage.ru_minflt;

@@ -18,9 +18,13 @@
  */
 const char *cow_open(void);
 
+/* Excludes memory that was mapped since, such as a new thread's stack. */
+void cow_exclude_all(void);
+
 /*
  * Write-protects a buffer from map_buffer(): call it after lending the buffer's last byte, and
  * before storing to its first again. On false, with errno set, the buffer must be replaced instead.
+ * It may also be the first part of one. No other thread may store to it meanwhile.
  */
 bool cow_protect(uint8_t *buffer, size_t size);
 
@@ -28,7 +32,7 @@ bool cow_protect(uint8_t *buffer, size_t size);
 void replace_pages(uint8_t *buffer, size_t size);
 
 /*
- * Whether this thread has had far more page faults since the last call than the buffer has huge
+ * Whether the process has had far more page faults since the last call than the buffer has huge
  * pages. A store to a huge page that is still held splits it for good, so the buffer then needs
  * replace_pages(). `faults` keeps the count from call to call.
  */

@@ -1,5 +1,6 @@
 #include "memory.h"
 
+#include "cgroups.h"
 #include "fail.h"
 
 #include <inttypes.h>
@@ -87,52 +88,41 @@ static size_t scan_file(const char *path, const char *format, size_t absent)
     return value;
 }
 
-#define CGROUPS "/sys/fs/cgroup"
 #define THP "/sys/kernel/mm/transparent_hugepage/enabled"
 
 /* The file that gave available_memory() its answer, if that was a cgroup's limit. */
 static char tightest[PATH_MAX + 64];
 
-/* Lowers `available` to what the limit `name` leaves in a cgroup, and in each above it. */
-static void heed_limits(const char *root, const char *group, const char *name, size_t *available)
+/* Lowers `available` to what the limit `name` leaves in a cgroup. */
+static void heed_limit(const char *folder, const char *name, size_t *available)
 {
     char path[sizeof(tightest)], stat[sizeof(tightest)];
-    for (int end = (int)strlen(group); end >= 0; end--) {
-        if (group[end] && group[end] != '/')
-            continue;
-        snprintf(path, sizeof(path), "%s%.*s/%s", root, end, group, name);
-        size_t limit = scan_file(path, "%zu", SIZE_MAX);
-        if (limit == SIZE_MAX)
-            continue;
-        /* The page cache would be reclaimed, but not what other processes of the group hold. */
-        snprintf(stat, sizeof(stat), "%s%.*s/memory.stat", root, end, group);
-        size_t held = scan_file(stat, "anon %zu", 0) + scan_file(stat, "total_rss %zu", 0);
-        size_t left = limit > held ? limit - held : 0;
-        if (left < *available) {
-            *available = left;
-            strcpy(tightest, path);
-        }
+    snprintf(path, sizeof(path), "%s/%s", folder, name);
+    size_t limit = scan_file(path, "%zu", SIZE_MAX);
+    if (limit == SIZE_MAX)
+        return;
+    /* The page cache would be reclaimed, but not what other processes of the group hold. */
+    snprintf(stat, sizeof(stat), "%s/memory.stat", folder);
+    size_t held = scan_file(stat, "anon %zu", 0) + scan_file(stat, "total_rss %zu", 0);
+    size_t left = limit > held ? limit - held : 0;
+    if (left < *available) {
+        *available = left;
+        strcpy(tightest, path);
     }
+}
+
+static void heed_limits(const char *folder, bool first_version, void *available)
+{
+    heed_limit(folder, first_version ? "memory.limit_in_bytes" : "memory.max", available);
+    if (!first_version)
+        heed_limit(folder, "memory.high", available);
 }
 
 size_t available_memory(void)
 {
     size_t available = scan_file("/proc/meminfo", "MemAvailable: %zu", SIZE_MAX >> 10) << 10;
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    char line[PATH_MAX], *found;
     *tightest = 0;
-    while (groups && fgets(line, sizeof(line), groups)) {
-        size_t end = strcspn(line, "\n");
-        line[end - (end && line[end - 1] == '/')] = 0;
-        if (!strncmp(line, "0::", 3)) {
-            heed_limits(CGROUPS, line + 3, "memory.max", &available);
-            heed_limits(CGROUPS, line + 3, "memory.high", &available);
-        } else if ((found = strstr(line, ":memory:"))) {
-            heed_limits(CGROUPS "/memory", found + 8, "memory.limit_in_bytes", &available);
-        }
-    }
-    if (groups)
-        fclose(groups);
+    visit_cgroups("memory", heed_limits, &available);
     return available;
 }
 

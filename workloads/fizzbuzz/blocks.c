@@ -1,18 +1,8 @@
 #include "blocks.h"
 
-#include "memory.h"
-
 #include <string.h>
 
 #define BLOCK_DIGITS 4 /* those that run from 0000 to 9999 within a block */
-
-void converter_init(struct converter *converter)
-{
-    uint8_t *seeds = map_buffer(3 * MAX_BLOCK_BYTES, false);
-    *converter = (struct converter){
-        .seeds = {seeds, seeds + MAX_BLOCK_BYTES, seeds + 2 * MAX_BLOCK_BYTES},
-    };
-}
 
 bool blocks_convertible(uint64_t from, uint64_t to)
 {

@@ -10,17 +10,16 @@
 #include "text.h"
 
 #define BLOCK_LINES 10000
-#define MAX_BLOCK_BYTES (BLOCK_LINES * MAX_PERIOD / CYCLE_LINES + 2 * TEXT_SLACK)
+#define MAX_BLOCK_BYTES (BLOCK_LINES * MAX_PERIOD / CYCLE_LINES + 64) /* 64 for a part cycle */
 
+/* It starts as zeros, but for its seeds, which need no value. */
 struct converter {
     struct loops loops; /* set by the caller */
     struct cycle cycle;
     /* One formatted block for each value of b % 3, to start from where no older text is at hand. */
     uint64_t seed_blocks[3];
-    uint8_t *seeds[3];
+    _Alignas(64) uint8_t seeds[3][MAX_BLOCK_BYTES];
 };
-
-void converter_init(struct converter *converter);
 
 bool blocks_convertible(uint64_t from, uint64_t to);
 

@@ -1,5 +1,5 @@
-$(eval $(call c-program,fizzbuzz,fizzbuzz,main.c add.c blocks.c cycle.c output.c ring.c setting.c stamp.c \
-	stream.c text.c tuner.c))
+$(eval $(call c-program,fizzbuzz,fizzbuzz,main.c add.c blocks.c candidates.c cpus.c crew.c cycle.c output.c \
+	ring.c sender.c setting.c stages.c stamp.c stream.c text.c tuner.c))
 $(eval $(call c-program,fizzbuzz,fizzbuzz-verify,verify.c))
 $(eval $(call c-program,fizzbuzz,fizzbuzz-naive,naive.c))
 $(eval $(call rust-program,fizzbuzz,fizzbuzz-naive-rs,fizzbuzz/rust))

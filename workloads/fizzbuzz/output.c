@@ -24,89 +24,97 @@
 void output_open(struct output *output, size_t pipe_size, bool lend)
 {
     if (is_pipe(STDOUT_FILENO)) {
-        output->pipe_size = grow_pipe(STDOUT_FILENO, pipe_size);
+        output->pipe_size = output->usual_size = grow_pipe(STDOUT_FILENO, pipe_size);
         output->lends = lend;
     }
 }
 
-bool output_closed(const struct output *output)
+size_t largest_pipe(size_t size)
 {
-    return __atomic_load_n(&output->closed, __ATOMIC_RELAXED);
+    int ends[2];
+    if (pipe(ends))
+        return 0;
+    size_t granted = grow_pipe(ends[1], size);
+    close(ends[0]);
+    close(ends[1]);
+    return granted;
 }
 
-static void mark_closed(struct output *output)
+void output_adopt(struct output *output, struct setting setting)
 {
-    __atomic_store_n(&output->closed, true, __ATOMIC_RELAXED);
-}
-
-static void count_sent(struct output *output, size_t length)
-{
-    __atomic_store_n(&output->sent, output->sent + length, __ATOMIC_RELEASE);
+    if (setting.pipe_mib != output->setting.pipe_mib && !output->closed) {
+        output_audit(output);
+        size_t wanted = (size_t)setting.pipe_mib << 20;
+        /* A refusal leaves the size as it is, which is read back. */
+        fcntl(STDOUT_FILENO, F_SETPIPE_SZ,
+              (int)(wanted > output->usual_size ? wanted : output->usual_size));
+        output->pipe_size = require_pipe_size(STDOUT_FILENO, 0);
+        output_audit(output);
+    }
+    output->setting = setting;
 }
 
 /* Waking from sleep takes longer than a quick reader does, so a wait begins by spinning. Returns
  * false once it has lasted too long for that. `*began` is 0 at the start of a wait. */
-static bool spin_briefly(uint64_t *began, enum wait wait)
+static bool spin_briefly(const struct output *output, uint64_t *began)
 {
     uint64_t now = now_ns();
     *began = *began ? *began : now;
     if (now - *began > SPIN_NS)
         return false;
-    bool eager = wait == WAIT_EAGER && now - *began < EAGER_NS;
+    bool eager = output->setting.wait == WAIT_EAGER && now - *began < EAGER_NS;
     if (!eager)
         sched_yield(); /* the reader may share this CPU */
-    spin_for(eager ? EAGER_BACKOFF_NS : BACKOFF_NS);
+    if (output->setting.seat == SEAT_OWN)
+        spin_for(eager ? EAGER_BACKOFF_NS : BACKOFF_NS);
     return true;
 }
 
-/* Returns how much was lent: less than `length` only if the reader is gone or vmsplice forbidden.
- */
-static size_t lend(struct output *output, const uint8_t *text, size_t length, enum wait wait)
+/* Lends text by vmsplice, or with NULL for it, moves the text in `source`. Returns how much: less
+ * than `length` only if the reader is gone or vmsplice forbidden. */
+static size_t lend(struct output *output, const uint8_t *text, int source, size_t length)
 {
+    const unsigned flags = output->setting.wait == WAIT_SLEEP ? 0 : SPLICE_F_NONBLOCK;
     size_t done = 0;
     uint64_t full_since = 0;
-    while (done < length && output->lends && !output_closed(output)) {
-        struct iovec rest = {(void *)(text + done), length - done};
+    while (done < length && (output->lends || !text) && !output->closed) {
         ssize_t lent =
-            vmsplice(STDOUT_FILENO, &rest, 1, wait == WAIT_SLEEP ? 0 : SPLICE_F_NONBLOCK);
+            text ? vmsplice(STDOUT_FILENO, &(struct iovec){(void *)(text + done), length - done}, 1,
+                            flags)
+                 : splice(source, NULL, STDOUT_FILENO, NULL, length - done, flags);
         if (lent >= 0) {
             done += (size_t)lent;
-            count_sent(output, (size_t)lent);
+            output->sent += (size_t)lent;
             full_since = 0;
         } else if (errno == EPIPE) {
-            mark_closed(output);
+            output->closed = true;
         } else if (errno == EAGAIN) {
-            if (!spin_briefly(&full_since, wait))
+            if (!spin_briefly(output, &full_since))
                 poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
-        } else if (output->may_decline && (errno == EPERM || errno == ENOSYS)) {
+        } else if (text && output->may_decline && (errno == EPERM || errno == ENOSYS)) {
             fputs("fizzbuzz: vmsplice is refused here; using write instead\n", stderr);
             output->lends = false;
         } else if (errno != EINTR) {
-            fail_splicing("vmsplice");
+            fail_splicing(text ? "vmsplice" : "splice");
         }
     }
     return done;
 }
 
-void output_send(struct output *output, const uint8_t *text, size_t length, enum wait wait)
+void output_send(struct output *output, const uint8_t *text, size_t length)
 {
-    size_t done = lend(output, text, length, wait);
-    if (done == length || output_closed(output))
+    size_t done = lend(output, text, -1, length);
+    if (done == length || output->closed)
         return;
     if (write_all(STDOUT_FILENO, text + done, length - done))
-        count_sent(output, length - done);
+        output->sent += length - done;
     else
-        mark_closed(output);
+        output->closed = true;
 }
 
-/* `sent` is read first, so that a send in between can only make the answer too low. */
-static uint64_t known_taken(const struct output *output)
+void output_splice(struct output *output, int source, size_t length)
 {
-    uint64_t sent = __atomic_load_n(&output->sent, __ATOMIC_ACQUIRE);
-    int queued;
-    if (ioctl(STDOUT_FILENO, FIONREAD, &queued))
-        fail_errno("FIONREAD");
-    return sent > (uint64_t)queued ? sent - (uint64_t)queued : 0;
+    lend(output, NULL, source, length);
 }
 
 /* No event says "this much has been read", so a slow reader is polled, ever less often. */
@@ -114,41 +122,54 @@ static void nap(struct output *output, uint64_t ns)
 {
     struct pollfd pipe = {.fd = STDOUT_FILENO};
     if (ppoll(&pipe, 1, &(struct timespec){.tv_nsec = ns < MAX_NAP_NS ? ns : MAX_NAP_NS}, NULL) > 0)
-        mark_closed(output);
+        output->closed = true;
 }
 
-void output_audit(struct drain *drain)
+bool output_reader_left(struct output *output)
+{
+    nap(output, 0);
+    return output->closed;
+}
+
+void output_audit(struct output *output)
 {
     int size = fcntl(STDOUT_FILENO, F_GETPIPE_SZ);
     if (size < 0)
         fail_errno("F_GETPIPE_SZ");
-    if (drain->on_trust && (size_t)size > drain->most_held)
+    if (output->reuses && output->on_trust && (size_t)size > output->most_held)
         fail("the pipe was enlarged in mid-stream, so unread text may have been overwritten; "
              "use --mode safe, or enlarge it before reading");
-    drain->most_held = (size_t)size > USUAL_PIPE_LIMIT ? (size_t)size : USUAL_PIPE_LIMIT;
-    drain->on_trust = 0;
+    output->most_held = (size_t)size > USUAL_PIPE_LIMIT ? (size_t)size : USUAL_PIPE_LIMIT;
+    output->on_trust = 0;
 }
 
 /* Text has left once more than a pipeful was sent after it. Knowing that takes no system call,
  * whereas every question to the pipe waits for the reader to let go of its lock. */
-static bool pushed_out(const struct output *output, struct drain *drain, uint64_t position)
+static bool pushed_out(struct output *output, uint64_t position)
 {
-    uint64_t sent = __atomic_load_n(&output->sent, __ATOMIC_ACQUIRE);
-    if (sent < position + drain->most_held)
+    if (output->sent < position + output->most_held)
         return false;
-    if (!drain->on_trust || drain->on_trust == AUDIT_EVERY)
-        output_audit(drain);
-    bool out = sent >= position + drain->most_held;
-    drain->on_trust += out;
+    if (!output->on_trust || output->on_trust == AUDIT_EVERY)
+        output_audit(output);
+    bool out = output->sent >= position + output->most_held;
+    output->on_trust += out;
     return out;
 }
 
-void output_await(struct output *output, struct drain *drain, uint64_t position, enum wait wait)
+bool output_has_left(struct output *output, uint64_t position)
 {
-    if (drain->taken >= position || pushed_out(output, drain, position))
-        return;
-    uint64_t began = 0;
-    while ((drain->taken = known_taken(output)) < position && !output_closed(output))
-        if (!spin_briefly(&began, wait))
+    if (output->taken >= position || pushed_out(output, position))
+        return true;
+    int queued;
+    if (ioctl(STDOUT_FILENO, FIONREAD, &queued))
+        fail_errno("FIONREAD");
+    output->taken = output->sent > (uint64_t)queued ? output->sent - (uint64_t)queued : 0;
+    return output->taken >= position;
+}
+
+void output_await(struct output *output, uint64_t position)
+{
+    for (uint64_t began = 0; !output->closed && !output_has_left(output, position);)
+        if (!spin_briefly(output, &began))
             nap(output, (now_ns() - began) / 4);
 }

@@ -10,28 +10,39 @@
 struct output {
     bool lends;       /* by vmsplice; otherwise by write */
     bool may_decline; /* if vmsplice is forbidden, say so and use write, rather than skip */
+    bool reuses;      /* text is rewritten once it has left the pipe, so an error in that matters */
     bool closed;      /* the reader is gone */
     size_t pipe_size; /* 0 if stdout is no pipe */
+    size_t usual_size; /* which it has unless a setting asks for more */
+    struct setting setting;
     uint64_t sent;
-};
 
-void output_open(struct output *output, size_t pipe_size, bool lend);
-
-/* One thread at a time. */
-void output_send(struct output *output, const uint8_t *text, size_t length, enum wait wait);
-
-/* What one thread knows of the reader's progress. It starts as zeros. */
-struct drain {
     uint64_t taken;    /* how much of the stream is known to have left the pipe */
     size_t most_held;  /* the pipe is taken to hold no more than this */
     unsigned on_trust; /* answers that have rested on that, since it was checked */
 };
 
-/* Waits until the first `position` bytes of the stream have left the pipe, or the reader has gone.
- * Any thread may call it. */
-void output_await(struct output *output, struct drain *drain, uint64_t position, enum wait wait);
+void output_open(struct output *output, size_t pipe_size, bool lend);
+
+/* The largest size, up to `size`, that a pipe may be given. */
+size_t largest_pipe(size_t size);
+
+/* Takes on a setting's way to wait and its size of pipe. The pipe must be empty if that changes. */
+void output_adopt(struct output *output, struct setting setting);
+
+void output_send(struct output *output, const uint8_t *text, size_t length);
+
+/* Sends all that a private pipe holds, which is `length` bytes. */
+void output_splice(struct output *output, int source, size_t length);
+
+/* Asks the pipe, and sets `closed` if so. */
+bool output_reader_left(struct output *output);
+
+/* Whether the first `position` bytes of the stream have left the pipe. */
+bool output_has_left(struct output *output, uint64_t position);
+
+/* Waits until they have, or until the reader has gone. */
+void output_await(struct output *output, uint64_t position);
 
 /* Fails if the pipe has outgrown what earlier answers rested on. Call it after the last of them. */
-void output_audit(struct drain *drain);
-
-bool output_closed(const struct output *output);
+void output_audit(struct output *output);

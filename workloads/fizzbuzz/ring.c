@@ -3,7 +3,7 @@
 #include "cow.h"
 #include "fail.h"
 #include "memory.h"
-#include "text.h"
+#include "options.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,40 +14,45 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-/* A page is dropped a lap after it was lent. By then the reader has usually let go of it, so it is
- * freed on this CPU and comes straight back, still in cache. */
-#define FRESH_RING_BYTES (3 * HUGE_PAGE)
+#define RESERVED_BYTES (64 * MIB) /* of addresses, so that the tuner's rings share their pages */
 
-struct cow_laps cow_laps;
-
-static bool takes_fresh_pages(enum recycling recycling, struct setting setting)
+static bool is_fresh(const struct ring *ring)
 {
-    return recycling == RECYCLE_UNHELD && setting.renew == RENEW_FRESH;
+    return takes_fresh_pages(ring->choices->recycling, ring->setting);
 }
 
-size_t ring_capacity(enum recycling recycling, struct setting setting)
+static size_t size_of(const struct ring *ring)
 {
-    return takes_fresh_pages(recycling, setting) ? FRESH_RING_BYTES : ring_bytes(setting);
+    return ring_bytes(ring->choices->recycling, ring->setting);
 }
 
-void ring_init(struct ring *ring, const struct choices *choices, struct output *output,
-               size_t capacity)
+static bool lap_has_room(const struct ring *ring, const struct batch *batch)
 {
-    *ring = (struct ring){.choices = choices, .output = output, .capacity = capacity};
-    ring->memory = map_buffer(capacity, true);
-    converter_init(&ring->converter);
-}
-
-bool ring_continues(const struct ring *ring, const struct batch *batch)
-{
-    if (!same_ring(ring->setting, batch->setting))
-        return false;
-    if (takes_fresh_pages(ring->choices->recycling, ring->setting))
-        return ring->cursor + batch->length + TEXT_SLACK <= FRESH_RING_BYTES;
+    if (is_fresh(ring))
+        return ring->lap.length + batch->length <= size_of(ring);
     return ring->next_slot < ring->setting.slots;
 }
 
-/* Swaps the pages ahead of the cursor for new ones. A pipe keeps the old ones alive, unchanged. */
+/* Only reuse mode must wait for the reader. Safe mode does where it would else split huge pages. */
+struct clearance ring_clearance(const struct ring *ring, const struct batch *batch)
+{
+    enum recycling recycling = ring->choices->recycling;
+    if (!same_ring(ring->setting, batch->setting))
+        return (struct clearance){batch->position, lends(recycling)};
+    bool goes_on = lap_has_room(ring, batch), cow = ring->setting.renew == RENEW_COW;
+    if (cow && !goes_on && ring->protection != PROTECTED)
+        return (struct clearance){batch->position, false};
+
+    struct lap old = goes_on ? ring->last_lap : ring->lap;
+    size_t reach = (goes_on ? ring->lap.length : 0) + batch->length;
+    if (recycling == RECYCLE_UNHELD)
+        reach = round_up(reach, HUGE_PAGE);
+    return (struct clearance){old.position + (reach < old.length ? reach : old.length),
+                              recycling == RECYCLE_WHEN_TAKEN ||
+                                  (cow && batch->setting.threads > 1)};
+}
+
+/* Swaps the pages ahead of the text for new ones. A pipe keeps the old ones alive, unchanged. */
 static void renew_pages(struct ring *ring, size_t end)
 {
     for (; ring->fresh_end < end; ring->fresh_end += HUGE_PAGE) {
@@ -59,104 +64,99 @@ static void renew_pages(struct ring *ring, size_t end)
     }
 }
 
-static void start_afresh(struct ring *ring)
-{
-    replace_pages(ring->memory, ring->capacity);
-    memset(ring->slots, 0, sizeof(ring->slots));
-    __atomic_add_fetch(&cow_laps.replaced, 1, __ATOMIC_RELAXED);
-}
-
 /* A fork can fail at any time, for want of memory or of a process slot. */
-static void protect_or_replace(struct ring *ring)
+static void protect(void *context)
 {
-    static bool warned;
-    if (cow_protect(ring->memory, ring->capacity)) {
-        __atomic_add_fetch(&cow_laps.kept, 1, __ATOMIC_RELAXED);
+    struct ring *ring = context;
+    ring->protection = NEEDS_NEW_PAGES;
+    if (pages_were_split(size_of(ring), &ring->faults))
         return;
-    }
-    if (!__atomic_exchange_n(&warned, true, __ATOMIC_RELAXED))
+    if (cow_protect(ring->memory, size_of(ring))) {
+        ring->protection = PROTECTED;
+    } else if (!ring->warned) {
         fprintf(stderr, "fizzbuzz: a fork failed (%s); such laps take fresh pages\n",
                 strerror(errno));
-    start_afresh(ring);
+        ring->warned = true;
+    }
 }
 
-/* The slots move, so all their text must have left the pipe. Safe mode waits only so as not to
- * split a huge page, and so it takes nothing on trust that would need an audit. */
+bool ring_take_chore(struct ring *ring, const struct batch *batch, struct job *chore)
+{
+    if (ring->setting.renew != RENEW_COW || !same_ring(ring->setting, batch->setting) ||
+        lap_has_room(ring, batch) || ring->chore_dealt)
+        return false;
+    ring->chore_dealt = true;
+    *chore = (struct job){.chore = protect, .context = ring};
+    return true;
+}
+
+static void take_new_pages(struct ring *ring)
+{
+    replace_pages(ring->memory, size_of(ring));
+    memset(ring->slots, 0, sizeof(ring->slots));
+    ring->laps_replaced++;
+}
+
 static void change_shape(struct ring *ring, struct setting setting)
 {
-    enum recycling recycling = ring->choices->recycling;
-    struct drain unaudited = {0};
-    if (lends(recycling))
-        output_await(ring->output, recycling == RECYCLE_WHEN_TAKEN ? &ring->drain : &unaudited,
-                     ring->filled_to, setting.wait);
+    bool was_cow = ring->setting.renew == RENEW_COW;
+    if (pages_were_split(size_of(ring), &ring->faults) && was_cow)
+        take_new_pages(ring);
+    ring->setting = setting;
+    ring->lap = (struct lap){0};
     memset(ring->slots, 0, sizeof(ring->slots));
+    size_t needed = size_of(ring);
+    if (needed <= ring->capacity)
+        return;
+    if (ring->memory)
+        unmap_buffer(ring->memory, ring->capacity);
+    size_t room = ring->choices->room < RESERVED_BYTES ? ring->choices->room : RESERVED_BYTES;
+    ring->capacity = needed > room ? needed : room;
+    ring->memory = map_buffer(ring->capacity, true);
+    madvise(ring->memory, ring->capacity, MADV_DONTFORK); /* a fork takes only the part in use */
 }
 
-static void begin_lap(struct ring *ring, struct setting setting)
+static void begin_lap(struct ring *ring, const struct batch *batch)
 {
-    if (!same_ring(ring->setting, setting))
-        change_shape(ring, setting);
-    if (ring->setting.renew == RENEW_COW || setting.renew == RENEW_COW) {
-        bool split = pages_were_split(ring->capacity, &ring->faults);
-        if (split && ring->setting.renew == RENEW_COW)
-            start_afresh(ring);
-        else if (setting.renew == RENEW_COW)
-            protect_or_replace(ring);
+    if (!same_ring(ring->setting, batch->setting))
+        change_shape(ring, batch->setting);
+    if (ring->setting.renew == RENEW_COW) {
+        if (ring->protection == UNPROTECTED)
+            protect(ring);
+        if (ring->protection == PROTECTED)
+            ring->laps_protected++;
+        else
+            take_new_pages(ring);
     }
-    ring->cursor = ring->fresh_end = 0;
+    ring->protection = UNPROTECTED;
+    ring->chore_dealt = false;
     ring->next_slot = 0;
+    ring->fresh_end = 0;
+    ring->last_lap = ring->lap;
+    ring->lap = (struct lap){batch->position, 0};
 }
 
-/* Frees the next slot, and every other that reaches into the bytes from the cursor to `end`. */
-static void evict(struct ring *ring, size_t end)
+struct job ring_place(struct ring *ring, const struct batch *batch)
 {
-    for (struct slot *slot = ring->slots; slot < ring->slots + ring->setting.slots; slot++) {
-        bool overlaps = slot->offset < end && ring->cursor < slot->offset + slot->length;
-        if (!slot->length || (!overlaps && slot != &ring->slots[ring->next_slot]))
-            continue;
-        if (ring->choices->recycling == RECYCLE_WHEN_TAKEN)
-            output_await(ring->output, &ring->drain, slot->position + slot->length,
-                         ring->setting.wait);
-        slot->length = 0;
+    if (!same_ring(ring->setting, batch->setting) || !lap_has_room(ring, batch))
+        begin_lap(ring, batch);
+    size_t offset = ring->lap.length;
+    ring->lap.length += batch->length;
+    struct job job = {.text = ring->memory + offset,
+                      .length = batch->length,
+                      .first = batch->first,
+                      .end = batch->end,
+                      .loops = loops_of(ring->choices, batch->setting)};
+    if (is_fresh(ring)) {
+        renew_pages(ring, ring->lap.length);
+        return job;
     }
-}
-
-static size_t whole_blocks(uint64_t first, uint64_t end)
-{
-    return first % BLOCK_LINES == 0 && end % BLOCK_LINES == 0 ? (end - first) / BLOCK_LINES : 0;
-}
-
-const uint8_t *ring_fill(struct ring *ring, const struct batch *batch)
-{
-    if (!ring_continues(ring, batch))
-        begin_lap(ring, batch->setting);
-    if (memcmp(&ring->setting, &batch->setting, sizeof(ring->setting))) {
-        ring->setting = batch->setting;
-        ring->converter.loops = loops_of(ring->choices, ring->setting);
-    }
-    uint8_t *text = ring->memory + ring->cursor;
-    size_t blocks = whole_blocks(batch->first, batch->end);
-    size_t end = ring->cursor + batch->length + (blocks ? 0 : TEXT_SLACK);
-
-    struct slot old = {0};
-    if (takes_fresh_pages(ring->choices->recycling, ring->setting)) {
-        renew_pages(ring, end);
-    } else {
-        old = ring->slots[ring->next_slot];
-        evict(ring, end);
-        ring->slots[ring->next_slot++] =
-            (struct slot){ring->cursor, batch->length, batch->first, batch->end, batch->position};
-    }
-
-    uint64_t from = old.first / BLOCK_LINES, to = batch->first / BLOCK_LINES;
-    if (!blocks)
-        format_lines(text, batch->first, batch->end);
-    else if (old.length && old.offset == ring->cursor &&
-             whole_blocks(old.first, old.end) == blocks && blocks_convertible(from, to))
-        convert_blocks(&ring->converter, text, from, to, blocks);
-    else
-        render_blocks(&ring->converter, text, to, blocks);
-    ring->cursor += batch->length;
-    ring->filled_to = batch->position + batch->length;
-    return text;
+    struct slot *slot = &ring->slots[ring->next_slot++];
+    if (slot->offset == offset &&
+        whole_blocks(slot->first, slot->end) == whole_blocks(job.first, job.end) &&
+        blocks_convertible(slot->first / BLOCK_LINES, job.first / BLOCK_LINES))
+        job.old_block = slot->first / BLOCK_LINES;
+    *slot = (struct slot){offset, job.first, job.end};
+    job.ends_lap = ring->next_slot == ring->setting.slots;
+    return job;
 }

@@ -1,8 +1,11 @@
-/* One thread's memory for text, and the rules for writing over what has been lent to a pipe. */
+/*
+ * The memory for text, and the rules for writing over what has been lent to a pipe. It gives each
+ * batch its place. Only the sender calls these functions.
+ * A lap goes once through the ring, with its batches end to end.
+ */
 #pragma once
 
-#include "blocks.h"
-#include "output.h"
+#include "job.h"
 
 /* Lines from `first` up to but not including `end`, all of one digit count. */
 struct batch {
@@ -12,38 +15,49 @@ struct batch {
     struct setting setting;
 };
 
-struct slot {
-    size_t offset, length; /* of the text that it holds; length 0 for none */
-    uint64_t first, end, position;
+struct lap {
+    uint64_t position; /* in the stream, of the text at the ring's start */
+    size_t length;
 };
 
+struct slot {
+    size_t offset;
+    uint64_t first, end; /* the lines that it holds */
+};
+
+/* It starts as zeros, with its `choices`. */
 struct ring {
     const struct choices *choices;
-    struct output *output;
-    struct converter converter;
     struct setting setting;
     uint8_t *memory;
-    size_t capacity, cursor;
-    uint64_t filled_to; /* the position in the stream after its last batch */
-    size_t fresh_end;   /* RENEW_FRESH: pages from the cursor up to here have not been lent */
-    long faults;        /* RENEW_COW: for pages_were_split() */
-    struct drain drain;
+    size_t capacity;
+    struct lap lap, last_lap;
     int next_slot;
     struct slot slots[MAX_SLOTS];
+    size_t fresh_end; /* RENEW_FRESH: pages from the lap's end up to here have not been lent */
+
+    /* The rest is for RENEW_COW. */
+    bool chore_dealt; /* at the end of this lap */
+    enum { UNPROTECTED, PROTECTED, NEEDS_NEW_PAGES } protection;
+    long faults; /* for pages_were_split() */
+    uint64_t laps_protected, laps_replaced;
+    bool warned;
 };
 
-/* How the laps of all rings began under RENEW_COW: with their pages protected, or with new ones. */
-extern struct cow_laps {
-    uint64_t kept, replaced;
-} cow_laps;
+/* How much of the stream must be out of the way before a batch can have its place. */
+struct clearance {
+    uint64_t position;
+    bool taken; /* it must have left the pipe, and not just have been sent */
+};
 
-size_t ring_capacity(enum recycling recycling, struct setting setting);
-void ring_init(struct ring *ring, const struct choices *choices, struct output *output,
-               size_t capacity);
+struct clearance ring_clearance(const struct ring *ring, const struct batch *batch);
 
-/* Whether this batch's text would come right after the previous one's in memory. */
-bool ring_continues(const struct ring *ring, const struct batch *batch);
+/* Call this once the batch's clearance has been reached. */
+struct job ring_place(struct ring *ring, const struct batch *batch);
 
-/* Returns the batch's text. Every earlier batch of this ring that it does not continue must have
- * been sent. */
-const uint8_t *ring_fill(struct ring *ring, const struct batch *batch);
+/*
+ * A lap's fork must follow the vmsplice of its last byte, which stages allow long before that byte
+ * is sent. A filler can then fork while the sender works off the lap. If such a chore is due before
+ * this batch, this gives it once. Until it is done, the ring must be left alone.
+ */
+bool ring_take_chore(struct ring *ring, const struct batch *batch, struct job *chore);

@@ -10,16 +10,17 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#define LARGEST_PIPE (8 << 20)
 #define RETUNE_AFTER_NS 1000000000 /* at the earliest, so that tuning stays a small share */
 
-/* Rings may take a quarter of the memory that is to be had. */
-static size_t room_for_a_ring(uint64_t threads)
+/* A ring may take a quarter of the memory that is to be had. */
+static size_t room_for_a_ring(void)
 {
     size_t room = available_memory();
     struct rlimit limit;
     if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur < room)
         room = limit.rlim_cur;
-    return room / 4 / threads;
+    return room / 4;
 }
 
 static void do_without_cow(struct stream *stream, const char *reason)
@@ -41,31 +42,40 @@ static void test_cow(struct stream *stream)
         return;
     stream->cow_tested = true;
     struct candidates rings = {0};
-    list_rings(&rings, choices);
+    list_rings(&rings, choices, first_setting(choices));
     const char *problem =
         rings.items[rings.count - 1].renew == RENEW_COW ? cow_open() : "memory is short";
+    stream->cow_works = !problem;
     if (problem)
         do_without_cow(stream, problem);
 }
 
-size_t stream_open(struct stream *stream)
+/* With `--threads 1` alone, no thread is ever moved. */
+static void survey(struct stream *stream)
 {
-    if (stream->choices.recycling == RECYCLE_UNHELD)
-        stream->choices.cow_room = room_for_a_ring(stream->threads);
-    if (stream->choices.forced.renew == RENEW_COW)
+    struct choices *choices = &stream->choices;
+    if (choices->forced.threads == 1 && choices->forced.seat != SEAT_READER)
+        return;
+    cpus_survey(&stream->cpus);
+    choices->spare_cpus = stream->cpus.spare;
+    choices->reader_shares_cpus = stream->cpus.reader >= 0;
+    choices->reader_is_pinned = stream->cpus.pinned;
+}
+
+void stream_open(struct stream *stream)
+{
+    struct choices *choices = &stream->choices;
+    choices->room = room_for_a_ring();
+    stream->ring.choices = choices;
+    if (choices->forced.renew == RENEW_COW)
         test_cow(stream);
-    struct candidates rings = {0};
-    list_rings(&rings, &stream->choices);
-    stream->setting = rings.items[0];
+    if (!may_be_alone(choices))
+        survey(stream);
+    if (choices->forced.seat == SEAT_READER && !choices->reader_shares_cpus)
+        skip("--sender-cpu reader needs two CPUs or more, and a pipe whose reader is on one");
+    stream->setting = first_setting(choices);
     stream->last = (struct batch){.end = stream->start};
     stream->began.ns = now_ns();
-
-    size_t capacity = 0;
-    for (size_t i = 0; i < (stream->tune_ms ? rings.count : 1); i++) {
-        size_t needed = ring_capacity(stream->choices.recycling, rings.items[i]);
-        capacity = needed > capacity ? needed : capacity;
-    }
-    return capacity;
 }
 
 static struct progress progress(const struct stream *stream)
@@ -88,22 +98,49 @@ static bool tuning_is_due(const struct stream *stream)
            now_ns() - stream->tuned_ns >= RETUNE_AFTER_NS;
 }
 
+static bool rematch_is_due(const struct stream *stream)
+{
+    uint64_t after_ns = stream->time_ms ? 0 : tuner_rematch_after_ns(&stream->tuner);
+    return after_ns && now_ns() - stream->chosen_ns >= after_ns;
+}
+
+static void start_tuning(struct stream *stream)
+{
+    test_cow(stream);
+    survey(stream);
+    if (stream->pipe_may_grow && stream->output->lends)
+        stream->choices.largest_pipe = largest_pipe(LARGEST_PIPE);
+    tuner_start(&stream->tuner, &stream->choices, stream->tune_ms * NS_PER_MS, progress(stream));
+    stream->tuned_digits = 0;
+}
+
 static void tune(struct stream *stream)
 {
-    if (stream->tuner.running) {
+    if (stream->tuner.running)
         tuner_observe(&stream->tuner, progress(stream));
-    } else if (may_tune(stream) && tuning_is_due(stream)) {
-        test_cow(stream);
-        tuner_start(&stream->tuner, &stream->choices, stream->threads, stream->tune_ms * NS_PER_MS,
-                    progress(stream));
-    } else {
+    else if (may_tune(stream) && tuning_is_due(stream))
+        start_tuning(stream);
+    else if (may_tune(stream) && rematch_is_due(stream))
+        tuner_rematch(&stream->tuner, progress(stream));
+    else
         return;
-    }
     stream->setting = stream->tuner.setting;
-    if (!stream->tuner.running) {
+    if (stream->tuner.running)
+        return;
+    stream->chosen_ns = now_ns();
+    if (!stream->tuned_digits) {
         stream->tuned_digits = digit_count(stream->last.end);
-        stream->tuned_ns = now_ns();
+        stream->tuned_ns = stream->chosen_ns;
     }
+}
+
+/* At the start, the reader may not have reached its CPU. Tuning would look again, so this does. */
+static void place_untuned_threads(struct stream *stream)
+{
+    if (stream->tune_ms || stream->cpus.surveys != 1 || stream->last.position < stream->tune_after)
+        return;
+    survey(stream);
+    stream->setting = first_setting(&stream->choices);
 }
 
 static void report(const struct stream *stream, uint64_t end_ns)
@@ -115,7 +152,7 @@ static void report(const struct stream *stream, uint64_t end_ns)
     record.ns = record.bytes ? end_ns - stream->began.ns : 0;
     fact_text(&record, "via", output->lends ? "vmsplice" : "write");
     fact_int(&record, "pipe_size", output->pipe_size);
-    fact_int(&record, "writer_huge_bytes", huge_bytes(stream->first_ring));
+    fact_int(&record, "writer_huge_bytes", huge_bytes(stream->ring.memory));
     fact_int(&record, "digits", (uint64_t)digit_count(stream->last.first));
     fact_int(&record, "tuning_trials", stream->tuner.trials);
     fact_text(&record, "isa", isa_names[isa_of(&stream->choices, *setting)]);
@@ -123,14 +160,18 @@ static void report(const struct stream *stream, uint64_t end_ns)
     fact_int(&record, "prefetch", (uint64_t)setting->prefetch);
     fact_int(&record, "blocks", (uint64_t)setting->blocks);
     fact_int(&record, "slots", (uint64_t)setting->slots);
+    fact_int(&record, "threads", (uint64_t)stream->threads_at_work);
+    fact_text(&record, "sender_cpu",
+              seat_names[stream->cpus.reader < 0 ? SEAT_OWN : setting->seat]);
     if (output->lends) {
+        fact_text(&record, "route", route_names[stream->staged ? ROUTE_STAGED : ROUTE_DIRECT]);
         fact_text(&record, "wait", wait_names[setting->wait]);
         fact_bool(&record, "spins", true);
     }
     if (output->lends && stream->choices.recycling == RECYCLE_UNHELD) {
         fact_text(&record, "renew", renew_names[setting->renew]);
-        fact_int(&record, "laps_protected", __atomic_load_n(&cow_laps.kept, __ATOMIC_RELAXED));
-        fact_int(&record, "laps_replaced", __atomic_load_n(&cow_laps.replaced, __ATOMIC_RELAXED));
+        fact_int(&record, "laps_protected", stream->ring.laps_protected);
+        fact_int(&record, "laps_replaced", stream->ring.laps_replaced);
     }
     if (stream->no_cow)
         fact_text(&record, "no_cow", stream->no_cow);
@@ -154,7 +195,8 @@ static void take_turns(struct stream *stream)
     }
     struct progress now = progress(stream);
     uint64_t ns = now.ns - stream->began.ns, bytes = now.bytes - stream->began.bytes;
-    uint64_t least = stream->output->pipe_size + stream->threads * ring_bytes(stream->setting);
+    uint64_t least =
+        stream->output->pipe_size + ring_bytes(stream->choices.recycling, stream->setting);
     if (stream->phase == WARMING && ns >= stream->turn.warm_ns && bytes >= least) {
         stream->phase = TIMING;
         stream->began = (struct progress){timed_begin(), now.bytes};
@@ -179,6 +221,7 @@ static uint64_t lines_in_batch(uint64_t first, uint64_t end, uint64_t blocks)
 struct batch stream_next(struct stream *stream)
 {
     tune(stream);
+    place_untuned_threads(stream);
     if (stream->time_ms)
         take_turns(stream);
     uint64_t first = stream->last.end, end = first;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define WHOLE_COPY 32 /* a constant size is copied without a call */
+
 static const uint64_t powers_of_ten[MAX_DIGITS] = {
     1u,
     10u,
@@ -62,7 +64,7 @@ size_t text_length(uint64_t first, uint64_t end)
 void format_lines(uint8_t *out, uint64_t first, uint64_t end)
 {
     int digits = digit_count(first);
-    uint8_t tens[TEXT_SLACK] = {0}; /* every digit but the last */
+    uint8_t tens[WHOLE_COPY] = {0}; /* every digit but the last */
     for (uint64_t number = first; number < end; number++) {
         if (number == first || number % 10 == 0)
             format_digits(tens, number / 10, digits - 1);
@@ -72,7 +74,10 @@ void format_lines(uint8_t *out, uint64_t first, uint64_t end)
         if (number % 5 == 0)
             out = mempcpy(out, "Buzz", 4);
         if (out == line) {
-            memcpy(out, tens, sizeof(tens));
+            if (end - number > WHOLE_COPY / 2) /* later lines write over the excess */
+                memcpy(out, tens, sizeof(tens));
+            else
+                memcpy(out, tens, (size_t)digits);
             out += digits;
             out[-1] = '0' + number % 10;
         }

@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 #define MAX_DIGITS 20
-#define TEXT_SLACK 32 /* format_lines() may scribble this far past the end of its text */
 
 int digit_count(uint64_t number);
 /* The first number with more digits than `number`, or UINT64_MAX. */

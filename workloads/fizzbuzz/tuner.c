@@ -3,12 +3,18 @@
 #include <stdlib.h>
 
 #define WARM_NS 100000
+#define MOVED_WARM_NS 400000 /* the scheduler may have to move the reader too */
 #define TRIAL_NS 300000
+#define CONTEST_TRIAL_NS 600000
 #define ROUND_NS 6000000
+#define FINAL_ROUND_NS 10000000
+#define CLOSE_REMATCH_NS 150000000
+#define HOPELESS_REMATCH_NS 400000000
 #define FEWEST_PASSES 2
 #define MOST_PASSES 8
-#define RINGS_KEPT 3
 #define LONGEST_CHARGE_NS 10000000 /* so that one stall does not use up the budget */
+#define HOPELESS 0.8               /* of the best speed; tuning does not make up for less */
+#define CREW_MARGIN 1.03           /* more threads must gain enough to be worth their CPUs */
 
 /* The upper median: noise mostly slows a trial. */
 static double score(const struct entrant *entrant)
@@ -31,35 +37,100 @@ static int faster_first(const void *one, const void *other)
     return (score(one) < score(other)) - (score(one) > score(other));
 }
 
-static void enter(struct tuner *tuner, const struct candidates *list)
+/* Whether one thread runs against crews. */
+static bool is_contest(const struct tuner *tuner)
 {
-    tuner->count = list->count;
-    for (size_t i = 0; i < list->count; i++)
-        tuner->entrants[i] = (struct entrant){.setting = list->items[i]};
+    return tuner->stage == STAGE_CREWS || tuner->stage == STAGE_FINAL;
+}
+
+static struct side *side_of(struct tuner *tuner, struct setting setting)
+{
+    return is_alone(setting) ? &tuner->alone : &tuner->crew;
+}
+
+static void list_stage(struct tuner *tuner, struct candidates *list)
+{
+    const struct choices *choices = tuner->choices;
+    const struct side *alone = &tuner->alone, *crew = &tuner->crew;
+    enum tuning_stage stage = tuner->stage;
+    bool tunes_alone = alone->is_worth_tuning && !tuner->is_rematch;
+    if (stage == STAGE_RINGS && tunes_alone)
+        list_rings(list, choices, alone->best);
+    if (is_contest(tuner) && alone->best.threads)
+        list->items[list->count++] = alone->best;
+    if (stage == STAGE_CREWS)
+        list_crews(list, choices, alone->best.threads ? alone->best : crew->best);
+    if (stage == STAGE_CREW_RINGS && crew->is_worth_tuning)
+        list_rings(list, choices, crew->best);
+    if (stage == STAGE_CREW_LOOPS && crew->is_worth_tuning)
+        list_loops(list, choices, crew->best);
+    if (stage == STAGE_CREW_SENDS && crew->is_worth_tuning)
+        list_sends(list, choices, crew->best);
+    for (size_t i = 0; stage == STAGE_LOOPS && tunes_alone && i < tuner->ring_count; i++)
+        list_loops(list, choices, tuner->rings[i]);
+    if (stage == STAGE_SENDS && tunes_alone)
+        list_sends(list, choices, alone->best);
+    if (stage == STAGE_FINAL && crew->is_worth_tuning)
+        list->items[list->count++] = crew->best;
+}
+
+/* The entrants are in order, the fastest first. */
+static void take_results(struct tuner *tuner)
+{
+    const struct entrant *first = &tuner->entrants[0];
+    for (size_t i = tuner->count; i--;) {
+        const struct entrant *entrant = &tuner->entrants[i];
+        side_of(tuner, entrant->setting)->best = entrant->setting;
+        if (tuner->stage == STAGE_CREWS)
+            side_of(tuner, entrant->setting)->is_worth_tuning =
+                score(entrant) >= HOPELESS * score(first);
+        if (tuner->stage == STAGE_RINGS && i < RINGS_KEPT)
+            tuner->rings[i] = entrant->setting;
+    }
+    if (tuner->stage == STAGE_RINGS)
+        tuner->ring_count = tuner->count < RINGS_KEPT ? tuner->count : RINGS_KEPT;
+    if (is_contest(tuner))
+        tuner->crew_leads = !is_alone(first->setting);
 }
 
 static void finish(struct tuner *tuner)
 {
-    tuner->setting = tuner->entrants[0].setting;
+    tuner->setting = tuner->crew_leads ? tuner->crew.best : tuner->alone.best;
     tuner->running = false;
 }
 
-/* The entrants are in order, the fastest first. A stage with a single candidate is passed over. */
-static void next_stage(struct tuner *tuner)
+/* A stage with no choice to make is passed over. */
+static void begin_stage(struct tuner *tuner, enum tuning_stage stage)
 {
-    do {
+    for (tuner->stage = stage; tuner->stage <= STAGE_FINAL; tuner->stage++) {
         struct candidates list = {0};
-        if (tuner->stage == STAGE_WAITS) {
-            finish(tuner);
+        list_stage(tuner, &list);
+        tuner->count = list.count;
+        for (size_t i = 0; i < list.count; i++)
+            tuner->entrants[i] = (struct entrant){.setting = list.items[i]};
+        if (list.count > 1)
             return;
-        }
-        if (tuner->stage++ == STAGE_RINGS)
-            for (size_t i = 0; i < tuner->count && i < RINGS_KEPT; i++)
-                list_loops(&list, tuner->choices, tuner->entrants[i].setting);
-        else
-            list_waits(&list, tuner->choices, tuner->entrants[0].setting);
-        enter(tuner, &list);
-    } while (tuner->count == 1);
+        if (list.count)
+            take_results(tuner);
+    }
+    finish(tuner);
+}
+
+/* The one thread stays to the end of a contest, as the measure of the crews. */
+static void drop_the_slower_half(struct tuner *tuner)
+{
+    size_t kept = 0, half = (tuner->count + 1) / 2;
+    double least = HOPELESS * score(&tuner->entrants[0]);
+    for (size_t i = 0; i < tuner->count; i++) {
+        const struct entrant *entrant = &tuner->entrants[i];
+        bool first_of_its_side =
+            is_contest(tuner) &&
+            is_alone(entrant->setting) != is_alone(tuner->entrants[0].setting) &&
+            (is_alone(entrant->setting) || i == 1);
+        if ((i < half && score(entrant) >= least) || first_of_its_side)
+            tuner->entrants[kept++] = *entrant;
+    }
+    tuner->count = kept;
 }
 
 static void end_round(struct tuner *tuner)
@@ -67,9 +138,13 @@ static void end_round(struct tuner *tuner)
     qsort(tuner->entrants, tuner->count, sizeof(*tuner->entrants), faster_first);
     tuner->passes = 0;
     tuner->round_began_ns = tuner->spent_ns;
-    tuner->count = (tuner->count + 1) / 2;
-    if (tuner->count == 1 || (tuner->stage == STAGE_RINGS && tuner->count <= RINGS_KEPT))
-        next_stage(tuner);
+    size_t before = tuner->count;
+    drop_the_slower_half(tuner);
+    size_t wanted = tuner->stage == STAGE_RINGS ? RINGS_KEPT : 1 + is_contest(tuner);
+    if (tuner->count <= wanted || tuner->count == before) {
+        take_results(tuner);
+        begin_stage(tuner, tuner->stage + 1);
+    }
 }
 
 /* Passes go forth and back, so that a steady drift favours nobody. */
@@ -78,18 +153,16 @@ static struct entrant *on_trial(struct tuner *tuner)
     return &tuner->entrants[tuner->passes % 2 ? tuner->count - 1 - tuner->tried : tuner->tried];
 }
 
-static uint64_t batches_a_lap(const struct tuner *tuner)
-{
-    return (uint64_t)tuner->setting.slots * tuner->threads;
-}
-
-/* A new ring's first lap formats its text, and each thread still has a batch of the old setting. */
+/* A new ring's first lap formats its text, and a crew is dealt up to a lap more than it has sent.
+ */
 static void begin_trial(struct tuner *tuner, struct progress now)
 {
     struct setting previous = tuner->setting;
     tuner->setting = on_trial(tuner)->setting;
+    uint64_t lap = (uint64_t)tuner->setting.slots;
     tuner->warm_batches =
-        tuner->threads + (same_ring(previous, tuner->setting) ? 0 : batches_a_lap(tuner));
+        (tuner->setting.threads > 1 ? lap : 1) + (same_ring(previous, tuner->setting) ? 0 : lap);
+    tuner->warm_ns = same_crew(previous, tuner->setting) ? WARM_NS : MOVED_WARM_NS;
     tuner->warming = true;
     tuner->batches = 0;
     tuner->trial_began = now;
@@ -97,18 +170,20 @@ static void begin_trial(struct tuner *tuner, struct progress now)
 
 static void end_trial(struct tuner *tuner, struct progress now)
 {
-    add_speed(on_trial(tuner),
-              (double)(now.bytes - tuner->mark.bytes) / (double)(now.ns - tuner->mark.ns));
+    double speed = (double)(now.bytes - tuner->mark.bytes) / (double)(now.ns - tuner->mark.ns);
+    add_speed(on_trial(tuner), is_alone(tuner->setting) ? speed : speed / CREW_MARGIN);
     uint64_t took_ns = now.ns - tuner->trial_began.ns;
     tuner->spent_ns += took_ns < LONGEST_CHARGE_NS ? took_ns : LONGEST_CHARGE_NS;
     tuner->trials++;
 
     if (tuner->spent_ns >= tuner->budget_ns) {
         qsort(tuner->entrants, tuner->count, sizeof(*tuner->entrants), faster_first);
+        take_results(tuner);
         finish(tuner);
     } else if (++tuner->tried == tuner->count) {
         tuner->tried = 0;
-        bool long_enough = tuner->spent_ns - tuner->round_began_ns >= ROUND_NS;
+        uint64_t round_ns = tuner->stage == STAGE_FINAL ? FINAL_ROUND_NS : ROUND_NS;
+        bool long_enough = tuner->spent_ns - tuner->round_began_ns >= round_ns;
         if (++tuner->passes == MOST_PASSES || (tuner->passes >= FEWEST_PASSES && long_enough))
             end_round(tuner);
     }
@@ -116,21 +191,35 @@ static void end_trial(struct tuner *tuner, struct progress now)
         begin_trial(tuner, now);
 }
 
-void tuner_start(struct tuner *tuner, const struct choices *choices, uint64_t threads,
-                 uint64_t budget_ns, struct progress now)
+static void run_from(struct tuner *tuner, enum tuning_stage stage, struct progress now)
 {
-    *tuner = (struct tuner){.choices = choices,
-                            .threads = threads,
-                            .budget_ns = budget_ns,
-                            .running = true,
-                            .trials = tuner->trials};
-    struct candidates list = {0};
-    list_rings(&list, choices);
-    enter(tuner, &list);
-    if (tuner->count == 1)
-        next_stage(tuner);
+    tuner->running = true;
+    tuner->spent_ns = tuner->round_began_ns = tuner->tried = tuner->passes = 0;
+    begin_stage(tuner, stage);
     if (tuner->running)
         begin_trial(tuner, now);
+}
+
+void tuner_start(struct tuner *tuner, const struct choices *choices, uint64_t budget_ns,
+                 struct progress now)
+{
+    *tuner = (struct tuner){.choices = choices, .budget_ns = budget_ns, .trials = tuner->trials};
+    struct setting first = first_setting(choices);
+    *side_of(tuner, first) = (struct side){.best = first, .is_worth_tuning = true};
+    run_from(tuner, STAGE_RINGS, now);
+}
+
+uint64_t tuner_rematch_after_ns(const struct tuner *tuner)
+{
+    if (tuner->stage <= STAGE_FINAL || !tuner->alone.best.threads || !tuner->crew.best.threads)
+        return 0;
+    return tuner->crew.is_worth_tuning ? CLOSE_REMATCH_NS : HOPELESS_REMATCH_NS;
+}
+
+void tuner_rematch(struct tuner *tuner, struct progress now)
+{
+    tuner->is_rematch = true;
+    run_from(tuner, tuner->crew.is_worth_tuning ? STAGE_FINAL : STAGE_CREWS, now);
 }
 
 /* A trial is timed over whole laps, since some work is done once a lap. */
@@ -138,9 +227,12 @@ void tuner_observe(struct tuner *tuner, struct progress now)
 {
     tuner->batches++;
     if (!tuner->warming) {
-        if (tuner->batches % batches_a_lap(tuner) == 0 && now.ns - tuner->mark.ns >= TRIAL_NS)
+        bool long_enough =
+            now.ns - tuner->mark.ns >= (is_contest(tuner) ? CONTEST_TRIAL_NS : TRIAL_NS);
+        if (long_enough && tuner->batches % (uint64_t)tuner->setting.slots == 0)
             end_trial(tuner, now);
-    } else if (tuner->batches >= tuner->warm_batches && now.ns - tuner->trial_began.ns >= WARM_NS) {
+    } else if (tuner->batches >= tuner->warm_batches &&
+               now.ns - tuner->trial_began.ns >= tuner->warm_ns) {
         tuner->warming = false;
         tuner->batches = 0;
         tuner->mark = now;

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pipelines import last_record, refusing, shell
 
 MODES = ["safe", "reuse", "write"]
-THREADS = st.integers(1, 4)
+THREADS = st.sampled_from([1, 2, 3, 4, 9, "auto"])
 # As likely to have 3 digits as 19, and often on the edge of a block of 10,000 lines.
 STARTS = st.tuples(
     st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])
@@ -90,13 +90,16 @@ def maybe(flag, values):
         maybe("loop", st.sampled_from(["store", "add"])),
         maybe("prefetch", st.integers(0, 65536)),
         maybe("wait", st.sampled_from(["spin", "eager", "sleep"])),
+        maybe("pipe-size", st.sampled_from(["4K", "64K", "256K"])),
         maybe("tune-after", st.integers(0, 1 << 20)),
     ).map(" ".join),
+    maybe("route", st.sampled_from(["direct", "staged"])),
 )
-def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, tuning):
+def test_long_streams_are_right_with_any_tuning(mode, start, lines, threads, tuning, route):
     if "cow" in mode:
         require_cow()
-    assert_right(f"--mode {mode} --threads {threads} {tuning}", start, lines)
+    options = f"--mode {mode} --threads {threads} {tuning} {'' if mode == 'write' else route}"
+    assert_right(options, start, lines, "| pipe-hoard" if mode.startswith("safe") else "")
 
 
 @pytest.mark.parametrize(
@@ -208,7 +211,11 @@ def test_it_ends_quietly_when_the_reader_leaves(mode, threads):
         ("fizzbuzz --mode reuse --renew cow", 2, "needs --mode safe"),
         ("fizzbuzz --isa avx2 --loop mask512", 2, "has no --loop"),
         ("fizzbuzz --time 1000 | true", 1, "closed the pipe early"),
-        ("fizzbuzz --threads 0", 2, "from 1 to"),
+        ("fizzbuzz --threads 0", 2, "auto, or from 1 to"),
+        ("fizzbuzz --threads all", 2, "auto, or from 1 to"),
+        ("fizzbuzz --mode write --route staged", 2, "--route needs"),
+        ("fizzbuzz --sender-cpu reader >/dev/null", 77, "a pipe whose reader"),
+        (f"{refusing('splice')} fizzbuzz --route staged", 77, "use --route direct"),
         (f"{refusing('vmsplice', 'EIO')} fizzbuzz", 1, "vmsplice: Input/output error"),
         (f"{refusing('vmsplice')} fizzbuzz --mode safe", 77, "vmsplice is refused"),
     ],

@@ -29,15 +29,21 @@ def failing_forks(folder, honest, error):
     return preload(folder, FAILING_FORKS.replace("HONEST", str(honest)).replace("ERROR", error))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("threads", "route"), [(1, "direct"), (3, "direct"), (2, "staged")])
 @pytest.mark.parametrize("through", [HOARD, "| pv -q | pv -q", "| tee /dev/null", ""])
 @pytest.mark.parametrize("ring", ["", "--blocks 1 --slots 3"])
-def test_protected_pages_are_right_through_any_reader(threads, through, ring):
+def test_protected_pages_are_right_through_any_reader(threads, route, through, ring):
     require_cow()
-    options = f"--renew cow --tune-for 0 --threads {threads} {ring}"
-    facts = assert_right(options, START, 4_000_000 * threads, through)
+    options = f"--renew cow --tune-for 0 --threads {threads} --route {route} {ring}"
+    facts = assert_right(options, START, 4_000_000, through)
     assert (facts["renew"], facts["said"]) == ("cow", [])
-    assert facts["laps_protected"] > threads  # a ring's first lap proves nothing
+    assert facts["laps_protected"] > 1  # a ring's first lap proves nothing
+
+
+def test_batches_too_large_for_their_stage_are_protected_only_once_they_are_sent():
+    require_cow()
+    options = "--renew cow --tune-for 0 --threads 2 --route staged --blocks 12 --slots 3"
+    assert assert_right(options, 10**18, 6_000_000, HOARD)["laps_protected"] > 1
 
 
 def test_pages_that_a_hoarding_reader_split_are_replaced():
@@ -45,11 +51,11 @@ def test_pages_that_a_hoarding_reader_split_are_replaced():
     assert assert_right("--renew cow --tune-for 0", START, 4_000_000, HOARD)["laps_replaced"]
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", [1, 2, "auto"])
 def test_tuning_between_fresh_and_protected_pages_is_right_through_a_hoarding_reader(threads):
     require_cow()
     options = f"--tune-after 0 --tune-for 100000 --threads {threads}"
-    facts = assert_right(options, START, 30_000_000 * threads, HOARD)
+    facts = assert_right(options, START, 60_000_000, HOARD)
     assert facts["tuning_trials"] >= 12
 
 
@@ -77,17 +83,19 @@ def test_a_kernel_that_fails_the_test_gets_fresh_pages_and_a_message(tmp_path, e
     assert reason in shell(f"{prefix} fizzbuzz --renew cow", status=77).stderr.decode()
 
 
-def test_a_fork_that_fails_in_mid_stream_costs_only_speed(tmp_path):
+@pytest.mark.parametrize("crew", ["", "--threads 2 --route staged"])
+def test_a_fork_that_fails_in_mid_stream_costs_only_speed(tmp_path, crew):
     require_cow()
     prefix = failing_forks(tmp_path, 5, "ENOMEM")  # the test makes four
-    facts = assert_right("--renew cow --tune-for 0", START, 8_000_000, HOARD, prefix)
+    facts = assert_right(f"--renew cow --tune-for 0 {crew}", START, 8_000_000, HOARD, prefix)
     assert facts["laps_protected"] == 1
     assert ["Cannot allocate memory" in line for line in facts["said"]] == [True]
 
 
-def test_without_the_forks_it_would_be_wrong_which_shows_that_they_are_tested(tmp_path):
+@pytest.mark.parametrize("crew", ["", "--threads 2 --route staged"])
+def test_without_the_forks_it_would_be_wrong_which_shows_that_they_are_tested(tmp_path, crew):
     require_cow()
-    writer = f"{failing_forks(tmp_path, 4, 'EFAULT')} fizzbuzz --renew cow --tune-for 0"
+    writer = f"{failing_forks(tmp_path, 4, 'EFAULT')} fizzbuzz --renew cow --tune-for 0 {crew}"
     script = f"{writer} --start {START} {HOARD} | fizzbuzz-verify --start {START} --bytes 100M"
     assert b"wrong bytes" in shell(script, status=1).stderr
 

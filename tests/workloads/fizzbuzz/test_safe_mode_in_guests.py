@@ -8,7 +8,7 @@ from bytelab_analysis.rundir import load_run
 
 pytestmark = pytest.mark.vm
 
-# Four laps of the ring for each thread.
+# Four laps of the ring.
 WRITER = "fizzbuzz --renew cow --tune-for 0 --start 10000000000"
 VERIFIER = "fizzbuzz-verify --start 10000000000"
 EXPERIMENT = f"""
@@ -22,7 +22,7 @@ command = "{WRITER} --lines 3600000 | pv -q | pv -q | {VERIFIER} --bytes 30M"
 
 [[experiment.cell]]
 name = "hoarder"
-command = "{WRITER} --threads 2 --lines 7200000 | pipe-hoard --aside 24M | {VERIFIER} --bytes 60M"
+command = "{WRITER} --threads 2 --route staged --lines 3600000 | pipe-hoard | {VERIFIER} --bytes 30M"
 
 [[experiment.cell]]
 name = "unprotected"

@@ -25,16 +25,52 @@ def build(program, *words):
     )
 
 
-def test_the_tuner_finds_a_tenth_through_drift_and_stalls_in_tens_of_milliseconds(tmp_path):
-    names = ("tuner", "setting", "add", "stamp")
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Runs tuner_model.c, and returns its columns: gain, threads, pipe and milliseconds."""
+    program = tmp_path_factory.mktemp("tuner") / "model"
+    names = ("tuner", "candidates", "setting", "add", "stamp")
     parts = [SOURCES / f"fizzbuzz/{name}.c" for name in names]
-    build(tmp_path / "model", HERE / "tuner_model.c", *parts, SOURCES / "common/fail.c")
-    runs = [line.split() for line in subprocess.check_output(tmp_path / "model").splitlines()]
-    assert sum(int(won) for won, _ in runs) >= 90
-    assert max(float(ms) for _, ms in runs) < 100
+    build(program, HERE / "tuner_model.c", *parts, SOURCES / "common/fail.c")
+
+    def run(spare_cpus=0, each_thread=0.0, most_that_gain=1, pipe_mib=1):
+        words = map(str, (program, spare_cpus, each_thread, most_that_gain, pipe_mib))
+        lines = subprocess.check_output(list(words)).splitlines()
+        return list(zip(*(map(float, line.split()) for line in lines), strict=True))
+
+    return run
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+def test_the_tuner_finds_a_tenth_through_drift_and_stalls_in_tens_of_milliseconds(model):
+    gains, _, _, times = model()
+    assert gains.count(1.33) >= 90
+    assert max(times) < 100
+
+
+@pytest.mark.parametrize(
+    ("machine", "threads"),
+    [
+        ({"spare_cpus": 1, "each_thread": 0.75, "most_that_gain": 2}, 2),
+        ({"spare_cpus": 1, "each_thread": 0.21, "most_that_gain": 2}, 1),
+        ({"spare_cpus": 1, "each_thread": 0.46, "most_that_gain": 2}, 1),
+        ({"spare_cpus": 7, "each_thread": 0.8, "most_that_gain": 8}, 8),
+        ({"spare_cpus": 63, "each_thread": 0.8, "most_that_gain": 6}, 6),
+        ({"spare_cpus": 63, "each_thread": 0.1, "most_that_gain": 6}, 1),
+    ],
+)
+def test_it_takes_as_many_threads_as_pay_and_no_more(model, machine, threads):
+    _, chosen, _, _ = model(**machine)
+    assert chosen.count(threads) >= 90
+
+
+@pytest.mark.parametrize(("limit", "chosen"), [(2, 0), (8, 4)])
+def test_it_takes_a_larger_pipe_where_that_is_allowed_and_pays(model, limit, chosen):
+    _, _, pipes, _ = model(spare_cpus=3, each_thread=0.8, most_that_gain=4, pipe_mib=limit)
+    assert pipes.count(chosen) >= 90
+    assert max(pipes) <= limit
+
+
+@pytest.mark.parametrize("threads", [1, 3, "auto"])
 @pytest.mark.parametrize("mode", ["reuse", "write"])
 def test_the_stream_is_right_across_changes_of_setting(mode, threads):
     options = f"--mode {mode} --threads {threads} --tune-after 0 --tune-for 100000"
@@ -57,6 +93,7 @@ def test_flags_force_a_choice_and_the_rest_is_tuned():
 
 def test_with_every_choice_forced_nothing_is_tried():
     forced = {"blocks": 2, "slots": 9, "loop": "store", "prefetch": 64, "wait": "sleep"}
+    forced |= {"route": "staged", "threads": 1}
     flags = " ".join(f"--{key} {value}" for key, value in forced.items())
     facts = last_record(shell(f"fizzbuzz --mode reuse {flags} --time 1 | pv >/dev/null"))["facts"]
     assert facts.items() >= (forced | {"tuning_trials": 0}).items()

@@ -201,7 +201,7 @@ def test_every_buffer_has_a_present_page_on_each_side_and_is_itself_untouched(tm
                 unmap_buffer(buffer, size);
             }
         }""")
-    files = [source, common / "memory.c", common / "fail.c"]
+    files = [source, common / "memory.c", common / "cgroups.c", common / "fail.c"]
     subprocess.run(["cc", "-D_GNU_SOURCE", "-I", common, *files], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"]).returncode == 0
 
