@@ -19,6 +19,7 @@ LAB_RUSTFLAGS := -C force-frame-pointers=yes
 
 COMMON_C := $(wildcard workloads/common/*.c workloads/common/*.h)
 COMMON_RUST := Cargo.toml Cargo.lock $(wildcard workloads/common/rust/src/*.rs)
+COMMON_PYTHON := $(patsubst workloads/common/%,$(BIN)/%,$(wildcard workloads/common/*.py))
 FAMILY_RECIPES := $(wildcard workloads/*/build.mk)
 FAMILIES := $(notdir $(FAMILY_RECIPES:/build.mk=))
 TOOL_RECIPES := $(wildcard tools/*/build.mk)
@@ -70,12 +71,12 @@ endef
 
 # $(eval $(call python-program,FAMILY,NAME.py))
 define python-program
-workloads-$(1): $(BIN)/$(2) $(BIN)/workload.py
+workloads-$(1): $(BIN)/$(2) $(COMMON_PYTHON)
 $(BIN)/$(2): workloads/$(1)/$(2) | $(BIN)
 	install $$< $$@
 endef
 
-$(BIN)/workload.py: workloads/common/workload.py | $(BIN)
+$(COMMON_PYTHON): $(BIN)/%: workloads/common/% | $(BIN)
 	install -m 644 $< $@
 
 # What a family was built with, for the manifest of each run.

@@ -123,6 +123,8 @@ class Experiment:
     labels: dict[str, str] = field(default_factory=dict)
     advice: dict[str, str] = field(default_factory=dict)
     kernel_gate: bool = False  # a gate on kernels runs it, unless --only names others
+    # Its rows in the table of languages: for each task, the name of each language's cell.
+    languages: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def is_typed(self) -> bool:

@@ -368,12 +368,14 @@ class Summary:
                 return compare(result, top)
         return None
 
-    def winner(self, experiment: str) -> Result | None:
-        """The fastest finalist of a search, by the fresh samples alone."""
+    def winner(self, experiment: str, delivery: str | None = None) -> Result | None:
+        """The fastest finalist of a search, by the fresh samples alone; or of one delivery."""
         if not self.experiments[experiment].search:
             return None
         finalists = [r for r in self.select(experiment) if r.status == "ok" and not r.mode.emulated]
         finalists = [result for result in finalists if result.speeds and not result.unaffected]
+        if delivery is not None:
+            finalists = [r for r in finalists if r.planned and r.planned.delivery == delivery]
         return max(finalists, key=lambda r: statistics.median(r.speeds.values()), default=None)
 
     @cached_property

@@ -84,7 +84,10 @@ def set_rounds(plan: Plan, rounds: int) -> None:
 
 
 def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
-    """Schedules the baseline and the best cells of each screened search, to be measured afresh."""
+    """Schedules the baseline and the best cells of each screened search, to be measured afresh.
+
+    Discarding bytes would always beat delivering them, so each delivery has its own best.
+    """
     cell_of = {trial.id: trial.cell for trial in plan.trials}
     speeds: dict[str, list[float]] = defaultdict(list)
     for sample in samples:
@@ -100,7 +103,8 @@ def confirmation_trials(plan: Plan, samples: Iterable[Sample]) -> list[Trial]:
         rivals = [c for c in cells if c.id in speeds and not _is_baseline(c, experiment)]
         rivals.sort(key=lambda cell: -statistics.geometric_mean(speeds[cell.id]))
         finalists += [c for c in cells if c.control or _is_baseline(c, experiment)]
-        finalists += rivals[: experiment.search]
+        for delivery in dict.fromkeys(cell.delivery for cell in rivals):
+            finalists += [c for c in rivals if c.delivery == delivery][: experiment.search]
     return list(_schedule(plan, finalists, plan.rounds))
 
 

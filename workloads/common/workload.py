@@ -5,8 +5,10 @@ import json
 import os
 import re
 import struct
+import sys
 import time
 from collections.abc import Iterator
+from typing import NoReturn
 
 PATTERN_PERIOD = 251
 
@@ -23,6 +25,12 @@ def size(text: str) -> int:
 def pattern(length: int) -> bytes:
     """Byte i is i % PATTERN_PERIOD, as in the C workloads."""
     return (bytes(range(PATTERN_PERIOD)) * (length // PATTERN_PERIOD + 1))[:length]
+
+
+def skip(reason: str) -> NoReturn:
+    """Exit 77: this cannot run here. Give the reason and the remedy."""
+    print(f"{os.path.basename(sys.argv[0])}: {reason}", file=sys.stderr)
+    sys.exit(77)
 
 
 def emit(fd: int | None, **record: object) -> None:

@@ -5,10 +5,22 @@
 import os
 import sys
 
+PAGE = 4096
+
 
 def read_with_open(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
+
+
+def read_at_page_offset(path: str, offset: int) -> memoryview:
+    """A new mapping starts a page and is untouched, as a large buffer from malloc is."""
+    import mmap
+
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        buffer = memoryview(mmap.mmap(-1, offset + size + 1, flags=mmap.MAP_PRIVATE))[offset:-1]
+        return buffer[: file.readinto(buffer)]
 
 
 def read_with_opendal(path: str) -> bytes:
@@ -27,27 +39,40 @@ def read_with_opendal(path: str) -> bytes:
 READERS = {"open": read_with_open, "opendal": read_with_opendal}
 
 
-def verify(data: bytes, path: str, report_fd: int | None) -> None:
+def verify(data: bytes | memoryview, path: str, report_fd: int | None) -> None:
     import ctypes
 
     import workload
 
-    if data != workload.pattern(os.path.getsize(path)):
+    if bytes(data) != workload.pattern(os.path.getsize(path)):
         sys.exit("fsread.py: wrong bytes: the file is not the pattern")
-    address = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
-    workload.emit(report_fd, facts={"buffer_offset": address % 4096})
+    if isinstance(data, bytes):
+        address = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
+    else:
+        address = ctypes.addressof((ctypes.c_char * len(data)).from_buffer(data))
+    workload.emit(report_fd, facts={"buffer_offset": address % PAGE})
 
 
 def main() -> None:
-    match sys.argv[1:]:
+    match sys.argv[1:]:  # the forms that the lab times go without argparse
         case ["--via", via, "--file", path] if via in READERS and os.path.isfile(path):
-            READERS[via](path)  # the form that the lab times, which goes without argparse
+            READERS[via](path)
+            return
+        case ["--page-offset", offset, "--file", path] if (
+            offset.isdecimal() and int(offset) < PAGE and os.path.isfile(path)
+        ):
+            read_at_page_offset(path, int(offset))
             return
 
     import argparse
 
+    import workload
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--via", choices=READERS, default="open")
+    parser.add_argument(
+        "--page-offset", type=workload.size, help="start the buffer this far into a page"
+    )
     parser.add_argument("--file", required=True, help="what to read")
     parser.add_argument(
         "--verify",
@@ -58,7 +83,13 @@ def main() -> None:
     options = parser.parse_args()
     if not os.path.isfile(options.file):
         parser.error(f"--file: {options.file} is not a file; fsread-make writes one")
-    data = READERS[options.via](options.file)
+    data: bytes | memoryview
+    if options.page_offset is None:
+        data = READERS[options.via](options.file)
+    elif options.page_offset < PAGE and options.via == "open":
+        data = read_at_page_offset(options.file, options.page_offset)
+    else:
+        parser.error(f"--page-offset must be below {PAGE}, and does not go with --via opendal")
     if options.verify:
         verify(data, options.file, options.report_fd)
 

@@ -10,11 +10,12 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-enum { VIA_READ, VIA_SPLICE };
+enum { VIA_READ, VIA_SPLICE, VIA_VMSPLICE };
 enum { EXPECT_ANYTHING, EXPECT_PATTERN, EXPECT_ZEROS };
-static const char *const vias[] = {"read", "splice", NULL};
+static const char *const vias[] = {"read", "splice", "vmsplice", NULL};
 static const char *const expectations[] = {"anything", "pattern", "zeros", NULL};
 
 static int via, expect;
@@ -24,7 +25,7 @@ static struct stage stage;
 static struct meter meter;
 
 static const struct option_row options[] = {
-    {"via", "read into a buffer, or splice to /dev/null unread (default: read)", .choice = &via,
+    {"via", "read into a buffer (default), splice to /dev/null unread, or copy by vmsplice", .choice = &via,
      .choices = vias},
     {"buffer", "bytes asked for in one call (default: 256K)", .size = &buffer_size},
     {"offset", "the buffer's distance from the start of a page", .size = &offset},
@@ -112,6 +113,8 @@ static ssize_t take_from(int source, uint8_t *buffer, size_t size, int sink)
     off64_t start = 0;
     if (via == VIA_READ)
         return read(source, buffer, size);
+    if (via == VIA_VMSPLICE)
+        return vmsplice(source, &(struct iovec){buffer, size}, 1, busy ? SPLICE_F_NONBLOCK : 0);
     return splice(source, NULL, sink, expect ? &start : NULL, size, busy ? SPLICE_F_NONBLOCK : 0);
 }
 
@@ -136,7 +139,7 @@ static ssize_t take(uint8_t *buffer, size_t size, int sink)
     ssize_t moved =
         staged ? take_staged(buffer, size, sink) : take_from(STDIN_FILENO, buffer, size, sink);
     if (moved < 0 && errno != EAGAIN && errno != EINTR)
-        via == VIA_READ ? fail_errno("read") : fail_splicing("splice");
+        via == VIA_READ ? fail_errno("read") : fail_splicing(vias[via]);
     if (moved > 0 && expect && via == VIA_SPLICE && pread(sink, buffer, moved, 0) != moved)
         fail_errno("reading back what was spliced");
     if (moved > 0 && expect)
@@ -188,7 +191,7 @@ static void report(struct record record, const uint8_t *buffer)
     meter_facts(&meter, &record, "reader");
     fact_int(&record, "pipe_size", require_pipe_size(STDIN_FILENO, 0));
     fact_int(&record, "reader_cpu", (uint64_t)sched_getcpu());
-    if (via == VIA_READ)
+    if (via != VIA_SPLICE)
         fact_int(&record, "reader_offset", (uintptr_t)buffer % 4096);
     if (tally)
         fact_int(&record, "wrong_bytes", wrong_bytes);
@@ -206,7 +209,7 @@ int main(int argc, char **argv)
     if (!buffer_size)
         fail_usage("--buffer must be above 0");
     if (via == VIA_SPLICE && (touch || offset))
-        fail_usage("--touch and --offset need --via read");
+        fail_usage("--touch and --offset need --via read or --via vmsplice");
     if (untimed && (meter.byte_limit || meter.time_limit_ms))
         fail_usage("--untimed reads to the end: it takes no --bytes or --time");
     require_pipe_size(STDIN_FILENO, 0);

@@ -7,11 +7,13 @@ from bytelab_analysis.decisions.questions import is_asked
 from bytelab_analysis.document.blocks import Block, Items, Section, Text
 from bytelab_analysis.document.shortening import Room
 from bytelab_analysis.model import Experiment
+from bytelab_analysis.report.grouping import search_winners
 from bytelab_analysis.report.sections.causes import cause_blocks
 from bytelab_analysis.report.sections.cliffs import cliff_headlines
 from bytelab_analysis.report.sections.counts import brief_counts
 from bytelab_analysis.report.sections.environment_tables import brief_across_environments
 from bytelab_analysis.report.sections.environments import brief_environments
+from bytelab_analysis.report.sections.languages import languages_section
 from bytelab_analysis.report.sections.patch import brief_patches
 from bytelab_analysis.report.sections.problems import problem_lines
 from bytelab_analysis.report.sections.tables import results_table, side_by_side
@@ -41,6 +43,7 @@ def brief_account(run: Run) -> list[Section]:
     sections.append(problems_and_notes(subject.summary))
     if subject.cliffs:
         sections.append(Section("", "Cliffs", [*cliff_headlines(subject.cliffs)]))
+    sections.append(languages_section([subject], brief=True))
     sections += brief_patches(subject.summary)
     sections += [transports_section([subject]), *brief_counts(subject.summary)]
     sections += [*brief_environments(subject), _quality(subject)]
@@ -80,9 +83,8 @@ def _experiment(subject: Subject, experiment: Experiment, most_rows: int) -> Ite
     # The rest are told once for the whole run.
     own = (c for c in asked if not (c.has_doubt(NOT_EXERCISED) or c.unaffected))
     yield Items([*notes, *doubt_lines(own)])
-    if (best := summary.winner(name)) and best.planned:
-        where = f", in {best.target}" if best.environment else ""
-        yield Text(f"fastest here{where}: {command_line(best.planned)}")
+    for _, cell, where in search_winners(summary, name):
+        yield Text(f"fastest here{where}: {command_line(cell)}")
 
 
 def _noise_floor(comparisons: Sequence[Comparison]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from bytelab_analysis.report.sections.environments import environments_section
 from bytelab_analysis.report.sections.experiments import family_sections
 from bytelab_analysis.report.sections.findings import findings_section
 from bytelab_analysis.report.sections.glossary import TERMS, glossary_section, with_definitions
+from bytelab_analysis.report.sections.languages import languages_section
 from bytelab_analysis.report.sections.machine import machine_section
 from bytelab_analysis.report.sections.patch import patch_section
 from bytelab_analysis.report.sections.problems import problems_section
@@ -48,6 +49,7 @@ def build_document(
         patch_section(subjects),
         *([counts, findings] if is_between_kernels else [findings, counts]),
         causes_section(subjects),
+        languages_section(subjects),
         claims_section(subjects),
         cliffs_section(subjects),
         *family_sections(subjects),

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytelab.experiments import template
-from bytelab.experiments.schema import CellSpec, ExperimentSpec, Selection, Settings
+from bytelab.experiments.schema import CellSpec, Choice, ExperimentSpec, Selection, Settings
 from bytelab.experiments.scoring import metrics_of, scoring_of
 from bytelab.experiments.validate import validate
 from bytelab.privacy import tokens
-from bytelab_analysis.errors import InputError
+from bytelab_analysis.errors import InputError, suggest
 from bytelab_analysis.model import (
     SCORED_TIMEOUT_S,
     Cell,
@@ -19,6 +19,7 @@ from bytelab_analysis.model import (
     Params,
     Pipeline,
     Tier,
+    Value,
     cell_name,
     spell,
 )
@@ -65,6 +66,7 @@ def expand(spec: ExperimentSpec, path: Path, family: str | None) -> Definition:
         also=also,
         labels=spec.labels,
         advice=spec.advice,
+        languages=spec.languages,
     )
     return Definition(experiment, cells)
 
@@ -100,13 +102,28 @@ def _selected(selection: Selection | None, params: Params) -> bool:
     return bool(selection)
 
 
+def _chosen(key: str, value: Value | Choice, params: Params) -> Value:
+    if not isinstance(value, dict):
+        return value
+    [(parameter, choices)] = value.items()
+    if parameter not in params:
+        raise ValueError(
+            f"vars.{key}: unknown parameter '{parameter}'; {suggest(parameter, params)}"
+        )
+    for case, chosen in choices.items():
+        if matches(params, {parameter: case}):
+            return chosen
+    raise ValueError(f"vars.{key}: give it a value for {parameter} '{spell(params[parameter])}'")
+
+
 def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell:
-    texts = [*params.values(), *settings.vars.values(), *settings.env, *settings.env.values()]
+    variables = {key: _chosen(key, value, params) for key, value in settings.vars.items()}
+    texts = [*params.values(), *variables.values(), *settings.env, *settings.env.values()]
     texts += [*(settings.cold or []), *(getattr(settings, key) or "" for key in _TEXTS)]
     if any("\0" in str(text) for text in texts):
         raise ValueError("a NUL character cannot be passed to a program")
     values: Params = {**template.TOKENS, **params}
-    for key, value in settings.vars.items():
+    for key, value in variables.items():
         values.setdefault(key, template.fill(value, values) if isinstance(value, str) else value)
 
     def pipeline(key: str) -> Pipeline:

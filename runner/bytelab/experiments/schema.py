@@ -11,6 +11,8 @@ MAX_WARMUP = 100_000
 Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", max_length=80)]
 # `true` selects every cell; a list selects those that have all the parameters of one of its tables.
 Selection = bool | list[Params]
+# A value for each value of one parameter: { language = { c = "", python = ".py" } }
+Choice = Annotated[dict[str, Params], Meta(min_length=1, max_length=1)]
 
 
 class PatternSpec(Struct):
@@ -55,7 +57,7 @@ class Settings(Struct, kw_only=True):
     score: str | PatternSpec | None = None
     # A cell's tables are laid over its experiment's.
     matrix: dict[str, Annotated[list[Value], Meta(min_length=1)]] = {}
-    vars: Params = {}
+    vars: dict[str, Value | Choice] = {}
     env: Params = {}
 
 
@@ -81,6 +83,7 @@ class ExperimentSpec(Settings, kw_only=True):
     labels: dict[str, str] = {}
     advice: dict[str, str] = {}
     metrics: dict[str, MetricSpec] = {}
+    languages: dict[str, Annotated[dict[str, str], Meta(min_length=2)]] = {}
 
 
 class EnvironmentSpec(Struct, kw_only=True):

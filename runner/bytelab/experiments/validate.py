@@ -34,6 +34,11 @@ def validate(spec: ExperimentSpec, cells: list[Cell], baseline: Params) -> None:
                 _validate_selector(key, wanted, cells)
     for key in {key for wanted in spec.exclude for key in wanted} - keys:
         raise ValueError(f"exclude: unknown parameter '{key}'; {suggest(key, keys)}")
+    names = {cell.name for cell in cells}
+    for name in (name for row in spec.languages.values() for name in row.values()):
+        is_point = sweeps and any(name.startswith(f"{each},") for each in names)
+        if name not in names and not is_point:
+            raise ValueError(f"languages: no cell is named '{name}'; {suggest(name, names)}")
 
 
 def _validate_cell(cell: Cell) -> None:

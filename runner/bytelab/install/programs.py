@@ -21,7 +21,7 @@ class Recipe:
         """What it needs in the folder of programs. The manifest quotes a family's flags."""
         files = [self.name]
         if self.kind == "python":
-            files.append("workload.py")
+            files += ["workload.py", "workload_pipes.py"]
         if self.kind != "tool" and self.family != "full":
             files.append(f"{self.family}.flags")
         return files

@@ -16,6 +16,7 @@ from bytelab.perf.access import recording
 from bytelab.perf.go_programs import keeping_go_programs
 from bytelab.perf.hottest import hottest_instruction
 from bytelab.perf.naming import Namer, open_namer
+from bytelab.perf.python_programs import remove_maps, showing_python_functions
 from bytelab.perf.run import Observed, run_observed
 from bytelab.perf.sampler import Sampler
 from bytelab.privacy import redactor
@@ -112,12 +113,13 @@ def record_cells(
             continue
         if cell.is_users:
             launch = keeping_go_programs(launch, go_programs)
-        prepared[stem] = executor, lengthened, launch
+        prepared[stem] = executor, lengthened, showing_python_functions(launch)
     if not prepared:
         return results
 
     env = next(launch.env for *_, launch in prepared.values())
     parts: dict[Path, _Part] = {}
+    reader = ScriptReader()
     try:
         go_programs.mkdir(exist_ok=True)
         with (
@@ -134,11 +136,14 @@ def record_cells(
                     results[stem] = problem
         with open_namer(first.search_path) as namer:
             options = [_FIELDS, "--ns", "--show-task-events", *namer.script_options]
-            _tally(script_lines(perf, data, *options), [*parts.values()], sampler, namer)
+            lines = script_lines(perf, data, *options)
+            _tally(reader, reader.samples(lines), [*parts.values()], sampler, namer)
         search_path = first.search_path if budget.finds_hottest else None
         return results | {s: _save(part, s, namer, search_path) for s, part in parts.items()}
     finally:
         data.unlink(missing_ok=True)
+        stages = (s.pid for part in parts.values() for run in part.runs for s in run.outcome.exits)
+        remove_maps({*reader.parents, *stages})
         shutil.rmtree(go_programs, ignore_errors=True)
 
 
@@ -153,10 +158,16 @@ def _frequency(jobs: Iterable[Job], budget: _Budget) -> int:
     return min(budget.frequency, max(affordable, _LOWEST_FREQUENCY))
 
 
-def _tally(lines: Iterator[str], parts: list[_Part], sampler: Sampler, namer: Namer) -> None:
+def _tally(
+    reader: ScriptReader,
+    recorded: Iterator[StackSample],
+    parts: list[_Part],
+    sampler: Sampler,
+    namer: Namer,
+) -> None:
     """Gives each sample to the part during which it fell, since process ids get reused."""
-    reader, starts = ScriptReader(), [part.began_ns for part in parts]
-    for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
+    starts = [part.began_ns for part in parts]
+    for begun, samples in groupby(recorded, lambda s: bisect(starts, s.time_ns)):
         if begun:
             part, lost_before = parts[begun - 1], reader.lost
             for stage, sample in _wanted(reader, samples, part.runs):

@@ -87,6 +87,10 @@ class Concealer:
             baseline=self._params(experiment.baseline),
             labels={redact(key): redact(text) for key, text in experiment.labels.items()},
             advice={redact(key): redact(text) for key, text in experiment.advice.items()},
+            languages={
+                redact(task): {redact(language): redact(cell) for language, cell in row.items()}
+                for task, row in experiment.languages.items()
+            },
         )
 
     def shown(self, text: str) -> str:

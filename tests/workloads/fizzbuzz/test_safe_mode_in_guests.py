@@ -10,6 +10,7 @@ pytestmark = pytest.mark.vm
 
 # Four laps of the ring.
 WRITER = "fizzbuzz --renew cow --tune-for 0 --start 10000000000"
+CREW = "--threads 2 --route staged"
 VERIFIER = "fizzbuzz-verify --start 10000000000"
 EXPERIMENT = f"""
 [[experiment]]
@@ -22,7 +23,7 @@ command = "{WRITER} --lines 3600000 | pv -q | pv -q | {VERIFIER} --bytes 30M"
 
 [[experiment.cell]]
 name = "hoarder"
-command = "{WRITER} --threads 2 --route staged --lines 3600000 | pipe-hoard | {VERIFIER} --bytes 30M"
+command = "{WRITER} {CREW} --lines 3600000 | pipe-hoard | {VERIFIER} --bytes 30M"
 
 [[experiment.cell]]
 name = "unprotected"

@@ -129,7 +129,7 @@ def test_the_threads_are_clean_under_thread_sanitizer(tmp_path):
     require_cow()
     program = tmp_path / "bin/fizzbuzz"
     make(tmp_path, str(program), "CFLAGS=-O1 -g -fsanitize=thread")
-    # Without ASLR, since older sanitizers cannot map their shadow beside a newer kernel's addresses.
+    # Older sanitizers cannot map their shadow under a newer kernel's ASLR.
     prefix = f"PATH={program.parent}:$PATH TSAN_OPTIONS=halt_on_error=1 setarch -R"
     small = "--blocks 1 --slots 6"
     for options, through in [

@@ -19,6 +19,7 @@ from bytelab_analysis.document.blocks import (
 from bytelab_analysis.model import Experiment
 from bytelab_analysis.report.charts import result_chart
 from bytelab_analysis.report.entries import common_metric
+from bytelab_analysis.report.grouping import search_winners
 from bytelab_analysis.report.sections.environment_tables import across_environments
 from bytelab_analysis.report.sections.tables import (
     hidden_counts_table,
@@ -84,10 +85,9 @@ def _blocks(
         for clash in subject.clashes:
             if clash.row.experiment == experiment.name:
                 yield Text(prefixed(subject.label, clash.reason), "warning", [("Claims", "claims")])
-        if (best := subject.summary.winner(experiment.name)) and best.planned:
-            where = f", in {best.target}" if best.environment else ""
+        for best, cell, where in search_winners(subject.summary, experiment.name):
             yield Text(prefixed(subject.label, f"The fastest finalist is {best.name}{where}:"))
-            yield Command(command_line(best.planned))
+            yield Command(command_line(cell))
 
     count = max(map(len, sides.values()))
     room = _MAX_OPEN_ROWS if experiment.headline or alone else _MAX_OPEN_ROWS // 3

@@ -1,7 +1,9 @@
-//! What the Rust workloads share: options, records, turns, the byte pattern and the ways out.
+//! What the Rust workloads share: options, records, turns, pipes, the byte pattern and the ways out.
 
 mod counters;
+pub mod memory;
 mod options;
+pub mod pipes;
 mod record;
 mod turns;
 
@@ -18,6 +20,17 @@ pub const PATTERN_PERIOD: usize = 251;
 
 pub fn pattern(length: usize) -> Vec<u8> {
     (0..length).map(|i| (i % PATTERN_PERIOD) as u8).collect()
+}
+
+/// CLOCK_MONOTONIC, which `Instant` keeps to itself, for `Record::began`.
+pub fn now_ns() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: it stores one timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 fn leave(status: i32, message: impl Display) -> ! {

@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::time::Duration;
 
-/// Values are integers or plain texts, whose `Debug` form is their JSON.
+/// Values are integers, booleans or plain texts, whose `Debug` form is their JSON.
 #[derive(Default)]
 pub struct Record {
     measure: String,
@@ -24,6 +24,12 @@ impl Record {
             measure: format!(r#""bytes":{bytes},"ns":{ns},"ops":{ops},"#),
             ..Self::default()
         }
+    }
+
+    /// When the timed part began, by `now_ns`. Profiles leave out the rest.
+    pub fn began(mut self, start_ns: u64) -> Self {
+        self.measure += &format!(r#""start_ns":{start_ns},"#);
+        self
     }
 
     /// The hardware's counts for the same work as the time.

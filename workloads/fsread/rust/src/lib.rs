@@ -61,6 +61,7 @@ pub fn read_with_std(program: &str, what: &str) {
 }
 
 /// Returns the allocation, and where in it the file's bytes start.
+#[inline(never)] // so that a profile names it
 fn read(path: &str, offset: usize, in_page: Option<usize>) -> Result<(Vec<u8>, usize)> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len() as usize;

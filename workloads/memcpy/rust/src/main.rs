@@ -1,22 +1,27 @@
-//! Times `copy_from_slice` between two buffers that both begin a page.
+//! Times `copy_from_slice` at each size and offset.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
-use workload::{counted, fail, fail_usage, pattern, turns, Options, Record};
+use workload::{counted, fail, fail_usage, now_ns, pattern, turns, Options, Record};
 
 const HELP: &str = "Usage: memcpy-rs [OPTIONS]
 
-Times Rust's copy_from_slice, with a length that the compiler cannot know.
+Times Rust's copy_from_slice, with a length that the compiler cannot know. An option with
+several values is a coordinate of the records.
 
 Options:
   --size LIST     bytes a copy, such as 64,4K (default: 4K)
-  --time N        milliseconds, shared among the sizes (default: 100)
-  --seed N        decides the order of the sizes (default: 0)
+  --src LIST      offsets of the source in its page (default: 0)
+  --dst LIST      offsets of the destination in its page (default: 0)
+  --time N        milliseconds, shared among the points (default: 100)
+  --seed N        decides the order of the points (default: 0)
   --check         check random copies instead";
 
 const PAGE: usize = 4096;
 const MAX_SIZE: u64 = 1 << 30;
+const MAX_POINTS: usize = 100_000;
+const AXES: [&str; 3] = ["size", "src", "dst"];
 const BATCHES: u32 = 16;
 const UNWRITTEN: u8 = 0xff;
 
@@ -26,6 +31,7 @@ fn scramble(value: impl Hash) -> usize {
     hasher.finish() as usize
 }
 
+#[inline(never)] // so that a profile names it
 fn elapsed(dst: &mut [u8], src: &[u8], count: u64) -> Duration {
     let start = Instant::now();
     for _ in 0..count {
@@ -34,15 +40,19 @@ fn elapsed(dst: &mut [u8], src: &[u8], count: u64) -> Duration {
     start.elapsed()
 }
 
-/// Where the destination begins, from the start of the source.
+/// From the page in which the source begins to that of the destination.
 fn gap(size: usize) -> usize {
     size.next_multiple_of(PAGE) + 2 * PAGE
 }
 
 /// `arena` begins a page, and `source` is the longest pattern that is needed.
-fn measure(arena: &mut [u8], source: &[u8], size: usize, budget: Duration) -> Record {
+fn measure(arena: &mut [u8], source: &[u8], point: [usize; 3], budget: Duration) -> Record {
+    let [size, src_offset, dst_offset] = point;
     let (src, dst) = arena.split_at_mut(gap(size));
-    let (src, dst) = (&mut src[..size], &mut dst[..size]);
+    let (src, dst) = (
+        &mut src[src_offset..][..size],
+        &mut dst[dst_offset..][..size],
+    );
     src.copy_from_slice(&source[..size]);
     dst.fill(UNWRITTEN);
 
@@ -51,18 +61,24 @@ fn measure(arena: &mut [u8], source: &[u8], size: usize, budget: Duration) -> Re
         count *= 2;
     }
     let (mut total, mut ops) = (Duration::ZERO, 0);
-    let ((), counts) = counted(|| {
+    let (start_ns, counts) = counted(|| {
+        let start_ns = now_ns();
         while total <= budget {
             total += elapsed(dst, src, count);
             ops += count;
         }
+        start_ns
     });
     if dst != src {
         fail(format!("wrong bytes in a copy of {size}"));
     }
     Record::timed(ops * size as u64, total, ops)
         .counted(counts)
-        .point("size", size)
+        .began(start_ns)
+        .fact(
+            "distance",
+            (dst.as_ptr() as usize).wrapping_sub(src.as_ptr() as usize) % PAGE,
+        )
 }
 
 /// Random slices arrive whole, and their surroundings stay as they were.
@@ -90,9 +106,30 @@ fn main() {
     if options.flag("check") {
         return check(seed);
     }
-    let (mut sizes, time) = (options.sizes("size", "4K"), options.size("time", 100));
+    let (sizes, time) = (options.sizes("size", "4K"), options.size("time", 100));
     if time == 0 || sizes.iter().any(|size| !(1..=MAX_SIZE).contains(size)) {
         fail_usage("--size must be from 1 to 1G, and --time above 0");
+    }
+    let (srcs, dsts) = (options.sizes("src", "0"), options.sizes("dst", "0"));
+    if srcs
+        .iter()
+        .chain(&dsts)
+        .any(|offset| *offset >= PAGE as u64)
+    {
+        fail_usage(format!("--src and --dst must be from 0 to {}", PAGE - 1));
+    }
+    let counts = [sizes.len(), srcs.len(), dsts.len()];
+    if counts.iter().product::<usize>() > MAX_POINTS {
+        fail_usage(format!("over {MAX_POINTS} points; split the sweep"));
+    }
+    let mut points = Vec::new();
+    for size in &sizes {
+        for src in &srcs {
+            points.extend(
+                dsts.iter()
+                    .map(|dst| [*size, *src, *dst].map(|n| n as usize)),
+            );
+        }
     }
     let largest = sizes.iter().copied().max().unwrap_or(1) as usize;
     let source = pattern(largest);
@@ -101,12 +138,15 @@ fn main() {
     let lead = PAGE + storage.as_ptr().align_offset(PAGE);
     let arena = &mut storage[lead..];
     for (number, turn) in turns(Duration::from_millis(time)).enumerate() {
-        sizes.sort_by_key(|size| scramble((seed, number, *size)));
-        measure(arena, &source, largest.min(PAGE), turn.warm);
-        let budget = turn.timed / sizes.len() as u32;
-        let records: Vec<Record> = (sizes.iter())
-            .map(|size| measure(arena, &source, *size as usize, budget))
-            .collect();
+        points.sort_by_key(|point| scramble((seed, number, *point)));
+        measure(arena, &source, [largest.min(PAGE), 0, 0], turn.warm);
+        let budget = turn.timed / points.len() as u32;
+        let measure_point = |point: &[usize; 3]| {
+            let varied = (0..AXES.len()).filter(|axis| counts[*axis] > 1);
+            let record = measure(arena, &source, *point, budget);
+            varied.fold(record, |record, axis| record.point(AXES[axis], point[axis]))
+        };
+        let records: Vec<Record> = points.iter().map(measure_point).collect();
         records.into_iter().for_each(|record| record.emit(&options));
     }
 }
