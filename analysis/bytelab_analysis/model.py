@@ -166,6 +166,7 @@ class Cell:
     stdout: Literal["null", "pipe"] = "null"  # where the last stage's output is thrown away
     ignore_failure: bool = False  # an exit status other than 0 is a result too
     score: Scoring | None = None  # for the timer `score`
+    copies: bool = False  # a counted guest reports the sizes of the kernel's copies, as facts
 
     @property
     def pipelines(self) -> dict[str, Pipeline]:

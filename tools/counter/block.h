@@ -25,6 +25,12 @@ struct block {
 
 enum kind kind_of(const struct code *code);
 
+/* Whether a STRING is a copy, and not a fill. */
+static inline bool is_copy(const struct code *code)
+{
+    return code->bytes[code->size - 1] < 0xaa;
+}
+
 /* 0 unless the code is `nopl NAME(%rax)`, with the name of a mark. */
 uint32_t mark_in(const struct code *code);
 

@@ -1,6 +1,7 @@
 /*
  * A QEMU plugin that counts what one x86-64 vCPU executes between marks (marks.h). It writes to the
- * descriptor given as fd=N; without one it only proves that it loads. Besides the lines of tally.h:
+ * descriptor given as fd=N; without one it only proves that it loads. A second argument adds the
+ * lines of copies.h. Besides those, and the lines of tally.h:
  *
  *     run NUMBER           what follows belongs to this pipeline
  *     record COUNTS        ends one record's counts, with user space's as in an `at` line
@@ -9,6 +10,7 @@
  * Calls from the translated code are what is slow. So instructions are counted inline, and the
  * plugin is called only for a block of the kernel, its calls and returns, and a string's stores.
  */
+#include "copies.h"
 #include "marks.h"
 #include "qemu.h"
 #include "tally.h"
@@ -26,7 +28,7 @@
 EXPORT int qemu_plugin_version = API;
 
 static FILE *out;
-static bool counting, marked;
+static bool counting, marked, sorts_copies;
 static int open_parts, live_processes;
 static struct counts user;
 
@@ -57,10 +59,16 @@ static struct slot {
 static struct string {
     uint64_t address, steps, destination, iterations, width;
     bool misaligned;
+    struct copy {
+        uint64_t source, destination, size; /* over all its runs */
+        uint64_t record;                    /* to whose copies it was added, from 1 */
+    } copy;
+    bool is_kernel_copy;
     struct counts *counts; /* NULL unless it is counted */
 } string;
 /* By address, the last run of each, for when it goes on after a fault or an interrupt. */
 static struct string earlier_strings[STRING_SLOTS];
+static uint64_t latest_load, record = 1;
 static int stores_filter = API >= 3 ? STORES : LOADS_AND_STORES;
 
 static struct slot *slot_at(uint64_t address)
@@ -109,8 +117,20 @@ static void kernel_block(unsigned vcpu, void *data)
         tally_counts(latest.tally)->executions++;
 }
 
+static void end_copy(struct copy *copy)
+{
+    if (copy->record == record)
+        copies_add(copy->source, copy->destination, copy->size, -1);
+    copy->size += string.iterations * string.width;
+    copy->record = string.counts ? record : 0;
+    if (string.counts)
+        copies_add(copy->source, copy->destination, copy->size, 1);
+}
+
 static void end_string(void)
 {
+    if (string.is_kernel_copy)
+        end_copy(&string.copy);
     if (string.counts) {
         uint64_t bytes = string.iterations * string.width;
         string.counts->iterations += string.iterations;
@@ -136,6 +156,9 @@ static __attribute__((noinline)) void begin_string(struct block *block, uint32_t
         .iterations = 1,
         .width = 1 << qemu_plugin_mem_size_shift(access),
         .misaligned = goes_on ? earlier->misaligned : destination % ALIGNMENT,
+        .copy = goes_on ? earlier->copy : (struct copy){latest_load, destination, 0, 0},
+        .is_kernel_copy =
+            sorts_copies && in_kernel(block->address) && is_copy(&block->code[block->length - 1]),
     };
     if (counting) {
         string.counts = in_kernel(block->address) ? tally_counts(tally_find(caller, block)) : &user;
@@ -160,6 +183,8 @@ static void string_accessed(unsigned vcpu, uint32_t access, uint64_t address, vo
 {
     if (qemu_plugin_mem_is_store(access))
         string_stored(vcpu, access, address, block);
+    else
+        latest_load = address;
 }
 
 /* Up to QEMU 9.0, the filter for loads passes the stores, and that for stores passes all. */
@@ -172,12 +197,15 @@ static void passed_as_load(unsigned vcpu, uint32_t access, uint64_t address, voi
 static void forget(void)
 {
     tallies_clear();
+    copies_clear();
+    record++;
     user = (struct counts){0};
 }
 
 static void report(const char *kind)
 {
     tallies_print(out);
+    copies_print(out);
     fputs(kind, out);
     counts_print(out, &user);
     forget();
@@ -250,7 +278,9 @@ static void on_accesses(struct instruction *last, on_access *callback, int filte
 static void follow_ending(struct instruction *last, struct block *block)
 {
     bool sees_loads = stores_filter == LOADS_AND_STORES;
-    if (block->ending == STRING)
+    if (block->ending == STRING && sorts_copies)
+        on_accesses(last, string_accessed, LOADS_AND_STORES, block);
+    else if (block->ending == STRING)
         on_accesses(last, sees_loads ? string_accessed : string_stored, stores_filter, block);
     if (block->ending == RETURN)
         on_accesses(last, returned, LOADS_AND_STORES, block);
@@ -297,6 +327,7 @@ EXPORT int qemu_plugin_install(uint64_t id, const void *info, int argc, char **a
         _exit(0);
     if (sscanf(argv[0], "fd=%d", &fd) != 1 || !(out = fdopen(fd, "w")))
         return 1;
+    sorts_copies = argc > 1;
     on_translation(id, translated);
     return 0;
 }

@@ -127,10 +127,24 @@ def judge_counter(rule: rules.Counter, cells: list[Reference], evidence: Evidenc
 
 
 def judge_fact(rule: rules.Fact, cell: Reference, evidence: Evidence) -> Ruling:
-    samples = evidence.result(cell).ok
-    values = [sample.facts[rule.fact] for sample in samples if rule.fact in sample.facts]
+    result = evidence.result(cell)
+    values = [sample.facts[rule.fact] for sample in result.ok if rule.fact in sample.facts]
+    if not values and result.planned and result.planned.copies and not result.mode.counted:
+        raise Missing(
+            "only a counted guest sees the kernel's copies; use --kernel stock --accel count"
+        )
     if not values:
         raise Missing(f"{cell} did not report {rule.fact}")
+    if rule.at_least is not None:
+        if any(isinstance(value, str) for value in values):
+            raise Missing(f"{cell} reported text as {rule.fact}")
+        low, high = min(map(float, values)), max(map(float, values))
+        found = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+        return Ruling(
+            decide(low >= rule.at_least, high < rule.at_least),
+            f"{cell.cell}: {rule.fact} {found}",
+            f"{cell.cell} reported {rule.fact} {found}, and the claim needs {rule.at_least:g}",
+        )
     if rule.equals is not None:
         name = f"{cell.cell}{cell.environment and ' in '}{cell.environment}"
         found = ", ".join(dict.fromkeys(map(str, values)))

@@ -122,11 +122,12 @@ class Fact(Rule, frozen=True, kw_only=True):
     fact: str
     seen: bool | None = None  # whether it is other than 0 in any round
     equals: int | None = None  # its value in every round
+    at_least: float | None = None  # likewise
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.seen is None) == (self.equals is None):
-            raise ValueError("give either `seen` or `equals`")
+        if [self.seen, self.equals, self.at_least].count(None) != 2:
+            raise ValueError("give either `seen`, `equals` or `at_least`")
 
 
 class Instruction(Rule, frozen=True, kw_only=True):

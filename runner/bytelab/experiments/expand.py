@@ -180,4 +180,5 @@ def _cell(experiment: str, params: Params, settings: Settings, cwd: str) -> Cell
         stdout=settings.stdout or "null",
         ignore_failure=bool(settings.ignore_failure),
         score=score,
+        copies=bool(settings.copies),
     )

@@ -54,6 +54,7 @@ class Settings(Struct, kw_only=True):
     stdin: str | None = None
     stdout: Literal["null", "pipe"] | None = None
     ignore_failure: bool | None = None
+    copies: bool | None = None
     score: str | PatternSpec | None = None
     # A cell's tables are laid over its experiment's.
     matrix: dict[str, Annotated[list[Value], Meta(min_length=1)]] = {}

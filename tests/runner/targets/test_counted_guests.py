@@ -104,15 +104,31 @@ def stalls(tmp_path):
     return preload_library(tmp_path, source, "-D_GNU_SOURCE")
 
 
+def build_marked(source, program):
+    common = [ROOT / f"workloads/common/{n}.c" for n in ("record", "timed", "counters", "fail")]
+    flags = ["-O2", "-D_GNU_SOURCE", f"-I{ROOT}/workloads/common", "-o", program]
+    subprocess.run(["cc", *flags, Path(__file__).with_name(source), *common], check=True)
+
+
+def test_the_kernels_copies_are_sorted_by_size_and_a_fault_splits_none(bytelab, tmp_path):
+    build_marked("known_copies.c", tmp_path / "known-copies")
+    (tmp_path / "mine.toml").write_text(
+        '[[experiment]]\nname = "mine"\ncommand = "./known-copies"\ntimer = "self"\ncopies = true'
+    )
+    bytelab("run", "mine.toml", *COUNTED, "--rounds", 1, "--out", "run")
+    facts = load_run(tmp_path / "run").samples[0].facts
+    assert 3000 <= facts["copies"] < 3020  # a tick of the timer may copy something
+    wanted = {"under_256": 33.3, "under_1k": 66.6, "of_4k": 33.3, "over_4k": 0, "aligned": 66.6}
+    wanted |= {"with_user": 100, "of_bytes_under_1k": 20}
+    assert {key: facts[f"percent_{key}"] for key in wanted} == pytest.approx(wanted, abs=0.7)
+
+
 def test_a_users_program_is_counted_exactly_whatever_the_seed_and_load(
     bytelab, tmp_path, stalls, uncounted
 ):
     folder = tmp_path / "mes données"
     folder.mkdir()
-    common = [ROOT / f"workloads/common/{n}.c" for n in ("record", "timed", "counters", "fail")]
-    sources = [Path(__file__).with_name("known_work.c"), *common]
-    flags = ["-O2", "-D_GNU_SOURCE", f"-I{ROOT}/workloads/common", "-o", folder / "known-work"]
-    subprocess.run(["cc", *flags, *sources], check=True)
+    build_marked("known_work.c", folder / "known-work")
     (folder / "input").write_text("hello\n")
     (folder / "script.sh").write_text("#!/bin/sh\ngrep hello input && echo > written\n")
     (folder / "script.sh").chmod(0o755)

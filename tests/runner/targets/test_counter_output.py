@@ -9,6 +9,7 @@ import pytest
 from bytelab.experiments.catalogue import builtin
 from bytelab.targets.counted import kept
 from bytelab.targets.counted.cells import into_boots, paces_itself
+from bytelab.targets.counted.copies import copy_facts, why_copies_are_hidden
 from bytelab.targets.counted.counter import Counts, read_parts, sites_of
 from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.profile import make_profile
@@ -58,6 +59,36 @@ def test_a_block_counts_for_each_of_its_instructions_in_the_function_that_has_it
         "after_entry": 2,
     }
     assert (profile.hottest.function, profile.hottest.offset) == ("rep_movs_alternative", 3)
+
+
+def test_copies_belong_to_their_own_record_and_a_share_is_rounded_down():
+    copies = "copies 1023 0 1 9499 9717477\ncopies 1024 1 0 1 1024\ncopies 4097 1 1 500 9718501\n"
+    first, second = read_parts(f"run 1\n{copies}record 1 0 0 0\nrecord 1 0 0 0\n".splitlines(True))[
+        1
+    ]
+    assert copy_facts(first) == {
+        "copies": 10_000,
+        "percent_under_256": 0,
+        "percent_under_1k": 94.9,
+        "percent_of_4k": 0,
+        "percent_over_4k": 5,
+        "percent_aligned": 99.9,
+        "percent_with_user": 5,
+        "percent_of_bytes_under_1k": 49.9,
+    }
+    assert copy_facts(second) == {"copies": 0}
+
+
+def test_a_kernel_that_copies_in_a_loop_gets_no_sizes():
+    assert "copies in rep_movs_alternative" in why_copies_are_hidden([part_of(LINES)], SYMBOLS)
+    assert not why_copies_are_hidden([part_of(LINES.replace("4000 4003", "1100 1103"))], SYMBOLS)
+
+
+def test_cells_that_ask_for_copies_share_no_boot_with_others():
+    cells = [cell for each in builtin() for cell, _ in each.cells if cell.experiment[:3] == "mem"]
+    kinds = [{cell.copies for cell in boot} for boot in into_boots(cells)]
+    assert kinds.count({True}) == 1
+    assert {True, False} not in kinds
 
 
 def test_hidden_work_is_counted_at_the_function_that_asked_for_it():

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -126,6 +126,7 @@ class _Emulator:
         self.boot = boot
         self.counts = self._unread = b""
         self._done = False
+        machine = replace(machine, sorts_copies=any(cell.copies for cell in boot.orders.cells))
         with ExitStack() as ours, ExitStack() as theirs:
 
             def temporary(owner: ExitStack) -> IO[bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
+from bytelab.targets.counted.copies import copy_facts, why_copies_are_hidden
 from bytelab.targets.counted.counter import Part
 from bytelab.targets.counted.hidden import Hidden
 from bytelab.targets.counted.reach import Reach
@@ -55,8 +56,14 @@ def by_set_up(cells: list[Cell]) -> list[Cell]:
 def into_boots(cells: list[Cell]) -> Iterator[list[Cell]]:
     """Which cells share a boot depends on the cells alone, and not on the host or the seed.
 
-    The lab's own are dealt out in turn, so that the boots take about as long as each other.
+    The lab's own are dealt out in turn, so that the boots take about as long as each other. Cells
+    that ask for `copies` get another CPU, and so boots of their own.
     """
+    for copies in (False, True):
+        yield from _into_boots([cell for cell in cells if cell.copies == copies])
+
+
+def _into_boots(cells: list[Cell]) -> Iterator[list[Cell]]:
     own = [cell for cell in cells if not cell.is_users]
     boots = 2 * ceil(len(own) / _CELLS_IN_TWO_BOOTS) if own[_CELLS_IN_ONE_BOOT:] else len(own[:1])
     yield from (own[first::boots] for first in range(boots))
@@ -83,7 +90,8 @@ def with_counts(
     measured = [sample for sample in samples if sample.status == "ok"]
     if not measured:
         return samples
-    if reason := _why_unusable(cell, measured, parts):
+    unseen = cell.copies and why_copies_are_hidden(parts, hidden.symbols)
+    if reason := unseen or _why_unusable(cell, measured, parts):
         blank = replace(samples[0], bytes=0, ns=0, ops=0, facts={}, metrics={}, of=1)
         blank.scale = None
         return [replace(blank, cell=cell.name, params=cell.params, status="skipped", reason=reason)]
@@ -99,6 +107,8 @@ def with_counts(
         }
         sample.reached = reach.of(part) if reach else None
         sample.facts["counted"] = "timed part" if part.timed_part_only else "whole processes"
+        if cell.copies:
+            sample.facts |= copy_facts(part)
     return samples
 
 

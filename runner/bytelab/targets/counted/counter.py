@@ -25,6 +25,16 @@ class Counts(NamedTuple):
     misaligned_bytes: int
 
 
+class Copies(NamedTuple):
+    """The kernel's copies of one kind."""
+
+    size: int  # 4,097 stands for any larger one too
+    with_user: bool  # one end is in user memory
+    aligned: bool  # both ends start at a multiple of 8
+    number: int
+    bytes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Kernel instructions that ran one after another. Only the last can be a string instruction."""
@@ -56,6 +66,7 @@ class Part:
     lines: list[str] = field(repr=False)
     chains: dict[str, tuple[int, ...]] = field(repr=False)  # of the whole boot, by id
     blocks: dict[str, Block] = field(repr=False)
+    copies: list[Copies] = field(repr=False)  # if the boot was asked for them
 
     @cached_property
     def by_block(self) -> dict[Block, Counts]:
@@ -125,6 +136,7 @@ def read_parts(lines: Iterable[str]) -> dict[int, list[Part]]:
     chains: dict[str, tuple[int, ...]] = {"0": ()}
     blocks: dict[str, Block] = {}
     sites: list[str] = []
+    copies: list[Copies] = []
     run = 0
     for line in lines:
         if not line.endswith("\n"):
@@ -137,10 +149,13 @@ def read_parts(lines: Iterable[str]) -> dict[int, list[Part]]:
             chains[fields[0]] = (*chains[fields[1]], int(fields[2], 16))
         elif kind == "block":
             blocks[fields[0]] = Block(int(fields[1], 16), int(fields[2], 16), fields[3:])
+        elif kind == "copies":
+            size, with_user, aligned, *totals = map(int, fields)
+            copies.append(Copies(size, bool(with_user), bool(aligned), *totals))
         elif kind == "run":
             run = int(fields[0])
         else:
             user = Counts(*map(int, fields))
-            runs[run].append(Part(kind == "record", user, sites, chains, blocks))
-            sites = []
+            runs[run].append(Part(kind == "record", user, sites, chains, blocks, copies))
+            sites, copies = [], []
     return runs

@@ -27,7 +27,7 @@ class Hidden:
     """For one boot. Few of its blocks have anything to count, so each is looked at once."""
 
     def __init__(self, symbols: Symbols) -> None:
-        self._symbols = symbols
+        self.symbols = symbols
         self._each_run = functools.cache(self._events_in)
 
     def totals(self, part: Part) -> dict[str, int]:
@@ -49,7 +49,7 @@ class Hidden:
             events.append(("misaligned_bytes", block.last_address, counts.misaligned_bytes))
             for kind, address, amount in events:
                 if amount:
-                    stack = [*map(self._symbols.function, (*calls, address))]
+                    stack = [*map(self.symbols.function, (*calls, address))]
                     places[kind][_place(stack)] += amount
         return {kind: dict(sorted(places[kind].items())) for kind in sorted(places)}
 
@@ -58,7 +58,7 @@ class Hidden:
         events = [
             (kind, block.addresses[n]) for n, kind in enumerate(map(_kind_of, block.code)) if kind
         ]
-        is_switch = block.address in self._symbols.addresses(_SWITCH)
+        is_switch = block.address in self.symbols.addresses(_SWITCH)
         return [*events, ("switches", block.address)] if is_switch else events
 
 

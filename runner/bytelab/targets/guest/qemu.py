@@ -34,6 +34,8 @@ _COUNTED_OPTIONS = (
     "noreplace-smp",  # or a kernel on one CPU takes its lock prefixes out
     *("tsc_early_khz=1000000", "tsc=reliable", "nolapic_timer"),
 )
+# The flag promises only speed, so a QEMU that does not know how to give it can be forced to.
+_FSRM = ",fsrm=on,x-force-features=on"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Machine:
     cpus: list[int]  # the host CPU of each vCPU
     memory_mib: int
     boot_limit_s: float = 90
+    sorts_copies: bool = False  # a counted one reports the sizes of the kernel's copies
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,12 @@ def bare_command(kernel: Kernel, machine: Machine, image: int, *more_options: st
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
         # The host must not merge a guest's equal pages: the next store to one would be a fault.
         *("-machine", "microvm,acpi=off,rtc=on,mem-merge=off", "-serial", "stdio"),
-        *("-accel", accelerator.accel, "-cpu", accelerator.cpu),
+        *(
+            "-accel",
+            accelerator.accel,
+            "-cpu",
+            accelerator.cpu + (_FSRM if machine.sorts_copies else ""),
+        ),
         *("-smp", str(len(machine.cpus)), "-m", f"{machine.memory_mib}M"),
         *("-kernel", f"/proc/self/fd/{image}"),
         *("-append", " ".join([*options, *kernel.variant.boot, *more_options])),
@@ -90,6 +98,7 @@ def counted_command(
     kernel: Kernel, machine: Machine, image: int, root: int, plugin: int, counts: int, replies: int
 ) -> list[str]:
     """Each instruction takes a nanosecond of the guest's time, and idle time is skipped."""
+    copies = ",copies=on" if machine.sorts_copies else ""
     ram_disk = f"brd.rd_size={machine.memory_mib // 2 << 10}"
     return [
         *bare_command(kernel, machine, image, *_COUNTED_OPTIONS, ram_disk),
@@ -99,7 +108,7 @@ def counted_command(
         *("-icount", "shift=0,sleep=off,rr=record,rrfile=/dev/null"),
         *("-rtc", "base=2026-01-01,clock=vm", "-seed", "1"),
         *("-initrd", f"/proc/self/fd/{root}"),
-        *("-plugin", f"/proc/self/fd/{plugin},fd={counts}"),
+        *("-plugin", f"/proc/self/fd/{plugin},fd={counts}{copies}"),
         *("-chardev", f"file,id=replies,path=/proc/self/fd/{replies}"),
         *("-device", "isa-serial,chardev=replies,index=1"),
     ]
