@@ -95,10 +95,14 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, choices=range(6, 100), default=9, metavar="N")
     parser.add_argument("--force", default="", help="hybrid options, as --force='--rep-from 2K'")
     parser.add_argument("--cached", action="store_true", help="leave out the largest sizes")
+    parser.add_argument("--size", help="only these sizes, such as 64,128")
     options = parser.parse_args()
     points: dict[str, Rounds] = {}
     with open_session() as session:
-        for sweep, turn_ms in SWEEPS[: -1 if options.cached else None]:
+        sweeps = SWEEPS[: -1 if options.cached else None]
+        for sweep, turn_ms in (
+            [(f"--size {options.size} {DISTANCES}", 8)] if options.size else sweeps
+        ):
             rivals = cells(sweep, turn_ms, options.peers, options.force)
             points |= measure(session, rivals, options.rounds)
     judged = {point: against_the_best(rounds) for point, rounds in points.items()}

@@ -168,8 +168,43 @@ TARGET void *SIZED(copy_forward_)(void *dst, const void *src, size_t size)
     return dst;
 }
 
-TARGET void *SIZED(copy_hybrid_)(void *dst, const void *src, size_t size)
+#if WIDTH >= 32
+/* Under 32 bytes, or from 129 to 256. Stores of 32 bytes are as fast here as wider ones, and
+ * straddle a page less often. */
+TARGET INLINE void *SIZED(move_others_to_256_)(uint8_t *dst, const uint8_t *src, size_t size)
 {
+    if (__builtin_expect(size < 32, 1)) {
+        if (may_split_a_store(dst, size, 8))
+            return SIZED(move_in_two_)(dst, src, size);
+        if (__builtin_expect(size >= 8, 1))
+            MOVE_FOUR(unit8, dst, src, size);
+        else
+            move_up_to_16(dst, src, size);
+        return dst;
+    }
+    if (may_split_a_store(dst, size, 32))
+        return SIZED(move_short_at_page_)(dst, src, size);
+    MOVE_FOUR(unit32, dst, src, 128);
+    MOVE_FOUR(unit32, dst + size - 128, src + size - 128, 128);
+    return dst;
+}
+#endif
+
+TARGET void *SIZED(copy_hybrid_)(void *to, const void *from, size_t size)
+{
+    uint8_t *dst = to;
+    const uint8_t *src = from;
+#if WIDTH >= 32
+    /* At two nanoseconds a copy each taken branch shows, so 32 to 128 bytes take none. */
+    if (__builtin_expect(size - 32 <= 96, 1)) {
+        if (may_split_a_store(dst, size, 32))
+            return SIZED(move_short_at_page_)(dst, src, size);
+        MOVE_FOUR(unit32, dst, src, size);
+        return dst;
+    }
+    if (__builtin_expect(size <= 256, 0))
+        return SIZED(move_others_to_256_)(dst, src, size);
+#endif
 #if WIDTH > 32
     /* A load that straddles two pages is slow too, and at these distances narrower ones do not. */
     if (straddles_pages(src, size) && ((uintptr_t)dst - (uintptr_t)src) % WIDTH == 32 &&

@@ -29,6 +29,18 @@ typedef uint64_t __attribute__((vector_size(64))) LOOSE unit64;
         *(type *)((dst) + (size) - sizeof(type)) = tail;                                           \
     } while (0)
 
+/* From a width to four times that, with no branch: up to twice the width, each end goes twice. */
+#define MOVE_FOUR(type, dst, src, size)                                                            \
+    do {                                                                                           \
+        size_t inner = ((size)-1) / 2 & sizeof(type), last = (size) - sizeof(type);                \
+        type a = *(const type *)(src), b = *(const type *)((src) + inner);                         \
+        type c = *(const type *)((src) + last - inner), d = *(const type *)((src) + last);         \
+        *(type *)(dst) = a;                                                                        \
+        *(type *)((dst) + inner) = b;                                                              \
+        *(type *)((dst) + last - inner) = c;                                                       \
+        *(type *)((dst) + last) = d;                                                               \
+    } while (0)
+
 INLINE void move_up_to_16(uint8_t *dst, const uint8_t *src, size_t size)
 {
     if (__builtin_expect(size >= 8, 1))
@@ -44,6 +56,12 @@ INLINE void move_up_to_16(uint8_t *dst, const uint8_t *src, size_t size)
 INLINE bool straddles_pages(const uint8_t *address, size_t size)
 {
     return __builtin_expect((uintptr_t)address % PAGE + size > PAGE, 0);
+}
+
+/* Whether a store of `width` bytes could straddle two pages, as one test with no branch inside. */
+INLINE bool may_split_a_store(const uint8_t *dst, size_t size, size_t width)
+{
+    return __builtin_expect(straddles_pages(dst, size) & (((uintptr_t)dst | size) % width != 0), 0);
 }
 
 /*
