@@ -34,24 +34,46 @@ def quoted(path: Path) -> str:
     return shlex.quote(str(path))
 
 
+FIZZBUZZ_READERS = {
+    "splice": "pipe-read --via splice --buffer 2M",
+    "pv": quoted(HERE / "plain_pv.sh"),
+    "read": "pipe-read",
+}
+
+
 def define(spec: ExperimentSpec) -> Definition:
     return expand(spec, Path(__file__), family="peers")
 
 
-def fizzbuzz_races(writers: Mapping[str, str], ms: int) -> Iterator[Definition]:
-    """The contest's rule: each writer starts at 1 and is stopped after `ms`, tuning included."""
+def fizzbuzz_races(writers: Mapping[str, str], ms: int, reader_cpu: int) -> Iterator[Definition]:
+    """The contest's rule: each writer starts at 1 and is stopped after `ms`, tuning included.
+
+    A writer has two CPUs, and its reader is pinned to one of them.
+    """
     bounded = f"{quoted(HERE / 'for_a_time.sh')} {{ms}}"
-    for name, reader in (("pv", quoted(HERE / "plain_pv.sh")), ("read", "pipe-read")):
+    for name, reader in FIZZBUZZ_READERS.items():
         cells = [
-            CellSpec(name=label, command=f"{bounded} {writer} | {reader}")
+            CellSpec(name=label, command=f"{bounded} {writer} | taskset -c {reader_cpu} {reader}")
             for label, writer in writers.items()
         ]
-        yield define(ExperimentSpec(name=f"into-{name}", duration_ms=ms, cell=cells))
+        yield define(
+            ExperimentSpec(name=f"into-{name}", duration_ms=ms, placement="best-2", cell=cells)
+        )
+
+
+def constant_writers(own_cpu: int, reader_cpu: int) -> dict[str, str]:
+    """These store nothing, so the fastest of them shows what the pipe and the reader allow."""
+    writer = "pipe-write --via vmsplice --huge --buffer 1M --pipe-size 1M"
+    return {
+        "constant": f"taskset -c {own_cpu} {writer} --busy --backoff 1000",
+        "constant-staged": f"taskset -c {own_cpu} {writer} --staged --busy --backoff 1000",
+        "constant-beside-the-reader": f"taskset -c {reader_cpu} {writer}",
+    }
 
 
 def settings_search(mode: str, isa: str, masks: bool) -> Definition:
     """The default, against the best of the settings that flags can force."""
-    writer = f"fizzbuzz --mode {mode} --isa {isa} --start 10000000000 --time {{ms}}"
+    writer = f"fizzbuzz --mode {mode} --isa {isa} --threads 1 --start 10000000000 --time {{ms}}"
     loops: list[Value] = ["store", "add", *(["mask256", "mask512"] if masks else [])]
     rings = (ring.split("x") for ring in RINGS[mode].split())
     forced = CellSpec(
@@ -94,8 +116,9 @@ def ladder_races(folder: Path) -> Iterator[Definition]:
 
 
 def own_searches() -> Iterator[Definition]:
-    """pipe-best as it is, and without wide slots, which no peer has."""
-    [best] = catalogue.resolve(["pipe-best"])
+    """The cells of pipe-best that discard, and the same without wide slots, which no peer has."""
+    [whole] = catalogue.resolve(["pipe-best"])
+    best = replace(whole, cells=[pair for pair in whole.cells if pair[0].delivery == "discarded"])
     yield best
     name = "pipe-best-4k-slots"
     narrow = [

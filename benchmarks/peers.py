@@ -4,7 +4,9 @@ Peers are given as paths to programs built elsewhere. Both sides of a comparison
 way. After each run's tables come the ratios that have a target; the status is 1 if one misses it.
 """
 
+import statistics
 import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from bytelab.commands import _options
 from bytelab.commands._publish import show_run
 from bytelab.driver import start_run
 from bytelab.experiments.expand import Definition
+from bytelab.host.placement import Placer
 from bytelab.plan import build_plan
 from bytelab_analysis.summary import Result, Summary, compare
 from bytelab_analysis.wording.ratios import spell_ratio
@@ -54,20 +57,34 @@ def results(summary: Summary, experiment: str) -> dict[str, Result]:
 
 
 def race_fizzbuzz(meeting: Meeting, peers: list[Path], earlier: Path | None, ms: int) -> None:
+    """A peer does not place its own threads, so it also runs on the CPU that the reader leaves."""
+    own_cpu, reader_cpu = Placer.for_this_process(meeting.cpus).place("best-2", 1, 2)[0]
     rivals = {f"{n}-{peer.name}": races.quoted(peer) for n, peer in enumerate(peers, 1)}
-    writers = {mode: f"fizzbuzz --mode {mode}" for mode in ("reuse", "safe")} | rivals
+    rivals |= {f"{name}-apart": f"taskset -c {own_cpu} {peer}" for name, peer in rivals.items()}
+    constant = races.constant_writers(own_cpu, reader_cpu)
+    writers = {mode: f"fizzbuzz --mode {mode}" for mode in ("reuse", "safe")}
+    writers |= {f"{mode}-one-thread": f"{writer} --threads 1" for mode, writer in writers.items()}
     if earlier:
-        writers["earlier-safe"] = f"{races.quoted(earlier)} --mode safe"
-    summary = meeting.run(list(races.fizzbuzz_races(writers, ms)), "fizzbuzz")
-    pv, read = results(summary, "into-pv"), results(summary, "into-read")
-    for rival in rivals:
-        meeting.require(pv["reuse"], pv[rival], 1.1)
-        meeting.require(read["reuse"], read[rival], 1.0)
-        meeting.require(pv["safe"], pv[rival], None)
-    meeting.require(pv["safe"], pv["reuse"], 0.6)
-    if earlier:
-        meeting.require(pv["safe"], pv["earlier-safe"], None)
-        meeting.require(read["safe"], read["earlier-safe"], 1.0)
+        writers |= {
+            f"earlier-{m}": f"{races.quoted(earlier)} --mode {m}" for m in ("reuse", "safe")
+        }
+    definitions = races.fizzbuzz_races(writers | rivals | constant, ms, reader_cpu)
+    summary = meeting.run(list(definitions), "fizzbuzz")
+    for reader in races.FIZZBUZZ_READERS:
+        found = results(summary, f"into-{reader}")
+        targets = (1.3, 0.8) if reader == "splice" else (0.97, None)
+        for mode, target in zip(("reuse", "safe"), targets, strict=True):
+            if rivals:
+                meeting.require(found[mode], fastest(found, rivals), target)
+            meeting.require(found[mode], found[f"{mode}-one-thread"], 0.97)
+            if earlier:
+                meeting.require(found[mode], found[f"earlier-{mode}"], None)
+            meeting.require(found[mode], fastest(found, constant), None)
+
+
+def fastest(found: Mapping[str, Result], names: Iterable[str]) -> Result:
+    cells = (found[name] for name in names)
+    return max(cells, key=lambda cell: statistics.median(cell.speeds.values() or [0]))
 
 
 def race_settings(meeting: Meeting, modes: tuple[str, ...]) -> None:
