@@ -60,7 +60,7 @@ def race_fizzbuzz(meeting: Meeting, peers: list[Path], earlier: Path | None, ms:
     """A peer does not place its own threads, so it also runs on the CPU that the reader leaves."""
     own_cpu, reader_cpu = Placer.for_this_process(meeting.cpus).place("best-2", 1, 2)[0]
     rivals = {f"{n}-{peer.name}": races.quoted(peer) for n, peer in enumerate(peers, 1)}
-    rivals |= {f"{name}-apart": f"taskset -c {own_cpu} {peer}" for name, peer in rivals.items()}
+    apart = {f"{name}-apart": f"taskset -c {own_cpu} {peer}" for name, peer in rivals.items()}
     constant = races.constant_writers(own_cpu, reader_cpu)
     writers = {mode: f"fizzbuzz --mode {mode}" for mode in ("reuse", "safe")}
     writers |= {f"{mode}-one-thread": f"{writer} --threads 1" for mode, writer in writers.items()}
@@ -68,14 +68,14 @@ def race_fizzbuzz(meeting: Meeting, peers: list[Path], earlier: Path | None, ms:
         writers |= {
             f"earlier-{m}": f"{races.quoted(earlier)} --mode {m}" for m in ("reuse", "safe")
         }
-    definitions = races.fizzbuzz_races(writers | rivals | constant, ms, reader_cpu)
+    definitions = races.fizzbuzz_races(writers | rivals | apart | constant, ms, reader_cpu)
     summary = meeting.run(list(definitions), "fizzbuzz")
     for reader in races.FIZZBUZZ_READERS:
         found = results(summary, f"into-{reader}")
         targets = (1.3, 0.8) if reader == "splice" else (0.97, None)
         for mode, target in zip(("reuse", "safe"), targets, strict=True):
-            if rivals:
-                meeting.require(found[mode], fastest(found, rivals), target)
+            for group in filter(None, (rivals, apart)):
+                meeting.require(found[mode], fastest(found, group), target)
             meeting.require(found[mode], found[f"{mode}-one-thread"], 0.97)
             if earlier:
                 meeting.require(found[mode], found[f"earlier-{mode}"], None)

@@ -36,14 +36,10 @@ static bool fork_and_abandon(void)
     return false;
 }
 
+/* The advice costs next to nothing where it is already in force, so it stays. */
 bool cow_protect(uint8_t *buffer, size_t size)
 {
-    size = round_up(size, HUGE_PAGE);
-    bool done = !madvise(buffer, size, MADV_DOFORK) && fork_and_abandon();
-    int cause = errno;
-    madvise(buffer, size, MADV_DONTFORK);
-    errno = cause;
-    return done;
+    return !madvise(buffer, round_up(size, HUGE_PAGE), MADV_DOFORK) && fork_and_abandon();
 }
 
 /* Lends a byte, changes it, and sees which value the pipe delivers. It does so twice, as the second
@@ -104,7 +100,6 @@ void replace_pages(uint8_t *buffer, size_t size)
              0) == MAP_FAILED)
         fail_errno("mapping new pages");
     madvise(buffer, size, MADV_HUGEPAGE);
-    madvise(buffer, size, MADV_DONTFORK);
 }
 
 bool pages_were_split(size_t size, long *faults)

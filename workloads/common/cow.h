@@ -24,7 +24,8 @@ void cow_exclude_all(void);
 /*
  * Write-protects a buffer from map_buffer(): call it after lending the buffer's last byte, and
  * before storing to its first again. On false, with errno set, the buffer must be replaced instead.
- * It may also be the first part of one. No other thread may store to it meanwhile.
+ * It may also be the first part of one. Later forks take it too, unless it is given MADV_DONTFORK,
+ * and no other thread may store to such memory during one.
  */
 bool cow_protect(uint8_t *buffer, size_t size);
 

@@ -5,6 +5,7 @@
 #include "clock.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -28,11 +29,11 @@ static inline void bell_ring(struct bell *bell)
         syscall(SYS_futex, &bell->rings, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-/* Waking a sleeper costs the ringer a system call, so a thread with a CPU to itself spins first.
- * It may return early. */
+/* Waking a sleeper costs the ringer a system call, so a thread whose CPU nobody needs spins
+ * first. It may return early. */
 static inline void bell_await(struct bell *bell, uint32_t heard, uint64_t spin_ns)
 {
-    for (uint64_t end = now_ns() + spin_ns; now_ns() < end;)
+    for (uint64_t end = now_ns() + spin_ns; now_ns() < end; sched_yield())
         if (bell_rings(bell) != heard)
             return;
     __atomic_store_n(&bell->asleep, true, __ATOMIC_SEQ_CST);

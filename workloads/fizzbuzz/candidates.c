@@ -62,7 +62,6 @@ static const struct setting crew_safe_rings[] = {
     {.blocks = 10, .slots = 9, .renew = RENEW_COW},
     {.blocks = 10, .slots = 6, .renew = RENEW_COW},
     {.blocks = 10, .slots = 12, .renew = RENEW_COW},
-    {.blocks = 10, .slots = 18, .renew = RENEW_COW},
     {.blocks = 10, .slots = 12, .renew = RENEW_COW, .pipe_mib = 2},
     {.blocks = 10, .slots = 21, .renew = RENEW_COW, .pipe_mib = 4},
     {0},
@@ -100,7 +99,7 @@ static int forced_or(int forced, int value)
     return forced == OPEN ? value : forced;
 }
 
-/* A sender on the reader's CPU must not spin. */
+/* A sender on the reader's CPU sleeps on a full pipe. */
 static struct setting with_flags(const struct choices *choices, struct setting setting)
 {
     const struct setting *forced = &choices->forced;

@@ -172,17 +172,21 @@ const struct job *crew_collect(struct crew *crew)
 
 /* The newest job is the one that its filler would reach last. A chore is left to its filler while
  * there may be text to send beside it. */
-void crew_work_or_wait(struct crew *crew)
+bool crew_help(struct crew *crew)
 {
-    uint32_t heard = bell_rings(&crew->bell);
-    if (is_done(crew, crew->collected))
-        return;
     for (uint64_t number = crew->dealt; number-- > crew->collected;) {
         bool left = crew->tickets[number % MAX_JOBS].job.chore && number > crew->collected;
         if (!left && try_job(crew, number, filler_of(crew, number), &crew->converter))
-            return;
+            return true;
     }
-    bell_await(&crew->bell, heard, crew->seat == SEAT_READER ? 0 : spin_ns(crew));
+    return false;
+}
+
+void crew_wait(struct crew *crew, bool may_spin)
+{
+    uint32_t heard = bell_rings(&crew->bell);
+    if (!is_done(crew, crew->collected))
+        bell_await(&crew->bell, heard, may_spin ? spin_ns(crew) : 0);
 }
 
 void crew_dismiss(struct crew *crew)

@@ -67,7 +67,9 @@ void crew_deal(struct crew *crew, const struct job *job);
 /* The oldest pending job if it is done, or NULL. It is valid until the next deal. */
 const struct job *crew_collect(struct crew *crew);
 
-/* For when nothing can be collected: does a pending job, or waits until another thread has. */
-void crew_work_or_wait(struct crew *crew);
+/* For when nothing can be collected. The first does a pending job, and is false if all are taken.
+ * The second then waits until the oldest may be done. */
+bool crew_help(struct crew *crew);
+void crew_wait(struct crew *crew, bool may_spin);
 
 void crew_dismiss(struct crew *crew);

@@ -15,8 +15,9 @@
 
 #define BACKOFF_NS 1000 /* asking takes the pipe's lock, which the reader needs */
 #define EAGER_BACKOFF_NS 200
-#define EAGER_NS 20000 /* how long an eager wait keeps its CPU */
-#define SPIN_NS 200000 /* a reader slower than this is waited for asleep */
+#define EAGER_NS 20000       /* how long an eager wait keeps its CPU */
+#define SPIN_NS 200000       /* a reader slower than this is waited for asleep */
+#define SHARED_SPIN_NS 20000 /* on the reader's CPU, where it only yields */
 #define MAX_NAP_NS 10000000
 #define USUAL_PIPE_LIMIT (1 << 20) /* any reader may enlarge a pipe this far, at any time */
 #define AUDIT_EVERY 256
@@ -60,7 +61,7 @@ static bool spin_briefly(const struct output *output, uint64_t *began)
 {
     uint64_t now = now_ns();
     *began = *began ? *began : now;
-    if (now - *began > SPIN_NS)
+    if (now - *began > (output->setting.seat == SEAT_OWN ? SPIN_NS : SHARED_SPIN_NS))
         return false;
     bool eager = output->setting.wait == WAIT_EAGER && now - *began < EAGER_NS;
     if (!eager)
@@ -156,10 +157,12 @@ static bool pushed_out(struct output *output, uint64_t position)
     return out;
 }
 
-bool output_has_left(struct output *output, uint64_t position)
+bool output_has_left(struct output *output, uint64_t position, bool may_ask)
 {
     if (output->taken >= position || pushed_out(output, position))
         return true;
+    if (!may_ask)
+        return false;
     int queued;
     if (ioctl(STDOUT_FILENO, FIONREAD, &queued))
         fail_errno("FIONREAD");
@@ -169,7 +172,7 @@ bool output_has_left(struct output *output, uint64_t position)
 
 void output_await(struct output *output, uint64_t position)
 {
-    for (uint64_t began = 0; !output->closed && !output_has_left(output, position);)
+    for (uint64_t began = 0; !output->closed && !output_has_left(output, position, true);)
         if (!spin_briefly(output, &began))
             nap(output, (now_ns() - began) / 4);
 }

@@ -38,8 +38,9 @@ void output_splice(struct output *output, int source, size_t length);
 /* Asks the pipe, and sets `closed` if so. */
 bool output_reader_left(struct output *output);
 
-/* Whether the first `position` bytes of the stream have left the pipe. */
-bool output_has_left(struct output *output, uint64_t position);
+/* Whether the first `position` bytes of the stream are known to have left the pipe. Finding out can
+ * take a system call, which is made only if `may_ask`. */
+bool output_has_left(struct output *output, uint64_t position, bool may_ask);
 
 /* Waits until they have, or until the reader has gone. */
 void output_await(struct output *output, uint64_t position);

@@ -106,13 +106,13 @@ static void change_shape(struct ring *ring, struct setting setting)
     ring->lap = (struct lap){0};
     memset(ring->slots, 0, sizeof(ring->slots));
     size_t needed = size_of(ring);
-    if (needed <= ring->capacity)
-        return;
-    if (ring->memory)
-        unmap_buffer(ring->memory, ring->capacity);
-    size_t room = ring->choices->room < RESERVED_BYTES ? ring->choices->room : RESERVED_BYTES;
-    ring->capacity = needed > room ? needed : room;
-    ring->memory = map_buffer(ring->capacity, true);
+    if (needed > ring->capacity) {
+        if (ring->memory)
+            unmap_buffer(ring->memory, ring->capacity);
+        size_t room = ring->choices->room < RESERVED_BYTES ? ring->choices->room : RESERVED_BYTES;
+        ring->capacity = needed > room ? needed : room;
+        ring->memory = map_buffer(ring->capacity, true);
+    }
     madvise(ring->memory, ring->capacity, MADV_DONTFORK); /* a fork takes only the part in use */
 }
 

@@ -96,9 +96,10 @@ static bool is_ready(struct sender *sender)
     if (crew->threads == 1 || !crew_is_open(crew) || !is_arranged(sender, sender->next.setting) ||
         (sender->stages.count && crew_pending(crew) >= sender->stages.count))
         return false;
+    bool runs_short = crew_pending(crew) <= 2 * (size_t)(crew->threads - 1);
     struct clearance clearance = ring_clearance(&sender->stream->ring, &sender->next);
     return sender->output->sent >= clearance.position &&
-           (!clearance.taken || output_has_left(sender->output, clearance.position));
+           (!clearance.taken || output_has_left(sender->output, clearance.position, runs_short));
 }
 
 /* With no job pending, only the reader is left to wait for. False if it has gone. */
@@ -126,6 +127,15 @@ static void deal(struct sender *sender)
         crew_deal(&sender->crew, &chore);
 }
 
+/* The reader's CPU is free once the reader, given its turn, has emptied the pipe. */
+static bool cpu_is_free(struct sender *sender)
+{
+    if (sender->setting.seat == SEAT_OWN)
+        return true;
+    sched_yield();
+    return output_has_left(sender->output, sender->output->sent, true);
+}
+
 void send_stream(struct stream *stream)
 {
     static struct sender sender;
@@ -137,8 +147,8 @@ void send_stream(struct stream *stream)
     while (!sender.output->closed && (sender.next.length || crew_pending(crew))) {
         if (sender.next.length && (crew_pending(crew) ? is_ready(&sender) : get_ready(&sender)))
             deal(&sender);
-        else if (crew_pending(crew) && !send_filled(&sender))
-            crew_work_or_wait(crew);
+        else if (crew_pending(crew) && !send_filled(&sender) && !crew_help(crew))
+            crew_wait(crew, cpu_is_free(&sender));
     }
     send_up_to(&sender, sender.unsent_end);
     crew_dismiss(crew);

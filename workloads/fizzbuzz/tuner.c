@@ -5,16 +5,17 @@
 #define WARM_NS 100000
 #define MOVED_WARM_NS 400000 /* the scheduler may have to move the reader too */
 #define TRIAL_NS 300000
-#define CONTEST_TRIAL_NS 600000
+#define CREW_TRIAL_NS 700000 /* a crew sends in bursts */
 #define ROUND_NS 6000000
 #define FINAL_ROUND_NS 10000000
 #define CLOSE_REMATCH_NS 150000000
-#define HOPELESS_REMATCH_NS 400000000
+#define REMATCH_NS 400000000
 #define FEWEST_PASSES 2
 #define MOST_PASSES 8
 #define LONGEST_CHARGE_NS 10000000 /* so that one stall does not use up the budget */
 #define HOPELESS 0.8               /* of the best speed; tuning does not make up for less */
-#define CREW_MARGIN 1.03           /* more threads must gain enough to be worth their CPUs */
+#define FAR_BEHIND 0.9   /* for one thread, which has had its rings tuned, against a crew */
+#define CREW_MARGIN 1.03 /* more threads must gain enough to be worth their CPUs */
 
 /* The upper median: noise mostly slows a trial. */
 static double score(const struct entrant *entrant)
@@ -83,7 +84,8 @@ static void take_results(struct tuner *tuner)
         side_of(tuner, entrant->setting)->best = entrant->setting;
         if (tuner->stage == STAGE_CREWS)
             side_of(tuner, entrant->setting)->is_worth_tuning =
-                score(entrant) >= HOPELESS * score(first);
+                score(entrant) >=
+                (is_alone(entrant->setting) ? FAR_BEHIND : HOPELESS) * score(first);
         if (tuner->stage == STAGE_RINGS && i < RINGS_KEPT)
             tuner->rings[i] = entrant->setting;
     }
@@ -213,7 +215,8 @@ uint64_t tuner_rematch_after_ns(const struct tuner *tuner)
 {
     if (tuner->stage <= STAGE_FINAL || !tuner->alone.best.threads || !tuner->crew.best.threads)
         return 0;
-    return tuner->crew.is_worth_tuning ? CLOSE_REMATCH_NS : HOPELESS_REMATCH_NS;
+    /* One thread's speed varies most, as it hangs on how fast the reader's CPU wakes up. */
+    return tuner->crew.is_worth_tuning && !tuner->crew_leads ? CLOSE_REMATCH_NS : REMATCH_NS;
 }
 
 void tuner_rematch(struct tuner *tuner, struct progress now)
@@ -227,8 +230,8 @@ void tuner_observe(struct tuner *tuner, struct progress now)
 {
     tuner->batches++;
     if (!tuner->warming) {
-        bool long_enough =
-            now.ns - tuner->mark.ns >= (is_contest(tuner) ? CONTEST_TRIAL_NS : TRIAL_NS);
+        bool is_short = is_alone(tuner->setting) && !is_contest(tuner);
+        bool long_enough = now.ns - tuner->mark.ns >= (is_short ? TRIAL_NS : CREW_TRIAL_NS);
         if (long_enough && tuner->batches % (uint64_t)tuner->setting.slots == 0)
             end_trial(tuner, now);
     } else if (tuner->batches >= tuner->warm_batches &&
