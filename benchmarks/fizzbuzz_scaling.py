@@ -1,7 +1,7 @@
 """Measures what each step of FizzBuzz's path costs here, and models more CPUs from that.
 
-Run it with .venv/bin/python on a quiet machine with two CPUs or more. The steps take turns, round by
-round. The model knows nothing of memory bandwidth, or of the distance between cores.
+Run it with .venv/bin/python on a quiet machine with two CPUs or more. The steps take turns, round
+by round. The model knows nothing of memory bandwidth, or of the distance between cores.
 """
 
 import argparse
@@ -26,7 +26,7 @@ STREAM = "--start 10000000000 --time 30"
 READER = "pipe-read --via splice --buffer 2M"
 CONSTANT = "pipe-write --via vmsplice --huge --buffer 1M --pipe-size 1M --time 30"
 COMMANDS = {
-    # A write to /dev/null costs nothing, so the stores are left. The ring is the one of two threads.
+    # A write to /dev/null costs nothing, so the stores are left. The ring is that of two threads.
     "fill": f"taskset -c OWN fizzbuzz --mode write --blocks 10 --slots 6 --loop store "
     f"--prefetch 0 {STREAM} >/dev/null",
     "one process": "taskset -c READERS pipe-solo --via splice --buffer 1M --time 30",

@@ -41,7 +41,7 @@ class Buffer:
 
         Returns how many, or -1 if the call would have had to wait or was interrupted.
         """
-        self._vector[:] = self.address + start, end - start
+        self._vector[:] = [self.address + start, end - start]
         moved: int = _vmsplice(fd, self._vector, 1, flags)
         if moved < 0 and (code := ctypes.get_errno()) not in (errno.EAGAIN, errno.EINTR):
             raise OSError(code, os.strerror(code))

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from bytelab.perf.attach import attached
+from bytelab.perf.unwinding import unwinding
 from bytelab.restrictions import refusals
 from bytelab_analysis.perf.layout import KERNEL_MARK, Count
 from bytelab_analysis.perf.script import ScriptReader
@@ -76,17 +77,20 @@ def usual_sampling(perf: str, frequency: int) -> list[str]:
 
 @contextlib.contextmanager
 def recording(
-    perf: str, output: Path, sampling: list[str], env: Mapping[str, str]
+    perf: str, output: Path, sampling: list[str], env: Mapping[str, str], unwinds: bool = False
 ) -> Iterator[None]:
     """Records this thread and what it starts. Raises PerfError.
+
+    Stacks follow frame pointers, unless it `unwinds` a copy of the top of each one.
 
     Where perf may not sample the kernel it falls back to user space by itself, but still asks for
     the kernel's part of each stack, which current kernels refuse.
     """
-    sampling = [*sampling, "-g", "--inherit", "--clockid=monotonic"]
+    sampling = [*sampling, "--inherit", "--clockid=monotonic"]
     lean = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]  # each would add up to a second
     command = [perf, "record", f"--output={output}", *sampling, *lean]
     with contextlib.ExitStack() as stack:
+        command += stack.enter_context(unwinding()) if unwinds else ["-g"]
         try:
             stack.enter_context(attached(command, env))
         except PerfError as error:

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bytelab.perf.python_programs import without_folder
+from bytelab.perf.python_programs import PREFIX, without_folder
 from bytelab.symbols.gotable import GoTable
 from bytelab.symbols.plain_elf import read_part, section_headers
 from bytelab_analysis.perf.folded import clean_frame
@@ -70,7 +70,7 @@ class Namer:
     def _name(self, frame: Frame) -> Frame:
         if frame.name.endswith(KERNEL_MARK):
             return frame
-        if frame.symbol.startswith("py::"):
+        if frame.symbol.startswith(PREFIX):
             name = clean_frame(without_folder(frame.symbol))
             return frame._replace(name=name, symbol=name, file="python")
         if frame.symbol.startswith(MANGLED) and self._demangler:

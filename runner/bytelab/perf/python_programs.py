@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from bytelab.execute.processes.launch import Launch
 
-_FUNCTION = re.compile(r"(py::[^:]+:).*/")
+PREFIX = "py::"  # of a Python function's frame
+_FOLDER = re.compile(r"(py::[^:]+:).*/")
 _FIRST_LINE = re.compile(rb"[0-9a-fx]+ [0-9a-f]+ py::")
 
 
@@ -20,14 +20,18 @@ def showing_python_functions(launch: Launch) -> Launch:
 
 def without_folder(name: str) -> str:
     """Python names a function with its file's path, which differs between two builds."""
-    return _FUNCTION.sub(r"\1", name, count=1)
+    return _FOLDER.sub(r"\1", name, count=1)
 
 
-def remove_maps(pids: Iterable[int]) -> None:
-    """Each Python process leaves its functions' addresses in a file, where perf looks for them."""
-    for path in (Path(f"/tmp/perf-{pid}.map") for pid in pids):
+def remove_maps(pids: Iterable[int]) -> set[int]:
+    """Python leaves its functions' addresses where perf looks for them. Returns who had."""
+    pythons = set()
+    for pid in pids:
+        path = f"/tmp/perf-{pid}.map"
         with contextlib.suppress(OSError):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-                is_pythons = _FIRST_LINE.match(file.read(64) or b"")
-            if is_pythons:
-                path.unlink()
+                first = file.read(64) or b""
+            if _FIRST_LINE.match(first):
+                pythons.add(pid)
+                os.unlink(path)
+    return pythons

@@ -1,11 +1,10 @@
-"""Records the stacks of cells, and folds them stage by stage."""
+"""Records the stacks of cells with perf."""
 
 import shutil
 import time
 from bisect import bisect
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -14,17 +13,15 @@ from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch
 from bytelab.perf.access import recording
 from bytelab.perf.go_programs import keeping_go_programs
-from bytelab.perf.hottest import hottest_instruction
 from bytelab.perf.naming import Namer, open_namer
+from bytelab.perf.parts import Part, save_part, wanted_samples
 from bytelab.perf.python_programs import remove_maps, showing_python_functions
 from bytelab.perf.run import Observed, run_observed
 from bytelab.perf.sampler import Sampler
-from bytelab.privacy import redactor
 from bytelab_analysis.model import Cell
-from bytelab_analysis.perf.folded import Folder
-from bytelab_analysis.perf.layout import KERNEL_MARK, Origin, Recording, write_lines
-from bytelab_analysis.perf.script import Frame, ScriptReader, StackSample
-from bytelab_analysis.perf.tool import script_lines
+from bytelab_analysis.perf.layout import Recording
+from bytelab_analysis.perf.script import ScriptReader
+from bytelab_analysis.perf.tool import PerfError, script_lines
 
 _FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
 _MAX_RUNS = 200
@@ -32,6 +29,7 @@ _MOST_SAMPLES = 50_000  # of long commands in one recording; reading them takes 
 _LOWEST_FREQUENCY = 199
 
 Job = tuple[Executor, Cell]  # a cell, and the executor of the target that runs it
+_Prepared = tuple[Executor, Cell, Launch]
 Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
 
 
@@ -50,38 +48,6 @@ _EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
 _QUICK_BUDGET = _Budget(7993, 0.2, 0.3, finds_hottest=False)
 # The same number of samples sooner, for commands that can be run twice in that time.
 _QUICKEST_BUDGET = _Budget(19997, 0.08, 0.2, finds_hottest=False)
-
-
-@dataclass
-class _Tally:
-    """A tally adds up the samples of one event in one stage."""
-
-    stacks: Folder = field(default_factory=Folder)
-    leaves: Counter[Frame] = field(default_factory=Counter)
-    frames: set[Frame] = field(default_factory=set)
-    samples: int = 0
-    weight: int = 0
-
-    def add(self, sample: StackSample) -> None:
-        self.stacks.add(sample.folded(), sample.period)
-        self.frames.update(sample.frames)
-        self.samples += 1
-        self.weight += sample.period
-        if sample.frames:
-            self.leaves[sample.frames[0]] += sample.period
-
-
-@dataclass
-class _Part:
-    """This is the part of a recording during which one cell ran."""
-
-    launch: Launch
-    began_ns: int  # on CLOCK_MONOTONIC, as perf's samples are
-    runs: list[Observed]
-    tallies: dict[int, dict[str, _Tally]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(_Tally))
-    )
-    lost: int = 0
 
 
 def record_cells(
@@ -103,7 +69,7 @@ def record_cells(
         budget = _QUICKEST_BUDGET
     data, go_programs = first.scratch / "profile.data", first.scratch / "go-programs"
     results: dict[Path, Recorded] = {}
-    prepared: dict[Path, tuple[Executor, Cell, Launch]] = {}
+    prepared: dict[Path, _Prepared] = {}
     for stem, (executor, cell) in jobs.items():
         lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
         try:
@@ -117,34 +83,84 @@ def record_cells(
     if not prepared:
         return results
 
-    env = next(launch.env for *_, launch in prepared.values())
-    parts: dict[Path, _Part] = {}
-    reader = ScriptReader()
     try:
         go_programs.mkdir(exist_ok=True)
-        with (
-            sampler.ticking(perf, _frequency(jobs.values(), budget)) as sampling,
-            recording(perf, data, sampling, env),
-        ):
-            for stem, (executor, cell, launch) in prepared.items():
-                began_ns = time.monotonic_ns()
-                try:
-                    parts[stem] = _Part(
-                        launch, began_ns, _run_enough(executor, cell, launch, budget)
-                    )
-                except NoResult as problem:
-                    results[stem] = problem
         with open_namer(first.search_path) as namer:
-            options = [_FIELDS, "--ns", "--show-task-events", *namer.script_options]
-            lines = script_lines(perf, data, *options)
-            _tally(reader, reader.samples(lines), [*parts.values()], sampler, namer)
-        search_path = first.search_path if budget.finds_hottest else None
-        return results | {s: _save(part, s, namer, search_path) for s, part in parts.items()}
+            recorder = _Recorder(perf, data, sampler, budget, namer)
+            parts, problems = recorder.record(prepared)
+            if budget is _BUDGET:
+                parts |= recorder.find_python_functions(prepared, parts)
+            search_path = first.search_path if budget.finds_hottest else None
+            saved = {
+                stem: save_part(part, stem, namer, search_path) for stem, part in parts.items()
+            }
+        return results | problems | saved
     finally:
-        data.unlink(missing_ok=True)
-        stages = (s.pid for part in parts.values() for run in part.runs for s in run.outcome.exits)
-        remove_maps({*reader.parents, *stages})
         shutil.rmtree(go_programs, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class _Recorder:
+    perf: str
+    data: Path
+    sampler: Sampler
+    budget: _Budget
+    namer: Namer
+
+    def record(
+        self, cells: Mapping[Path, _Prepared], unwinds: bool = False
+    ) -> tuple[dict[Path, Part], dict[Path, NoResult]]:
+        """Makes one recording, in which the cells take turns."""
+        parts: dict[Path, Part] = {}
+        problems: dict[Path, NoResult] = {}
+        reader, env = ScriptReader(), next(launch.env for *_, launch in cells.values())
+        frequency = _frequency((job[:2] for job in cells.values()), self.budget)
+        try:
+            with (
+                self.sampler.ticking(self.perf, frequency) as sampling,
+                recording(self.perf, self.data, sampling, env, unwinds),
+            ):
+                for stem, (executor, cell, launch) in cells.items():
+                    began_ns = time.monotonic_ns()
+                    try:
+                        runs = _run_enough(executor, cell, launch, self.budget)
+                        parts[stem] = Part(launch, began_ns, runs)
+                    except NoResult as problem:
+                        problems[stem] = problem
+            options = [_FIELDS, "--ns", "--show-task-events", *self.namer.script_options]
+            self._tally(reader, script_lines(self.perf, self.data, *options), [*parts.values()])
+        finally:
+            self.data.unlink(missing_ok=True)
+            runs = [run for part in parts.values() for run in part.runs]
+            stages = (stage.pid for run in runs for stage in run.outcome.exits)
+            pythons = remove_maps({*reader.parents, *stages})
+        for part in parts.values():
+            part.in_python = sum(part.by_process[pid] for pid in pythons)
+        return parts, problems
+
+    def find_python_functions(
+        self, cells: Mapping[Path, _Prepared], parts: Mapping[Path, Part]
+    ) -> dict[Path, Part]:
+        """Records again where a Python had a trampoline, but no frame pointers to lead perf to it.
+
+        Returns the parts that then name more of its samples.
+        """
+        hidden = {stem: cells[stem] for stem, part in parts.items() if part.hides_python}
+        try:
+            again = self.record(hidden, unwinds=True)[0] if hidden else {}
+        except PerfError:  # this perf cannot unwind
+            return {}
+        return {s: new for s, new in again.items() if new.with_function > parts[s].with_function}
+
+    def _tally(self, reader: ScriptReader, lines: Iterator[str], parts: list[Part]) -> None:
+        """Gives each sample to the part during which it fell, since process ids get reused."""
+        starts = [part.began_ns for part in parts]
+        for begun, samples in groupby(reader.samples(lines), lambda s: bisect(starts, s.time_ns)):
+            if begun:
+                part, lost_before = parts[begun - 1], reader.lost
+                for stage, sample in wanted_samples(reader, samples, part.runs):
+                    part.add(stage, self.namer.named(self.sampler.interrupted(sample)))
+                part.lost += reader.lost - lost_before
 
 
 def _last_ns(jobs: Iterable[Job]) -> list[int]:
@@ -158,62 +174,6 @@ def _frequency(jobs: Iterable[Job], budget: _Budget) -> int:
     return min(budget.frequency, max(affordable, _LOWEST_FREQUENCY))
 
 
-def _tally(
-    reader: ScriptReader,
-    recorded: Iterator[StackSample],
-    parts: list[_Part],
-    sampler: Sampler,
-    namer: Namer,
-) -> None:
-    """Gives each sample to the part during which it fell, since process ids get reused."""
-    starts = [part.began_ns for part in parts]
-    for begun, samples in groupby(recorded, lambda s: bisect(starts, s.time_ns)):
-        if begun:
-            part, lost_before = parts[begun - 1], reader.lost
-            for stage, sample in _wanted(reader, samples, part.runs):
-                part.tallies[stage][sample.event].add(namer.named(sampler.interrupted(sample)))
-            part.lost += reader.lost - lost_before
-
-
-def _save(part: _Part, stem: Path, namer: Namer, search_path: str | None) -> list[Recording]:
-    """Without a `search_path` for objdump, the hottest instruction is left out."""
-    recordings, redact = [], redactor()
-    for stage, by_event in sorted(part.tallies.items()):
-        # A hybrid CPU has an event for each kind of core, and their periods do not add up.
-        event, tally = max(by_event.items(), key=lambda entry: entry[1].samples)
-        path = stem.with_name(f"{stem.name}.{stage}.folded")
-        write_lines(path, sorted(map(redact, tally.stacks.lines())))
-        hottest = None
-        if search_path is not None:
-            hottest = hottest_instruction(tally.leaves, tally.weight, search_path)
-        recordings.append(
-            Recording(
-                stage,
-                part.launch.stages[stage].name,
-                path.name,
-                event,
-                tally.samples,
-                part.lost,
-                timed_part_only=all(run.windows for run in part.runs),
-                hottest=hottest,
-                stages=len(part.launch.stages),
-                origins=_origins(tally, namer),
-            )
-        )
-    return recordings
-
-
-def _origins(tally: _Tally, namer: Namer) -> dict[str, Origin]:
-    """Where functions share a name, as overloads do, the most sampled one stands for them."""
-    ranked = sorted(tally.frames, key=lambda frame: (tally.leaves[frame], frame.file, frame.symbol))
-    frames = {frame.name: frame for frame in ranked if not frame.name.endswith(KERNEL_MARK)}
-    origins, redact = {}, redactor()
-    for name, frame in sorted(frames.items()):
-        found = namer.origin(frame)
-        origins[redact(name)] = Origin(redact(found.file), redact(found.symbol), found.language)
-    return origins
-
-
 def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget) -> list[Observed]:
     runs: list[Observed] = []
     deadline = time.monotonic() + budget.elapsed_s
@@ -222,25 +182,3 @@ def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget)
         sampled_s = sum(record.ns for run in runs for record in run.records) / 1e9
         if sampled_s >= budget.sampled_s or time.monotonic() > deadline or len(runs) == _MAX_RUNS:
             return runs
-
-
-def _wanted(
-    reader: ScriptReader, samples: Iterator[StackSample], runs: list[Observed]
-) -> Iterator[tuple[int, StackSample]]:
-    """Yields each sample with its stage, leaving out those of the lab, the keeper and set-up."""
-    stages = {stage.pid: n for run in runs for n, stage in enumerate(run.outcome.exits)}
-    windowed = all(run.windows for run in runs)
-    windows = sorted(window for run in runs for window in run.windows)
-    for sample in samples:
-        if windowed:
-            at = bisect(windows, sample.time_ns, key=lambda window: window[0])
-            if not at or sample.time_ns >= windows[at - 1][1]:
-                continue
-        elif sample.pid in stages and reader.execs.get(sample.pid, 0) < 1:
-            continue
-        pid, seen = sample.pid, set()
-        while pid not in stages and pid in reader.parents and pid not in seen:
-            seen.add(pid)
-            pid = reader.parents[pid]
-        if pid in stages:
-            yield stages[pid], sample

@@ -121,6 +121,37 @@ def test_a_command_timed_from_outside_is_profiled_with_its_children(access, prof
     assert profiles.counters("e", "c").value("task-clock") > 0
 
 
+def test_a_rust_workloads_own_functions_are_named(access, profiled):
+    profile = profiled(["memcpy-rs", "--size", "16K", "--time", "300"]).stage("e", "c", 0)
+    assert profile.timed_part_only
+    assert profile.stacks.share_under("memcpy_rs::(measure|main)") > 0.8
+
+
+def python_with_a_trampoline():
+    has_one = "sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE')"
+    ask = f"import sys, sysconfig; {has_one} and print(sys.executable)"
+    for version in ("3.12", "3.13", "3.14"):
+        command = ["env", f"PYENV_VERSION={version}", f"python{version}", "-c", ask]
+        if found := subprocess.run(command, capture_output=True, text=True).stdout.strip():
+            return found
+    pytest.skip("no Python here has perf's trampoline")
+
+
+def test_a_pythons_own_functions_are_named_without_their_folder(access, profiled, tmp_path):
+    (tmp_path / "busy.py").write_text(
+        "import os\n"
+        "def copying(data=bytes(1 << 20)):\n    for _ in range(6000): bytearray(data)\n"
+        "copying()\n"
+        f"print(os.getpid(), file=open({str(tmp_path / 'pids')!r}, 'a'))\n"
+    )
+    command = ["sh", "-c", f"{python_with_a_trampoline()} {tmp_path}/busy.py; true"]
+    [profile] = profiled(command, timer="wall").all
+    assert profile.stacks.share_under("py::copying:busy.py") > 0.5
+    assert str(tmp_path) not in "".join(p.read_text() for p in profile.path.parent.iterdir())
+    pids = (tmp_path / "pids").read_text().split()
+    assert not [pid for pid in pids if Path(f"/tmp/perf-{pid}.map").exists()]
+
+
 def test_a_pipeline_timed_by_pv_is_profiled(access, profiled):
     profiles = profiled(["pipe-write"], ["pv"], timer="pv", bytes=256 << 20)
     why = "" if access.kernel_frames else profiles.why_no_stacks("e", "c")

@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import pytest
+from hypothesis import strategies as st
 
 from bytelab.install import lab
 from folders import ROOT
@@ -12,6 +13,17 @@ from pipelines import shell
 from preloads import preload_library
 
 SOURCES = ROOT / "workloads"
+# As likely to have 3 digits as 19, and often on the edge of a block of 10,000 lines.
+STARTS = st.tuples(
+    st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])
+).map(lambda pair: pair[0] - pair[0] % pair[1])
+
+
+def reference(start, lines):
+    words = (
+        "Fizz" * (n % 3 == 0) + "Buzz" * (n % 5 == 0) or n for n in range(start, start + lines)
+    )
+    return "".join(f"{word}\n" for word in words).encode()
 
 
 def assert_right(options, start, lines, through="", prefix="", **shell_options):

@@ -7,7 +7,7 @@ import time
 import tty
 
 import pytest
-from fizzbuzz_runs import assert_right, preload, require_cow
+from fizzbuzz_runs import STARTS, assert_right, preload, reference, require_cow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,10 +15,6 @@ from pipelines import last_record, refusing, shell
 
 MODES = ["safe", "reuse", "write"]
 THREADS = st.sampled_from([1, 2, 3, 4, 9, "auto"])
-# As likely to have 3 digits as 19, and often on the edge of a block of 10,000 lines.
-STARTS = st.tuples(
-    st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])
-).map(lambda pair: pair[0] - pair[0] % pair[1])
 # The pipe seems to hold 8 MiB once 10 MiB have gone through it.
 GROWING_PIPE = """
 #include <sys/syscall.h>
@@ -33,13 +29,6 @@ int fcntl(int fd, int command, long value) {
     return command == 1032 && sent > 10 << 20 ? 8 << 20 : syscall(SYS_fcntl, fd, command, value);
 }
 """
-
-
-def reference(start, lines):
-    words = (
-        "Fizz" * (n % 3 == 0) + "Buzz" * (n % 5 == 0) or n for n in range(start, start + lines)
-    )
-    return "".join(f"{word}\n" for word in words).encode()
 
 
 @settings(max_examples=20)

@@ -17,7 +17,7 @@ from bytelab_analysis.model import Trial
 
 SIZE = (3 << 20) + 17
 WHOLE = ["fsread-c", "fsread-rs", "fsread-jemalloc", "fsread-opendal", "fsread.py"]
-WHOLE += ["fsread.py --via opendal"]
+WHOLE += ["fsread.py --via opendal", "fsread.py --page-offset 16"]
 LOOPS = ["", "--chunk 1000", "--offsets 1,4095", "--buffer fresh", "--source tmpfs"]
 LOOPS += ["--via mmap", "--via mmap-populate"]
 READERS = WHOLE + [f"fsread-loop {options}" for options in LOOPS]
@@ -82,7 +82,7 @@ def test_an_offset_moves_the_buffer_by_that_much(run, file, reader):
     assert moved["buffer_offset"] - plain["buffer_offset"] == 32
 
 
-@pytest.mark.parametrize("reader", ["fsread-rs", "fsread-jemalloc"])
+@pytest.mark.parametrize("reader", ["fsread-rs", "fsread.py", "fsread-jemalloc"])
 @pytest.mark.parametrize("offset", [0, 16, 4095])
 def test_a_page_offset_holds_whatever_the_allocator_returned(run, file, reader, offset):
     [record] = records(run(reader, "--file", file, "--verify", "--page-offset", offset))

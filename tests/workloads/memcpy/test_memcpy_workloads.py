@@ -85,6 +85,14 @@ def test_rust_and_python_copy_rightly_and_report_each_size(run, program):
     assert all(r["bytes"] == r["ops"] * r["point"]["size"] > 0 for r in found)
 
 
+@pytest.mark.parametrize("program", ["memcpy-rs", "memcpy-view.py"])
+def test_rust_and_python_put_their_buffers_at_the_offsets_that_they_report(run, program):
+    found = records(run(f"{program} --size 5000 --src 0,4095 --dst 1,16,4095 --time 3"))
+    distances = {(r["point"]["src"], r["point"]["dst"]): r["facts"]["distance"] for r in found}
+    assert distances == {(s, d): (d - s) % 4096 for s in (0, 4095) for d in (1, 16, 4095)}
+    assert all("size" not in r["point"] for r in found)
+
+
 @pytest.mark.parametrize(
     ("fault", "status", "message"),
     [
@@ -245,6 +253,8 @@ def test_the_kernel_hybrid_touches_no_vector_register_and_calls_no_library(compi
         "memcpy-fill --size 0",
         "memcpy-rs --size 0",
         "memcpy-view.py --size 0",
+        "memcpy-rs --dst 4096",
+        "memcpy-view.py --src 4K",
     ],
 )
 def test_a_bad_option_is_refused_with_a_message(run, line):
@@ -265,6 +275,7 @@ def test_the_experiments_run_with_no_failed_sample(bytelab, tmp_path):
         "fill-isa",
         "tunables",
         "sizes",
+        "languages",
         "map",
     ]
     words = [f"memcpy-{name}" for name in names]

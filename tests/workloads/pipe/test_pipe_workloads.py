@@ -1,3 +1,4 @@
+import ctypes
 import json
 import platform
 import re
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 from bytelab.execute.processes.failures import NoResult
 from bytelab.experiments import catalogue
 from bytelab.run.session import open_session
-from pipelines import last_record, shell
+from pipelines import last_record, refusing, shell
 from turn_taking import take_turns
 
+PR_SET_THP_DISABLE = 41
 WRITERS = [
     "pipe-write",
     "pipe-write --via vmsplice",
@@ -21,8 +23,14 @@ WRITERS = [
     "pipe-write --via vmsplice --staged --pipe-size 16K",
     "pipe-write-rs",
     "pipe-write-rs --via vmsplice",
+    "pipe-write-rs --via vmsplice --layout separate --offset 16 --pipe-size 16K --busy",
+    "pipe-write-rs --busy",
     "pipe-write.py",
+    "pipe-write.py --via vmsplice",
+    "pipe-write.py --via vmsplice --layout separate --offset 16 --pipe-size 16K --busy",
+    "pipe-write.py --busy",
 ]
+SUFFIXES = ["", "-rs", ".py"]
 
 
 @pytest.mark.parametrize("family", ["pipe-*", "fizzbuzz*"])
@@ -45,7 +53,7 @@ def test_every_writer_repeats_its_buffer(writer, size):
     assert shell(f"{writer} --buffer {size} | head -c {len(expected)}").stdout == expected
 
 
-@pytest.mark.parametrize("via", ["read", "splice", "read --staged", "splice --staged"])
+@pytest.mark.parametrize("via", ["read", "splice", "read --staged", "splice --staged", "vmsplice"])
 @pytest.mark.parametrize("wrong", [0, 250, 5000, 69_999])
 def test_the_reader_s_check_notices_one_wrong_byte(via, wrong):
     data = bytearray(i % 5000 % 251 for i in range(70_000))
@@ -54,6 +62,45 @@ def test_the_reader_s_check_notices_one_wrong_byte(via, wrong):
     data[wrong] ^= 1
     assert last_record(shell(f"{reader} --tally", input=data))["facts"]["wrong_bytes"] == 1
     assert f"byte {wrong} of".encode() in shell(reader, input=data, status=1).stderr
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES[1:])
+@pytest.mark.parametrize("via", ["read", "splice", "vmsplice", "read --busy", "splice --busy"])
+def test_the_rust_and_python_readers_take_every_byte_and_notice_a_wrong_one(suffix, via):
+    data = bytearray(i % 5000 % 251 for i in range(70_000))
+    reader = f"cat | pipe-read{suffix} --via {via} --buffer 3001 --expect pattern --period 5000"
+    assert last_record(shell(reader, input=data))["bytes"] == len(data)
+    data[-1] ^= 1
+    assert b"wrong bytes" in shell(reader, input=data, status=1).stderr
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize(
+    ("stage", "call"),
+    [
+        ("pipe-write{} --via vmsplice | cat >/dev/null", "vmsplice"),
+        ("pipe-read{} --via splice", "splice"),
+        ("pipe-read{} --via vmsplice", "vmsplice"),
+    ],
+)
+def test_each_language_makes_the_call_that_it_names_and_skips_if_refused(suffix, stage, call):
+    done = shell(f"{refusing(call)} {stage.format(suffix)}", input=b"text", status=77)
+    assert b"is refused here" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_no_language_passes_small_pages_off_as_huge_ones(suffix):
+    def disable():
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+
+    done = shell(f"pipe-write{suffix} --huge | head -c 1", status=77, preexec_fn=disable)
+    assert b"huge pages" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_reader_fails_if_its_stream_ends_before_its_limit(suffix):
+    done = shell(f"pipe-read{suffix} --bytes 5", input=b"text", status=1)
+    assert b"ended early, after 4 bytes" in done.stderr
 
 
 def test_the_ends_report_what_they_observed():
@@ -114,6 +161,8 @@ def test_only_plain_reuse_corrupts_a_changing_stream_behind_a_hoarder(via, corru
         "pipe-write --via vmsplice --staged --buffer 70000 --time 60000"
         " | pipe-read --expect pattern --period 70000",
         "pipe-write --rewrite --buffer 5000 --time 60000 | pipe-read --expect pattern",
+        "pipe-write --rewrite --buffer 5000 | pipe-read-rs --expect pattern --time 60000",
+        "pipe-write --rewrite --buffer 5000 | pipe-read.py --expect pattern --time 60000",
         "pipe-solo --buffer 4K --time 60000",
         "pipe-ceiling --time 60000",
     ],
@@ -155,6 +204,8 @@ def test_the_compiler_kept_the_operation_that_each_ceiling_names(bin_dir, functi
         ("pipe-write --pipe-size 100K", "powers of two"),
         ("pipe-write --offset 4K", "below 4096"),
         ("pipe-write >/dev/null", "stdout is not a pipe"),
+        ("pipe-write-rs >/dev/null", "not a pipe"),
+        ("pipe-write.py --pipe-size 100K", "powers of two"),
         ("pipe-write --wide", "needs --via tee"),
         ("pipe-write --via tee --buffer 5000", "multiple of 4K"),
         ("pipe-read --untimed --time 1", "reads to the end"),

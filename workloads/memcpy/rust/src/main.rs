@@ -31,7 +31,6 @@ fn scramble(value: impl Hash) -> usize {
     hasher.finish() as usize
 }
 
-#[inline(never)] // so that a profile names it
 fn elapsed(dst: &mut [u8], src: &[u8], count: u64) -> Duration {
     let start = Instant::now();
     for _ in 0..count {
@@ -46,6 +45,7 @@ fn gap(size: usize) -> usize {
 }
 
 /// `arena` begins a page, and `source` is the longest pattern that is needed.
+#[inline(never)] // so that a profile names it
 fn measure(arena: &mut [u8], source: &[u8], point: [usize; 3], budget: Duration) -> Record {
     let [size, src_offset, dst_offset] = point;
     let (src, dst) = arena.split_at_mut(gap(size));
