@@ -6,6 +6,7 @@ import pytest
 from authoring import define
 from bytelab.experiments import catalogue
 from bytelab.plan import build_plan
+from bytelab_analysis.report.grouping import search_winners
 from bytelab_analysis.summary import Summary
 from synthetic import synthetic_run
 
@@ -49,6 +50,22 @@ def test_a_search_reports_only_fresh_samples_of_its_finalists(tmp_path):
     assert [result.name for result in summary.results] == ["n=1", "n=2", "n=5"]
     assert summary.winner("trial").name == "n=5"
     assert summary.results[1].throughput.median == pytest.approx(2 << 30, rel=0.05)
+
+
+def test_a_search_keeps_the_best_delivered_cell_and_names_it_first(tmp_path):
+    body = """matrix.n = [1, 2, 3]
+cell = [{ name = "drops", delivery = "discarded" }, { name = "reads", delivery = "delivered" }]"""
+
+    def measure(cell, _):
+        return cell.params["n"] * (100 if cell.delivery == "discarded" else 1)
+
+    definitions = define(tmp_path, body, command="true", search=1)
+    summary = Summary(synthetic_run(tmp_path / "run", definitions, measure))
+    assert [(best.name, words) for best, _, words in search_winners(summary, "trial")] == [
+        ("reads,n=3", ", delivered"),
+        ("drops,n=3", ", discarded"),
+    ]
+    assert summary.winner("trial").name == "drops,n=3"
 
 
 def test_cells_are_compared_with_the_baseline_the_step_before_and_a_control(tmp_path):

@@ -85,6 +85,7 @@ AUTHORS = World(
         "pipe-reuse/direct": {"facts": {"wrong_bytes": 0}},
         "pipe-reuse/spliced": {"facts": {"wrong_bytes": 65536}},
         **{f"memcpy-fill-isa/{isa}": {"facts": {"rep": 1}} for isa in ISAS},
+        "memcpy-kernel-sizes/cpu=fsrm": {"facts": {"percent_under_1k": 95.0}},
     },
     stacks={
         "pipe-ladder/write-read": {"copy": 400, "allocate": 350, "other": 230, "psi": 20},
@@ -104,6 +105,7 @@ AUTHORS = World(
 CONTRARY = World(
     speeds={
         "pipe-sizes-write/pipe=1M,buffer=1M": 25,
+        "pipe-readers/vmsplice": 20,
         "memcpy-fill-isa/sse2": 5,
         "fsread-languages/rust-jemalloc": 20,
         "fsread-languages/rust-jemalloc-16": 20,
@@ -112,7 +114,11 @@ CONTRARY = World(
         "memcpy-mix/copy=serenity-shift": 15,
         "memcpy-serenity/copy=serenity-threshold,size=4096": 5,
     },
-    fields=AUTHORS.fields | {"pipe-reuse/spliced": {"facts": {"wrong_bytes": 0}}},
+    fields=AUTHORS.fields
+    | {
+        "pipe-reuse/spliced": {"facts": {"wrong_bytes": 0}},
+        "memcpy-kernel-sizes/file": {"facts": {"percent_under_1k": 94.9}},
+    },
     stacks={
         "pipe-ladder/write-read": {"copy": 100, "allocate": 100, "lock": 780, "psi": 20},
         "pipe-ladder/write-pv": {"lock": 50, "allocate": 100, "copy": 850},
@@ -153,6 +159,12 @@ def test_a_glibc_that_avoids_the_rep_instructions_is_given_as_the_reason(tmp_pat
     for name, found in judge_world(tmp_path, world, ids=["memcpy-threshold", "fill-isa"]).items():
         assert found.verdict == "contradicted", name
         assert "the library and not the CPU" in found.reason
+
+
+def test_the_kernels_sizes_are_not_judged_outside_a_counted_guest(tmp_path):
+    [found] = judge_world(tmp_path, World(), ids=["memcpy-kernel-sizes"]).values()
+    assert found.verdict == "not-measured"
+    assert "--accel count" in found.reason
 
 
 def test_a_cpu_whose_rep_movsb_is_fast_is_not_blamed_on_glibc(judged):
@@ -208,8 +220,8 @@ def test_the_kernels_copy_is_not_judged_by_counts_of_user_space(tmp_path, monkey
     assert "user" in found.reason
 
 
-def test_all_41_are_declared_and_none_is_in_decimal_units():
-    assert len(CLAIMS) == 41
+def test_all_43_are_declared_and_none_is_in_decimal_units():
+    assert len(CLAIMS) == 43
     assert not [name for name, claim in CLAIMS.items() if "GB/s" in claim.published]
 
 
@@ -245,6 +257,7 @@ def test_a_default_run_with_no_pmu_or_kernels_can_decide_most_claims_despite_noi
         "read-settings",
         "read-mimalloc",
         "kernel-psi",
+        "memcpy-kernel-sizes",
     }
     assert "--environment system --environment mimalloc" in lacking["read-mimalloc"]
     assert "tier default" in lacking["read-opendal"]

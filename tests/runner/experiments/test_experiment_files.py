@@ -32,6 +32,28 @@ cell = [{ name = "a", vars.how = "-x -y" }, { name = "b", vars.how = "" }]"""
     ]
 
 
+def test_a_var_can_have_a_value_for_each_value_of_a_parameter(tmp_path):
+    body = """matrix.size = ["4K", "1M"]
+vars.how = { size = { 4096 = "-s {size}", 1M = "" } }"""
+    [definition] = define(tmp_path, body, command="cat {*how}")
+    assert [cell.command for cell, _ in definition.cells] == [[["cat", "-s", "4K"]], [["cat"]]]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('vars.how = { tongue = { c = "" } }', "vars.how: unknown parameter 'tongue'"),
+        ('vars.how = { name = { c = "" } }', "vars.how: give it a value for name 'rust'"),
+        ("vars.how = {}", "vars"),
+        ('languages.task = { C = "c", Rust = "rsut" }', "languages: no cell is named 'rsut'"),
+        ('languages.task = { C = "c" }', "languages"),
+    ],
+)
+def test_a_choice_or_a_row_of_languages_that_fits_no_cell_is_refused(tmp_path, body, message):
+    with pytest.raises(InputError, match=message):
+        define(tmp_path, body + '\ncell = [{ name = "c" }, { name = "rust" }]', command="true")
+
+
 @pytest.mark.parametrize(
     "save",
     [

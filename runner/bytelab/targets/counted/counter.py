@@ -66,7 +66,7 @@ class Part:
     lines: list[str] = field(repr=False)
     chains: dict[str, tuple[int, ...]] = field(repr=False)  # of the whole boot, by id
     blocks: dict[str, Block] = field(repr=False)
-    copies: list[Copies] = field(repr=False)  # if the boot was asked for them
+    copies: list[Copies] = field(default_factory=list, repr=False)  # if the boot was asked for them
 
     @cached_property
     def by_block(self) -> dict[Block, Counts]:
