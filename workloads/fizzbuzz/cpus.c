@@ -59,10 +59,16 @@ static int readers_cpu(const cpu_set_t *allowed, pid_t reader)
     return cpu;
 }
 
+bool cpus_were_changed(const struct cpus *cpus)
+{
+    cpu_set_t now;
+    return !sched_getaffinity(0, sizeof(now), &now) && !CPU_EQUAL(&now, &cpus->own);
+}
+
 void cpus_survey(struct cpus *cpus)
 {
-    if (!CPU_COUNT(&cpus->allowed))
-        sched_getaffinity(0, sizeof(cpus->allowed), &cpus->allowed);
+    if (cpus_were_changed(cpus) && !sched_getaffinity(0, sizeof(cpus->own), &cpus->own))
+        cpus->allowed = cpus->own;
     int count = CPU_COUNT(&cpus->allowed);
     cpus->surveys++;
     cpus->reader = -1;
@@ -83,7 +89,7 @@ void cpus_survey(struct cpus *cpus)
     cpus->spare = cpus->spare > 0 ? cpus->spare : 0;
 }
 
-void cpus_move(const struct cpus *cpus, pthread_t thread, enum cpu_choice choice)
+void cpus_move(struct cpus *cpus, pthread_t thread, enum cpu_choice choice)
 {
     cpu_set_t set = cpus->allowed;
     if (choice == READERS_CPU && cpus->reader >= 0) {
@@ -92,6 +98,7 @@ void cpus_move(const struct cpus *cpus, pthread_t thread, enum cpu_choice choice
     } else if (choice == OTHER_CPUS && cpus->reader >= 0) {
         CPU_CLR(cpus->reader, &set);
     }
-    if (CPU_COUNT(&cpus->allowed) > 1)
-        pthread_setaffinity_np(thread, sizeof(set), &set);
+    pthread_setaffinity_np(thread, sizeof(set), &set);
+    if (pthread_equal(thread, pthread_self()))
+        sched_getaffinity(0, sizeof(cpus->own), &cpus->own);
 }

@@ -105,7 +105,7 @@ static int start_filler(struct crew *crew)
     return 0;
 }
 
-void crew_init(struct crew *crew, const struct cpus *cpus)
+void crew_init(struct crew *crew, struct cpus *cpus)
 {
     crew->cpus = cpus;
     crew->threads = 1;
@@ -119,7 +119,9 @@ bool crew_suits(const struct crew *crew, struct setting setting)
 
 int crew_arrange(struct crew *crew, struct setting setting)
 {
-    const struct cpus *cpus = crew->cpus;
+    struct cpus *cpus = crew->cpus;
+    if (cpus_were_changed(cpus))
+        cpus_survey(cpus);
     bool shares = setting.seat == SEAT_READER;
     for (int i = 0; i < crew->started && crew->survey != cpus->surveys; i++)
         cpus_move(cpus, crew->fillers[i]->thread, OTHER_CPUS);

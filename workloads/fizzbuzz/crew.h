@@ -37,7 +37,7 @@ struct crew {
 
     /* The rest is the sender's own. */
     _Alignas(64) uint64_t collected;
-    const struct cpus *cpus;
+    struct cpus *cpus;
     uint64_t survey; /* of the CPUs, by which the threads were placed */
     int threads, seat;
     int started;
@@ -46,7 +46,7 @@ struct crew {
 };
 
 /* Takes zeros. */
-void crew_init(struct crew *crew, const struct cpus *cpus);
+void crew_init(struct crew *crew, struct cpus *cpus);
 
 /* Whether there are as many threads as the setting wants, and on the right CPUs. */
 bool crew_suits(const struct crew *crew, struct setting setting);

@@ -4,8 +4,8 @@
 #include "sender.h"
 #include "timed.h"
 
+#include <ctype.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_START ((uint64_t)1 << 63)
@@ -77,9 +77,8 @@ static int thread_count(void)
 {
     if (!strcmp(threads, "auto"))
         return OPEN;
-    char *end;
-    unsigned long count = strtoul(threads, &end, 10);
-    if (*end || !count || count > MAX_THREADS)
+    uint64_t count = isdigit((unsigned char)*threads) ? parse_size("threads", threads) : 0;
+    if (!count || count > MAX_THREADS)
         fail_usage("--threads must be auto, or from 1 to %d", MAX_THREADS);
     return (int)count;
 }

@@ -18,6 +18,7 @@
 #define EAGER_NS 20000       /* how long an eager wait keeps its CPU */
 #define SPIN_NS 200000       /* a reader slower than this is waited for asleep */
 #define SHARED_SPIN_NS 20000 /* on the reader's CPU, where it only yields */
+#define BRIEF_NS 5000000
 #define MAX_NAP_NS 10000000
 #define USUAL_PIPE_LIMIT (1 << 20) /* any reader may enlarge a pipe this far, at any time */
 #define AUDIT_EVERY 256
@@ -45,6 +46,8 @@ void output_adopt(struct output *output, struct setting setting)
 {
     if (setting.pipe_mib != output->setting.pipe_mib && !output->closed) {
         output_audit(output);
+        if (!output->setting.pipe_mib) /* the reader may have enlarged it */
+            output->usual_size = require_pipe_size(STDOUT_FILENO, 0);
         size_t wanted = (size_t)setting.pipe_mib << 20;
         /* A refusal leaves the size as it is, which is read back. */
         fcntl(STDOUT_FILENO, F_SETPIPE_SZ,
@@ -170,9 +173,13 @@ bool output_has_left(struct output *output, uint64_t position, bool may_ask)
     return output->taken >= position;
 }
 
-void output_await(struct output *output, uint64_t position)
+bool output_await(struct output *output, uint64_t position, bool briefly)
 {
-    for (uint64_t began = 0; !output->closed && !output_has_left(output, position, true);)
+    for (uint64_t began = 0; !output_has_left(output, position, true);) {
         if (!spin_briefly(output, &began))
             nap(output, (now_ns() - began) / 4);
+        if (output->closed || (briefly && now_ns() - began > BRIEF_NS))
+            return false;
+    }
+    return true;
 }

@@ -27,7 +27,8 @@ void output_open(struct output *output, size_t pipe_size, bool lend);
 /* The largest size, up to `size`, that a pipe may be given. */
 size_t largest_pipe(size_t size);
 
-/* Takes on a setting's way to wait and its size of pipe. The pipe must be empty if that changes. */
+/* Takes on a setting's way to wait and its size of pipe. A pipe that holds too much does not
+ * shrink. */
 void output_adopt(struct output *output, struct setting setting);
 
 void output_send(struct output *output, const uint8_t *text, size_t length);
@@ -42,8 +43,9 @@ bool output_reader_left(struct output *output);
  * take a system call, which is made only if `may_ask`. */
 bool output_has_left(struct output *output, uint64_t position, bool may_ask);
 
-/* Waits until they have, or until the reader has gone. */
-void output_await(struct output *output, uint64_t position);
+/* Waits until they have. False if the reader has gone, or if it waits only `briefly` and in vain.
+ */
+bool output_await(struct output *output, uint64_t position, bool briefly);
 
 /* Fails if the pipe has outgrown what earlier answers rested on. Call it after the last of them. */
 void output_audit(struct output *output);

@@ -38,18 +38,26 @@ struct clearance ring_clearance(const struct ring *ring, const struct batch *bat
 {
     enum recycling recycling = ring->choices->recycling;
     if (!same_ring(ring->setting, batch->setting))
-        return (struct clearance){batch->position, lends(recycling)};
+        return (struct clearance){batch->position, lends(recycling) ? BETTER_TAKEN : SENT};
     bool goes_on = lap_has_room(ring, batch), cow = ring->setting.renew == RENEW_COW;
     if (cow && !goes_on && ring->protection != PROTECTED)
-        return (struct clearance){batch->position, false};
+        return (struct clearance){batch->position, SENT};
 
     struct lap old = goes_on ? ring->last_lap : ring->lap;
     size_t reach = (goes_on ? ring->lap.length : 0) + batch->length;
     if (recycling == RECYCLE_UNHELD)
         reach = round_up(reach, HUGE_PAGE);
-    return (struct clearance){old.position + (reach < old.length ? reach : old.length),
-                              recycling == RECYCLE_WHEN_TAKEN ||
-                                  (cow && batch->setting.threads > 1)};
+    uint64_t position = old.position + (reach < old.length ? reach : old.length);
+    if (recycling == RECYCLE_WHEN_TAKEN)
+        return (struct clearance){position, TAKEN};
+    return (struct clearance){position, cow && batch->setting.threads > 1 ? BETTER_TAKEN : SENT};
+}
+
+/* Reuse mode gives up only before a change of shape, which keeps none of the text. */
+void ring_do_without_reader(struct ring *ring)
+{
+    if (ring->choices->recycling == RECYCLE_WHEN_TAKEN && ring->memory)
+        replace_pages(ring->memory, ring->capacity);
 }
 
 /* Swaps the pages ahead of the text for new ones. A pipe keeps the old ones alive, unchanged. */

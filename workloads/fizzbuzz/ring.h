@@ -47,10 +47,17 @@ struct ring {
 /* How much of the stream must be out of the way before a batch can have its place. */
 struct clearance {
     uint64_t position;
-    bool taken; /* it must have left the pipe, and not just have been sent */
+    enum {
+        SENT,
+        BETTER_TAKEN, /* by the reader, who may never take the last bytes until more follow */
+        TAKEN,
+    } state;
 };
 
 struct clearance ring_clearance(const struct ring *ring, const struct batch *batch);
+
+/* Call this if the wait for BETTER_TAKEN was given up. */
+void ring_do_without_reader(struct ring *ring);
 
 /* Call this once the batch's clearance has been reached. */
 struct job ring_place(struct ring *ring, const struct batch *batch);

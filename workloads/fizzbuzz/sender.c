@@ -85,7 +85,7 @@ static void arrange(struct sender *sender, struct setting setting)
         skip("no private pipe could be opened and spliced from; use --route direct");
     output_adopt(sender->output, setting);
     sender->setting = setting;
-    stream->threads_at_work = error ? crew->started + 1 : setting.threads;
+    stream->threads_at_work = crew->started < setting.threads ? crew->started + 1 : setting.threads;
     stream->staged = sender->stages.count;
 }
 
@@ -99,7 +99,8 @@ static bool is_ready(struct sender *sender)
     bool runs_short = crew_pending(crew) <= 2 * (size_t)(crew->threads - 1);
     struct clearance clearance = ring_clearance(&sender->stream->ring, &sender->next);
     return sender->output->sent >= clearance.position &&
-           (!clearance.taken || output_has_left(sender->output, clearance.position, runs_short));
+           (clearance.state == SENT ||
+            output_has_left(sender->output, clearance.position, runs_short));
 }
 
 /* With no job pending, only the reader is left to wait for. False if it has gone. */
@@ -108,8 +109,10 @@ static bool get_ready(struct sender *sender)
     struct clearance clearance = ring_clearance(&sender->stream->ring, &sender->next);
     if (sender->output->sent < clearance.position)
         send_up_to(sender, sender->unsent_end);
-    if (clearance.taken)
-        output_await(sender->output, clearance.position);
+    bool briefly = clearance.state == BETTER_TAKEN;
+    if (clearance.state != SENT && !output_await(sender->output, clearance.position, briefly) &&
+        briefly)
+        ring_do_without_reader(&sender->stream->ring);
     if (!is_arranged(sender, sender->next.setting))
         arrange(sender, sender->next.setting);
     return !sender->output->closed;

@@ -30,13 +30,19 @@ static bool open_stage(struct stage *stage)
     return true;
 }
 
+/* A spare pair of descriptors is left, as a fork and the report each need one. */
 void stages_resize(struct stages *stages, size_t count)
 {
     while (stages->count > count)
         close_stage(stages->items[--stages->count]);
+    int spare[2];
+    if (stages->count == count || pipe(spare))
+        return;
     while (stages->count < count && stages->count < MAX_STAGES &&
            open_stage(&stages->items[stages->count]))
         stages->count++;
+    close(spare[0]);
+    close(spare[1]);
 }
 
 size_t stage_text(const struct stage *stage, const uint8_t *text, size_t length)

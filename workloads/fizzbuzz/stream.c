@@ -20,6 +20,8 @@ static size_t room_for_a_ring(void)
     struct rlimit limit;
     if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur < room)
         room = limit.rlim_cur;
+    if (!getrlimit(RLIMIT_DATA, &limit) && limit.rlim_cur < room)
+        room = limit.rlim_cur;
     return room / 4;
 }
 
@@ -67,6 +69,7 @@ void stream_open(struct stream *stream)
     struct choices *choices = &stream->choices;
     choices->room = room_for_a_ring();
     stream->ring.choices = choices;
+    stream->threads_at_work = 1;
     if (choices->forced.renew == RENEW_COW)
         test_cow(stream);
     if (!may_be_alone(choices))
@@ -147,13 +150,14 @@ static void report(const struct stream *stream, uint64_t end_ns)
 {
     const struct output *output = stream->output;
     const struct setting *setting = &stream->setting;
+    uint64_t latest = stream->last.end - (stream->last.end > stream->start);
     struct record record = {.bytes = output->sent - stream->began.bytes};
     record.start_ns = stream->began.ns;
     record.ns = record.bytes ? end_ns - stream->began.ns : 0;
     fact_text(&record, "via", output->lends ? "vmsplice" : "write");
     fact_int(&record, "pipe_size", output->pipe_size);
     fact_int(&record, "writer_huge_bytes", huge_bytes(stream->ring.memory));
-    fact_int(&record, "digits", (uint64_t)digit_count(stream->last.first));
+    fact_int(&record, "digits", (uint64_t)digit_count(latest));
     fact_int(&record, "tuning_trials", stream->tuner.trials);
     fact_text(&record, "isa", isa_names[isa_of(&stream->choices, *setting)]);
     fact_text(&record, "loop", loop_names[setting->loop]);

@@ -3,6 +3,7 @@ import os
 import pty
 import socket
 import subprocess
+import sys
 import time
 import tty
 
@@ -15,6 +16,16 @@ from pipelines import last_record, refusing, shell
 
 MODES = ["safe", "reuse", "write"]
 THREADS = st.sampled_from([1, 2, 3, 4, 9, "auto"])
+# Takes only whole records, until the writer has gone.
+WHOLE_RECORDS = """
+import fcntl, os, select, sys, termios
+hangup = select.poll()
+hangup.register(0, 0)
+while not hangup.poll(0):
+    held = int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder)
+    sys.stdout.buffer.write(os.read(0, held - held % 4099))
+sys.stdout.buffer.write(sys.stdin.buffer.read())
+"""
 # The pipe seems to hold 8 MiB once 10 MiB have gone through it.
 GROWING_PIPE = """
 #include <sys/syscall.h>
@@ -125,6 +136,22 @@ def test_reuse_mode_does_not_which_shows_that_the_reader_is_harsh():
 )
 def test_safe_mode_is_right_through_other_consumers(consumer):
     assert_right("", 1, 3_000_000, f"| {consumer}")
+
+
+@pytest.mark.parametrize("options", ["", "--mode reuse", "--threads 2 --blocks 1"])
+def test_a_reader_that_leaves_a_part_record_in_the_pipe_stops_nothing(tmp_path, options):
+    (tmp_path / "records.py").write_text(WHOLE_RECORDS)
+    through = f"| {sys.executable} {tmp_path}/records.py"
+    assert assert_right(f"{options} --tune-after 0", 10**9, 8_000_000, through)["tuning_trials"]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_it_runs_under_a_small_limit_on_data(mode):
+    assert_right(f"--mode {mode} --tune-after 0", 1, 3_000_000, prefix="ulimit -d 30000;")
+
+
+def test_the_record_has_the_digits_of_the_last_number():
+    assert [assert_right("", 1, lines)["digits"] for lines in (0, 99, 100)] == [1, 2, 3]
 
 
 def test_reuse_mode_waits_for_a_late_reader():

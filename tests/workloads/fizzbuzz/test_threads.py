@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from fizzbuzz_runs import assert_right, preload, require_cow
+from fizzbuzz_runs import SOURCES, assert_right, preload, require_cow
 
 from other_builds import make
 from pipelines import last_record, refusing, shell
@@ -66,6 +66,19 @@ def test_one_thread_is_left_where_it_was_put(bin_dir):
 
 
 @two_cpus
+def test_a_later_taskset_is_obeyed_while_crews_are_tried(bin_dir):
+    """The reader's pause holds the tuner up between two crews."""
+    command = [*BOTH.split(), bin_dir / "fizzbuzz", "--mode=reuse", "--tune-after=0"]
+    command += ["--blocks=10", "--slots=3", "--tune-for=100000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+        shell("pipe-read --via splice --bytes 4M; sleep 0.1", stdin=writer.stdout)
+        for task in Path(f"/proc/{writer.pid}/task").iterdir():
+            os.sched_setaffinity(int(task.name), {CPUS[0]})
+        shell("pipe-read --via splice --bytes 2G", stdin=writer.stdout)
+        assert set().union(*cpus_of_threads(writer.pid)) == {CPUS[0]}
+
+
+@two_cpus
 def test_a_sender_on_the_readers_cpu_is_never_tuned_to_spin():
     script = f"{BOTH} fizzbuzz --mode reuse --threads 2 --time 1 | {BOTH} pv >/dev/null"
     facts = last_record(shell(script))["facts"]
@@ -114,7 +127,9 @@ def test_where_splice_is_refused_the_text_goes_directly():
 
 def test_stages_that_run_short_of_descriptors_cost_only_speed():
     options = "--mode reuse --threads 3 --route staged"
-    assert assert_right(options, START, 5_000_000, prefix="ulimit -n 8;")["route"] == "staged"
+    for limit in (8, 9):
+        facts = assert_right(options, START, 5_000_000, prefix=f"ulimit -n {limit};")
+        assert facts["route"] == "staged"
 
 
 @pytest.mark.parametrize("mode", ["reuse", "safe"])
@@ -122,6 +137,15 @@ def test_the_stream_is_right_while_larger_pipes_are_tried(tmp_path, mode):
     options = f"--mode {mode} --threads 2 --route staged --tune-after 0 --tune-for 100000"
     said = assert_right(options, START, 50_000_000, prefix=preload(tmp_path, LARGE_PIPES))["said"]
     assert said[:3] == ["size 1", "size 2", "size 4"]
+
+
+def test_a_sleeping_thread_misses_no_wake_up(tmp_path):
+    includes = [f"-I{SOURCES / name}" for name in ("common", "fizzbuzz")]
+    source = Path(__file__).with_name("bell_stress.c")
+    subprocess.run(
+        ["cc", "-O2", "-pthread", *includes, "-o", tmp_path / "bell", source], check=True
+    )
+    assert subprocess.run([tmp_path / "bell"]).returncode == 0
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """One table that sets languages side by side, from the rows that experiments declare for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from bytelab_analysis.document.blocks import Block, Entry, Section, Table, experiment_anchor
@@ -37,6 +38,8 @@ class _Row:
             entry = result_entry(self.results.get(language), self._metric)
             if found := self.comparisons.get(language):
                 entry = ratio_entry(found, lead=entry.text)
+                if entry.text:  # how far an open comparison got is in its experiment's table
+                    entry = replace(entry, remark="")
             yield Entry(entry.lead or entry.text, tag=entry.tag) if brief else entry
 
 
