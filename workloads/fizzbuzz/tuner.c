@@ -8,14 +8,14 @@
 #define CREW_TRIAL_NS 700000 /* a crew sends in bursts */
 #define ROUND_NS 6000000
 #define FINAL_ROUND_NS 10000000
-#define CLOSE_REMATCH_NS 150000000
-#define REMATCH_NS 400000000
+#define REMATCH_NS 200000000ull /* doubled after each rematch with the same winner */
+#define MOST_DOUBLINGS 3
 #define FEWEST_PASSES 2
 #define MOST_PASSES 8
 #define LONGEST_CHARGE_NS 10000000 /* so that one stall does not use up the budget */
 #define HOPELESS 0.8               /* of the best speed; tuning does not make up for less */
-#define FAR_BEHIND 0.9   /* for one thread, which has had its rings tuned, against a crew */
-#define CREW_MARGIN 1.03 /* more threads must gain enough to be worth their CPUs */
+#define CLOSE 0.9                  /* of the other side's speed, for a side to be worth tuning */
+#define CREW_MARGIN 1.03           /* more threads must gain enough to be worth their CPUs */
 
 /* The upper median: noise mostly slows a trial. */
 static double score(const struct entrant *entrant)
@@ -84,15 +84,17 @@ static void take_results(struct tuner *tuner)
         side_of(tuner, entrant->setting)->best = entrant->setting;
         if (tuner->stage == STAGE_CREWS)
             side_of(tuner, entrant->setting)->is_worth_tuning =
-                score(entrant) >=
-                (is_alone(entrant->setting) ? FAR_BEHIND : HOPELESS) * score(first);
+                score(entrant) >= CLOSE * score(first);
         if (tuner->stage == STAGE_RINGS && i < RINGS_KEPT)
             tuner->rings[i] = entrant->setting;
     }
     if (tuner->stage == STAGE_RINGS)
         tuner->ring_count = tuner->count < RINGS_KEPT ? tuner->count : RINGS_KEPT;
-    if (is_contest(tuner))
-        tuner->crew_leads = !is_alone(first->setting);
+    if (is_contest(tuner)) {
+        bool crew_won = !is_alone(first->setting);
+        tuner->repeats = crew_won == tuner->crew_leads ? tuner->repeats + tuner->is_rematch : 0;
+        tuner->crew_leads = crew_won;
+    }
 }
 
 static void finish(struct tuner *tuner)
@@ -170,6 +172,18 @@ static void begin_trial(struct tuner *tuner, struct progress now)
     tuner->trial_began = now;
 }
 
+/* Their trials then cost much of the speed, so one pass must do. A rematch mends a mistake. */
+static bool crews_are_hopeless(const struct tuner *tuner)
+{
+    const struct entrant *first = &tuner->entrants[0];
+    if (!is_contest(tuner) || !is_alone(first->setting))
+        return false;
+    for (size_t i = 1; i < tuner->count; i++)
+        if (score(&tuner->entrants[i]) >= HOPELESS * score(first))
+            return false;
+    return true;
+}
+
 static void end_trial(struct tuner *tuner, struct progress now)
 {
     double speed = (double)(now.bytes - tuner->mark.bytes) / (double)(now.ns - tuner->mark.ns);
@@ -186,7 +200,8 @@ static void end_trial(struct tuner *tuner, struct progress now)
         tuner->tried = 0;
         uint64_t round_ns = tuner->stage == STAGE_FINAL ? FINAL_ROUND_NS : ROUND_NS;
         bool long_enough = tuner->spent_ns - tuner->round_began_ns >= round_ns;
-        if (++tuner->passes == MOST_PASSES || (tuner->passes >= FEWEST_PASSES && long_enough))
+        if (++tuner->passes == MOST_PASSES || (tuner->passes >= FEWEST_PASSES && long_enough) ||
+            crews_are_hopeless(tuner))
             end_round(tuner);
     }
     if (tuner->running)
@@ -215,8 +230,7 @@ uint64_t tuner_rematch_after_ns(const struct tuner *tuner)
 {
     if (tuner->stage <= STAGE_FINAL || !tuner->alone.best.threads || !tuner->crew.best.threads)
         return 0;
-    /* One thread's speed varies most, as it hangs on how fast the reader's CPU wakes up. */
-    return tuner->crew.is_worth_tuning && !tuner->crew_leads ? CLOSE_REMATCH_NS : REMATCH_NS;
+    return REMATCH_NS << (tuner->repeats < MOST_DOUBLINGS ? tuner->repeats : MOST_DOUBLINGS);
 }
 
 void tuner_rematch(struct tuner *tuner, struct progress now)

@@ -54,6 +54,7 @@ struct tuner {
     enum tuning_stage stage;
     struct side alone, crew;
     bool crew_leads, is_rematch;
+    unsigned repeats;                 /* rematches in a row that the leader has won */
     struct setting rings[RINGS_KEPT]; /* one thread's best, each of which is tried with each loop */
     size_t ring_count;
 
