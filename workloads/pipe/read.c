@@ -25,8 +25,8 @@ static struct stage stage;
 static struct meter meter;
 
 static const struct option_row options[] = {
-    {"via", "read into a buffer (default), splice to /dev/null unread, or copy by vmsplice", .choice = &via,
-     .choices = vias},
+    {"via", "read into a buffer (default), splice to /dev/null unread, or copy by vmsplice",
+     .choice = &via, .choices = vias},
     {"buffer", "bytes asked for in one call (default: 256K)", .size = &buffer_size},
     {"offset", "the buffer's distance from the start of a page", .size = &offset},
     {"huge", "put the buffer in transparent huge pages", .flag = &huge},
