@@ -1,5 +1,6 @@
 """What the Python workloads on pipes share: vmsplice, which `os` lacks, and buffers for it."""
 
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -32,7 +33,7 @@ class Buffer:
         self.address = base + self.start
         self.view = memoryview(self.mapping)[self.start : self.start + size]
         self._vector = (ctypes.c_size_t * 2)()
-        if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        with contextlib.suppress(OSError):  # a kernel without THP refuses either advice
             advice = mmap.MADV_HUGEPAGE if huge else mmap.MADV_NOHUGEPAGE
             self.mapping.madvise(advice, self.start - offset, usable)
 

@@ -134,6 +134,7 @@ def test_stages_that_run_short_of_descriptors_cost_only_speed():
 
 @pytest.mark.parametrize("mode", ["reuse", "safe"])
 def test_the_stream_is_right_while_larger_pipes_are_tried(tmp_path, mode):
+    require_cow()
     options = f"--mode {mode} --threads 2 --route staged --tune-after 0 --tune-for 100000"
     said = assert_right(options, START, 50_000_000, prefix=preload(tmp_path, LARGE_PIPES))["said"]
     assert said[:3] == ["size 1", "size 2", "size 4"]
