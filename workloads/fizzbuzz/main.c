@@ -12,7 +12,6 @@
 #define MAX_PREFETCH (64 * KIB)
 #define MAX_MS ((uint64_t)1 << 40)
 #define UNSTATED UINT64_MAX
-#define PAGE 4096
 
 enum { MODE_SAFE, MODE_REUSE, MODE_WRITE, MODE_UNSTATED };
 static const char *const modes[] = {"safe", "reuse", "write", NULL};

@@ -12,7 +12,6 @@ struct sender {
     struct stream *stream;
     struct output *output;
     struct batch next;                  /* to be dealt */
-    struct setting setting;             /* of the pending jobs, but for their loops */
     const uint8_t *unsent, *unsent_end; /* text that has been collected */
     struct stages stages;
     struct crew crew;
@@ -60,8 +59,9 @@ static bool send_filled(struct sender *sender)
 
 static bool is_arranged(const struct sender *sender, struct setting setting)
 {
-    return crew_suits(&sender->crew, setting) && same_ring(sender->setting, setting) &&
-           sender->setting.route == setting.route && sender->setting.wait == setting.wait;
+    struct setting adopted = sender->output->setting;
+    return crew_suits(&sender->crew, setting) && same_ring(adopted, setting) &&
+           adopted.route == setting.route && adopted.wait == setting.wait;
 }
 
 /* No job may be pending. */
@@ -84,7 +84,6 @@ static void arrange(struct sender *sender, struct setting setting)
         !output_reader_left(sender->output))
         skip("no private pipe could be opened and spliced from; use --route direct");
     output_adopt(sender->output, setting);
-    sender->setting = setting;
     stream->threads_at_work = crew->started < setting.threads ? crew->started + 1 : setting.threads;
     stream->staged = sender->stages.count;
 }
@@ -133,7 +132,7 @@ static void deal(struct sender *sender)
 /* The reader's CPU is free once the reader, given its turn, has emptied the pipe. */
 static bool cpu_is_free(struct sender *sender)
 {
-    if (sender->setting.seat == SEAT_OWN)
+    if (sender->output->setting.seat == SEAT_OWN)
         return true;
     sched_yield();
     return output_has_left(sender->output, sender->output->sent, true);

@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::{Read, Result};
+use workload::memory::PAGE;
 use workload::{fail, fail_usage, Options, Record, PATTERN_PERIOD};
-
-const PAGE: usize = 4096;
 
 /// The command line of a reader that uses `what`, with `more` lines of options.
 pub fn parse_options(program: &str, what: &str, more: &str) -> Options {

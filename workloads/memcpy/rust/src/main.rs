@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
+use workload::memory::PAGE;
 use workload::{counted, fail, fail_usage, now_ns, pattern, turns, Options, Record};
 
 const HELP: &str = "Usage: memcpy-rs [OPTIONS]
@@ -18,7 +19,6 @@ Options:
   --seed N        decides the order of the points (default: 0)
   --check         check random copies instead";
 
-const PAGE: usize = 4096;
 const MAX_SIZE: u64 = 1 << 30;
 const MAX_POINTS: usize = 100_000;
 const AXES: [&str; 3] = ["size", "src", "dst"];

@@ -6,6 +6,7 @@
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
+use workload::memory::PAGE;
 use workload::{counted, fail, fail_usage, pattern, skip, turns, Options, Record};
 
 const HELP: &str = "Usage: pipe-ceiling [OPTIONS]
@@ -17,7 +18,6 @@ Options:
   --size N        the size of each buffer, a multiple of 4K (default: 32K)
   --time N        milliseconds to run (default: 1000)
 ";
-const PAGE: usize = 4096;
 const PASSES_PER_CLOCK_READ: usize = 256;
 
 type Operation = fn(&mut [u8], &[u8]);
