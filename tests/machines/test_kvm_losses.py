@@ -16,7 +16,7 @@ cat >mine.toml <<'END'
 [[experiment]]
 name = "mine"
 timer = "self"
-duration_ms = 20
+duration_ms = 400
 timeout_s = 15
 profile = true
 before_each = "sh -c '. /lab/fate'"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bytelab.perf.access import ALLOW
+from bytelab.perf.budget import Job
 from bytelab.perf.profiler import reason_for, record_jobs
-from bytelab.perf.record import Job
 from bytelab.perf.sampler import Sampler
 from bytelab_analysis.causes.finding import Evidence
 from bytelab_analysis.perf.layout import CellProfile, file_stem

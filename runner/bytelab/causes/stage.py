@@ -9,7 +9,7 @@ from typing import cast
 from bytelab.causes.counting import take_tallies
 from bytelab.causes.stacks import Key, add_stacks
 from bytelab.execute.processes.failures import NoResult
-from bytelab.perf.record import Job
+from bytelab.perf.budget import Job
 from bytelab.privacy import scrub
 from bytelab.restrictions.refusals import of_ptrace
 from bytelab.run.target import SharesHost, Target

@@ -8,7 +8,8 @@ from pathlib import Path
 from bytelab.execute.executor import Executor
 from bytelab.execute.processes.failures import NoResult
 from bytelab.perf.access import ALLOW, INSTALL, diagnosed
-from bytelab.perf.record import Job, Recorded, record_cells
+from bytelab.perf.budget import Job
+from bytelab.perf.record import Recorded, record_cells
 from bytelab.perf.sampler import Sampler
 from bytelab.perf.stat import count_cell
 from bytelab_analysis.model import Cell

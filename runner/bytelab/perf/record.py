@@ -3,8 +3,9 @@
 import shutil
 import time
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from bytelab.execute.executor import Executor
 from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch
 from bytelab.perf.access import recording
+from bytelab.perf.budget import USUAL, Budget, Job, choose_budget
 from bytelab.perf.go_programs import keeping_go_programs
 from bytelab.perf.naming import Namer, open_namer
 from bytelab.perf.parts import Part, save_part, wanted_samples
 from bytelab.perf.python_programs import remove_maps, showing_python_functions
-from bytelab.perf.run import Observed, run_observed
 from bytelab.perf.sampler import Sampler
 from bytelab_analysis.model import Cell
 from bytelab_analysis.perf.layout import Recording
@@ -24,30 +25,9 @@ from bytelab_analysis.perf.script import ScriptReader
 from bytelab_analysis.perf.tool import PerfError, script_lines
 
 _FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
-_MAX_RUNS = 200
-_MOST_SAMPLES = 50_000  # of long commands in one recording; reading them takes a few seconds
-_LOWEST_FREQUENCY = 199
 
-Job = tuple[Executor, Cell]  # a cell, and the executor of the target that runs it
 _Prepared = tuple[Executor, Cell, Launch]
 Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
-
-
-@dataclass(frozen=True)
-class _Budget:
-    frequency: int
-    sampled_s: float  # the command is run again until its timed parts add up to this
-    elapsed_s: float  # or this much time has gone by
-    shortest_ms: int = 0  # for @{ms}, where starting a process costs more than the run itself
-    finds_hottest: bool = True  # the instruction, which takes a run of objdump
-
-
-# 2,000 samples of a busy stage put a share within about 2 points, 19 times in 20.
-_BUDGET = _Budget(4999, 0.4, 1.0)
-_EMULATED_BUDGET = _Budget(499, 2.0, 6.0, shortest_ms=2000)
-_QUICK_BUDGET = _Budget(7993, 0.2, 0.3, finds_hottest=False)
-# The same number of samples sooner, for commands that can be run twice in that time.
-_QUICKEST_BUDGET = _Budget(19997, 0.08, 0.2, finds_hottest=False)
 
 
 def record_cells(
@@ -61,34 +41,26 @@ def record_cells(
     if not jobs:
         return {}
     first, _ = next(iter(jobs.values()))
-    budget = _EMULATED_BUDGET if first.mode.emulated else _QUICK_BUDGET if quick else _BUDGET
-    if (
-        budget is _QUICK_BUDGET
-        and 0 < max(_last_ns(jobs.values())) < _QUICKEST_BUDGET.sampled_s * 1e9 / 2
-    ):
-        budget = _QUICKEST_BUDGET
+    budget = choose_budget(jobs.values(), quick)
     data, go_programs = first.scratch / "profile.data", first.scratch / "go-programs"
+    launch_of = partial(_launch, go_programs)
     results: dict[Path, Recorded] = {}
     prepared: dict[Path, _Prepared] = {}
     for stem, (executor, cell) in jobs.items():
         lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
         try:
-            launch = executor.command_launch(lengthened)
+            prepared[stem] = executor, lengthened, launch_of(executor, lengthened)
         except NoResult as problem:
             results[stem] = problem
-            continue
-        if cell.is_users:
-            launch = keeping_go_programs(launch, go_programs)
-        prepared[stem] = executor, lengthened, showing_python_functions(launch)
     if not prepared:
         return results
 
     try:
         go_programs.mkdir(exist_ok=True)
         with open_namer(first.search_path) as namer:
-            recorder = _Recorder(perf, data, sampler, budget, namer)
+            recorder = _Recorder(perf, data, sampler, budget, namer, launch_of)
             parts, problems = recorder.record(prepared)
-            if budget is _BUDGET:
+            if budget is USUAL:
                 parts |= recorder.find_python_functions(prepared, parts)
             search_path = first.search_path if budget.finds_hottest else None
             saved = {
@@ -99,13 +71,19 @@ def record_cells(
         shutil.rmtree(go_programs, ignore_errors=True)
 
 
+def _launch(go_programs: Path, executor: Executor, cell: Cell) -> Launch:
+    launch = showing_python_functions(executor.command_launch(cell))
+    return keeping_go_programs(launch, go_programs) if cell.is_users else launch
+
+
 @dataclass(frozen=True)
 class _Recorder:
     perf: str
     data: Path
     sampler: Sampler
-    budget: _Budget
+    budget: Budget
     namer: Namer
+    launch_of: Callable[[Executor, Cell], Launch]
 
     def record(
         self, cells: Mapping[Path, _Prepared], unwinds: bool = False
@@ -114,7 +92,7 @@ class _Recorder:
         parts: dict[Path, Part] = {}
         problems: dict[Path, NoResult] = {}
         reader, env = ScriptReader(), next(launch.env for *_, launch in cells.values())
-        frequency = _frequency((job[:2] for job in cells.values()), self.budget)
+        frequency = self.budget.frequency_for([job[:2] for job in cells.values()])
         try:
             with (
                 self.sampler.ticking(self.perf, frequency) as sampling,
@@ -123,7 +101,7 @@ class _Recorder:
                 for stem, (executor, cell, launch) in cells.items():
                     began_ns = time.monotonic_ns()
                     try:
-                        runs = _run_enough(executor, cell, launch, self.budget)
+                        runs = self.budget.spend((executor, cell), launch, self.launch_of)
                         parts[stem] = Part(launch, began_ns, runs)
                     except NoResult as problem:
                         problems[stem] = problem
@@ -161,24 +139,3 @@ class _Recorder:
                 for stage, sample in wanted_samples(reader, samples, part.runs):
                     part.add(stage, self.namer.named(self.sampler.interrupted(sample)))
                 part.lost += reader.lost - lost_before
-
-
-def _last_ns(jobs: Iterable[Job]) -> list[int]:
-    return [on.cutoff.whole_ns.get((cell.experiment, cell.name), 0) for on, cell in jobs]
-
-
-def _frequency(jobs: Iterable[Job], budget: _Budget) -> int:
-    """Long commands are sampled less often, by how long their last timed runs took."""
-    ns = sum(_last_ns(jobs))
-    affordable = round(_MOST_SAMPLES * 1e9 / max(ns, 1)) | 1  # odd, to be out of step with timers
-    return min(budget.frequency, max(affordable, _LOWEST_FREQUENCY))
-
-
-def _run_enough(executor: Executor, cell: Cell, launch: Launch, budget: _Budget) -> list[Observed]:
-    runs: list[Observed] = []
-    deadline = time.monotonic() + budget.elapsed_s
-    while True:
-        runs.append(run_observed(executor, cell, launch))
-        sampled_s = sum(record.ns for run in runs for record in run.records) / 1e9
-        if sampled_s >= budget.sampled_s or time.monotonic() > deadline or len(runs) == _MAX_RUNS:
-            return runs

@@ -111,6 +111,11 @@ def test_set_up_is_neither_sampled_nor_counted(access, profiled, tmp_path):
     assert str(tmp_path) not in "".join(p.read_text() for p in profile.path.parent.iterdir())
 
 
+def test_a_brief_cell_that_is_slow_to_start_is_sampled_for_longer(access, profiled):
+    command = ["sh", "-c", "sleep 1; exec memcpy-rs --size 16K --time @{ms}"]
+    assert profiled(command, duration_ms=2).stage("e", "c", 0).samples > 100
+
+
 @pytest.mark.parametrize("timer", ["wall", "hyperfine"])
 def test_a_command_timed_from_outside_is_profiled_with_its_children(access, profiled, timer):
     profiles = profiled(["sh", "-c", f"bash -c '{BUSY}'; true"], timer=timer, counters=True)
