@@ -1,4 +1,3 @@
-import ctypes
 import os
 import shutil
 import subprocess
@@ -7,9 +6,7 @@ import pytest
 
 from authoring import write_experiment
 from bytelab_analysis.rundir import load_run
-from pipelines import refusing, shell
-
-PR_SET_THP_DISABLE = 41
+from pipelines import refusing, shell, without_huge_pages
 
 
 @pytest.fixture
@@ -40,14 +37,11 @@ def test_busy_ends_put_on_one_cpu_by_hand_still_finish():
 
 
 def test_without_huge_pages_their_rung_is_skipped_and_fizzbuzz_is_still_right(ladder):
-    def disable():
-        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
-
-    reasons = ladder("vmsplice-splice", "huge-pages", preexec_fn=disable)
+    reasons = ladder("vmsplice-splice", "huge-pages", preexec_fn=without_huge_pages)
     assert reasons["vmsplice-splice"] == ""
     assert "transparent huge pages" in reasons["huge-pages"]
     script = "fizzbuzz --lines 2000000 | pipe-hoard | fizzbuzz-verify"
-    assert shell(script, preexec_fn=disable).stdout == b"2000000\n"
+    assert shell(script, preexec_fn=without_huge_pages).stdout == b"2000000\n"
 
 
 def test_where_vmsplice_is_refused_its_rungs_are_skipped(ladder):

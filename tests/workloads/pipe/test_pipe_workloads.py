@@ -1,4 +1,3 @@
-import ctypes
 import json
 import platform
 import re
@@ -11,10 +10,9 @@ from hypothesis import strategies as st
 from bytelab.execute.processes.failures import NoResult
 from bytelab.experiments import catalogue
 from bytelab.run.session import open_session
-from pipelines import last_record, refusing, shell
+from pipelines import last_record, refusing, shell, without_huge_pages
 from turn_taking import take_turns
 
-PR_SET_THP_DISABLE = 41
 WRITERS = [
     "pipe-write",
     "pipe-write --via vmsplice",
@@ -90,10 +88,7 @@ def test_each_language_makes_the_call_that_it_names_and_skips_if_refused(suffix,
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_no_language_passes_small_pages_off_as_huge_ones(suffix):
-    def disable():
-        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
-
-    done = shell(f"pipe-write{suffix} --huge | head -c 1", status=77, preexec_fn=disable)
+    done = shell(f"pipe-write{suffix} --huge | head -c 1", status=77, preexec_fn=without_huge_pages)
     assert b"huge pages" in done.stderr
 
 
