@@ -1,11 +1,13 @@
 """Decides how often a recording samples, and how long each cell runs for it."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from bytelab.execute.executor import Executor
+from bytelab.execute.processes.failures import NoResult
 from bytelab.execute.processes.launch import Launch
 from bytelab.perf.run import Observed, run_observed
 from bytelab_analysis.model import Cell
@@ -49,7 +51,8 @@ class Budget:
             times = max(sampled_s * 1000 / len(runs) / cell.duration_ms, 1)  # as in a sweep
             longer = replace(cell, duration_ms=math.ceil(self.sampled_s * 1000 / times))
             if longer.duration_ms > cell.duration_ms:
-                runs.append(run_observed(executor, longer, relaunch(executor, longer)))
+                with contextlib.suppress(NoResult):  # its time limit, say, allows no longer run
+                    runs.append(run_observed(executor, longer, relaunch(executor, longer)))
         return runs
 
 

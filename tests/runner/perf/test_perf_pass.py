@@ -116,6 +116,11 @@ def test_a_brief_cell_that_is_slow_to_start_is_sampled_for_longer(access, profil
     assert profiled(command, duration_ms=2).stage("e", "c", 0).samples > 100
 
 
+def test_a_cell_that_cannot_run_for_longer_keeps_its_thin_profile(access, profiled):
+    command = ["sh", "-c", "sleep 1; [ @{ms} = 20 ] && exec memcpy-rs --size 16K --time @{ms}"]
+    assert profiled(command, duration_ms=20).stage("e", "c", 0).samples
+
+
 @pytest.mark.parametrize("timer", ["wall", "hyperfine"])
 def test_a_command_timed_from_outside_is_profiled_with_its_children(access, profiled, timer):
     profiles = profiled(["sh", "-c", f"bash -c '{BUSY}'; true"], timer=timer, counters=True)
