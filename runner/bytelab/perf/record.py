@@ -26,7 +26,7 @@ from bytelab_analysis.perf.tool import PerfError, script_lines
 
 _FIELDS = "--fields=comm,pid,tid,time,period,event,ip,sym,symoff,dso"
 
-_Prepared = tuple[Executor, Cell, Launch]
+_Prepared = tuple[Job, Launch]
 Recorded = list[Recording] | Exception  # of one cell: its stages, or why it has none
 
 
@@ -49,7 +49,7 @@ def record_cells(
     for stem, (executor, cell) in jobs.items():
         lengthened = replace(cell, duration_ms=max(cell.duration_ms, budget.shortest_ms))
         try:
-            prepared[stem] = executor, lengthened, launch_of(executor, lengthened)
+            prepared[stem] = (executor, lengthened), launch_of(executor, lengthened)
         except NoResult as problem:
             results[stem] = problem
     if not prepared:
@@ -91,17 +91,17 @@ class _Recorder:
         """Makes one recording, in which the cells take turns."""
         parts: dict[Path, Part] = {}
         problems: dict[Path, NoResult] = {}
-        reader, env = ScriptReader(), next(launch.env for *_, launch in cells.values())
-        frequency = self.budget.frequency_for([job[:2] for job in cells.values()])
+        reader, env = ScriptReader(), next(launch.env for _, launch in cells.values())
+        frequency = self.budget.frequency_for([job for job, _ in cells.values()])
         try:
             with (
                 self.sampler.ticking(self.perf, frequency) as sampling,
                 recording(self.perf, self.data, sampling, env, unwinds),
             ):
-                for stem, (executor, cell, launch) in cells.items():
+                for stem, (job, launch) in cells.items():
                     began_ns = time.monotonic_ns()
                     try:
-                        runs = self.budget.spend((executor, cell), launch, self.launch_of)
+                        runs = self.budget.spend(job, launch, self.launch_of)
                         parts[stem] = Part(launch, began_ns, runs)
                     except NoResult as problem:
                         problems[stem] = problem

@@ -13,6 +13,8 @@ from pipelines import shell
 from preloads import preload_library
 
 SOURCES = ROOT / "workloads"
+HOARD = "| pipe-hoard --aside 24M"
+START = 10**10
 # As likely to have 3 digits as 19, and often on the edge of a block of 10,000 lines.
 STARTS = st.tuples(
     st.integers(0, 63).flatmap(lambda bits: st.integers(0, 1 << bits)), st.sampled_from([1, 10_000])

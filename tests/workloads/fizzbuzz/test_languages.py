@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from fizzbuzz_runs import STARTS, reference
+from fizzbuzz_runs import HOARD, STARTS, reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,7 +21,6 @@ EDGES = st.builds(
     st.sampled_from([1, 2, 9]),
     st.integers(0, 1_500_000),
 )
-HOARD = "| pipe-hoard --aside 24M"
 
 
 def verified(program, start, lines, through="", status=0):

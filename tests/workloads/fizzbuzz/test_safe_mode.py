@@ -1,12 +1,10 @@
 """Safe mode's copy-on-write: right through any reader, and loud when it cannot be used."""
 
 import pytest
-from fizzbuzz_runs import assert_right, preload, require_cow
+from fizzbuzz_runs import HOARD, START, assert_right, preload, require_cow
 
 from pipelines import refusing, shell, without_huge_pages
 
-START = 10**10
-HOARD = "| pipe-hoard --aside 24M"
 # After HONEST forks, a clone fails with ERROR and protects nothing.
 FAILING_FORKS = """
 #include <errno.h>
@@ -58,7 +56,6 @@ def test_tuning_between_fresh_and_protected_pages_is_right_through_a_hoarding_re
 
 def test_it_is_right_without_huge_pages():
     require_cow()
-
     options = "--renew cow --blocks 1 --slots 3"
     facts = assert_right(options, START, 3_000_000, HOARD, preexec_fn=without_huge_pages)
     assert facts["writer_huge_bytes"] == 0

@@ -5,12 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from fizzbuzz_runs import SOURCES, assert_right, preload, require_cow
+from fizzbuzz_runs import SOURCES, START, assert_right, preload, require_cow
 
 from other_builds import make
 from pipelines import last_record, refusing, shell
 
-START = 10**10
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
 BOTH = f"taskset -c {CPUS[0]},{CPUS[-1]}"
